@@ -1,0 +1,55 @@
+# `make` builds build/signoff and installs nothing. README.md lists the other targets.
+
+VERSION := 0.1.0
+BUILD ?= build
+PYTHON ?= /usr/bin/python3
+LIBRARIES := ncursesw libseccomp jansson libpcre2-8 libsodium libutf8proc
+
+CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
+	-Wno-missing-field-initializers
+HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection
+SOURCE_FLAGS := -std=gnu11 -I. -I$(BUILD) -D_GNU_SOURCE -DSIGNOFF_VERSION='"$(VERSION)"' \
+	$(filter-out -D_XOPEN_SOURCE% -D_DEFAULT_SOURCE,$(shell pkg-config --cflags $(LIBRARIES) 2>/dev/null))
+COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS)
+LINK = $(CC) $(CFLAGS) -pie -Wl,-z,relro,-z,now,--as-needed $(LDFLAGS)
+LDLIBS = $(shell pkg-config --libs $(LIBRARIES))
+
+SOURCES := $(filter-out tui/main.c,$(sort $(shell find engine tui -name '*.c')))
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+UNIT_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,\
+	$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
+
+.PHONY: all demo test test-unit test-e2e clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/signoff
+
+$(BUILD)/signoff: $(BUILD)/tui/main.o $(OBJECTS)
+	$(LINK) -o $@ $^ $(LDLIBS)
+
+$(BUILD)/libsignoff.a: $(OBJECTS)
+	@rm -f $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/%.o: %.c
+	@mkdir -p $(@D)
+	$(COMPILE) -MMD -MP -c -o $@ $<
+
+$(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(UNIT_SUPPORT) $(BUILD)/libsignoff.a
+	$(LINK) -o $@ $^ $(LDLIBS) -lcmocka
+
+test-unit: $(UNIT_TESTS)
+	@set -e; for test in $^; do $$test; done
+
+test-e2e: $(BUILD)/signoff
+	SIGNOFF_BINARY=$(abspath $<) $(PYTHON) -m pytest tests/e2e $(PYTEST_FLAGS)
+
+clean:
+	rm -rf $(BUILD)
+
+# A folder's own rules (embedded data, benchmarks, slow tests) stand beside its files.
+include $(wildcard rules/*.mk tui/*/*.mk tests/*/*.mk)
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

@@ -1,0 +1,44 @@
+/*
+ * The writer of audit.jsonl. Each line starts
+ *
+ *     {"v":1,"seq":N,"prev":"SHA-256","time":"...","event":"...","id":"...","status":"...",
+ *
+ * and goes on with the event's own keys. Records that share an id are a story, which is open while
+ * its last status is pending, running, held or active. Records about the gate itself have neither.
+ */
+#pragma once
+
+#include "engine/audit/blobs.h"
+
+struct audit;
+
+struct audit_record {
+    int64_t time;
+    const char *event;
+    const char *id;     /* or NULL */
+    const char *status; /* or NULL */
+    const json_t *body; /* or NULL */
+};
+
+/* The caller holds the state folder's lock. A torn last line is set aside, and that is logged. */
+struct audit *audit_open(int state_folder, struct error *error);
+void audit_close(struct audit *audit);
+
+/*
+ * An appended record outlives this process, and after audit_sync the machine. Once a write or sync
+ * has failed, every later one fails too.
+ */
+bool audit_append(struct audit *audit, const struct audit_record *record, struct error *error);
+bool audit_sync(struct audit *audit, struct error *error);
+
+/* A story's records in order, as an array: empty, and quick, for an id that was never used. */
+json_t *audit_story(struct audit *audit, const char *id, struct error *error);
+/* The ids of all open stories and of the `recent` newest closed ones, oldest first. */
+bool audit_ids(struct audit *audit, size_t recent, struct strings *ids, struct error *error);
+
+/* The last synced record's sequence number and hash, as one word that the caller frees. */
+char *audit_checkpoint(const struct audit *audit);
+
+/* Logs, then removes, the blobs that no open story and no record since `before` names. */
+bool audit_prune(struct audit *audit, int64_t before, const json_t *actor, int64_t *removed,
+                 struct error *error);

@@ -1,0 +1,11 @@
+/* Time, in milliseconds. */
+#pragma once
+
+#include "engine/base/text.h"
+
+int64_t clock_now(void);    /* since 1970, UTC */
+int64_t clock_steady(void); /* since some moment; never steps */
+
+/* As in 2030-01-31T09:05:00.250Z. */
+struct label clock_label(int64_t time);
+bool clock_parse(const char *label, int64_t *time);

@@ -1,0 +1,25 @@
+/* SHA-256 in lower-case hex, and random names. */
+#pragma once
+
+#include <sodium/crypto_hash_sha256.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { HASH_LENGTH = 64 };
+
+struct hash {
+    char hex[HASH_LENGTH + 1];
+};
+
+struct hasher {
+    crypto_hash_sha256_state state;
+};
+
+struct hash hash_bytes(const void *data, size_t size);
+void hasher_start(struct hasher *hasher);
+void hasher_add(struct hasher *hasher, const void *data, size_t size);
+struct hash hasher_finish(struct hasher *hasher);
+
+bool hash_is_valid(const char *text);
+/* `digits` unguessable hex digits, at most HASH_LENGTH. */
+struct hash hash_random(size_t digits);

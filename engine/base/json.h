@@ -1,0 +1,25 @@
+/* JSON at the edges, on jansson. */
+#pragma once
+
+#include <jansson.h>
+
+#include "engine/base/text.h"
+
+#define OWNED_JSON OWNED(json_decrefp)
+
+enum { JSON_DEPTH_LIMIT = 32 };
+
+/*
+ * Parses one object, after any byte order mark. Duplicate keys and nesting past JSON_DEPTH_LIMIT
+ * are refused; an error names the line and column.
+ */
+json_t *json_parse_object(const char *data, size_t size, struct error *error);
+json_t *json_read_object(int folder, const char *path, struct error *error);
+/* Adds the value on one line, without a newline. */
+void json_write(struct buffer *out, const json_t *value);
+
+/* A string from any bytes, with U+FFFD for those that are not UTF-8. */
+json_t *json_text(const char *text);
+json_t *json_text_sized(const char *data, size_t size);
+/* The member if it is a string, else NULL. */
+const char *json_member_text(const json_t *object, const char *key);

@@ -1,0 +1,20 @@
+/*
+ * Slow work that must not stall the loop, done in a forked copy of this process. The copy dies with
+ * its parent, must leave the loop alone, and changes nothing in the parent but through its answer.
+ */
+#pragma once
+
+#include "engine/base/loop.h"
+#include "engine/base/schema.h"
+
+struct task_type {
+    const struct schema *answer;
+    /* In the child: fills the zeroed answer. */
+    bool (*work)(void *context, void *answer, struct error *error);
+    /* In the parent: `failure` is NULL or says why. The answer is borrowed; take() parts of it. */
+    void (*done)(void *context, void *answer, const struct error *failure);
+};
+
+/* Unless this fails, `done` is called once, from the loop. */
+bool task_start(struct loop *loop, const struct task_type *type, void *context,
+                struct error *error);

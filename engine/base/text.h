@@ -1,0 +1,57 @@
+/* C strings, lists of them, and the spellings of sizes and times. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "engine/base/buffer.h"
+
+/* These return strings that the caller frees. text_copy(NULL) is NULL. */
+char *text_copy(const char *text);
+char *text_slice(const char *text, size_t size);
+char *text_format(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));
+/* Frees *place and puts a copy of `text` there. */
+void text_replace(char **place, const char *text);
+
+/* NULL equals only NULL. */
+bool text_equal(const char *left, const char *right);
+bool text_starts(const char *text, const char *prefix);
+bool text_ends(const char *text, const char *suffix);
+/* The index of `name` in a table that ends with NULL, or -1. */
+int text_index(const char *const *names, const char *name);
+
+bool text_is_utf8(const char *data, size_t size);
+/* Adds the bytes with U+FFFD in place of each one that is not UTF-8. */
+void text_add_as_utf8(struct buffer *out, const char *data, size_t size);
+void text_add_base64(struct buffer *out, const char *data, size_t size);
+bool text_decode_base64(struct buffer *out, const char *text, size_t size);
+/* Adds a word so that a POSIX shell reads it back unchanged. */
+void text_add_quoted(struct buffer *out, const char *word);
+
+/* Owned strings. items is NULL or ends with NULL, so it can serve as argv. */
+struct strings {
+    char **items;
+    size_t count;
+};
+
+#define OWNED_STRINGS OWNED(strings_free)
+
+void strings_free(struct strings *strings);
+void strings_add(struct strings *strings, const char *text);
+void strings_add_owned(struct strings *strings, char *text);
+void strings_add_all(struct strings *strings, const struct strings *more);
+bool strings_contain(const struct strings *strings, const char *text);
+char *strings_join(const struct strings *strings, const char *separator);
+
+/* A short spelling returned by value: printf("%s", size_label(bytes).text). */
+struct label {
+    char text[40];
+};
+
+bool number_parse(const char *text, int64_t *number, struct error *error);
+/* "512", "64k", "1.5G", "2GiB": powers of 1024. */
+bool size_parse(const char *text, int64_t *bytes, struct error *error);
+struct label size_label(int64_t bytes);
+/* "30", "0.5", "250ms", "5m", "2h", "30d": seconds unless a unit follows. */
+bool duration_parse(const char *text, int64_t *milliseconds, struct error *error);
+struct label duration_label(int64_t milliseconds);

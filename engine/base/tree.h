@@ -1,0 +1,31 @@
+/* Untrusted trees, reached by descriptor: no link is followed, and depth is no limit. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "engine/base/error.h"
+
+struct tree_node {
+    int folder; /* open during the visit */
+    const char *name;
+    const char *path; /* from the top of the walk */
+    struct stat status;
+};
+
+enum tree_step { TREE_CONTINUE, TREE_SKIP /* do not enter this folder */, TREE_FAIL };
+
+typedef enum tree_step tree_visitor(void *context, const struct tree_node *node,
+                                    struct error *error);
+
+/*
+ * Visits all below an open folder in sorted order: `enter` before a folder's contents and `leave`
+ * (or NULL) after them. A name that vanishes meanwhile is passed over.
+ */
+bool tree_walk(int top, tree_visitor *enter, tree_visitor *leave, void *context,
+               struct error *error);
+
+/* Is it relative, with no empty, "." or ".." part? */
+bool tree_path_is_plain(const char *path);
+/* Opens the folder that holds a plain path and sets *name to its last part. */
+int tree_open_parent(int top, const char *path, bool make_missing, const char **name,
+                     struct error *error);

@@ -1,0 +1,54 @@
+/* What a proposer asks for. */
+#pragma once
+
+#include "engine/base/language.h"
+#include "engine/base/schema.h"
+
+enum {
+    SCRIPT_LIMIT = 4 << 20,
+    INPUTS_LIMIT = 256 << 20,
+    PENDING_LIMIT = 10000,
+    ID_LIMIT = 128,
+};
+
+struct proposal {
+    struct buffer code;
+    char *language; /* as the proposer spelled it */
+    char *id;
+    char *name;
+    char *agent;
+    char *reason;
+    struct buffer context;
+    char *session;
+    char *cwd; /* the proposer's current folder */
+    struct strings args;
+    struct strings hosts;
+    int64_t timeout; /* milliseconds; 0 for the gate's own limit */
+    int64_t memory;
+    struct strings withheld; /* secrets that the proposer left out of its inputs */
+};
+
+extern const struct schema proposal_schema;
+
+#define OWNED_PROPOSAL OWNED(proposal_free)
+
+void proposal_free(struct proposal *proposal);
+
+/* Reads a proposal's public JSON. Its "inputs" become a bundle in *inputs, which is else -1. */
+bool proposal_from_json(const json_t *object, struct proposal *proposal, int *inputs,
+                        struct error *error);
+
+/* Is it usable as an id, and so as a file name? */
+bool proposal_id_is_valid(const char *id);
+
+/* Undoes what saving and pasting do to a script (BOM, CRLF, a Markdown fence), or refuses it. */
+bool script_tidy(struct buffer *code, struct error *error);
+
+struct language_choice {
+    enum language language;
+    bool guessed;
+};
+
+/* Checks every field against its limit, tidies the code, settles the language and gives a name. */
+bool proposal_prepare(struct proposal *proposal, struct language_choice *choice,
+                      struct error *error);

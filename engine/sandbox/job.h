@@ -1,0 +1,61 @@
+/* A job goes into a sandbox and an outcome comes out. Both are plain data, so they can travel. */
+#pragma once
+
+#include "engine/base/language.h"
+#include "engine/base/run.h"
+
+/* Where the script starts when there is no workspace, and where inputs lie when there is one. */
+#define SANDBOX_FOLDER "/work"
+#define SANDBOX_INPUTS "/inputs"
+
+/* What is the same for every job, so that a sandbox can be built ahead of need. */
+struct sandbox_plan {
+    char *rootfs;                /* an unpacked image in place of the host's system, or NULL */
+    char *workspace;             /* nothing is run from here while looking for interpreters */
+    char *spool;                 /* a private folder on disk for the sandbox's own use */
+    struct strings exposed;      /* host paths, read-only */
+    struct strings concealed;    /* host paths that stay hidden, whatever they lie in */
+    struct strings environment;  /* NAME=VALUE */
+    struct strings interpreters; /* LANGUAGE=PATH */
+    struct limits limits;        /* the usual ones */
+};
+
+/* A host folder that the script sees copy-on-write, at the same path. */
+struct job_folder {
+    char *path;               /* NULL: an empty folder at SANDBOX_FOLDER */
+    struct strings layers;    /* host folders laid over it, top first; may hold overlay whiteouts */
+    struct strings hidden;    /* relative paths of `path` that the script does not see */
+    struct strings read_only; /* relative paths that it cannot change */
+};
+
+struct job {
+    char *name; /* a plain file name */
+    enum language language;
+    struct buffer script;
+    struct strings arguments;
+    struct strings environment; /* NAME=VALUE, over the plan's */
+    struct strings hosts;       /* granted: HOST or HOST:PORT */
+    struct limits limits;
+    struct job_folder folder;
+    char *start;     /* an absolute path in the sandbox; if NULL or missing, the folder */
+    bool return_tmp; /* send /tmp back with the outcome */
+
+    /* Bundles, or -1. The runner borrows them during start. */
+    int inputs; /* part of the empty folder, or read-only at SANDBOX_INPUTS beside a host folder */
+    int tmp;    /* what /tmp holds at first */
+};
+
+struct outcome {
+    struct run_report report;
+    struct buffer out;
+    struct buffer err;
+    struct strings notes; /* plain words for the proposer on what the sandbox refused */
+
+    /* Bundles, or -1. */
+    int written; /* what to apply to the folder to get what the script left; -1 if untouched */
+    int tmp;
+};
+
+extern const struct schema sandbox_plan_schema;
+extern const struct schema job_schema;     /* without the descriptors */
+extern const struct schema outcome_schema; /* likewise */

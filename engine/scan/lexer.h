@@ -1,0 +1,34 @@
+/* Tells code from comments and strings, for the rules and for syntax colours. */
+#pragma once
+
+#include "engine/base/language.h"
+#include "engine/base/text.h"
+
+enum token_kind {
+    TOKEN_CODE,
+    TOKEN_COMMENT,
+    TOKEN_DOCSTRING,
+    TOKEN_STRING,
+    TOKEN_HEREDOC,
+    TOKEN_KEYWORD,
+    TOKEN_NUMBER,
+    TOKEN_VARIABLE,
+    TOKEN_COMMAND, /* a shell word in command position */
+};
+
+/* Sets kinds[i] to the enum token_kind of code[i], for each of the `size` bytes. */
+void lexer_classify(enum language language, const char *code, size_t size, unsigned char *kinds);
+
+/* The words of each command, without their quotes. */
+struct simple_commands {
+    struct strings *items;
+    size_t count;
+};
+
+/*
+ * Succeeds only if a shell script is nothing but simple commands in lists and pipes: no
+ * substitution, expansion of variables, redirection, assignment, background job or compound
+ * command.
+ */
+bool lexer_simple_commands(const char *code, size_t size, struct simple_commands *commands);
+void simple_commands_free(struct simple_commands *commands);

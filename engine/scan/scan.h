@@ -1,0 +1,33 @@
+/* Risk rules, and the scanner that applies them. Flags help a person read; they are no boundary. */
+#pragma once
+
+#include "engine/base/flag.h"
+#include "engine/base/language.h"
+
+struct rules;
+
+struct rule_settings {
+    struct strings packs;    /* files or folders, beside the built-in packs */
+    struct strings disabled; /* rule ids or globs */
+    struct strings graded;   /* ID=SEVERITY */
+};
+
+/* A bad pack or setting is refused with its file, rule and position. */
+struct rules *rules_load(const struct rule_settings *settings, struct error *error);
+void rules_free(struct rules *rules);
+/* A SHA-256 that names the rules in force. */
+const char *rules_digest(const struct rules *rules);
+
+struct scan_input {
+    const char *code;
+    size_t size;
+    enum language language;
+    const char *workspace; /* its absolute path, or NULL */
+    const char *start;     /* where the script starts, relative to the workspace; or NULL */
+    /* Is this path, relative to the workspace, a file that the operator has not seen? Or NULL. */
+    bool (*is_unseen)(void *context, const char *path);
+    void *context;
+};
+
+/* Adds a bounded number of flags, in order of position. Whatever stops a rule raises a flag. */
+void scan(struct rules *rules, const struct scan_input *input, struct flags *flags);

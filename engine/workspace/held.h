@@ -1,0 +1,53 @@
+/*
+ * Change sets that await a second look, and what undoing them takes. All state is on disk, under
+ * held/ in the state folder, so these slow calls can run in a task. Call those that write to the
+ * workspace (keep, undo) one at a time.
+ */
+#pragma once
+
+#include "engine/base/change.h"
+#include "engine/workspace/workspace.h"
+
+struct held;
+
+enum held_state { HELD_UNKNOWN, HELD_WAITING, HELD_KEPT, HELD_UNDONE };
+enum side { SIDE_BEFORE, SIDE_AFTER };
+
+/* Finishes or rolls back whatever a crash cut short. Borrows the workspace. */
+struct held *held_open(int state_folder, struct workspace *workspace, struct error *error);
+void held_close(struct held *held);
+
+struct finished_run {
+    const char *id;        /* a plain file name */
+    int written;           /* the untrusted bundle from the outcome */
+    int inputs;            /* without a workspace, the bundle that the folder began as; or -1 */
+    struct timespec began; /* CLOCK_REALTIME: a later edit by someone else is a conflict */
+    const struct strings *hidden; /* what the run could not see */
+};
+
+/* Works out what really changed, sorted by path, and stores it unless that is nothing. */
+bool held_collect(struct held *held, const struct finished_run *run, struct changes *changes,
+                  struct error *error);
+enum held_state held_state(struct held *held, const char *id);
+/* The content of one changed regular file, as a file to read. */
+int held_open_file(struct held *held, const char *id, const char *path, enum side side,
+                   struct error *error);
+
+struct applied {
+    struct strings paths;     /* the changes that took effect */
+    struct strings conflicts; /* if there are any, nothing did */
+};
+
+extern const struct schema applied_schema;
+
+/*
+ * Keeps the chosen paths with all below them (all, if `chosen` is NULL), wholly or not at all.
+ * After a conflict or a failure the changes still wait. Without a workspace nothing is written, and
+ * held_kept_bundle then gives the kept files.
+ */
+bool held_keep(struct held *held, const char *id, const struct strings *chosen,
+               struct applied *applied, struct error *error);
+int held_kept_bundle(struct held *held, const char *id, struct error *error);
+bool held_undo(struct held *held, const char *id, struct applied *applied, struct error *error);
+/* Forgets a change set: after a discard, or when it need no longer be undoable. */
+bool held_drop(struct held *held, const char *id, struct error *error);
