@@ -26,6 +26,8 @@ bool tree_walk(int top, tree_visitor *enter, tree_visitor *leave, void *context,
 
 /* Is it relative, with no empty, "." or ".." part? */
 bool tree_path_is_plain(const char *path);
-/* Opens the folder that holds a plain path and sets *name to its last part. */
+/* Does this errno say that nothing is at a path, or that no real folder leads there? */
+bool tree_is_absent(int error_number);
+/* Opens the folder that holds a plain path (with O_PATH) and sets *name to its last part. */
 int tree_open_parent(int top, const char *path, bool make_missing, const char **name,
                      struct error *error);
