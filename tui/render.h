@@ -8,6 +8,27 @@
 
 #include "engine/base/json.h"
 
+enum { GLYPH_MARK_LIMIT = 3 }; /* combining marks on one character; more are escaped */
+
+/* One character with its combining marks, or the escape that stands for one. */
+struct glyph {
+    size_t size; /* bytes of the source; at least 1 */
+    int width;   /* columns; at least 1 */
+    bool escaped;
+    /*
+     * What to put on a grid of cells. It lacks the selector or joiner that may follow an emoji, as
+     * terminals disagree on the width of those and would draw later text over its neighbours.
+     */
+    char text[4 * (1 + GLYPH_MARK_LIMIT) + 1];
+};
+
+/* Takes up the user's locale, the first time, and says whether it is UTF-8. */
+bool render_is_unicode(void);
+/* The first glyph of text that is not empty. Tabs and newlines are escaped like other controls. */
+struct glyph render_glyph(const char *text, size_t size);
+/* The columns that render_line would fill. */
+size_t render_width(const char *text, size_t size);
+
 /* Adds text that stays on one line. */
 void render_line(struct buffer *out, const char *text, size_t size);
 /* Adds text whose newlines and tabs stay what they are. */
