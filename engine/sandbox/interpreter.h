@@ -1,0 +1,54 @@
+/*
+ * The interpreters that the operator's shell would run, and what a sandbox needs to run them too.
+ * Finding them reads files and runs nothing.
+ */
+#pragma once
+
+#include "engine/sandbox/job.h"
+
+struct interpreter {
+    char *program; /* an absolute path in the sandbox, or NULL */
+    char *problem; /* if NULL: the cause and the cure */
+};
+
+/* A file that the sandbox makes in its own root, with its parents, unless one is there. */
+struct shortcut {
+    char *path;
+    char *target; /* of a symlink; if NULL, */
+    char *script; /* the text of an executable file */
+};
+
+struct shortcuts {
+    struct shortcut *items;
+    size_t count;
+};
+
+struct interpreters {
+    struct interpreter of[LANGUAGE_COUNT];
+    /*
+     * Host files and folders to expose read-only, each at the path given, which may lead through
+     * links. None lies in another, in the workspace, or in /usr, /bin, /sbin or /lib*.
+     */
+    struct strings exposed;
+    struct shortcuts shortcuts;
+    struct strings environment; /* NAME=VALUE, with the whole PATH; the plan's goes over it */
+};
+
+/*
+ * Fills a zeroed struct from this process's PATH, or from the plan's image. A missing interpreter
+ * is no failure, but a bad entry in plan->interpreters is. Free the struct either way.
+ */
+bool interpreters_find(const struct sandbox_plan *plan, struct interpreters *found,
+                       struct error *error);
+void interpreters_free(struct interpreters *found);
+
+/* As runner_type.interpreter. */
+const char *interpreters_program(const struct interpreters *found, enum language language,
+                                 struct error *error);
+
+/*
+ * Adds the words to execv in the job's starting folder. The script must be there, as job->name: so
+ * it finds its modules, its data and itself as any saved script does, in every language.
+ */
+bool interpreters_command(const struct interpreters *found, const struct job *job,
+                          struct strings *argv, struct error *error);
