@@ -75,3 +75,5 @@ void schema_free(const struct schema *schema, void *value);
 /* The same for a whole list of such values. schema_copy_list adds to `to`. */
 void schema_copy_list(const struct schema *schema, void *to, const void *from);
 void schema_free_list(const struct schema *schema, void *list);
+/* Adds a zeroed item to such a list. */
+void *schema_add_item(const struct schema *schema, void *list);

@@ -1,0 +1,85 @@
+#include "engine/base/json.h"
+
+#include <string.h>
+
+#include "engine/base/file.h"
+
+enum { FILE_LIMIT = 16 << 20 };
+
+static bool is_too_deep(json_t *value, int room)
+{
+    if (!json_is_object(value) && !json_is_array(value))
+        return false;
+    if (room == 0)
+        return true;
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        if (is_too_deep(json_array_get(value, i), room - 1))
+            return true;
+    }
+    for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at)) {
+        if (is_too_deep(json_object_iter_value(at), room - 1))
+            return true;
+    }
+    return false;
+}
+
+json_t *json_parse_object(const char *data, size_t size, struct error *error)
+{
+    size_t mark = size >= 3 && memcmp(data, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+    json_error_t cause;
+    OWNED_JSON json_t *value = json_loadb(size ? data + mark : "", size - mark,
+                                          JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &cause);
+    if (value ? is_too_deep(value, JSON_DEPTH_LIMIT)
+              : json_error_code(&cause) == json_error_stack_overflow)
+        error_format(error, "JSON nested more than %d deep", JSON_DEPTH_LIMIT);
+    else if (!value)
+        error_format(error, "bad JSON at line %d, column %d: %s", cause.line, cause.column,
+                     cause.text);
+    else if (!json_is_object(value))
+        error_format(error, "expected a JSON object, not a list");
+    else
+        return take(value);
+    return NULL;
+}
+
+json_t *json_read_object(int folder, const char *path, struct error *error)
+{
+    OWNED_BUFFER struct buffer text = {0};
+    if (!file_read(folder, path, FILE_LIMIT, &text, error))
+        return NULL;
+    json_t *object = json_parse_object(text.data, text.size, error);
+    if (!object)
+        error_prefix(error, "%s", path);
+    return object;
+}
+
+static int add_piece(const char *piece, size_t size, void *out)
+{
+    buffer_add(out, piece, size);
+    return 0;
+}
+
+void json_write(struct buffer *out, const json_t *value)
+{
+    json_dump_callback(value, add_piece, out,
+                       JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+}
+
+json_t *json_text(const char *text)
+{
+    return text ? json_text_sized(text, strlen(text)) : json_null();
+}
+
+json_t *json_text_sized(const char *data, size_t size)
+{
+    if (text_is_utf8(data, size))
+        return must_exist(json_stringn_nocheck(size ? data : "", size));
+    OWNED_BUFFER struct buffer text = {0};
+    text_add_as_utf8(&text, data, size);
+    return must_exist(json_stringn_nocheck(text.data, text.size));
+}
+
+const char *json_member_text(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
