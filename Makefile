@@ -21,7 +21,7 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,\
 	$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
 
-.PHONY: all demo test test-unit test-e2e clean
+.PHONY: all demo test test-unit test-e2e tidy clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -45,7 +45,12 @@ test-unit: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done
 
 test-e2e: $(BUILD)/signoff
-	SIGNOFF_BINARY=$(abspath $<) $(PYTHON) -m pytest tests/e2e $(PYTEST_FLAGS)
+	SIGNOFF_BINARY=$(abspath $<) $(PYTHON) -B -m pytest -p no:cacheprovider tests/e2e $(PYTEST_FLAGS)
+
+FILES ?= $(shell find engine tui tests -name '*.c')
+tidy: $(OBJECTS)
+	@printf '%s\n' $(FILES) | xargs -P "$$(nproc)" -I{} clang-tidy --quiet {} -- $(SOURCE_FLAGS) 2>&1 \
+		| { ! grep -v 'warnings\? generated'; }
 
 clean:
 	rm -rf $(BUILD)

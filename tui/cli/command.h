@@ -9,6 +9,7 @@ struct invocation {
     const json_t *given;     /* the options that were given, by field name */
     struct strings operands; /* before any "--" */
     struct strings rest;     /* after it */
+    bool wants_help;
 };
 
 struct command {
@@ -26,4 +27,4 @@ struct command {
 };
 
 /* Every command, in the order of --help, ending with NULL. The first is bare `signoff`. */
-extern const struct command *const commands[];
+extern const struct command *commands[];

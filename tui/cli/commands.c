@@ -1,0 +1,60 @@
+#include "tui/cli/command.h"
+
+extern const struct command command_console __attribute__((weak));
+extern const struct command command_serve __attribute__((weak));
+extern const struct command command_submit __attribute__((weak));
+extern const struct command command_wait __attribute__((weak));
+extern const struct command command_withdraw __attribute__((weak));
+extern const struct command command_list __attribute__((weak));
+extern const struct command command_show __attribute__((weak));
+extern const struct command command_approve __attribute__((weak));
+extern const struct command command_reject __attribute__((weak));
+extern const struct command command_edit __attribute__((weak));
+extern const struct command command_stop __attribute__((weak));
+extern const struct command command_keep __attribute__((weak));
+extern const struct command command_discard __attribute__((weak));
+extern const struct command command_undo __attribute__((weak));
+extern const struct command command_hidden __attribute__((weak));
+extern const struct command command_standing __attribute__((weak));
+extern const struct command command_revoke __attribute__((weak));
+extern const struct command command_reset __attribute__((weak));
+extern const struct command command_scan __attribute__((weak));
+extern const struct command command_rules __attribute__((weak));
+extern const struct command command_rules_test __attribute__((weak));
+extern const struct command command_log __attribute__((weak));
+extern const struct command command_log_verify __attribute__((weak));
+extern const struct command command_log_checkpoint __attribute__((weak));
+extern const struct command command_log_export __attribute__((weak));
+extern const struct command command_log_prune __attribute__((weak));
+extern const struct command command_mcp __attribute__((weak));
+extern const struct command command_hook __attribute__((weak));
+extern const struct command command_setup __attribute__((weak));
+extern const struct command command_doctor __attribute__((weak));
+extern const struct command command_demo __attribute__((weak));
+extern const struct command command_worker __attribute__((weak));
+
+const struct command *commands[] = {
+    &command_console,    &command_serve,      &command_submit,
+    &command_wait,       &command_withdraw,   &command_list,
+    &command_show,       &command_approve,    &command_reject,
+    &command_edit,       &command_stop,       &command_keep,
+    &command_discard,    &command_undo,       &command_hidden,
+    &command_standing,   &command_revoke,     &command_reset,
+    &command_scan,       &command_rules,      &command_rules_test,
+    &command_log,        &command_log_verify, &command_log_checkpoint,
+    &command_log_export, &command_log_prune,  &command_mcp,
+    &command_hook,       &command_setup,      &command_doctor,
+    &command_demo,       &command_worker,     NULL,
+};
+
+/* Leaves out the commands that this build lacks. */
+__attribute__((constructor)) static void close_gaps(void)
+{
+    const struct command *volatile *table = commands;
+    size_t kept = 0;
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (table[i])
+            table[kept++] = table[i];
+    }
+    table[kept] = NULL;
+}
