@@ -1,24 +1,10 @@
-/*
- * The writer of audit.jsonl. Each line starts
- *
- *     {"v":1,"seq":N,"prev":"SHA-256","time":"...","event":"...","id":"...","status":"...",
- *
- * and goes on with the event's own keys. Records that share an id are a story, which is open while
- * its last status is pending, running, held or active. Records about the gate itself have neither.
- */
+/* The writer of audit.jsonl, whose lines record.h describes. */
 #pragma once
 
 #include "engine/audit/blobs.h"
+#include "engine/audit/record.h"
 
 struct audit;
-
-struct audit_record {
-    int64_t time;
-    const char *event;
-    const char *id;     /* or NULL */
-    const char *status; /* or NULL */
-    const json_t *body; /* or NULL */
-};
 
 /* The caller holds the state folder's lock. A torn last line is set aside, and that is logged. */
 struct audit *audit_open(int state_folder, struct error *error);
@@ -33,12 +19,16 @@ bool audit_sync(struct audit *audit, struct error *error);
 
 /* A story's records in order, as an array: empty, and quick, for an id that was never used. */
 json_t *audit_story(struct audit *audit, const char *id, struct error *error);
-/* The ids of all open stories and of the `recent` newest closed ones, oldest first. */
+/* The ids of all open stories and the `recent` (up to 1,024) that closed last, oldest first. */
 bool audit_ids(struct audit *audit, size_t recent, struct strings *ids, struct error *error);
 
 /* The last synced record's sequence number and hash, as one word that the caller frees. */
 char *audit_checkpoint(const struct audit *audit);
 
-/* Logs, then removes, the blobs that no open story and no record since `before` names. */
+/*
+ * Logs, then removes, the blobs that were last stored before `before` and that no open story and no
+ * record since then names. So that content on its way into a record is spared, `before` must be no
+ * later than the start of any task that is still under way.
+ */
 bool audit_prune(struct audit *audit, int64_t before, const json_t *actor, int64_t *removed,
                  struct error *error);

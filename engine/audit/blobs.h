@@ -3,6 +3,10 @@
 
 #include "engine/base/schema.h"
 
+#define BLOBS_FOLDER "blobs"
+
+enum { INLINE_LIMIT = 4096 };
+
 struct blobs;
 
 /* In JSON: {"sha256", "size"}, and "text" if it is inline. With no sha256 it stands for nothing. */
@@ -14,18 +18,30 @@ struct content {
 
 extern const struct schema content_schema;
 
+#define OWNED_CONTENT OWNED(content_free)
+
+void content_free(struct content *content);
+
 /* Opens blobs/ in the open state folder; it is made when first written to. */
 struct blobs *blobs_open(int state_folder, struct error *error);
 void blobs_close(struct blobs *blobs);
 
-/* Content that is not inline is on disk when these return. They also work in a task. */
+/* These replace `content`. If it is not inline, it is on disk on return. They work in a task. */
 bool blobs_put(struct blobs *blobs, const void *data, size_t size, struct content *content,
                struct error *error);
 /* Copies a whole regular file, of at most `limit` bytes, and hashes the copy. */
 bool blobs_put_file(struct blobs *blobs, int file, int64_t limit, struct content *content,
                     struct error *error);
 
-/* Both check the hash, and say so (with ENOENT) if the blob was pruned. */
+/* Both check the hash and the size (unless it is -1), and say so (with ENOENT) if it was pruned. */
 bool blobs_read(struct blobs *blobs, const struct content *content, struct buffer *out,
                 struct error *error);
 int blobs_open_file(struct blobs *blobs, const struct content *content, struct error *error);
+
+/* Visits each stored blob, in no order. `folder` is blobs/. */
+typedef bool blob_visitor(void *context, int folder, const char *sha256, struct error *error);
+bool blobs_each(struct blobs *blobs, blob_visitor *visit, void *context, struct error *error);
+/* Opens blobs/. No blob is stored, by any process, until the descriptor is closed. */
+int blobs_freeze(struct blobs *blobs, struct error *error);
+/* For the holder of the state folder's lock: removes what a crash left half stored. */
+bool blobs_sweep(struct blobs *blobs, struct error *error);

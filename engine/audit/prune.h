@@ -1,0 +1,18 @@
+/* The work behind audit_prune. */
+#pragma once
+
+#include "engine/audit/audit.h"
+
+/* Its body has "before", "actor" and "blobs", the hashes that go. */
+#define PRUNED_EVENT "pruned"
+
+struct prune {
+    struct audit *audit;
+    struct blobs *blobs;
+    int log;
+    const struct strings *open; /* the ids of the open stories */
+    int64_t before;
+    const json_t *actor;
+};
+
+bool prune_blobs(const struct prune *prune, int64_t *removed, struct error *error);
