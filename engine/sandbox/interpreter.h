@@ -23,11 +23,13 @@ struct shortcuts {
     size_t count;
 };
 
+extern const struct schema shortcut_schema;
+
 struct interpreters {
     struct interpreter of[LANGUAGE_COUNT];
     /*
-     * Host files and folders to expose read-only, each at the path given, which may lead through
-     * links. None lies in another, in the workspace, or in /usr, /bin, /sbin or /lib*.
+     * Host files and folders to expose read-only, each at its own path, which has no links.
+     * None lies in another, in the workspace, or in /usr, /bin, /sbin or /lib*.
      */
     struct strings exposed;
     struct shortcuts shortcuts;
