@@ -22,3 +22,23 @@ char *address_for_gate(const char *dir, const char *workspace);
  * before a stopped one. Failure says which gates there are, or how to start one.
  */
 char *address_find(const char *dir, const char *cwd, struct error *error);
+
+/* The names in a proposers' folder, which is GATE_FOLDER in the state folder unless moved. */
+#define GATE_FOLDER "gate"
+#define GATE_INBOX "inbox"
+#define GATE_CARD "info.json"
+#define GATE_LIFELINE "alive"
+
+#define HOW_TO_START "start one in another terminal with `signoff` or `signoff serve`"
+
+#define OWNED_CARD OWNED(gate_card_free)
+
+void gate_card_free(struct gate_card *card);
+/* Fills a zeroed card from a proposers' folder. */
+bool gate_card_read(const char *folder, struct gate_card *card, struct error *error);
+
+/*
+ * A descriptor that polls as POLLERR once the engine behind a proposers' folder has ended. Returns
+ * -1 with errno set: ENXIO or ENOENT if none is running.
+ */
+int lifeline_open(const char *folder);

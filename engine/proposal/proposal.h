@@ -11,6 +11,8 @@ enum {
     ID_LIMIT = 128,
 };
 
+#define SCRIPT_TOO_LARGE "the script is larger than the limit of 4 MiB"
+
 struct proposal {
     struct buffer code;
     char *language; /* as the proposer spelled it */
@@ -34,7 +36,11 @@ extern const struct schema proposal_schema;
 
 void proposal_free(struct proposal *proposal);
 
-/* Reads a proposal's public JSON. Its "inputs" become a bundle in *inputs, which is else -1. */
+/*
+ * Reads a proposal's public JSON. Its "inputs" become a bundle in *inputs, which is else -1. They
+ * are {"PATH": "TEXT"}, or a list of {"path", "content" or "content_base64", "executable"}.
+ * Free the proposal whether or not this fails.
+ */
 bool proposal_from_json(const json_t *object, struct proposal *proposal, int *inputs,
                         struct error *error);
 

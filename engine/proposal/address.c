@@ -1,0 +1,118 @@
+#include "engine/proposal/address.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "engine/base/file.h"
+#include "engine/base/hash.h"
+
+/* clang-format off */
+const struct schema gate_card_schema = SCHEMA(gate_card,
+    FIELD(gate_card, version, FIELD_STRING),
+    FIELD(gate_card, workspace, FIELD_STRING, .always = true),
+    FIELD(gate_card, languages, FIELD_STRINGS, .always = true),
+    FIELD(gate_card, limits, FIELD_OBJECT, .schema = &limits_schema));
+/* clang-format on */
+
+void gate_card_free(struct gate_card *card)
+{
+    schema_free(&gate_card_schema, card);
+}
+
+bool gate_card_read(const char *folder, struct gate_card *card, struct error *error)
+{
+    OWNED_MEMORY char *path = text_format("%s/" GATE_CARD, folder);
+    OWNED_JSON json_t *object = json_read_object(AT_FDCWD, path, error);
+    return object && schema_from_json(&gate_card_schema, object, card, error);
+}
+
+int lifeline_open(const char *folder)
+{
+    OWNED_MEMORY char *path = text_format("%s/" GATE_LIFELINE, folder);
+    return open(path, O_WRONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+}
+
+static const char *named_folder(const char *dir)
+{
+    if (!dir || !*dir)
+        dir = getenv("SIGNOFF_DIR");
+    return dir && *dir ? dir : NULL;
+}
+
+/* $XDG_STATE_HOME is left alone: agents start their tools without it, and would find no gate. */
+static char *states_folder(void)
+{
+    return text_format("%s/.local/state/signoff", path_home());
+}
+
+char *address_for_gate(const char *dir, const char *workspace)
+{
+    if (named_folder(dir))
+        return text_copy(named_folder(dir));
+    OWNED_MEMORY char *states = states_folder();
+    if (!workspace)
+        return text_format("%s/default", states);
+    return text_format("%s/%.32s-%.8s", states, path_name(workspace),
+                       hash_bytes(workspace, strlen(workspace)).hex);
+}
+
+struct search {
+    const char *cwd;
+    char *best;
+    bool best_runs;
+    size_t best_depth;     /* the length of its workspace's path */
+    struct strings others; /* in words */
+};
+
+static void consider_gate(struct search *search, const char *state)
+{
+    OWNED_MEMORY char *folder = text_format("%s/" GATE_FOLDER, state);
+    OWNED_CARD struct gate_card card = {0};
+    struct error ignored;
+    if (!gate_card_read(folder, &card, &ignored))
+        return;
+    OWNED_FD int lifeline = lifeline_open(folder);
+    bool runs = lifeline >= 0;
+    if (card.workspace && !(search->cwd && path_below(card.workspace, search->cwd))) {
+        strings_add_owned(&search->others,
+                          text_format("--dir %s (%s for %s)", state, runs ? "running" : "stopped",
+                                      card.workspace));
+        return;
+    }
+    size_t depth = card.workspace ? strlen(card.workspace) : 0;
+    if (search->best && (runs == search->best_runs ? depth < search->best_depth : !runs))
+        return;
+    text_replace(&search->best, state);
+    search->best_runs = runs;
+    search->best_depth = depth;
+}
+
+static void consider_all_gates(struct search *search)
+{
+    OWNED_MEMORY char *states = states_folder();
+    OWNED_FD int folder = open(states, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    OWNED_STRINGS struct strings names = {0};
+    struct error ignored;
+    if (folder < 0 || !folder_list(folder, &names, &ignored))
+        return;
+    list_each (name, &names) {
+        OWNED_MEMORY char *state = text_format("%s/%s", states, *name);
+        consider_gate(search, state);
+    }
+}
+
+char *address_find(const char *dir, const char *cwd, struct error *error)
+{
+    if (named_folder(dir))
+        return text_copy(named_folder(dir));
+    OWNED_MEMORY char *real_cwd = realpath(cwd ? cwd : ".", NULL);
+    struct search search = {.cwd = real_cwd ? real_cwd : cwd};
+    consider_all_gates(&search);
+    OWNED_STRINGS struct strings others = search.others;
+    if (search.best)
+        return search.best;
+    OWNED_MEMORY char *list = strings_join(&others, ", ");
+    error_format(error, "no gate is running for this folder: " HOW_TO_START "%s%s",
+                 others.count > 0 ? ", or name one of these: " : "", list);
+    return NULL;
+}

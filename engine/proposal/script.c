@@ -1,0 +1,115 @@
+#include "engine/proposal/script.h"
+
+#include <string.h>
+
+#include "engine/proposal/proposal.h"
+
+#define BLANKS " \t\r\n"
+
+enum { SHORTEST_FENCE = 3 };
+
+/* Judged by the first and last line, so that a CRLF file inside a here-document stays one. */
+static bool was_saved_with_crlf(const struct buffer *code)
+{
+    const char *first = memchr(code->data, '\n', code->size);
+    const char *last = memrchr(code->data, '\n', code->size);
+    return first &&
+           ((first > code->data && first[-1] == '\r') || (last > code->data && last[-1] == '\r'));
+}
+
+static void drop_carriage_returns(struct buffer *code)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < code->size; i++)
+        if (code->data[i] != '\r' || code->data[i + 1] != '\n')
+            code->data[kept++] = code->data[i];
+    buffer_resize(code, kept);
+}
+
+static bool is_blank(const char *text)
+{
+    return text[strspn(text, BLANKS)] == '\0';
+}
+
+static const char *next_line(const char *text)
+{
+    const char *end = strchrnul(text, '\n');
+    return *end ? end + 1 : end;
+}
+
+/* How many of `mark` a line starts with, if enough for a fence. */
+static size_t fence_width(const char *line, char mark)
+{
+    size_t width = strspn(line, (const char[]){mark, '\0'});
+    return width >= SHORTEST_FENCE ? width : 0;
+}
+
+/* The line that closes a fence, or NULL. Fenced blocks that the script holds are passed over. */
+static const char *find_closing_fence(const char *body, char mark, size_t width)
+{
+    size_t inner = 0;
+    for (const char *line = body; *line; line = next_line(line)) {
+        const char *start = line + strspn(line, " ");
+        size_t found = fence_width(start, mark);
+        if (found < width)
+            continue;
+        const char *after = start + found + strspn(start + found, " \t");
+        if (*after != '\n' && *after != '\0')
+            inner++;
+        else if (inner-- == 0)
+            return line;
+    }
+    return NULL;
+}
+
+static enum language fence_language(const char *info)
+{
+    info += strspn(info, " \t");
+    OWNED_MEMORY char *word = text_slice(info, strcspn(info, BLANKS));
+    return language_from_name(word);
+}
+
+static bool remove_fence(struct buffer *code, enum language *fenced, struct error *error)
+{
+    const char *opening = code->data + strspn(code->data, BLANKS);
+    size_t width = *opening == '`' || *opening == '~' ? fence_width(opening, *opening) : 0;
+    if (width == 0)
+        return true;
+    const char *body = next_line(opening);
+    const char *closing = find_closing_fence(body, *opening, width);
+    if (!closing)
+        return error_set(error, "the script opens a Markdown fence and never closes it, so it may "
+                                "have been cut short");
+    if (!is_blank(next_line(closing)))
+        return error_set(error, "more text follows the script's Markdown fence: send one block, "
+                                "or the code alone");
+    *fenced = fence_language(opening + width);
+    size_t start = (size_t)(body - code->data);
+    buffer_resize(code, (size_t)(closing - code->data));
+    buffer_drop_front(code, start);
+    return true;
+}
+
+bool script_unwrap(struct buffer *code, enum language *fenced, struct error *error)
+{
+    *fenced = LANGUAGE_UNKNOWN;
+    if (code->size > SCRIPT_LIMIT)
+        return error_set(error, SCRIPT_TOO_LARGE);
+    /* Shells drop NUL bytes, so what ran would not be what was shown. */
+    if (memchr(buffer_text(code), '\0', code->size))
+        return error_set(error, "the script holds a NUL byte: it is binary or UTF-16, and must "
+                                "be saved as UTF-8 text");
+    if (text_starts(buffer_text(code), BYTE_ORDER_MARK))
+        buffer_drop_front(code, strlen(BYTE_ORDER_MARK));
+    if (code->size > 0 && was_saved_with_crlf(code))
+        drop_carriage_returns(code);
+    if (code->size > 0 && !remove_fence(code, fenced, error))
+        return false;
+    return !is_blank(buffer_text(code)) || error_set(error, "the script is empty");
+}
+
+bool script_tidy(struct buffer *code, struct error *error)
+{
+    enum language fenced;
+    return script_unwrap(code, &fenced, error);
+}
