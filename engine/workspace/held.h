@@ -1,7 +1,7 @@
 /*
  * Change sets that await a second look, and what undoing them takes. All state is on disk, under
  * held/ in the state folder, so these slow calls can run in a task. Call those that write to the
- * workspace (keep, undo) one at a time.
+ * workspace (keep, undo) one at a time. Call workspace_refresh just before a collect or a keep.
  */
 #pragma once
 
@@ -18,11 +18,10 @@ struct held *held_open(int state_folder, struct workspace *workspace, struct err
 void held_close(struct held *held);
 
 struct finished_run {
-    const char *id;        /* a plain file name */
-    int written;           /* the untrusted bundle from the outcome */
-    int inputs;            /* without a workspace, the bundle that the folder began as; or -1 */
-    struct timespec began; /* CLOCK_REALTIME: a later edit by someone else is a conflict */
-    const struct strings *hidden; /* what the run could not see */
+    const char *id; /* a plain file name */
+    int written;    /* the untrusted bundle from the outcome, or -1 */
+    int inputs;     /* without a workspace, the bundle that the folder began as; or -1 */
+    const struct visit *visit;
 };
 
 /* Works out what really changed, sorted by path, and stores it unless that is nothing. */
@@ -32,6 +31,8 @@ enum held_state held_state(struct held *held, const char *id);
 /* The content of one changed regular file, as a file to read. */
 int held_open_file(struct held *held, const char *id, const char *path, enum side side,
                    struct error *error);
+/* The whole change set as patch(1) applies it with -p1, as a file to read. */
+int held_patch(struct held *held, const char *id, struct error *error);
 
 struct applied {
     struct strings paths;     /* the changes that took effect */

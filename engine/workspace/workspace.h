@@ -1,4 +1,7 @@
-/* The operator's folder, and the secrets in it that scripts do not see. */
+/*
+ * The operator's folder: the secrets in it that scripts do not see, and what others do to it while
+ * a script runs. It is walked once and then watched; only where watching fails is it walked again.
+ */
 #pragma once
 
 #include "engine/base/loop.h"
@@ -13,19 +16,35 @@ struct workspace_settings {
     struct strings concealed; /* absolute paths, hidden whatever `show` says */
 };
 
-/* A secret appeared at this relative path, so runs under way may be able to read it. */
-typedef void secret_handler(void *context, const char *path);
-
 /* Copies the settings and starts watching. Refuses / and the home folder. */
 struct workspace *workspace_open(struct loop *loop, const struct workspace_settings *settings,
-                                 secret_handler *on_secret, void *context, struct error *error);
+                                 struct error *error);
+/* Every visit must have been left. */
 void workspace_close(struct workspace *workspace);
+const struct workspace_settings *workspace_settings(const struct workspace *workspace);
 
-/* Adds the relative paths to hide and to protect as of this moment. May call on_secret. */
-bool workspace_masks(struct workspace *workspace, struct strings *hidden, struct strings *read_only,
-                     struct error *error);
-/* Says whether any run is under way, for where watching fails and the tree must be polled. */
-void workspace_set_busy(struct workspace *workspace, bool busy);
+/* Takes in all that has happened in the folder up to now. May call the visits' handlers. */
+bool workspace_refresh(struct workspace *workspace, struct error *error);
+/* The relative paths that are hidden as of the last refresh, sorted; none lies below another. */
+const struct strings *workspace_hidden(const struct workspace *workspace);
+/* Why the folder is walked for each run, or NULL if it is watched. */
+const char *workspace_unwatched(const struct workspace *workspace);
+
+/* One run's stay in the workspace, from just before it starts until its changes are collected. */
+struct visit {
+    struct strings hidden;    /* relative paths that the run must not see */
+    struct strings read_only; /* relative paths that it must not change */
+    struct traces *traces;    /* of what others have done since it began */
+};
+
+/* A secret that the visit does not hide appeared at this relative path. Called at most once. */
+typedef void secret_handler(void *context, const char *path);
+
+/* Refreshes, and begins a visit. Without a folder its lists are empty. */
+struct visit *workspace_enter(struct workspace *workspace, secret_handler *on_secret, void *context,
+                              struct error *error);
+/* Frees the visit. Leaving NULL does nothing. */
+void workspace_leave(struct workspace *workspace, struct visit *visit);
 
 /* Does a relative path, or a folder above it, match? A glob without "/" matches at any depth. */
 bool globs_match(const struct strings *globs, const char *path);
