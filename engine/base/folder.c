@@ -90,11 +90,13 @@ static void levels_free(struct levels *levels)
     free(levels->items);
 }
 
-static bool climb(int *folder, const struct level *above, struct error *error)
+/* Moves *folder to `path` from `origin`, which must still be the folder that it came down from. */
+static bool climb(int *folder, int origin, const char *path, const struct level *above,
+                  struct error *error)
 {
     OWNED_FD int inner = *folder;
     struct stat status;
-    *folder = openat(inner, "..", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    *folder = openat(origin, path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (*folder < 0 || fstat(*folder, &status) < 0)
         return error_system(error, "cannot leave a folder");
     return (status.st_dev == above->status.st_dev && status.st_ino == above->status.st_ino) ||
@@ -126,7 +128,8 @@ bool folder_remove(int folder, const char *name, struct error *error)
         } else {
             strings_free(&levels.items[--levels.count].names);
             level = &levels.items[levels.count - 1];
-            if (!climb(&current, level, error))
+            bool at_top = levels.count == 1;
+            if (!climb(&current, at_top ? folder : current, at_top ? "." : "..", level, error))
                 return false;
         }
     }

@@ -62,6 +62,7 @@ struct row {
     char *id;
     enum status status;
     enum changes_status changes_status;
+    bool busy; /* a keep or an undo is under way */
     char *name;
     char *agent;
     char *decided_by;
@@ -102,10 +103,12 @@ struct detail {
 /* An approval that also covers later proposals. */
 struct standing {
     char *id;
-    char *digest; /* exactly this, or else */
-    char *prefix; /* simple commands that start with these words */
-    char *name;   /* of the proposal that it came from */
-    bool saved;   /* it outlasts the gate */
+    char *digest;         /* exactly this, or else */
+    char *prefix;         /* simple commands that start with these words */
+    struct strings hosts; /* granted with exactly this */
+    struct strings rules; /* the flags that a command with the prefix may have */
+    char *name;           /* of the proposal that it came from */
+    bool saved;           /* it outlasts the gate */
     struct actor actor;
 };
 

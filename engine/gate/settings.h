@@ -25,7 +25,6 @@ struct policy_rules {
 };
 
 struct settings {
-    char *dir;
     char *config;
     char *workspace;
     enum approve_mode approve;

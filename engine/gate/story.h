@@ -24,6 +24,7 @@ struct version {
 
 struct proposed {
     char *name;
+    bool named;  /* by the proposer, rather than for it */
     char *agent; /* its own claim */
     int64_t uid;
     enum route route;
@@ -60,6 +61,7 @@ struct decided {
     char *message;
     char *digest;
     struct strings hosts; /* granted */
+    struct limits limits; /* granted */
     bool keep;            /* keep its changes without a second look */
     int64_t settings;     /* the time of the "started" record whose settings were in force */
 };
@@ -71,7 +73,7 @@ struct finished {
     struct strings notes;  /* for the proposer */
     struct strings alerts; /* for the operator: what no flag predicted, and repeated attempts */
     struct changes changes;
-    struct content written; /* the changed files, a bundle */
+    struct content patch; /* the changed text files, as a unified diff of bounded size */
 };
 
 /* A step that needs no more than who, why and which paths. */
@@ -93,6 +95,7 @@ enum event {
     EVENT_FAILED,
     EVENT_KEEPING, /* the decision to keep, before the workspace is touched */
     EVENT_KEPT,
+    EVENT_KEPT_NEW, /* --keep-new took some files, and the rest still wait */
     EVENT_CONFLICT,
     EVENT_DISCARDED,
     EVENT_UNDOING,
@@ -117,20 +120,31 @@ struct story {
     struct remark cancelled;
     struct finished finished;
     struct remark failed;
+    struct remark kept_new;
     struct remark reviewed; /* the last keeping, kept, conflict or discarded */
     struct remark undone;   /* the last undoing or undone */
     struct remark not_applied;
 };
 
 extern const struct schema actor_schema;
+extern const struct schema version_schema;
+extern const struct schema proposed_schema;
+extern const struct schema edited_schema;
+extern const struct schema finished_schema;
 extern const struct schema story_schema;
 
 #define OWNED_STORY OWNED(story_free)
 
 void story_free(struct story *story);
+/* The state machine: may this happen next? If not, the error says how things stand. */
+bool story_allows(const struct story *story, enum event event, struct error *error);
+/* Moves the story on by an event whose part has been filled. */
+void story_advance(struct story *story, enum event event, int64_t time);
+/* The event's part, as the body of its log record. */
+json_t *story_record_body(const struct story *story, enum event event);
 /* Applies the next log record of this id to a story, which starts zeroed. */
 bool story_apply(struct story *story, const json_t *record, struct error *error);
 /* The script as it now stands: the last edit, or else the proposal. */
 const struct version *story_version(const struct story *story);
-/* What the proposer is told. Content that was pruned is left out, with a note. */
+/* What the proposer is told. Content is left out if `blobs` is NULL, or (with a note) pruned. */
 void story_result(const struct story *story, struct blobs *blobs, struct result *result);

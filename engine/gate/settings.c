@@ -1,0 +1,218 @@
+/* Finding, layering and checking settings. */
+#include "engine/gate/settings.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "engine/base/file.h"
+#include "engine/sandbox/egress.h"
+
+enum { FILE_LIMIT = 1 << 20, FORMAT_VERSION = 1 };
+
+char *settings_default_path(void)
+{
+    const char *folder = getenv("XDG_CONFIG_HOME");
+    if (folder && *folder == '/')
+        return text_format("%s/signoff/config.json", folder);
+    return text_format("%s/.config/signoff/config.json", path_home());
+}
+
+static void make_absolute(char **path, const char *base)
+{
+    if (!*path || **path == '/')
+        return;
+    OWNED_MEMORY char *given = *path;
+    const char *in_home = path_below("~", given);
+    *path = text_format("%s/%s", in_home ? path_home() : base, in_home ? in_home : given);
+}
+
+/* A relative path starts from the folder of whatever gave it: the file, or the command line. */
+static void anchor_paths(struct settings *settings, const char *base)
+{
+    make_absolute(&settings->workspace, base);
+    make_absolute(&settings->rootfs, base);
+    make_absolute(&settings->gate, base);
+    list_each (path, &settings->expose)
+        make_absolute(path, base);
+    list_each (path, &settings->rules.packs)
+        make_absolute(path, base);
+}
+
+/* Keys may be spelled as the options are, with dashes. */
+static json_t *with_plain_keys(const json_t *layer)
+{
+    json_t *plain = json_object();
+    const char *key;
+    json_t *value;
+    json_object_foreach((json_t *)layer, key, value)
+    {
+        OWNED_MEMORY char *name = text_copy(key);
+        for (char *dash = name; (dash = strchr(dash, '-'));)
+            *dash = '_';
+        json_object_set(plain, name, value);
+    }
+    return plain;
+}
+
+static bool apply_layer(const json_t *layer, const char *base, struct settings *settings,
+                        struct error *error)
+{
+    OWNED_JSON json_t *plain = with_plain_keys(layer);
+    if (layer && !json_is_object(layer))
+        return error_set(error, "expected an object");
+    if (!schema_check_keys(&settings_schema, plain, error) ||
+        !schema_from_json(&settings_schema, plain, settings, error))
+        return false;
+    anchor_paths(settings, base);
+    return true;
+}
+
+static bool check_folder_of(const char *path, struct error *error)
+{
+    OWNED_MEMORY char *above = text_slice(path, (size_t)(path_name(path) - path));
+    OWNED_FD int folder = open(above, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct stat status;
+    if (folder >= 0 && fstat(folder, &status) == 0 && (status.st_mode & S_ISVTX))
+        return true;
+    return folder < 0 || file_check_private(folder, above, error);
+}
+
+static json_t *read_file(const char *path, bool may_be_missing, struct error *error)
+{
+    OWNED_BUFFER struct buffer text = {0};
+    OWNED_FD int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0 && errno == ENOENT && may_be_missing)
+        return json_object();
+    if (file < 0) {
+        error_format_errno(error, "cannot read the settings in %s", path);
+        return NULL;
+    }
+    if (!file_check_private(file, path, error) || !check_folder_of(path, error))
+        return NULL;
+    json_t *object = NULL;
+    if (fd_read_all(file, FILE_LIMIT, &text, error))
+        object = strspn(text.data, " \t\r\n") == text.size
+                     ? json_object()
+                     : json_parse_object(text.data, text.size, error);
+    if (!object)
+        error_prefix(error, "%s", path);
+    return object;
+}
+
+static bool resolve(char **path, const char *what, struct error *error)
+{
+    if (!*path)
+        return true;
+    OWNED_MEMORY char *real = realpath(*path, NULL);
+    if (!real)
+        return error_system(error, "%s %s", what, *path);
+    text_replace(path, real);
+    return true;
+}
+
+/* Every section is checked, so that a mistake shows before the day that its workspace is used. */
+static bool apply_sections(json_t *sections, const char *workspace, const char *base,
+                           struct settings *settings, struct error *error)
+{
+    const char *key;
+    json_t *section;
+    if (sections && !json_is_object(sections))
+        return error_set(error, "\"workspaces\": expected an object, with a key for each path");
+    json_object_foreach(sections, key, section)
+    {
+        OWNED_MEMORY char *path = text_copy(key);
+        make_absolute(&path, base);
+        OWNED_MEMORY char *real = realpath(path, NULL);
+        OWNED_SETTINGS struct settings unused = {0};
+        if (!apply_layer(section, base, real && text_equal(real, workspace) ? settings : &unused,
+                         error))
+            return error_wrap(error, "\"workspaces\": \"%s\"", key);
+    }
+    return true;
+}
+
+static bool apply_file(const struct settings *given, const char *path, struct settings *settings,
+                       struct error *error)
+{
+    OWNED_JSON json_t *file = read_file(path, !given->config, error);
+    if (!file)
+        return false;
+    OWNED_MEMORY char *base = text_slice(path, (size_t)(path_name(path) - path) - 1);
+    OWNED_JSON json_t *sections = json_incref(json_object_get(file, "workspaces"));
+    if (json_integer_value(json_object_get(file, "version")) > FORMAT_VERSION)
+        return error_set(error, "%s is for a later version of signoff", path);
+    json_object_del(file, "workspaces");
+    json_object_del(file, "version");
+    if (!apply_layer(file, base, settings, error))
+        return error_wrap(error, "%s", path);
+    const char *workspace = given->workspace ? given->workspace : settings->workspace;
+    OWNED_MEMORY char *real = workspace ? realpath(workspace, NULL) : NULL;
+    return apply_sections(sections, real, base, settings, error) || error_wrap(error, "%s", path);
+}
+
+static bool check_numbers(const struct settings *settings, struct error *error)
+{
+    for (const struct field *limit = limits_schema.fields; limit->name; limit++) {
+        if (*(const int64_t *)((const char *)&settings->limits + limit->offset) <= 0)
+            return error_set(error, "--%s must be more than 0", limit->name);
+    }
+    return settings->jobs > 0 || error_set(error, "--jobs must be more than 0");
+}
+
+static bool check_lists(const struct settings *settings, struct error *error)
+{
+    list_each (variable, &settings->env) {
+        if (!strchr(*variable, '=') || **variable == '=')
+            return error_set(error, "--env %s: expected NAME=VALUE", *variable);
+    }
+    list_each (host, &settings->allow_host) {
+        if (!egress_check_grant(*host, error))
+            return error_wrap(error, "--allow-host");
+    }
+    list_each (rule, &settings->policy) {
+        if (rule->category && text_index(category_names, rule->category) < 0)
+            return error_set(error, "\"policy\": there is no category \"%s\"; see `signoff rules`",
+                             rule->category);
+    }
+    return true;
+}
+
+static bool check(struct settings *settings, struct error *error)
+{
+    if (settings->group && !settings->gate)
+        return error_set(error, "--group needs --gate PATH, a folder that its members can reach");
+    if ((settings->git || settings->scratch.count > 0) && !settings->workspace)
+        return error_set(error, "--%s needs --workspace", settings->git ? "git" : "scratch");
+    return check_numbers(settings, error) && check_lists(settings, error) &&
+           resolve(&settings->workspace, "the workspace", error) &&
+           resolve(&settings->rootfs, "--rootfs", error);
+}
+
+static int64_t core_count(void)
+{
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+bool settings_load(const json_t *options, struct settings *settings, struct error *error)
+{
+    OWNED_MEMORY char *here = getcwd(NULL, 0);
+    if (!here)
+        return error_system(error, "cannot find the current folder");
+    OWNED_SETTINGS struct settings given = {0};
+    if (!apply_layer(options, here, &given, error))
+        return false;
+    OWNED_MEMORY char *path = given.config ? text_copy(given.config) : settings_default_path();
+    make_absolute(&path, here);
+
+    settings->limits = default_limits;
+    settings->jobs = core_count();
+    settings->scratch_size = INT64_C(4) << 30;
+    if (!apply_file(&given, path, settings, error) || !apply_layer(options, here, settings, error))
+        return false;
+    text_replace(&settings->config, path);
+    return check(settings, error);
+}

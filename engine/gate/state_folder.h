@@ -1,0 +1,16 @@
+/* The state folder: its lock, and the control socket in it. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "engine/base/error.h"
+
+/* Makes it if need be, and refuses one that others can write. */
+int state_folder_open(const char *path, struct error *error);
+/* Held until the descriptor is closed. Fails with EWOULDBLOCK if an engine has it. */
+int state_folder_lock(int folder, const char *path, struct error *error);
+
+/* Only the owner can connect, and members of `group` unless that is -1. */
+int state_folder_listen(int folder, gid_t group, struct error *error);
+/* Takes the socket away, whether it is ours or a dead engine's, and shuts the group out again. */
+void state_folder_unlisten(int folder);
