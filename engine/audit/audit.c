@@ -20,11 +20,6 @@ struct audit {
     struct error failure;
 };
 
-static void offsets_free(struct offsets *offsets)
-{
-    free(offsets->items);
-}
-
 /* After a failed write or sync nobody knows what the disk holds, so nothing more is written. */
 static bool break_log(struct audit *audit, struct error *error)
 {
@@ -101,7 +96,7 @@ static bool replace_torn_line(struct audit *audit, const json_t *body, struct er
     OWNED_FD int file = openat(audit->state_folder, AUDIT_FILE, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
     if (file < 0 || lseek(file, index_head(audit->index)->end, SEEK_SET) < 0)
         return error_system(error, "cannot open " AUDIT_FILE);
-    struct audit_record record = {.time = clock_now(), .event = "recovered", .body = body};
+    struct audit_record record = {.time = clock_now(), .event = RECOVERED_EVENT, .body = body};
     if (!write_record(audit, file, &record, error))
         return false;
     return ftruncate(file, index_head(audit->index)->end) == 0 ||
@@ -189,7 +184,7 @@ static bool find(struct audit *audit, const char *id, struct offsets *found, str
 
 json_t *audit_story(struct audit *audit, const char *id, struct error *error)
 {
-    OWNED(offsets_free) struct offsets found = {0};
+    OWNED_OFFSETS struct offsets found = {0};
     OWNED_READER struct reader reader = {.log = audit->log};
     OWNED_JSON json_t *story = must_exist(json_array());
     if (!find(audit, id, &found, error))
@@ -225,15 +220,15 @@ static bool add_ids(const struct audit *audit, const struct offsets *offsets, st
 
 bool audit_ids(struct audit *audit, size_t recent, struct strings *ids, struct error *error)
 {
-    OWNED(offsets_free) struct offsets last = {0};
-    OWNED(offsets_free) struct offsets first = {0};
+    OWNED_OFFSETS struct offsets last = {0};
+    OWNED_OFFSETS struct offsets first = {0};
     OWNED_STRINGS struct strings unordered = {0};
     index_open_stories(audit->index, &last);
     index_recent_stories(audit->index, recent, &last);
     if (!add_ids(audit, &last, &unordered, error))
         return false;
     list_each (id, &unordered) {
-        OWNED(offsets_free) struct offsets found = {0};
+        OWNED_OFFSETS struct offsets found = {0};
         if (!find(audit, *id, &found, error))
             return false;
         if (found.count > 0)

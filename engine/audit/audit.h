@@ -12,12 +12,15 @@ void audit_close(struct audit *audit);
 
 /*
  * An appended record outlives this process, and after audit_sync the machine. Once a write or sync
- * has failed, every later one fails too.
+ * has failed, every later one fails too. A sync with nothing to do makes no system call.
  */
 bool audit_append(struct audit *audit, const struct audit_record *record, struct error *error);
 bool audit_sync(struct audit *audit, struct error *error);
 
-/* A story's records in order, as an array: empty, and quick, for an id that was never used. */
+/*
+ * A story's records in order, as an array: empty, and quick, for an id that was never used. In a
+ * task it gives at least the records that were there when the task began.
+ */
 json_t *audit_story(struct audit *audit, const char *id, struct error *error);
 /* The ids of all open stories and the `recent` (up to 1,024) that closed last, oldest first. */
 bool audit_ids(struct audit *audit, size_t recent, struct strings *ids, struct error *error);

@@ -37,6 +37,8 @@ bool blobs_put_file(struct blobs *blobs, int file, int64_t limit, struct content
 bool blobs_read(struct blobs *blobs, const struct content *content, struct buffer *out,
                 struct error *error);
 int blobs_open_file(struct blobs *blobs, const struct content *content, struct error *error);
+/* Without reading it, for content that blobs_open_file has just passed in a task. */
+int blobs_open_verified(struct blobs *blobs, const struct content *content, struct error *error);
 
 /* Visits each stored blob, in no order. `folder` is blobs/. */
 typedef bool blob_visitor(void *context, int folder, const char *sha256, struct error *error);

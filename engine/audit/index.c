@@ -42,6 +42,7 @@ struct block {
 
 struct index {
     int file; /* or -1: then all stays in memory */
+    pid_t owner;
     int log;
     struct key_secret secret;
     struct log_head head;
@@ -264,6 +265,7 @@ struct index *index_open(int state_folder, int log, struct error *error)
 {
     struct index *index = NEW(struct index);
     index->file = openat(state_folder, INDEX_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    index->owner = getpid();
     index->log = log;
     if (!load(index))
         forget(index);
@@ -311,7 +313,9 @@ bool index_find(struct index *index, struct span id, struct offsets *found, stru
 {
     if (look_up(index, id, found))
         return true;
-    free(take(*found).items);
+    offsets_free(found);
+    if (getpid() != index->owner) /* a task leaves the file to the engine */
+        fd_close(&index->file);
     forget(index);
     if (!catch_up(index, error))
         return false;

@@ -13,11 +13,6 @@ enum { INDEX_RECENT = 1024 };
 
 struct index;
 
-struct offsets {
-    int64_t *items;
-    size_t count;
-};
-
 /* Where the log's whole lines end. */
 struct log_head {
     struct checkpoint checkpoint;

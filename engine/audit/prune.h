@@ -3,9 +3,6 @@
 
 #include "engine/audit/audit.h"
 
-/* Its body has "before", "actor" and "blobs", the hashes that go. */
-#define PRUNED_EVENT "pruned"
-
 struct prune {
     struct audit *audit;
     struct blobs *blobs;

@@ -1,6 +1,5 @@
 #include "engine/audit/reader.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
@@ -8,6 +7,11 @@
 
 /* Reads start small, for whoever wants one record, and double. */
 enum { SMALLEST_READ = 4096, LARGEST_READ = 256 << 10 };
+
+void offsets_free(struct offsets *offsets)
+{
+    free(take(*offsets).items);
+}
 
 int reader_open_log(int folder, struct error *error)
 {
@@ -120,10 +124,15 @@ bool reader_each(struct reader *reader, record_visitor *visit, void *context, st
 {
     struct record record;
     enum reading reading;
-    while ((reading = reader_next(reader, &record, error)) == READ_RECORD)
-        if (!visit(context, &record, error))
+    while ((reading = reader_next(reader, &record, error)) != READ_END) {
+        if (reading == READ_DAMAGED && reader->lenient)
+            reader->damaged++;
+        else if (reading == READ_DAMAGED)
+            return explain_damage(record.offset, error);
+        else if (reading == READ_FAILED || !visit(context, &record, error))
             return false;
-    return reading == READ_DAMAGED ? explain_damage(record.offset, error) : reading == READ_END;
+    }
+    return true;
 }
 
 bool reader_at(struct reader *reader, int64_t offset, struct record *record, struct error *error)

@@ -6,12 +6,23 @@
 /* Starts as {.log = descriptor}, which it borrows and reads with pread. */
 struct reader {
     int log;
-    int64_t start; /* the offset of the first byte in `bytes` */
+    bool lenient;    /* reader_each passes over damaged lines, */
+    int64_t damaged; /* and counts them */
+    int64_t start;   /* the offset of the first byte in `bytes` */
     size_t used;
     struct buffer bytes;
 };
 
 #define OWNED_READER OWNED(reader_free)
+
+struct offsets {
+    int64_t *items;
+    size_t count;
+};
+
+#define OWNED_OFFSETS OWNED(offsets_free)
+
+void offsets_free(struct offsets *offsets);
 
 enum reading {
     READ_RECORD,
@@ -34,7 +45,7 @@ void reader_seek(struct reader *reader, int64_t offset);
 /* Moves to the start of the last `count` whole lines. */
 bool reader_seek_last(struct reader *reader, int64_t count, struct error *error);
 
-/* Visits every record from here to the end. A damaged line is a failure. */
+/* Visits every record from here to the end. */
 typedef bool record_visitor(void *context, const struct record *record, struct error *error);
 bool reader_each(struct reader *reader, record_visitor *visit, void *context, struct error *error);
 /* The record at an offset where one is known to start. */

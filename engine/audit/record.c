@@ -1,6 +1,5 @@
 #include "engine/audit/record.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -158,12 +157,9 @@ bool record_parse(struct record *record, struct error *error)
     int64_t version = 0;
     record->id = record->status = span_of("");
     bool versioned = skip(&rest, "{\"v\":") && read_number(&rest, &version);
-    if (versioned && version != AUDIT_VERSION) {
-        error_format(error, "it has format version %" PRId64 ", and this signoff reads only %d",
-                     version, AUDIT_VERSION);
-        error->number = ENOTSUP;
-        return false;
-    }
+    if (versioned && version != AUDIT_VERSION)
+        return error_set(error, "it has format version %" PRId64 ", and this signoff reads only %d",
+                         version, AUDIT_VERSION);
     if (!versioned || !read_envelope(&rest, record))
         return error_set(error, "it does not start as a record does");
     if (rest.size == 0 || rest.data[rest.size - 1] != '}')

@@ -16,6 +16,10 @@
 
 #define AUDIT_FILE "audit.jsonl"
 
+/* The log's own events. */
+#define PRUNED_EVENT "pruned"       /* "before", "actor", and "blobs": the hashes that go */
+#define RECOVERED_EVENT "recovered" /* "torn": the content of a line that a crash cut short */
+
 enum { AUDIT_VERSION = 1, RECORD_LIMIT = 256 << 20, RECORD_WORD_LIMIT = 128 };
 
 /* Borrowed bytes, with no NUL after them. */
@@ -67,7 +71,7 @@ struct record {
     struct span body;
 };
 
-/* Reads the envelope of record->line. Fails with ENOTSUP if it is of another format version. */
+/* Reads the envelope of record->line. */
 bool record_parse(struct record *record, struct error *error);
 json_t *record_json(const struct record *record, struct error *error);
 struct checkpoint record_checkpoint(const struct record *record);
