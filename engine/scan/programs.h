@@ -1,0 +1,27 @@
+/* What well-known programs make of their arguments: which run others, and which take no files. */
+#pragma once
+
+#include "engine/scan/shell.h"
+
+/* Lists are words between single spaces. Unlisted programs take files, and no option a value. */
+struct program {
+    const char *names;
+    const char *verbs;    /* the row holds only if one of these is the first argument */
+    enum word_role first; /* the first operand */
+    enum word_role rest;
+    const char *texts;      /* options whose value is no file */
+    const char *files;      /* options whose value is a file */
+    const char *codes;      /* options whose value is code */
+    const char *modules;    /* options whose value is a module to run */
+    const char *commands;   /* options that a command follows, up to ";" or "+" */
+    const char *instead;    /* options that take the place of the first operand */
+    const char *inlines;    /* options that turn the first operand into code */
+    enum language language; /* of its code, where that is not the calling shell's */
+    bool long_options;      /* "-abc" is one option */
+};
+
+/* By the program's file name, or NULL. */
+const struct program *program_find(const char *name);
+
+/* Gives a role to each of a command's arguments. */
+void programs_label(struct shell_batch *batch, struct span arguments, enum language shell);

@@ -1,0 +1,82 @@
+/* Small helpers for reading source text. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#define NOWHERE SIZE_MAX
+
+struct span {
+    size_t start;
+    size_t end;
+};
+
+static inline bool is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
+/* Can it be part of a name? All of a character that is not ASCII can. */
+static inline bool is_word(char c)
+{
+    return (unsigned char)((c | 0x20) - 'a') < 26 || is_digit(c) || c == '_' || (c & 0x80);
+}
+
+static inline bool is_blank(char c)
+{
+    return c == ' ' || c == '\t' || c == '\f';
+}
+
+static inline bool is_newline(char c)
+{
+    return c == '\n' || c == '\r';
+}
+
+static inline bool is_continuation_byte(char c)
+{
+    return (c & 0xc0) == 0x80;
+}
+
+static inline bool is_one_of(char c, const char *set)
+{
+    for (; *set; set++)
+        if (*set == c)
+            return true;
+    return false;
+}
+
+/* A place in a text. */
+struct cursor {
+    const char *code;
+    size_t size;
+    size_t at;
+};
+
+/* NUL past the end. */
+static inline char cursor_peek(const struct cursor *cursor, size_t ahead)
+{
+    return (char)(cursor->at + ahead < cursor->size ? cursor->code[cursor->at + ahead] : 0);
+}
+
+static inline bool cursor_sees(const struct cursor *cursor, const char *text)
+{
+    for (size_t i = 0; text[i]; i++)
+        if (cursor_peek(cursor, i) != text[i])
+            return false;
+    return true;
+}
+
+/* Where the next `c` is, or the size. */
+size_t cursor_find(const struct cursor *cursor, char c);
+/*
+ * Moves from the start of a here-document past the line that holds only `word`, after any of the
+ * bytes in `indent`. Returns where that line starts, or the size if there is none.
+ */
+size_t cursor_skip_heredoc(struct cursor *cursor, const char *word, size_t size,
+                           const char *indent);
+/* Moves past a backslash escape as C spells them. Gives a blank for what is not plain ASCII. */
+char cursor_unescape(struct cursor *cursor);
+
+/* Is the word in a list of words between single spaces? The list may be NULL. */
+bool words_have(const char *list, const char *word, size_t size);
