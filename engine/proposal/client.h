@@ -14,6 +14,9 @@ struct client *client_open(const char *dir, const char *cwd, struct error *error
 void client_close(struct client *client);
 /* The absolute path that names this gate as --dir. */
 const char *client_address(const struct client *client);
+const char *client_folder(const struct client *client); /* the proposers' folder */
+/* Fails, saying by errno why one of the gate's pipes did not open. */
+bool client_explain_absence(const struct client *client, struct error *error);
 bool client_read_card(const struct client *client, struct gate_card *card, struct error *error);
 
 /* Results and files are borrowed. Called from the loop. */
@@ -26,7 +29,9 @@ struct call_events {
     void *context;
 };
 
-/* Sends the request's kind, proposal, inputs, detached and wants_files. It may outlive the client.
+/*
+ * Sends the request's kind, proposal, inputs, detached and wants_files, and keeps none of them. The
+ * call may outlive the client.
  */
 struct call *client_call(struct client *client, struct loop *loop, const struct request *request,
                          const struct call_events *events, struct error *error);

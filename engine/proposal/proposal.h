@@ -7,6 +7,8 @@
 enum {
     SCRIPT_LIMIT = 4 << 20,
     INPUTS_LIMIT = 256 << 20,
+    JSON_LIMIT = 32 << 20, /* of one proposal, with any inputs that are written in it */
+    JSON_VALUES_LIMIT = 100000,
     PENDING_LIMIT = 10000,
     ID_LIMIT = 128,
 };

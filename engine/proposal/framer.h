@@ -1,0 +1,35 @@
+/*
+ * Cuts the bytes from a pipe into announcements, JSON proposals and raw scripts, in bounded memory
+ * and linear time. It touches no descriptor, and how the bytes were split into reads changes
+ * nothing.
+ */
+#pragma once
+
+#include "engine/proposal/inbox.h"
+
+struct framer;
+
+/* Borrowed. An announcement has neither its marker nor its newline. */
+struct frame {
+    enum route route;
+    const char *data;
+    size_t size;
+    bool too_large; /* then `data` is only its beginning */
+};
+
+typedef void frame_handler(void *context, const struct frame *frame);
+
+struct framer *framer_new(frame_handler *handler, void *context);
+void framer_free(struct framer *framer);
+
+void framer_feed(struct framer *framer, const char *data, size_t size);
+/* Is a writer in the middle of something? */
+bool framer_is_busy(const struct framer *framer);
+
+/*
+ * The pipe is empty: at its end-of-file, or open but gone quiet. `closes` is how many writers are
+ * known to have closed it since the last end-of-file. Only where they outnumber the messages is a
+ * proposal that stands inside another's text taken for a second writer's, and lifted out.
+ */
+void framer_end(struct framer *framer, size_t closes);
+void framer_pause(struct framer *framer, size_t closes);

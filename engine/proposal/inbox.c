@@ -1,0 +1,178 @@
+#include "engine/proposal/inbox.h"
+
+#include <errno.h>
+#include <sys/queue.h>
+#include <sys/resource.h>
+
+#include "engine/base/channel.h"
+#include "engine/proposal/folder.h"
+#include "engine/proposal/lanes.h"
+#include "engine/proposal/request.h"
+#include "engine/proposal/wire.h"
+
+const char *const route_names[] = {"client", "json", "raw", NULL};
+
+struct caller {
+    struct inbox *inbox;
+    struct channel *channel;
+    bool ended; /* it lives on only until its last reply is out */
+    LIST_ENTRY(caller) link;
+};
+
+struct inbox {
+    struct inbox_setup setup;
+    struct loop *loop;
+    int folder;
+    int lifeline;
+    struct lanes *lanes;
+    LIST_HEAD(, caller) callers;
+    size_t caller_count;
+    size_t caller_limit;
+};
+
+static void caller_free(struct caller *caller)
+{
+    caller->inbox->caller_count--;
+    LIST_REMOVE(caller, link);
+    channel_free(caller->channel);
+    free(caller);
+}
+
+static void on_caller_close(void *context, UNUSED const struct error *error)
+{
+    struct caller *caller = context;
+    const struct inbox_setup *setup = &caller->inbox->setup;
+    if (!caller->ended)
+        setup->on_gone(setup->context, caller);
+    caller_free(caller);
+}
+
+static struct caller *caller_new(struct inbox *inbox, int reply)
+{
+    struct caller *caller = NEW(struct caller);
+    struct channel_setup setup = {
+        .input = -1, .output = reply, .on_close = on_caller_close, .context = caller};
+    caller->inbox = inbox;
+    caller->channel = channel_new(inbox->loop, &setup);
+    LIST_INSERT_HEAD(&inbox->callers, caller, link);
+    inbox->caller_count++;
+    return caller;
+}
+
+static void caller_send(struct caller *caller, const struct reply *reply, int files)
+{
+    channel_send(caller->channel, schema_to_json(&reply_schema, reply), files);
+    caller->ended = reply->last;
+    if (reply->last)
+        channel_finish(caller->channel);
+}
+
+void caller_update(struct caller *caller, const struct result *result)
+{
+    caller_send(caller, &(struct reply){.result = *result}, -1);
+}
+
+void caller_finish(struct caller *caller, const struct result *result, int files)
+{
+    caller_send(caller, &(struct reply){.last = true, .result = *result}, files);
+}
+
+void caller_refuse(struct caller *caller, const char *reason)
+{
+    caller_send(caller, &(struct reply){.last = true, .refusal = (char *)reason}, -1);
+}
+
+static void deliver(const struct inbox *inbox, struct request *request, const struct error *fault)
+{
+    request->malformed = fault ? fault->text : NULL;
+    inbox->setup.on_request(inbox->setup.context, request);
+    proposal_free(&request->proposal);
+    fd_close(&request->inputs);
+}
+
+/* Returns whether all of the call was read. */
+static bool receive_call(struct inbox *inbox, const struct frame *frame, struct request *request)
+{
+    struct error error = {0};
+    int reply = request_open_reply(inbox->folder, frame, request, &error);
+    if (reply < 0) {
+        request->route = ROUTE_JSON;
+        if (error.number != ENXIO)
+            deliver(inbox, request, &error);
+        return false;
+    }
+    request->caller = caller_new(inbox, reply);
+    if (inbox->caller_count > inbox->caller_limit) {
+        caller_refuse(request->caller, "too many proposers are waiting at this gate; try again "
+                                       "later, or raise its limit on open files");
+        return false;
+    }
+    bool whole = request_read_call(inbox->folder, frame, request, &error);
+    deliver(inbox, request, whole ? NULL : &error);
+    return whole;
+}
+
+static void on_frame(void *context, const struct frame *frame)
+{
+    struct inbox *inbox = context;
+    bool is_shared = inbox->setup.group != (gid_t)-1;
+    struct request request = {
+        .route = frame->route, .uid = is_shared ? -1 : (int64_t)geteuid(), .inputs = -1};
+    if (frame->route == ROUTE_CLIENT) {
+        bool whole = receive_call(inbox, frame, &request);
+        request_remove_files(inbox->folder, frame, !whole);
+    } else {
+        struct error error = {0};
+        deliver(inbox, &request, request_read_plain(frame, &request, &error) ? NULL : &error);
+    }
+}
+
+/* Callers may have half of the descriptors, so that the gate can always log, run and answer. */
+static size_t room_for_callers(void)
+{
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    return files.rlim_cur / 2;
+}
+
+/* The lifeline comes last: a client takes it to mean that the gate is ready. */
+static bool open_pipes(struct inbox *inbox, struct error *error)
+{
+    gid_t group = inbox->setup.group;
+    struct lanes_setup setup = {.folder = inbox->folder,
+                                .mode = group == (gid_t)-1 ? 0600 : 0620,
+                                .group = group,
+                                .handler = on_frame,
+                                .context = inbox};
+    inbox->lanes = lanes_open(inbox->loop, &setup, error);
+    if (inbox->lanes)
+        inbox->lifeline = pipe_replace(inbox->folder, GATE_LIFELINE, setup.mode, error);
+    return inbox->lifeline >= 0;
+}
+
+struct inbox *inbox_open(struct loop *loop, const struct inbox_setup *setup, struct error *error)
+{
+    struct inbox *inbox = NEW(struct inbox);
+    *inbox = (struct inbox){
+        .setup = *setup, .loop = loop, .lifeline = -1, .caller_limit = room_for_callers()};
+    inbox->folder = gate_folder_open(setup, error);
+    if (inbox->folder >= 0 && open_pipes(inbox, error))
+        return inbox;
+    error_prefix(error, "the proposers' folder %s", setup->folder);
+    inbox_close(inbox);
+    return NULL;
+}
+
+void inbox_close(struct inbox *inbox)
+{
+    if (!inbox)
+        return;
+    for (struct caller *caller = LIST_FIRST(&inbox->callers), *next; caller; caller = next) {
+        next = LIST_NEXT(caller, link);
+        caller_free(caller);
+    }
+    fd_close(&inbox->lifeline);
+    lanes_close(inbox->lanes);
+    fd_close(&inbox->folder);
+    free(inbox);
+}

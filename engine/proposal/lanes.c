@@ -1,0 +1,228 @@
+#include "engine/proposal/lanes.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/inotify.h>
+#include <sys/stat.h>
+
+#include "engine/base/hash.h"
+
+enum {
+    LANE_COUNT = 16,
+    CHUNK = 64 << 10,
+    READS_PER_TURN = 8,
+    QUIET_MS = 250,
+    READ_FLAGS = O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC,
+};
+
+/* A lane that has ended is closed only to make room, as a writer may be just opening it. */
+struct lane {
+    struct lanes *lanes;
+    int pipe;
+    int closes_watch;
+    size_t closes; /* since the last end-of-file */
+    bool has_writer;
+    struct framer *framer;
+    struct timer *next_turn;
+    struct timer *quiet;
+};
+
+struct lanes {
+    struct lanes_setup setup;
+    int edges;  /* edge-triggered, since a pipe with no writer left is for ever ready */
+    int closes; /* inotify, never waited on; without it no writer is known to have closed */
+    struct watch *watch;
+    struct lane *current;
+    struct lane all[LANE_COUNT];
+};
+
+int pipe_replace(int folder, const char *name, mode_t mode, struct error *error)
+{
+    OWNED_MEMORY char *draft = text_format(".new-%s", hash_random(16).hex);
+    OWNED_FD int pipe = mkfifoat(folder, draft, 0600) < 0 ? -1 : openat(folder, draft, READ_FLAGS);
+    if (pipe >= 0 && fchmod(pipe, mode) == 0 && renameat(folder, draft, folder, name) == 0)
+        return take_fd(&pipe);
+    error_format_errno(error, "cannot make the named pipe %s", name);
+    unlinkat(folder, draft, 0);
+    return -1;
+}
+
+static void count_closes(struct lanes *lanes)
+{
+    /* Events on a file carry no name, so they are all of one size. */
+    struct inotify_event events[64];
+    ssize_t size;
+    do {
+        size = read(lanes->closes, events, sizeof(events));
+        for (ssize_t i = 0; i < size / (ssize_t)sizeof(*events); i++)
+            for (struct lane *lane = lanes->all; lane < lanes->all + LANE_COUNT; lane++)
+                lane->closes +=
+                    lane->closes_watch == events[i].wd && events[i].mask & IN_CLOSE_WRITE;
+    } while (size == sizeof(events));
+}
+
+static void lane_attach(struct lane *lane, int pipe)
+{
+    struct lanes *lanes = lane->lanes;
+    if (lane->pipe >= 0) {
+        epoll_ctl(lanes->edges, EPOLL_CTL_DEL, lane->pipe, NULL);
+        inotify_rm_watch(lanes->closes, lane->closes_watch);
+        fd_close(&lane->pipe);
+    }
+    lane->pipe = pipe;
+    lane->closes = 0;
+    /* The opens are asked for only to stand between closes, which the kernel would merge. */
+    OWNED_MEMORY char *path = text_format("/proc/self/fd/%d", pipe);
+    lane->closes_watch = inotify_add_watch(lanes->closes, path, IN_OPEN | IN_CLOSE_WRITE);
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.ptr = lane};
+    must_exist(epoll_ctl(lanes->edges, EPOLL_CTL_ADD, pipe, &event) < 0 ? NULL : lane);
+    lanes->current = lane;
+}
+
+static bool lane_is_free(const struct lane *lane)
+{
+    struct pollfd pipe = {.fd = lane->pipe, .events = POLLIN};
+    return !lane->has_writer && (poll(&pipe, 1, 0) == 0 || pipe.revents == POLLHUP);
+}
+
+/* With no lane to spare, or no new pipe, later writers share this one. */
+static void leave_to_its_writer(const struct lane *lane)
+{
+    struct lanes *lanes = lane->lanes;
+    for (size_t i = 1; i < LANE_COUNT && lane == lanes->current; i++) {
+        struct lane *next = &lanes->all[((size_t)(lane - lanes->all) + i) % LANE_COUNT];
+        if (!lane_is_free(next))
+            continue;
+        struct error ignored;
+        int pipe = pipe_replace(lanes->setup.folder, GATE_INBOX, lanes->setup.mode, &ignored);
+        if (pipe >= 0)
+            lane_attach(next, pipe);
+        return;
+    }
+}
+
+enum flow { FLOW_MORE, FLOW_SOME, FLOW_NONE, FLOW_END };
+
+/* Stops only where the count of closes and the bytes read belong to the same moment. */
+static enum flow lane_read(struct lane *lane)
+{
+    char chunk[CHUNK];
+    enum flow flow = FLOW_NONE;
+    for (int reads = 0; reads < READS_PER_TURN; reads++) {
+        ssize_t size = read(lane->pipe, chunk, sizeof(chunk));
+        if (size > 0) {
+            flow = FLOW_SOME;
+            framer_feed(lane->framer, chunk, (size_t)size);
+            continue;
+        }
+        size_t closes = lane->closes;
+        count_closes(lane->lanes);
+        if (closes == lane->closes)
+            return size == 0 ? FLOW_END : flow;
+    }
+    return FLOW_MORE;
+}
+
+static enum flow lane_take_turn(struct lane *lane)
+{
+    enum flow flow = lane_read(lane);
+    lane->has_writer = flow != FLOW_END;
+    if (flow == FLOW_END) {
+        timer_stop(lane->quiet);
+        timer_stop(lane->next_turn);
+        framer_end(lane->framer, take(lane->closes));
+        return flow;
+    }
+    if (framer_is_busy(lane->framer))
+        leave_to_its_writer(lane);
+    if (flow == FLOW_MORE)
+        timer_start(lane->next_turn, 0);
+    if (flow != FLOW_NONE)
+        timer_start(lane->quiet, QUIET_MS);
+    return flow;
+}
+
+static void on_next_turn(void *context)
+{
+    lane_take_turn(context);
+}
+
+static void on_quiet(void *context)
+{
+    struct lane *lane = context;
+    if (lane_take_turn(lane) != FLOW_NONE)
+        return;
+    leave_to_its_writer(lane);
+    framer_pause(lane->framer, lane->closes);
+}
+
+static void on_edges(void *context, UNUSED int events)
+{
+    const struct lanes *lanes = context;
+    struct epoll_event ready[LANE_COUNT];
+    int count = epoll_wait(lanes->edges, ready, LANE_COUNT, 0);
+    for (int i = 0; i < count; i++)
+        lane_take_turn(ready[i].data.ptr);
+}
+
+/* The inbox that is there is kept, for the sake of writers that are waiting at it. */
+static int open_inbox(const struct lanes_setup *setup, struct error *error)
+{
+    OWNED_FD int pipe = openat(setup->folder, GATE_INBOX, READ_FLAGS);
+    if (pipe < 0 && errno == ENOENT)
+        return pipe_replace(setup->folder, GATE_INBOX, setup->mode, error);
+    struct stat status;
+    if (pipe < 0 || fstat(pipe, &status) < 0)
+        error_format_errno(error, "cannot open " GATE_INBOX);
+    else if (!S_ISFIFO(status.st_mode) || status.st_uid != geteuid())
+        error_format(error, GATE_INBOX " is not the gate's own named pipe: move it away");
+    else if (fchown(pipe, -1, setup->group) < 0 || fchmod(pipe, setup->mode) < 0)
+        error_format_errno(error, "cannot set who may write to " GATE_INBOX);
+    else
+        return take_fd(&pipe);
+    return -1;
+}
+
+struct lanes *lanes_open(struct loop *loop, const struct lanes_setup *setup, struct error *error)
+{
+    OWNED_FD int edges = epoll_create1(EPOLL_CLOEXEC);
+    if (edges < 0)
+        error_format_errno(error, "cannot watch " GATE_INBOX);
+    int pipe = edges < 0 ? -1 : open_inbox(setup, error);
+    if (pipe < 0)
+        return NULL;
+    struct lanes *lanes = NEW(struct lanes);
+    lanes->setup = *setup;
+    lanes->edges = take_fd(&edges);
+    lanes->closes = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    lanes->watch = watch_new(loop, lanes->edges, POLLIN, on_edges, lanes);
+    for (struct lane *lane = lanes->all; lane < lanes->all + LANE_COUNT; lane++)
+        *lane = (struct lane){
+            .lanes = lanes,
+            .pipe = -1,
+            .closes_watch = -1,
+            .framer = framer_new(setup->handler, setup->context),
+            .next_turn = timer_new(loop, on_next_turn, lane),
+            .quiet = timer_new(loop, on_quiet, lane),
+        };
+    lane_attach(lanes->all, pipe);
+    return lanes;
+}
+
+void lanes_close(struct lanes *lanes)
+{
+    if (!lanes)
+        return;
+    for (struct lane *lane = lanes->all; lane < lanes->all + LANE_COUNT; lane++) {
+        fd_close(&lane->pipe);
+        framer_free(lane->framer);
+        timer_free(lane->next_turn);
+        timer_free(lane->quiet);
+    }
+    watch_free(lanes->watch);
+    fd_close(&lanes->edges);
+    fd_close(&lanes->closes);
+    free(lanes);
+}

@@ -1,0 +1,144 @@
+#include "engine/proposal/request.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "engine/base/file.h"
+#include "engine/proposal/outline.h"
+#include "engine/proposal/wire.h"
+
+static bool read_json(const struct frame *frame, struct request *request, struct error *error)
+{
+    if (frame->too_large)
+        return error_set(error,
+                         "the JSON is larger than the limit of %s; `signoff submit --input` takes "
+                         "larger files",
+                         size_label(JSON_LIMIT).text);
+    OWNED_JSON json_t *object = wire_parse(frame->data, frame->size, error);
+    return object && proposal_from_json(object, &request->proposal, &request->inputs, error);
+}
+
+bool request_read_plain(const struct frame *frame, struct request *request, struct error *error)
+{
+    if (frame->route == ROUTE_RAW) {
+        if (frame->too_large)
+            return error_set(error, SCRIPT_TOO_LARGE);
+        buffer_add(&request->proposal.code, frame->data, frame->size);
+        return true;
+    }
+    if (read_json(frame, request, error))
+        return true;
+    if (!request->proposal.id)
+        request->proposal.id = outline_find_id(frame->data, frame->size);
+    return false;
+}
+
+static struct label call_file(const struct frame *frame, const char *ending)
+{
+    struct label name;
+    _Static_assert(sizeof(name.text) >= TOKEN_LENGTH + sizeof(WIRE_INPUTS), "the name fits");
+    snprintf(name.text, sizeof(name.text), "%.*s%s", TOKEN_LENGTH, frame->data, ending);
+    return name;
+}
+
+/* A second link would be a way to borrow a file, and with it its owner's name. */
+static int open_call_file(int folder, const char *name, int access, struct stat *status,
+                          struct error *error)
+{
+    OWNED_FD int file =
+        openat(folder, name, access | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
+    if (file < 0 || fstat(file, status) < 0)
+        error_format_errno(error, "cannot open the announced file %s", name);
+    else if (status->st_nlink != 1)
+        error_format(error, "the announced file %s is a link", name);
+    else
+        return take_fd(&file);
+    return -1;
+}
+
+int request_open_reply(int folder, const struct frame *frame, struct request *request,
+                       struct error *error)
+{
+    struct label name = call_file(frame, WIRE_REPLY);
+    struct stat status;
+    OWNED_FD int reply = open_call_file(folder, name.text, O_WRONLY, &status, error);
+    if (reply < 0)
+        return -1;
+    if (!S_ISFIFO(status.st_mode) || !(status.st_mode & REPLY_MODE_BIT)) {
+        error_format(error, "the announced file %s is not a reply pipe", name.text);
+        return -1;
+    }
+    request->uid = status.st_uid;
+    return take_fd(&reply);
+}
+
+/* Opens a body or inputs, and removes the name. */
+static int take_file(int folder, const char *name, int64_t uid, int64_t limit, struct error *error)
+{
+    struct stat status;
+    OWNED_FD int file = open_call_file(folder, name, O_RDONLY, &status, error);
+    unlinkat(folder, name, 0);
+    if (file < 0)
+        return -1;
+    if (!S_ISREG(status.st_mode) || status.st_uid != uid)
+        error_format(error, "the announced file %s is not a plain file of the proposer's", name);
+    else if (status.st_size > limit)
+        error_format(error, "what was sent is larger than the limit of %s", size_label(limit).text);
+    else
+        return take_fd(&file);
+    return -1;
+}
+
+static bool read_envelope(const char *text, size_t size, struct envelope *envelope,
+                          struct error *error)
+{
+    OWNED_JSON json_t *object = wire_parse(text, size, error);
+    if (object && json_integer_value(json_object_get(object, "version")) != WIRE_VERSION)
+        return error_set(error, "the gate is signoff " SIGNOFF_VERSION ", and this client speaks "
+                                "another version of its protocol: use the same program for both");
+    return object && schema_from_json(&envelope_schema, object, envelope, error);
+}
+
+static bool read_body(int folder, const struct frame *frame, int64_t uid, struct envelope *envelope,
+                      struct error *error)
+{
+    OWNED_FD int file = take_file(folder, call_file(frame, WIRE_BODY).text, uid, JSON_LIMIT, error);
+    OWNED_BUFFER struct buffer body = {0};
+    if (file < 0 || !fd_read_all(file, JSON_LIMIT, &body, error))
+        return false;
+    const char *newline = memchr(body.data, '\n', body.size);
+    size_t size = newline ? (size_t)(newline + 1 - body.data) : body.size;
+    if (!read_envelope(body.data, size, envelope, error))
+        return false;
+    buffer_add(&envelope->proposal.code, body.data + size, body.size - size);
+    return true;
+}
+
+bool request_read_call(int folder, const struct frame *frame, struct request *request,
+                       struct error *error)
+{
+    struct envelope envelope = {0};
+    size_t inline_size = frame->size - TOKEN_LENGTH;
+    bool whole = inline_size > 0
+                     ? read_envelope(frame->data + TOKEN_LENGTH, inline_size, &envelope, error)
+                     : read_body(folder, frame, request->uid, &envelope, error);
+    request->kind = envelope.kind;
+    request->detached = envelope.detached;
+    request->wants_files = envelope.wants_files;
+    request->proposal = envelope.proposal;
+    if (!whole || !envelope.has_inputs)
+        return whole;
+    request->inputs =
+        take_file(folder, call_file(frame, WIRE_INPUTS).text, request->uid, INPUTS_LIMIT, error);
+    return request->inputs >= 0 || error_wrap(error, "inputs");
+}
+
+void request_remove_files(int folder, const struct frame *frame, bool all)
+{
+    unlinkat(folder, call_file(frame, WIRE_REPLY).text, 0);
+    if (all) {
+        unlinkat(folder, call_file(frame, WIRE_BODY).text, 0);
+        unlinkat(folder, call_file(frame, WIRE_INPUTS).text, 0);
+    }
+}

@@ -1,0 +1,59 @@
+/*
+ * What our own client and the engine say to each other.
+ *
+ * A call has an unguessable token, and files in the proposers' folder that are named after it. The
+ * client announces it with one atomic write to the inbox:
+ *
+ *     MARKER TOKEN [ENVELOPE] newline
+ *
+ * An envelope too large for that is the first line of the body file, and the script's bytes follow.
+ */
+#pragma once
+
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "engine/proposal/inbox.h"
+
+#define WIRE_MARKER "\x1esignoff "
+#define WIRE_REPLY ".reply"
+#define WIRE_BODY ".body"
+#define WIRE_INPUTS ".inputs"
+
+enum {
+    WIRE_VERSION = 1,
+    MARKER_LENGTH = sizeof(WIRE_MARKER) - 1,
+    TOKEN_LENGTH = 32,
+    ANNOUNCEMENT_LIMIT = PIPE_BUF,
+    /* Only its owner can set this bit, so nobody can pass off another's pipe as their reply pipe.
+     */
+    REPLY_MODE_BIT = S_ISVTX,
+};
+
+struct envelope {
+    int64_t version;
+    enum request_kind kind;
+    bool detached;
+    bool wants_files;
+    bool has_inputs;
+    struct proposal proposal;
+};
+
+/* A message on the reply pipe: a refusal, or a result that may be the last. */
+struct reply {
+    char *refusal;
+    bool last;
+    struct result result;
+};
+
+extern const char *const wire_endings[];
+extern const struct schema envelope_schema;
+extern const struct schema reply_schema;
+
+/* Could an announcement have this byte at this offset, up to the end of its token? */
+bool wire_head_allows(size_t offset, char byte);
+/* Is it the name of one of a call's files? */
+bool wire_is_call_file(const char *name);
+
+/* json_parse_object for what a proposer sent, in memory that is bounded by its size. */
+json_t *wire_parse(const char *data, size_t size, struct error *error);
