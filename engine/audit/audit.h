@@ -31,7 +31,8 @@ char *audit_checkpoint(const struct audit *audit);
 /*
  * Logs, then removes, the blobs that were last stored before `before` and that no open story and no
  * record since then names. So that content on its way into a record is spared, `before` must be no
- * later than the start of any task that is still under way.
+ * later than the start of any task that is still under way. The members of `actor` go into the
+ * record.
  */
 bool audit_prune(struct audit *audit, int64_t before, const json_t *actor, int64_t *removed,
                  struct error *error);

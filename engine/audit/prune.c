@@ -45,8 +45,10 @@ static bool log_doomed(const struct pruning *pruning, struct error *error)
     json_t *hashes = must_exist(json_array());
     list_each (hash, &pruning->doomed)
         json_array_append_new(hashes, json_string(*hash));
-    OWNED_JSON json_t *body = must_exist(json_pack("{sssO*so}", "before", pruning->before.text,
-                                                   "actor", prune->actor, "blobs", hashes));
+    OWNED_JSON json_t *body = must_exist(json_object());
+    json_object_update(body, (json_t *)prune->actor);
+    json_object_set_new(body, "before", json_string(pruning->before.text));
+    json_object_set_new(body, "blobs", hashes);
     struct audit_record record = {.time = clock_now(), .event = PRUNED_EVENT, .body = body};
     return audit_append(prune->audit, &record, error) && audit_sync(prune->audit, error);
 }

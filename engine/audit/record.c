@@ -192,6 +192,11 @@ bool record_is_open(const struct record *record)
            span_is(record->status, "held") || span_is(record->status, "active");
 }
 
+bool record_has(const struct record *record, const char *text)
+{
+    return memmem(record->body.data, record->body.size, text, strlen(text)) != NULL;
+}
+
 /* Times are all spelled alike, so they sort as text. */
 bool record_is_before(const struct record *record, const struct label *time)
 {

@@ -17,7 +17,7 @@
 #define AUDIT_FILE "audit.jsonl"
 
 /* The log's own events. */
-#define PRUNED_EVENT "pruned"       /* "before", "actor", and "blobs": the hashes that go */
+#define PRUNED_EVENT "pruned"       /* who, "before", and "blobs": the hashes that go */
 #define RECOVERED_EVENT "recovered" /* "torn": the content of a line that a crash cut short */
 
 enum { AUDIT_VERSION = 1, RECORD_LIMIT = 256 << 20, RECORD_WORD_LIMIT = 128 };
@@ -78,6 +78,8 @@ struct checkpoint record_checkpoint(const struct record *record);
 /* The offset of the next line. */
 int64_t record_end(const struct record *record);
 bool record_is_open(const struct record *record);
+/* Does its body hold these bytes? No proposer's text can pass for any with a "key": in them. */
+bool record_has(const struct record *record, const char *text);
 bool record_is_before(const struct record *record, const struct label *time);
 
 /* Content that a record names and does not hold. */

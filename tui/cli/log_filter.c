@@ -1,0 +1,191 @@
+#include "tui/cli/log_filter.h"
+
+#include "engine/audit/keys.h"
+#include "engine/base/clock.h"
+#include "engine/base/flag.h"
+#include "tui/cli/log_search.h"
+
+/* For each story: the conditions that it meets, below the offset of its first record. */
+enum { MEETS_AGENT = 1, MEETS_CATEGORY = 2, MEETS_TEXT = 4, MEETS_OUTCOME = 8, MEETS_BITS = 4 };
+
+/* An outcome is the story's last status, unless it is one of the marks below. */
+static const char *const outcome_names[] = {
+    "",        "pending",   "running",  "held",   "done",      "rejected", "withdrawn",
+    "expired", "error",     "approved", "edited", "succeeded", "failed",   "timeout",
+    "kept",    "discarded", "conflict", "undone", NULL,
+};
+
+/* A record of this event, whose body has or lacks some text. */
+static const struct mark {
+    const char *outcome;
+    const char *event;
+    const char *has;
+    const char *lacks;
+} marks[] = {
+    {"approved", "approved"},
+    {"edited", "edited"},
+    {"succeeded", "finished", .has = "\"exit_code\":0"},
+    {"failed", "finished", .lacks = "\"exit_code\":0"},
+    {"timeout", "finished", .has = "\"stop_reason\":\"timeout\""},
+    {"kept", "kept"},
+    {"discarded", "discarded"},
+    {"conflict", "conflict"},
+    {"undone", "undone"},
+};
+
+const struct schema filter_options_schema = SCHEMA(
+    filter_options,
+    FIELD(filter_options, since, FIELD_STRING, .value_name = "TIME",
+          .help = "from this time on: 2030-01-31, \"2030-01-31 09:05\", today, 2h"),
+    FIELD(filter_options, until, FIELD_STRING, .value_name = "TIME", .help = "before this time"),
+    FIELD(filter_options, agent, FIELD_STRING, .value_name = "NAME",
+          .help = "proposals from this agent"),
+    FIELD(filter_options, outcome, FIELD_CHOICE, .choices = outcome_names, .value_name = "WORD",
+          .help = "a status, or approved, edited, succeeded, failed, timeout, kept, ..."),
+    FIELD(filter_options, category, FIELD_STRING, .value_name = "NAME",
+          .help = "proposals with a flag of this category"),
+    FIELD(filter_options, grep, FIELD_STRING, .letter = 'g', .value_name = "TEXT",
+          .help = "proposals with this text anywhere, scripts and output included"));
+
+struct filter {
+    struct label since; /* each empty if there is no bound */
+    struct label until;
+    char *id;
+    char *agent; /* these two as they are spelled in a record */
+    char *category;
+    const char *outcome;
+    const struct mark *mark;
+    struct search *search;
+    int64_t wanted;
+    struct key_table stories;
+    int64_t learned; /* up to this offset */
+};
+
+static bool read_bound(const char *text, struct label *bound, struct error *error)
+{
+    int64_t time = 0;
+    if (text && !log_parse_time(text, &time, error))
+        return false;
+    *bound = text ? clock_label(time) : (struct label){0};
+    return true;
+}
+
+static char *spell_member(const char *key, const char *value)
+{
+    OWNED_BUFFER struct buffer member = {0};
+    OWNED_JSON json_t *string = json_text(value);
+    buffer_format(&member, "\"%s\":", key);
+    json_write(&member, string);
+    return value ? buffer_take(&member) : NULL;
+}
+
+static bool check_category(const char *name, struct error *error)
+{
+    struct strings all = {(char **)category_names, CATEGORY_COUNT};
+    OWNED_MEMORY char *names = strings_join(&all, ", ");
+    return !name || text_index(category_names, name) >= 0 ||
+           error_set(error, "--category: expected one of %s", names);
+}
+
+struct filter *filter_new(const struct filter_options *options, const char *id, struct blobs *blobs,
+                          struct error *error)
+{
+    OWNED_FILTER struct filter *filter = NEW(struct filter);
+    filter->id = text_copy(id);
+    filter->agent = spell_member("agent", options->agent);
+    filter->category = spell_member("category", options->category);
+    filter->outcome = outcome_names[options->outcome];
+    for (size_t i = 0; i < COUNT_OF(marks); i++)
+        if (text_equal(marks[i].outcome, filter->outcome))
+            filter->mark = &marks[i];
+    filter->wanted = (options->agent ? MEETS_AGENT : 0) | (options->category ? MEETS_CATEGORY : 0) |
+                     (options->grep ? MEETS_TEXT : 0) | (options->outcome ? MEETS_OUTCOME : 0);
+    if (!read_bound(options->since, &filter->since, error) ||
+        !read_bound(options->until, &filter->until, error) ||
+        !check_category(options->category, error))
+        return NULL;
+    if (options->grep && !(filter->search = search_new(options->grep, blobs, error)))
+        return NULL;
+    return take(filter);
+}
+
+void filter_release(struct filter **filter)
+{
+    if (!*filter)
+        return;
+    search_free((*filter)->search);
+    key_table_free(&(*filter)->stories);
+    free((*filter)->id);
+    free((*filter)->agent);
+    free((*filter)->category);
+    free(*filter);
+}
+
+bool filter_is_empty(const struct filter *filter)
+{
+    return !filter->wanted && !filter->id && !*filter->since.text && !*filter->until.text;
+}
+
+static bool has_mark(const struct record *record, const struct mark *mark)
+{
+    return span_is(record->event, mark->event) && (!mark->has || record_has(record, mark->has)) &&
+           (!mark->lacks || !record_has(record, mark->lacks));
+}
+
+static int64_t meet_conditions(struct filter *filter, const struct record *record, int64_t met)
+{
+    if (!filter->mark)
+        met &= ~(int64_t)MEETS_OUTCOME;
+    int64_t unmet = filter->wanted & ~met;
+    bool has_script = span_is(record->event, "proposed") || span_is(record->event, "edited");
+    if ((unmet & MEETS_AGENT) && record_has(record, filter->agent))
+        met |= MEETS_AGENT;
+    if ((unmet & MEETS_CATEGORY) && has_script && record_has(record, filter->category))
+        met |= MEETS_CATEGORY;
+    if ((unmet & MEETS_TEXT) && search_finds(filter->search, record))
+        met |= MEETS_TEXT;
+    if ((unmet & MEETS_OUTCOME) &&
+        (filter->mark ? has_mark(record, filter->mark) : span_is(record->status, filter->outcome)))
+        met |= MEETS_OUTCOME;
+    return met;
+}
+
+static bool meets_all(const struct filter *filter, int64_t met)
+{
+    return (met & filter->wanted) == filter->wanted;
+}
+
+int64_t filter_learn(struct filter *filter, const struct record *record)
+{
+    if (!filter->wanted || record->id.size == 0 || record->offset < filter->learned)
+        return -1;
+    filter->learned = record_end(record);
+    int64_t *met = key_table_place(&filter->stories, record->id);
+    int64_t before = *met ? *met : (record->offset + 1) << MEETS_BITS;
+    *met = meet_conditions(filter, record, before);
+    return meets_all(filter, *met) && !meets_all(filter, before) ? (*met >> MEETS_BITS) - 1 : -1;
+}
+
+static bool learn_record(void *filter, const struct record *record, struct error *error UNUSED)
+{
+    filter_learn(filter, record);
+    return true;
+}
+
+bool filter_learn_log(struct filter *filter, int log, struct error *error)
+{
+    OWNED_READER struct reader reader = {.log = log, .lenient = true};
+    return !filter->wanted || reader_each(&reader, learn_record, filter, error);
+}
+
+bool filter_passes(struct filter *filter, const struct record *record)
+{
+    if (record_is_before(record, &filter->since) ||
+        (*filter->until.text && !record_is_before(record, &filter->until)) ||
+        (filter->id && !span_is(record->id, filter->id)))
+        return false;
+    if (!filter->wanted)
+        return true;
+    return meets_all(filter, record->id.size > 0 ? key_table_get(&filter->stories, record->id)
+                                                 : meet_conditions(filter, record, 0));
+}

@@ -1,0 +1,73 @@
+/*
+ * A story in words, a step for each record: what `signoff log ID` prints and the export page shows.
+ * All its text is untrusted until it has been rendered.
+ */
+#pragma once
+
+#include "engine/audit/reader.h"
+#include "engine/gate/story.h"
+
+#define STARTED_EVENT "started"
+
+enum fact_kind { FACT_PLAIN, FACT_WARNING, FACT_SCRIPT, FACT_DIFF, FACT_TEXT };
+
+/* The first two kinds are one line, the others many. */
+struct fact {
+    char *label;
+    enum fact_kind kind;
+    struct buffer text;
+    char *sha256;       /* of content */
+    struct flags flags; /* in a script */
+};
+
+struct step {
+    int64_t seq;
+    int64_t time;
+    char *event;
+    char *headline;
+    struct {
+        struct fact *items;
+        size_t count;
+    } facts;
+};
+
+struct account {
+    struct story story;
+    struct {
+        struct step *items;
+        size_t count;
+    } steps;
+};
+
+#define OWNED_ACCOUNT OWNED(account_free)
+
+void account_free(struct account *account);
+/*
+ * Fills a zeroed account from the records at these offsets: one story's, and before each the
+ * "started" record that was then in force. A lone record about the gate makes an account too.
+ */
+bool account_read(struct account *account, int log, struct blobs *blobs,
+                  const struct offsets *offsets, struct error *error);
+
+/* Each in a few words, which the caller frees: one record, and how a story has turned out. */
+char *account_headline(const json_t *record);
+char *account_outcome(const struct story *story);
+
+/* The offsets that account_read takes, for each of several stories. */
+struct thread {
+    struct offsets offsets;
+    int64_t started;
+};
+
+struct threads {
+    struct thread *items;
+    size_t count;
+};
+
+#define OWNED_THREADS OWNED(threads_free)
+
+void threads_free(struct threads *threads);
+/* Reads to the end, gathering each story from the first of its records that is `wanted`. */
+typedef bool record_test(void *context, const struct record *record);
+bool threads_gather(struct threads *threads, struct reader *reader, record_test *wanted,
+                    void *context, struct error *error);

@@ -1,0 +1,1 @@
+$(BUILD)/tui/export/page.o: tui/export/page.css
