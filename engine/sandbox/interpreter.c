@@ -241,6 +241,11 @@ void interpreters_free(struct interpreters *found)
     strings_free(&found->environment);
 }
 
+const char *interpreter_usual_name(enum language language)
+{
+    return kinds[language].commands[0];
+}
+
 const char *interpreters_program(const struct interpreters *found, enum language language,
                                  struct error *error)
 {

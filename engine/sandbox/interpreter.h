@@ -44,6 +44,8 @@ bool interpreters_find(const struct sandbox_plan *plan, struct interpreters *fou
                        struct error *error);
 void interpreters_free(struct interpreters *found);
 
+/* As in "python3"; NULL for LANGUAGE_UNKNOWN. */
+const char *interpreter_usual_name(enum language language);
 /* As runner_type.interpreter. */
 const char *interpreters_program(const struct interpreters *found, enum language language,
                                  struct error *error);

@@ -1,0 +1,17 @@
+/* The far end of a remote runner: one job in, through the usual sandbox, and its outcome out. */
+#pragma once
+
+#include "engine/sandbox/job.h"
+
+/* What this machine adds to the plan that comes with the job. */
+struct worker_options {
+    char *rootfs;
+    struct strings expose;
+    struct strings interpreter;
+};
+
+/*
+ * Takes the descriptors. Fails only where the engine could not be told: any other failure goes to
+ * the engine.
+ */
+bool worker_serve(int input, int output, const struct worker_options *options, struct error *error);
