@@ -3,6 +3,8 @@
 VERSION := 0.1.0
 BUILD ?= build
 PYTHON ?= /usr/bin/python3
+CORES := $(shell nproc)
+PYTEST_FLAGS ?= -q -n $(CORES)
 LIBRARIES := ncursesw libseccomp jansson libpcre2-8 libsodium libutf8proc
 
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2
@@ -21,7 +23,7 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,\
 	$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
 
-.PHONY: all demo test test-unit test-e2e tidy clean
+.PHONY: all demo test test-unit test-e2e lint tidy clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -41,15 +43,33 @@ $(BUILD)/%.o: %.c
 $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(UNIT_SUPPORT) $(BUILD)/libsignoff.a
 	$(LINK) -o $@ $^ $(LDLIBS) -lcmocka
 
+# These two install what is missing first, and then start again so that pkg-config sees it.
+demo:
+	@.ci/packages demo
+	@$(MAKE) --no-print-directory -s -j$(CORES) all
+	@$(BUILD)/signoff demo
+
+test:
+	@.ci/packages test
+	@$(MAKE) --no-print-directory -s -j$(CORES) all $(UNIT_TESTS)
+	@$(MAKE) --no-print-directory test-unit test-e2e
+
 test-unit: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done
 
 test-e2e: $(BUILD)/signoff
 	SIGNOFF_BINARY=$(abspath $<) $(PYTHON) -B -m pytest -p no:cacheprovider tests/e2e $(PYTEST_FLAGS)
 
+lint: tidy
+	clang-format --dry-run -Werror $$(find engine tui tests -name '*.[ch]')
+	shellcheck $$(git grep -lE '^#!/.*\b(ba)?sh$$' -- ':!*.c' ':!*.py' ':!*.md')
+	$(PYTHON) -m flake8
+	$(PYTHON) -m mypy --strict --cache-dir $(BUILD)/mypy --ignore-missing-imports \
+		--allow-subclassing-any $$(git ls-files 'engine/*.py' 'docs/*.py')
+
 FILES ?= $(shell find engine tui tests -name '*.c')
 tidy: $(OBJECTS)
-	@printf '%s\n' $(FILES) | xargs -P "$$(nproc)" -I{} clang-tidy --quiet {} -- $(SOURCE_FLAGS) 2>&1 \
+	@printf '%s\n' $(FILES) | xargs -P $(CORES) -I{} clang-tidy --quiet {} -- $(SOURCE_FLAGS) 2>&1 \
 		| { ! grep -v 'warnings\? generated'; }
 
 clean:

@@ -9,7 +9,7 @@
 #include "engine/base/process.h"
 
 struct task {
-    const struct task_type *type;
+    struct task_type type;
     void *context;
     int report; /* a file in memory: {"answer"} or {"error", "number"} */
 };
@@ -18,11 +18,15 @@ __attribute__((noreturn)) static void work(const struct task *task, pid_t parent
 {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
         _exit(EXIT_BROKEN);
+    if (task->type.isolated) {
+        close_range(0, (unsigned)task->report - 1, 0);
+        close_range((unsigned)task->report + 1, ~0U, 0);
+    }
     struct error error = {0};
-    void *answer = must_allocate(1, task->type->answer->size);
+    void *answer = must_allocate(1, task->type.answer->size);
     json_t *report =
-        task->type->work(task->context, answer, &error)
-            ? json_pack("{s:o}", "answer", schema_to_json(task->type->answer, answer))
+        task->type.work(task->context, answer, &error)
+            ? json_pack("{s:o}", "answer", schema_to_json(task->type.answer, answer))
             : json_pack("{s:o,s:i}", "error", json_text(error.text), "number", error.number);
     struct buffer text = {0};
     json_write(&text, report);
@@ -44,7 +48,7 @@ static bool read_report(const struct task *task, int status, void *answer, struc
         return false;
     const char *failure = json_member_text(report, "error");
     if (!failure)
-        return schema_from_json(task->type->answer, json_object_get(report, "answer"), answer,
+        return schema_from_json(task->type.answer, json_object_get(report, "answer"), answer,
                                 error);
     error_format(error, "%s", failure);
     error->number = (int)json_integer_value(json_object_get(report, "number"));
@@ -54,12 +58,12 @@ static bool read_report(const struct task *task, int status, void *answer, struc
 static void on_task_exit(void *context, int status)
 {
     OWNED_MEMORY struct task *task = context;
-    OWNED_MEMORY void *answer = must_allocate(1, task->type->answer->size);
+    OWNED_MEMORY void *answer = must_allocate(1, task->type.answer->size);
     struct error error;
     bool worked = read_report(task, status, answer, &error);
     fd_close(&task->report);
-    task->type->done(task->context, answer, worked ? NULL : &error);
-    schema_free(task->type->answer, answer);
+    task->type.done(task->context, answer, worked ? NULL : &error);
+    schema_free(task->type.answer, answer);
 }
 
 bool task_start(struct loop *loop, const struct task_type *type, void *context, struct error *error)
@@ -68,7 +72,7 @@ bool task_start(struct loop *loop, const struct task_type *type, void *context, 
     if (report < 0)
         return false;
     struct task *task = NEW(struct task);
-    *task = (struct task){type, context, report};
+    *task = (struct task){*type, context, report};
     pid_t parent = getpid();
     pid_t child = fork();
     if (child == 0)

@@ -13,6 +13,7 @@ struct task_type {
     bool (*work)(void *context, void *answer, struct error *error);
     /* In the parent: `failure` is NULL or says why. The answer is borrowed; take() parts of it. */
     void (*done)(void *context, void *answer, const struct error *failure);
+    bool isolated; /* the child needs none of the parent's descriptors, so it closes them */
 };
 
 /* Unless this fails, `done` is called once, from the loop. */

@@ -1,9 +1,9 @@
 #include "engine/gate/control.h"
 
 static const char *const operation_names[] = {
-    "watch",  "list",     "search", "show",  "result",  "seen", "approve",
-    "reject", "edit",     "stop",   "keep",  "discard", "undo", "file",
-    "hidden", "standing", "revoke", "reset", "prune",   "quit", NULL,
+    "watch",    "list",   "search", "show",    "result", "seen", "approve", "reject",
+    "edit",     "stop",   "keep",   "discard", "undo",   "file", "patch",   "hidden",
+    "standing", "revoke", "reset",  "prune",   "quit",   NULL,
 };
 
 _Static_assert(COUNT_OF(operation_names) == OPERATION_COUNT + 1, "every operation has a name");
@@ -34,7 +34,8 @@ const struct schema row_schema = SCHEMA(
     FIELD(row, language, FIELD_CHOICE, .choices = language_names),
     FIELD(row, severity, FIELD_CHOICE, .choices = severity_names),
     FIELD(row, flag_count, FIELD_NUMBER), FIELD(row, change_count, FIELD_NUMBER),
-    FIELD(row, alert_count, FIELD_NUMBER), FIELD(row, exit_code, FIELD_NUMBER, .nullable = true),
+    FIELD(row, kept_count, FIELD_NUMBER), FIELD(row, alert_count, FIELD_NUMBER),
+    FIELD(row, exit_code, FIELD_NUMBER, .nullable = true),
     FIELD(row, stop_reason, FIELD_CHOICE, .choices = stop_reason_names),
     FIELD(row, timeout, FIELD_DURATION), FIELD(row, proposed_at, FIELD_NUMBER),
     FIELD(row, decided_at, FIELD_NUMBER), FIELD(row, updated_at, FIELD_NUMBER));

@@ -21,6 +21,7 @@ enum operation {
     OPERATION_DISCARD,  /* id, text */
     OPERATION_UNDO,     /* id; a conflict is an error */
     OPERATION_FILE,     /* id, text (a changed path), side -> the file */
+    OPERATION_PATCH,    /* id -> the changes as a patch, in a file */
     OPERATION_HIDDEN,   /* -> paths */
     OPERATION_STANDING, /* -> standing */
     OPERATION_REVOKE,   /* id, of a standing approval */
@@ -71,6 +72,7 @@ struct row {
     enum severity severity;
     int64_t flag_count;
     int64_t change_count;
+    int64_t kept_count;
     int64_t alert_count;
     int64_t exit_code; /* or -1 */
     enum stop_reason stop_reason;

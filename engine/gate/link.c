@@ -104,6 +104,9 @@ void link_free(struct link *link)
 {
     if (!link)
         return;
+    link->lost = true;
+    while (link->questions.count > 0)
+        refuse_questions(link);
     channel_free(link->channel);
     timer_free(link->refusal_timer);
     free(link->questions.items);

@@ -18,6 +18,7 @@ int link_connect(const char *state_folder, struct error *error);
 
 /* Takes the socket. */
 struct link *link_new(struct loop *loop, int socket, const struct link_events *events);
+/* Answers the orders still under way with an error. */
 void link_free(struct link *link);
 
 /* The handler (or NULL) is called once, from the loop. `file` is borrowed, or -1. */

@@ -150,8 +150,11 @@ void verdict_free(struct verdict *verdict)
     strings_free(&verdict->hosts);
 }
 
-static bool needs_a_person(const struct finished *finished)
+static bool needs_a_person(const struct story *story)
 {
+    const struct finished *finished = &story->finished;
+    if (story->cancelled.actor.by)
+        return true;
     list_each (change, &finished->changes) {
         if (change->warning)
             return true;
@@ -185,14 +188,14 @@ enum changes_verdict policy_judge_changes(const struct settings *settings,
                                           struct strings *paths)
 {
     const struct finished *finished = &story->finished;
-    bool is_whole = finished->report.stop_reason == STOP_EXIT;
+    bool is_whole = finished->report.stop_reason == STOP_EXIT && !story->cancelled.actor.by;
     *by = NULL;
     if (text_equal(story->cancelled.actor.by, "proposer"))
         return VERDICT_DISCARD;
-    if (story->decided.keep && !needs_a_person(finished))
+    if (story->decided.keep && !needs_a_person(story))
         return VERDICT_KEEP;
     *by = "policy:changes";
-    if (settings->changes == MODE_KEEP && !needs_a_person(finished))
+    if (settings->changes == MODE_KEEP && !needs_a_person(story))
         return VERDICT_KEEP;
     bool is_all = is_whole && list_new_files(&settings->keep_new, &finished->changes, paths);
     if (paths->count > 0 && story->kept_new.paths.count == 0) {

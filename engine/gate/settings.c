@@ -90,7 +90,8 @@ static json_t *read_file(const char *path, bool may_be_missing, struct error *er
         error_format_errno(error, "cannot read the settings in %s", path);
         return NULL;
     }
-    if (!file_check_private(file, path, error) || !check_folder_of(path, error))
+    if (!text_equal(path, NO_SETTINGS_FILE) &&
+        (!file_check_private(file, path, error) || !check_folder_of(path, error)))
         return NULL;
     json_t *object = NULL;
     if (fd_read_all(file, FILE_LIMIT, &text, error))
@@ -215,4 +216,12 @@ bool settings_load(const json_t *options, struct settings *settings, struct erro
         return false;
     text_replace(&settings->config, path);
     return check(settings, error);
+}
+
+struct strings settings_variable_names(const struct settings *settings)
+{
+    struct strings names = {0};
+    list_each (variable, &settings->env)
+        strings_add_owned(&names, text_slice(*variable, strcspn(*variable, "=")));
+    return names;
 }

@@ -56,6 +56,9 @@ struct settings {
     char *operator_group;
 };
 
+/* As --config, this leaves the defaults alone. */
+#define NO_SETTINGS_FILE "/dev/null"
+
 extern const struct schema settings_schema;
 
 #define OWNED_SETTINGS OWNED(settings_free)
@@ -68,3 +71,5 @@ bool settings_load(const json_t *options, struct settings *settings, struct erro
 void settings_free(struct settings *settings);
 /* Where the settings file is unless --config says otherwise. The caller frees it. */
 char *settings_default_path(void);
+/* What --env sets, without the values: those may be secrets, and are never shown or logged. */
+struct strings settings_variable_names(const struct settings *settings);

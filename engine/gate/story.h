@@ -73,7 +73,7 @@ struct finished {
     struct strings notes;  /* for the proposer */
     struct strings alerts; /* for the operator: what no flag predicted, and repeated attempts */
     struct changes changes;
-    struct content patch; /* the changed text files, as a unified diff of bounded size */
+    struct content patch; /* the changes, as patch(1) applies them */
 };
 
 /* A step that needs no more than who, why and which paths. */

@@ -40,7 +40,7 @@ static const char *named_folder(const char *dir)
 }
 
 /* $XDG_STATE_HOME is left alone: agents start their tools without it, and would find no gate. */
-static char *states_folder(void)
+char *address_states_folder(void)
 {
     return text_format("%s/.local/state/signoff", path_home());
 }
@@ -49,7 +49,7 @@ char *address_for_gate(const char *dir, const char *workspace)
 {
     if (named_folder(dir))
         return text_copy(named_folder(dir));
-    OWNED_MEMORY char *states = states_folder();
+    OWNED_MEMORY char *states = address_states_folder();
     if (!workspace)
         return text_format("%s/default", states);
     return text_format("%s/%.32s-%.8s", states, path_name(workspace),
@@ -89,7 +89,7 @@ static void consider_gate(struct search *search, const char *state)
 
 static void consider_all_gates(struct search *search)
 {
-    OWNED_MEMORY char *states = states_folder();
+    OWNED_MEMORY char *states = address_states_folder();
     OWNED_FD int folder = open(states, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     OWNED_STRINGS struct strings names = {0};
     struct error ignored;

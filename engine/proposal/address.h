@@ -13,6 +13,9 @@ struct gate_card {
 
 extern const struct schema gate_card_schema;
 
+/* Where state folders are unless --dir says otherwise. The caller frees it. */
+char *address_states_folder(void);
+
 /* The state folder for a new gate: `dir`, else $SIGNOFF_DIR, else the workspace's own. */
 char *address_for_gate(const char *dir, const char *workspace);
 

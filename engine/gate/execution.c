@@ -1,0 +1,274 @@
+/* From an approval on disk to an outcome in the log. */
+#include "engine/gate/core.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "engine/base/file.h"
+#include "engine/base/tree.h"
+#include "engine/gate/policy.h"
+
+enum phase { PHASE_QUEUED, PHASE_CHECKING, PHASE_RUNNING, PHASE_COLLECTING };
+
+struct execution {
+    struct entry *entry;
+    enum phase phase;
+    struct run *run;
+    struct visit *visit;
+    int inputs;
+    struct buffer output[2]; /* by stream */
+    struct outcome outcome;
+};
+
+void execution_queue(struct entry *entry)
+{
+    entry->execution = NEW(struct execution);
+    *entry->execution =
+        (struct execution){.entry = entry, .inputs = -1, .outcome = {.written = -1, .tmp = -1}};
+    TAILQ_INSERT_TAIL(&entry->gate->to_run, entry, work_link);
+}
+
+void execution_free(struct execution *execution)
+{
+    if (!execution)
+        return;
+    workspace_leave(execution->entry->gate->workspace, execution->visit);
+    fd_close(&execution->inputs);
+    fd_close(&execution->outcome.written);
+    fd_close(&execution->outcome.tmp);
+    schema_free(&outcome_schema, &execution->outcome);
+    buffer_free(&execution->output[STREAM_OUT]);
+    buffer_free(&execution->output[STREAM_ERR]);
+    free(execution);
+}
+
+const struct buffer *execution_output(const struct execution *execution, enum stream stream)
+{
+    return &execution->output[stream];
+}
+
+static void release(struct entry *entry)
+{
+    if (entry->execution->phase == PHASE_QUEUED)
+        TAILQ_REMOVE(&entry->gate->to_run, entry, work_link);
+    else
+        entry->gate->running--;
+    execution_free(take(entry->execution));
+}
+
+static void fail(struct entry *entry, const char *what, const struct error *error)
+{
+    OWNED_MEMORY char *message = text_format("%s: %s", what, error->text);
+    release(entry);
+    decide_fail(entry, message);
+}
+
+static void finish(struct entry *entry, struct finished *finished)
+{
+    release(entry);
+    entry->story->finished = take(*finished);
+    if (journal_event(entry, EVENT_FINISHED) && entry->row.status == STATUS_HELD)
+        review_by_policy(entry);
+}
+
+static void finish_unstarted(struct entry *entry)
+{
+    struct finished finished = {
+        .report = {.exit_code = EXIT_NOT_RUN, .stop_reason = STOP_CANCELLED}};
+    strings_add(&finished.notes, "It was stopped before it started.");
+    finish(entry, &finished);
+}
+
+static bool collect_changes(const struct execution *execution, struct finished *finished,
+                            struct error *error)
+{
+    struct gate *gate = execution->entry->gate;
+    const char *id = execution->entry->row.id;
+    struct finished_run run = {id, execution->outcome.written,
+                               gate->settings->workspace ? -1 : execution->inputs,
+                               execution->visit};
+    if (!held_collect(gate->held, &run, &finished->changes, error))
+        return false;
+    if (finished->changes.count == 0)
+        return true;
+    OWNED_FD int patch = held_patch(gate->held, id, error);
+    return patch >= 0 && blobs_put_file(gate->blobs, patch, INT64_MAX, &finished->patch, error);
+}
+
+static bool store_output(struct blobs *blobs, const struct buffer *output, struct content *content,
+                         struct error *error)
+{
+    return output->size == 0 || blobs_put(blobs, output->data, output->size, content, error);
+}
+
+static bool collect(void *context, void *answer, struct error *error)
+{
+    struct execution *execution = context;
+    struct finished *finished = answer;
+    struct outcome *outcome = &execution->outcome;
+    struct blobs *blobs = execution->entry->gate->blobs;
+    finished->report = take(outcome->report);
+    finished->notes = take(outcome->notes);
+    policy_alerts(execution->entry->story, &finished->report, &finished->alerts);
+    return store_output(blobs, &outcome->out, &finished->out, error) &&
+           store_output(blobs, &outcome->err, &finished->err, error) &&
+           (outcome->written < 0 || collect_changes(execution, finished, error));
+}
+
+static void on_collected(void *context, void *finished, const struct error *failure)
+{
+    struct entry *entry = ((struct execution *)context)->entry;
+    if (failure)
+        fail(entry, "the script ran, but its outcome could not be stored and no change was kept",
+             failure);
+    else
+        finish(entry, finished);
+}
+
+static void on_end(void *context, struct outcome *outcome, const struct error *failure)
+{
+    static const struct task_type type = {&finished_schema, collect, on_collected};
+    struct execution *execution = context;
+    struct gate *gate = execution->entry->gate;
+    struct error error;
+    execution->phase = PHASE_COLLECTING;
+    if (failure) {
+        fail(execution->entry, gate->settings->runner ? "the worker failed" : "the sandbox failed",
+             failure);
+        return;
+    }
+    execution->outcome = *outcome;
+    *outcome = (struct outcome){.written = -1, .tmp = -1};
+    outcome = &execution->outcome;
+    if (!workspace_refresh(gate->workspace, &error))
+        on_collected(execution, NULL, &error);
+    else if (outcome->written >= 0 || outcome->out.size + outcome->err.size > SLOW_SIZE)
+        gate_task(gate, &type, execution);
+    else
+        gate_task_now(&type, execution);
+}
+
+static void on_output(void *context, enum stream stream, const char *data, size_t size)
+{
+    struct execution *execution = context;
+    struct news news = {
+        .kind = NEWS_OUTPUT,
+        .id = execution->entry->row.id,
+        .is_stderr = stream == STREAM_ERR,
+        .data = {(char *)data, size},
+    };
+    buffer_add(&execution->output[stream], data, size);
+    operators_tell(execution->entry->gate, &news);
+}
+
+static void on_secret(void *context, const char *path)
+{
+    const struct execution *execution = context;
+    struct actor actor = gate_actor(execution->entry->gate, "gate");
+    OWNED_MEMORY char *message =
+        text_format("a secret, %s, appeared in the workspace during the run", path);
+    struct error error;
+    execution_cancel(execution->entry, &actor, message, &error);
+}
+
+/* A proposal's name is only a label, and may not do for a file. */
+static char *file_name_of(const struct proposed *proposed)
+{
+    const char *name = path_name(proposed->name);
+    if (tree_path_is_plain(name) && strlen(name) <= NAME_MAX)
+        return text_copy(name);
+    return text_format("script%s", language_extension(proposed->language));
+}
+
+/* Borrows from the story. */
+static struct job job_of(const struct execution *execution)
+{
+    const struct story *story = execution->entry->story;
+    const struct proposed *proposed = &story->proposed;
+    return (struct job){
+        .language = proposed->language,
+        .arguments = proposed->args,
+        .environment = proposed->variables,
+        .hosts = story->decided.hosts,
+        .limits = story->decided.limits,
+        .folder = {.path = proposed->workspace,
+                   .hidden = execution->visit->hidden,
+                   .read_only = execution->visit->read_only},
+        .start = proposed->start,
+        .inputs = execution->inputs,
+        .tmp = -1,
+    };
+}
+
+static bool launch(struct execution *execution, struct error *error)
+{
+    struct gate *gate = execution->entry->gate;
+    const struct story *story = execution->entry->story;
+    const struct content *inputs = &story->proposed.inputs_bundle;
+    OWNED_BUFFER struct buffer script = {0};
+    if (!blobs_read(gate->blobs, &story_version(story)->script, &script, error))
+        return false;
+    if (inputs->sha256 && (execution->inputs = blobs_open_verified(gate->blobs, inputs, error)) < 0)
+        return false;
+    execution->visit = workspace_enter(gate->workspace, on_secret, execution, error);
+    if (!execution->visit)
+        return false;
+    struct job job = job_of(execution);
+    OWNED_MEMORY char *name = file_name_of(&story->proposed);
+    job.name = name;
+    job.script = script;
+    execution->phase = PHASE_RUNNING;
+    execution->run = gate->runner->type->start(
+        gate->runner, &job, &(struct run_events){on_output, on_end, execution}, error);
+    return execution->run;
+}
+
+static bool check_inputs(void *context, UNUSED void *answer, struct error *error)
+{
+    const struct entry *entry = ((struct execution *)context)->entry;
+    const struct content *inputs = &entry->story->proposed.inputs_bundle;
+    OWNED_FD int checked = inputs->sha256 ? blobs_open_file(entry->gate->blobs, inputs, error) : -1;
+    return !inputs->sha256 || checked >= 0;
+}
+
+static void on_inputs_checked(void *context, UNUSED void *answer, const struct error *failure)
+{
+    struct execution *execution = context;
+    struct error error;
+    if (execution->entry->story->cancelled.actor.by)
+        finish_unstarted(execution->entry);
+    else if (failure || !launch(execution, &error))
+        fail(execution->entry, "the script did not run", failure ?: &error);
+}
+
+bool execution_start_next(struct gate *gate)
+{
+    static const struct task_type type = {&no_answer, check_inputs, on_inputs_checked};
+    struct entry *entry = TAILQ_FIRST(&gate->to_run);
+    if (!entry || gate->running >= gate->settings->jobs)
+        return false;
+    TAILQ_REMOVE(&gate->to_run, entry, work_link);
+    gate->running++;
+    entry->execution->phase = PHASE_CHECKING;
+    if (entry->story->proposed.inputs_bundle.size > SLOW_SIZE)
+        gate_task(gate, &type, entry->execution);
+    else
+        gate_task_now(&type, entry->execution);
+    return true;
+}
+
+bool execution_cancel(struct entry *entry, const struct actor *actor, const char *message,
+                      struct error *error)
+{
+    if (!story_allows(entry->story, EVENT_CANCELLED, error))
+        return false;
+    if (entry->story->cancelled.actor.by)
+        return true;
+    remark_set(&entry->story->cancelled, actor, message);
+    journal_event(entry, EVENT_CANCELLED);
+    if (entry->execution->phase == PHASE_QUEUED)
+        finish_unstarted(entry);
+    else if (entry->execution->phase == PHASE_RUNNING)
+        entry->gate->runner->type->cancel(entry->execution->run);
+    return true;
+}

@@ -1,0 +1,107 @@
+/* Standing approvals. Each is a story in the log, active until it is revoked. */
+#include "engine/gate/core.h"
+
+#include "engine/base/hash.h"
+#include "engine/gate/prefix.h"
+
+enum { ID_DIGITS = 8 };
+
+/* Proposers' ids cannot hold a slash, so none can pass for a standing approval or block one. */
+#define ID_PREFIX "standing/"
+
+bool standing_is_id(const char *id)
+{
+    return text_starts(id, ID_PREFIX);
+}
+
+bool standing_restore(struct gate *gate, const char *id, struct error *error)
+{
+    OWNED_JSON json_t *records = audit_story(gate->audit, id, error);
+    if (!records)
+        return false;
+    const json_t *last = json_array_get(records, json_array_size(records) - 1);
+    return !text_equal(json_member_text(last, "status"), "active") ||
+           schema_from_json(&standing_schema, last, list_add(&gate->standing), error);
+}
+
+void standing_offers(const struct entry *entry, struct strings *offers)
+{
+    const struct story *story = entry->story;
+    const struct content *script = &story_version(story)->script;
+    if (story->status == STATUS_PENDING && script->text.size > 0)
+        prefix_offers(&entry->gate->standing, &story->proposed, &script->text, offers);
+}
+
+bool standing_check_order(const struct entry *entry, const struct order *order, struct error *error)
+{
+    OWNED_STRINGS struct strings offers = {0};
+    if (order->prefixes.count > 0)
+        standing_offers(entry, &offers);
+    list_each (prefix, &order->prefixes) {
+        if (!strings_contain(&offers, *prefix))
+            return error_set(error,
+                             "\"%s\" is not a prefix on offer for %s; `signoff show` lists them",
+                             *prefix, entry->row.id);
+    }
+    return true;
+}
+
+static void add(struct entry *entry, const struct actor *actor, const struct standing *scope)
+{
+    struct gate *gate = entry->gate;
+    struct standing *standing = list_add(&gate->standing);
+    schema_copy(&standing_schema, standing, scope);
+    standing->id = text_format(ID_PREFIX "%s", hash_random(ID_DIGITS).hex);
+    standing->name = text_copy(entry->row.name);
+    actor_set(&standing->actor, actor->by, actor);
+    journal_write(gate, "standing", standing->id, "active",
+                  schema_to_json(&standing_schema, standing));
+    operators_tell_summary(gate);
+}
+
+void standing_add_from(struct entry *entry, const struct actor *actor, const struct order *order)
+{
+    if (order->always)
+        add(entry, actor,
+            &(struct standing){.digest = entry->row.digest, .hosts = order->hosts, .saved = true});
+    OWNED_STRINGS struct strings rules = {0};
+    list_each (flag, &story_version(entry->story)->flags) {
+        if (flag->severity < SEVERITY_HIGH && !strings_contain(&rules, flag->rule))
+            strings_add(&rules, flag->rule);
+    }
+    list_each (prefix, &order->prefixes)
+        add(entry, actor,
+            &(struct standing){.prefix = *prefix, .rules = rules, .saved = order->save});
+}
+
+static void revoke_at(struct gate *gate, size_t index, const struct actor *actor)
+{
+    struct standing *standing = &gate->standing.items[index];
+    journal_write(gate, "revoked", standing->id, "revoked", schema_to_json(&actor_schema, actor));
+    schema_free(&standing_schema, standing);
+    list_remove(&gate->standing, index);
+}
+
+bool standing_revoke(struct gate *gate, const char *id, const struct actor *actor,
+                     struct error *error)
+{
+    for (size_t i = 0; id && i < gate->standing.count; i++) {
+        const char *whole = gate->standing.items[i].id;
+        if (text_equal(whole, id) || text_equal(whole + sizeof(ID_PREFIX) - 1, id)) {
+            revoke_at(gate, i, actor);
+            operators_tell_summary(gate);
+            return true;
+        }
+    }
+    return error_set(error, "there is no standing approval \"%s\"; `signoff standing` lists them",
+                     id ?: "");
+}
+
+void standing_end_unsaved(struct gate *gate)
+{
+    struct actor actor = gate_actor(gate, "gate");
+    for (size_t i = gate->standing.count; i-- > 0;) {
+        if (!gate->standing.items[i].saved)
+            revoke_at(gate, i, &actor);
+    }
+}
