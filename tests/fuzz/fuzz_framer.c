@@ -1,0 +1,104 @@
+/* The pipe's bytes, from framing to a prepared proposal. The first byte seeds how they arrive. */
+#include "tests/fuzz/fuzz.h"
+
+#include <string.h>
+
+#include "engine/proposal/request.h"
+#include "engine/proposal/wire.h"
+
+#define CALL WIRE_MARKER "0123456789abcdef0123456789abcdef\n"
+
+struct heard {
+    struct buffer frames; /* all but the announcements, each with its route and size */
+    size_t calls;
+    size_t visible; /* bytes that are not blank */
+};
+
+static void require(bool truth)
+{
+    if (!truth)
+        abort();
+}
+
+static size_t count_visible(const char *data, size_t size)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < size; i++)
+        count += !data[i] || !strchr(" \t\r\n\xEF\xBB\xBF", data[i]);
+    return count;
+}
+
+static void prepare(const struct frame *frame)
+{
+    struct error error;
+    struct language_choice choice;
+    struct request request = {.inputs = -1};
+    if (request_read_plain(frame, &request, &error) &&
+        proposal_prepare(&request.proposal, &choice, &error))
+        require(choice.language != LANGUAGE_UNKNOWN &&
+                strlen(request.proposal.code.data) == request.proposal.code.size);
+    proposal_free(&request.proposal);
+    fd_close(&request.inputs);
+}
+
+static void hear(void *context, const struct frame *frame)
+{
+    struct heard *heard = context;
+    heard->visible += count_visible(frame->data, frame->size);
+    if (frame->route == ROUTE_CLIENT) {
+        require(frame->size >= TOKEN_LENGTH && !memchr(frame->data, '/', TOKEN_LENGTH));
+        heard->visible += count_visible(WIRE_MARKER, MARKER_LENGTH);
+        heard->calls++;
+        return;
+    }
+    buffer_format(&heard->frames, "%d %zu ", frame->route, frame->size);
+    buffer_add(&heard->frames, frame->data, frame->size);
+    prepare(frame);
+}
+
+enum meddling { MEDDLE_NOT, MEDDLE_CALL, MEDDLE_PAUSE };
+
+static struct heard listen(const char *data, size_t size, size_t step, enum meddling meddling)
+{
+    struct heard heard = {0};
+    struct framer *framer = framer_new(hear, &heard);
+    for (size_t at = 0; at < size; at += step) {
+        framer_feed(framer, data + at, size - at < step ? size - at : step);
+        if (meddling == MEDDLE_CALL)
+            framer_feed(framer, CALL, strlen(CALL));
+        else if (meddling == MEDDLE_PAUSE)
+            framer_pause(framer, at % 4);
+    }
+    framer_end(framer, meddling == MEDDLE_NOT ? 1 : step % 4);
+    require(!framer_is_busy(framer));
+    framer_free(framer);
+    return heard;
+}
+
+static void require_same(const struct heard *expected, struct heard heard, size_t more_calls)
+{
+    require(
+        heard.calls == expected->calls + more_calls && heard.frames.size == expected->frames.size &&
+        memcmp(buffer_text(&heard.frames), buffer_text(&expected->frames), heard.frames.size) == 0);
+    buffer_free(&heard.frames);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (size < 2)
+        return 0;
+    size_t step = (size_t)data[0] + 1;
+    const char *text = (const char *)data + 1;
+    size--;
+    struct heard whole = listen(text, size, size, MEDDLE_NOT);
+    require(whole.visible == count_visible(text, size));
+    require_same(&whole, listen(text, size, step, MEDDLE_NOT), 0);
+    size_t steps = (size + step - 1) / step;
+    if (steps >= 2 && !memchr(text, WIRE_MARKER[0], size))
+        require_same(&whole, listen(text, size, step, MEDDLE_CALL), steps);
+    struct heard paused = listen(text, size, step, MEDDLE_PAUSE);
+    require(paused.visible <= whole.visible);
+    buffer_free(&paused.frames);
+    buffer_free(&whole.frames);
+    return 0;
+}
