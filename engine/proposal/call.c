@@ -9,8 +9,6 @@
 #include "engine/proposal/client.h"
 #include "engine/proposal/wire.h"
 
-#define GATE_STOPPED "the gate stopped before it answered"
-
 struct call {
     struct call_events events;
     char *stem;    /* the path of its files, less their endings */
@@ -60,10 +58,12 @@ static void end_call(struct call *call, const struct result *result, int files,
     events.on_end(events.context, result, files, failure);
 }
 
-static void fail_call(struct call *call, const char *cause)
+static void lose_gate(struct call *call, const struct error *cause)
 {
     struct error failure;
-    error_format(&failure, "%s", cause);
+    error_format(&failure, "the gate stopped before it answered%s%s", cause ? ": " : "",
+                 cause ? cause->text : "");
+    failure.number = ECONNRESET;
     end_call(call, NULL, -1, &failure);
 }
 
@@ -81,7 +81,8 @@ static void on_reply(void *context, const json_t *message, int files)
         error_prefix(&error, "cannot read the gate's answer");
         end_call(call, NULL, -1, &error);
     } else if (reply.refusal) {
-        fail_call(call, reply.refusal);
+        error_format(&error, "%s", reply.refusal);
+        end_call(call, NULL, -1, &error);
     } else if (reply.last) {
         end_call(call, &reply.result, files, NULL);
     } else if (call->events.on_update) {
@@ -91,9 +92,7 @@ static void on_reply(void *context, const json_t *message, int files)
 
 static void on_reply_close(void *context, const struct error *error)
 {
-    OWNED_MEMORY char *cause =
-        text_format(GATE_STOPPED "%s%s", error ? ": " : "", error ? error->text : "");
-    fail_call(context, cause);
+    lose_gate(context, error);
 }
 
 /* If the engine ever opened the reply pipe, what it wrote is still to be read, up to an end. */
@@ -102,7 +101,7 @@ static void on_engine_gone(void *context, UNUSED int events)
     struct call *call = context;
     watch_free(take(call->lifeline_watch));
     if (poll(&(struct pollfd){.fd = call->reply, .events = POLLIN}, 1, 0) <= 0)
-        fail_call(call, GATE_STOPPED);
+        lose_gate(call, NULL);
 }
 
 /* The inbox is closed at once, since a raw script ends only when no writer is left. */
@@ -119,7 +118,7 @@ static bool announce(struct call *call)
 static void on_inbox_room(void *context, UNUSED int events)
 {
     if (!announce(context) && errno != EAGAIN)
-        fail_call(context, GATE_STOPPED);
+        lose_gate(context, NULL);
 }
 
 /* Another user's engine must be let in. It is the name that keeps everyone else out. */

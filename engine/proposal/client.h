@@ -23,7 +23,10 @@ bool client_read_card(const struct client *client, struct gate_card *card, struc
 struct call_events {
     /* The status changed and there is more to come. May be NULL. */
     void (*on_update)(void *context, const struct result *result);
-    /* Called once, and the call is gone: a result and a bundle (or -1), or else a failure. */
+    /*
+     * Called once, and the call is gone: a result and a bundle (or -1), or else a failure. That is
+     * the gate's refusal, or ECONNRESET if the gate stopped and the proposal may still stand.
+     */
     void (*on_end)(void *context, const struct result *result, int files,
                    const struct error *failure);
     void *context;

@@ -67,6 +67,8 @@ static bool point_alias(int folder, const struct inbox_setup *setup, struct erro
 {
     if (!setup->alias || is_same_folder(folder, setup->alias))
         return true;
+    if (path_below(setup->alias, setup->folder))
+        return error_set(error, "it cannot be inside %s", setup->alias);
     return folder_remove(AT_FDCWD, setup->alias, error) &&
            (symlink(setup->folder, setup->alias) == 0 ||
             error_system(error, "cannot link %s to it", setup->alias));

@@ -58,7 +58,8 @@ def test_proposals_as_people_save_them(gate):
 
 def test_broken_json_is_an_error_that_its_proposer_can_read(gate):
     gate.pipe('{"code": "echo one\necho two", "id": "broken"}\n')
-    result = result_of(gate, "broken")
+    logged(gate, "bad JSON")
+    result = gate.json("wait", "broken")
     assert result["status"] == "error" and "line 1" in result["message"]
     assert gate.run("wait", "broken").returncode == 125
     assert gate.records("proposed") == []

@@ -167,20 +167,30 @@ static int tell(const struct proposer *proposer, const struct result *result, in
     return tell_outcome(proposer, result, files, error);
 }
 
+static void tell_failure(const struct proposer *proposer, const struct error *failure)
+{
+    char *id = proposer->id ? proposer->id : proposer->request->proposal.id;
+    *proposer->error = *failure;
+    if (failure->number == ECONNRESET && id) {
+        OWNED_MEMORY char *command = wait_command(proposer, id);
+        error_format(proposer->error, "%s; once it is back, `%s` tells how this stands",
+                     failure->text, command);
+    }
+    struct result result = {
+        .id = id, .status = STATUS_ERROR, .message = proposer->error->text, .report.exit_code = -1};
+    if (proposer->telling->json)
+        print_json(schema_to_json(&result_schema, &result));
+}
+
 static void on_end(void *context, const struct result *result, int files,
                    const struct error *failure)
 {
     struct proposer *proposer = context;
     loop_stop(proposer->loop);
-    if (!failure) {
+    if (failure)
+        tell_failure(proposer, failure);
+    else
         proposer->exit_status = tell(proposer, result, files, proposer->error);
-    } else if (proposer->id) {
-        OWNED_MEMORY char *command = wait_command(proposer, proposer->id);
-        error_format(proposer->error, "%s; once it is back, `%s` gives the result", failure->text,
-                     command);
-    } else {
-        *proposer->error = *failure;
-    }
 }
 
 /* A signal ends this process as it would any other, and the gate sees the reply pipe close. */

@@ -4,6 +4,8 @@
 #include "engine/workspace/inputs.h"
 #include "tui/cli/proposer.h"
 
+enum { READ_LIMIT = SCRIPT_LIMIT + (1 << 20) };
+
 struct submit_options {
     struct proposal proposal;
     struct strings input;
@@ -69,18 +71,20 @@ static bool read_script(const struct invocation *invocation, struct proposal *pr
     if (json_object_get(invocation->given, "code"))
         return true;
     if (!path || text_equal(path, "-"))
-        return fd_read_all(STDIN_FILENO, SCRIPT_LIMIT, &proposal->code, error) ||
+        return fd_read_all(STDIN_FILENO, READ_LIMIT, &proposal->code, error) ||
                error_wrap(error, "the script");
     /* The name of a pipe, as in <(command), says nothing. */
     if (!proposal->name && !path_below("/dev/fd", path) && !text_equal(path, "/dev/stdin"))
         proposal->name = text_copy(path_name(path));
-    return file_read(AT_FDCWD, path, SCRIPT_LIMIT, &proposal->code, error);
+    return file_read(AT_FDCWD, path, READ_LIMIT, &proposal->code, error);
 }
 
 static int propose(const struct invocation *invocation, struct client *client, struct error *error)
 {
     struct submit_options *options = invocation->options;
-    if (!read_script(invocation, &options->proposal, error))
+    /* Enough of a script that is too large goes out for the gate to refuse it, on the record. */
+    if (!read_script(invocation, &options->proposal, error) &&
+        options->proposal.code.size <= SCRIPT_LIMIT)
         return -1;
     OWNED_MEMORY char *cwd = getcwd(NULL, 0);
     OWNED_STRINGS struct strings withheld = {0};
