@@ -1,0 +1,234 @@
+#include "tests/unit/support.h"
+
+#include <string.h>
+
+#include "engine/gate/policy.h"
+#include "engine/gate/prefix.h"
+
+static struct flag network = {"python.network.requests", CATEGORY_NETWORK, SEVERITY_HIGH,
+                              .message = "sends a request"};
+static struct flag both[] = {
+    {"python.network.requests", CATEGORY_NETWORK, SEVERITY_HIGH, .message = "sends a request"},
+    {"python.subprocess.run", CATEGORY_SUBPROCESS, SEVERITY_LOW, .message = "starts a program"},
+};
+static const struct standings no_standing;
+
+static struct settings settings_with(enum approve_mode mode)
+{
+    return (struct settings){.approve = mode, .limits = default_limits};
+}
+
+static struct proposed plain_proposal(void)
+{
+    return (struct proposed){
+        .language = LANGUAGE_BASH, .limits = default_limits, .version.digest = "digest"};
+}
+
+/* NULL: a person is asked. */
+static void assert_decider(const struct settings *settings, const struct standings *standing,
+                           const struct proposed *proposed, const char *code, const char *by)
+{
+    struct buffer script = {(char *)code, strlen(code)};
+    OWNED_VERDICT struct verdict verdict = policy_judge(settings, standing, proposed, &script);
+    assert_string_equal(verdict.by ?: "a person", by ?: "a person");
+    assert_int_equal(verdict.action == ACTION_ASK, !by);
+}
+
+static void each_mode_approves_what_it_says(UNUSED void **state)
+{
+    static const char *const deciders[][2] = {
+        [APPROVE_ASK] = {NULL, NULL},
+        [APPROVE_UNFLAGGED] = {"policy:unflagged", NULL},
+        [APPROVE_ALL] = {"policy:all", "policy:all"},
+    };
+    for (enum approve_mode mode = 0; mode < COUNT_OF(deciders); mode++) {
+        struct settings settings = settings_with(mode);
+        struct proposed proposed = plain_proposal();
+        assert_decider(&settings, &no_standing, &proposed, "", deciders[mode][0]);
+        proposed.version.flags = (struct flags){&network, 1};
+        assert_decider(&settings, &no_standing, &proposed, "", deciders[mode][1]);
+        proposed = plain_proposal();
+        proposed.route = ROUTE_RAW;
+        assert_decider(&settings, &no_standing, &proposed, "", NULL);
+        settings.dry_run = true;
+        assert_decider(&settings, &no_standing, &proposed, "", "policy:dry-run");
+    }
+}
+
+static void the_strictest_rule_wins(UNUSED void **state)
+{
+    struct policy_rule rules[] = {
+        {.severity = SEVERITY_LOW, .action = ACTION_APPROVE},
+        {.rule = "python.*", .action = ACTION_APPROVE},
+        {.category = "subprocess", .action = ACTION_ASK},
+        {.category = "network", .severity = SEVERITY_HIGH, .action = ACTION_REJECT},
+    };
+    const char *const deciders[] = {NULL, "policy:rule:python.*", NULL, "policy:rule:network+high"};
+    struct settings settings = settings_with(APPROVE_UNFLAGGED);
+    struct proposed proposed = plain_proposal();
+    proposed.version.flags = (struct flags){both, 2};
+    for (size_t count = 1; count <= COUNT_OF(rules); count++) {
+        settings.policy = (struct policy_rules){rules, count};
+        assert_decider(&settings, &no_standing, &proposed, "", deciders[count - 1]);
+    }
+    settings = settings_with(APPROVE_ALL);
+    settings.policy = (struct policy_rules){rules, 3};
+    assert_decider(&settings, &no_standing, &proposed, "", NULL);
+}
+
+static void adding_a_flag_never_earns_an_approval(UNUSED void **state)
+{
+    struct settings settings = settings_with(APPROVE_ASK);
+    struct proposed proposed = plain_proposal();
+    settings.policy = (struct policy_rules){&(struct policy_rule){.action = ACTION_APPROVE}, 1};
+    proposed.version.flags = (struct flags){&network, 1};
+    assert_decider(&settings, &no_standing, &proposed, "", NULL);
+}
+
+static void a_policy_grants_only_listed_hosts_and_no_higher_limit(UNUSED void **state)
+{
+    struct settings settings = settings_with(APPROVE_ALL);
+    struct proposed proposed = plain_proposal();
+    settings.allow_host = (struct strings){(char *[]){"*.listed.test"}, 1};
+    proposed.hosts = (struct strings){(char *[]){"a.listed.test", "other.test"}, 2};
+    proposed.limits.timeout *= 2;
+    OWNED_VERDICT struct verdict verdict = policy_judge(&settings, &no_standing, &proposed, NULL);
+    assert_int_equal(verdict.hosts.count, 1);
+    assert_string_equal(verdict.hosts.items[0], "a.listed.test");
+    assert_int_equal(verdict.limits.timeout, default_limits.timeout);
+
+    settings.approve = APPROVE_UNFLAGGED;
+    assert_decider(&settings, &no_standing, &proposed, "", NULL);
+    proposed.hosts.count = 1;
+    assert_decider(&settings, &no_standing, &proposed, "", "policy:unflagged");
+    proposed.raises_limits = true;
+    assert_decider(&settings, &no_standing, &proposed, "", NULL);
+}
+
+static void a_prefix_covers_only_simple_commands(UNUSED void **state)
+{
+    static const struct {
+        const char *code;
+        bool covered;
+    } cases[] = {
+        {"pytest", true},
+        {"pytest -x 'tests/a b.py'", true},
+        {"pytest -q && git diff --stat | pytest", true},
+        {"pytests", false},
+        {"./pytest", false},
+        {"git push", false},
+        {"git -c core.pager=x diff", false},
+        {"pytest; rm -r src", false},
+        {"pytest\nrm -r src", false},
+        {"pytest | sh", false},
+        {"pytest $(id)", false},
+        {"pytest `id`", false},
+        {"pytest > out", false},
+        {"A=1 pytest", false},
+        {"pytest &", false},
+        {"", false},
+    };
+    struct standing approvals[] = {{"p", .prefix = "pytest"}, {"g", .prefix = "git diff"}};
+    struct standings standing = {approvals, 2};
+    struct settings settings = settings_with(APPROVE_ASK);
+    struct proposed proposed = plain_proposal();
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_decider(&settings, &standing, &proposed, cases[i].code,
+                       cases[i].covered ? "policy:p" : NULL);
+    proposed.version.flags = (struct flags){&network, 1};
+    assert_decider(&settings, &standing, &proposed, "pytest", NULL);
+    proposed = plain_proposal();
+    proposed.hosts = (struct strings){(char *[]){"other.test"}, 1};
+    assert_decider(&settings, &standing, &proposed, "pytest", NULL);
+}
+
+static void no_prefix_is_offered_that_would_cover_everything(UNUSED void **state)
+{
+    static const char *const cases[][2] = {
+        {"python3 -m pytest -x && git diff HEAD | head", "python3 -m pytest,git diff,head"},
+        {"bash -c ls", ""},
+        {"env ls", ""},
+        {"python3 -c 1", ""},
+    };
+    struct proposed proposed = plain_proposal();
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        OWNED_STRINGS struct strings offers = {0};
+        prefix_offers(&no_standing, &proposed,
+                      &(struct buffer){(char *)cases[i][0], strlen(cases[i][0])}, &offers);
+        OWNED_MEMORY char *joined = strings_join(&offers, ",");
+        assert_string_equal(joined, cases[i][1]);
+    }
+}
+
+static enum changes_verdict judge_changes(const struct settings *settings,
+                                          const struct story *story)
+{
+    OWNED_STRINGS struct strings paths = {0};
+    const char *by;
+    return policy_judge_changes(settings, story, &by, &paths);
+}
+
+static void warnings_and_limits_hold_changes_whatever_was_asked(UNUSED void **state)
+{
+    struct change change = {"a.txt", CHANGE_ADDED, .after.type = FILE_REGULAR};
+    struct story story = {.decided.keep = true,
+                          .finished = {.report.stop_reason = STOP_EXIT, .changes = {&change, 1}}};
+    struct settings settings = {.changes = MODE_KEEP, .keep_new = {(char *[]){"*"}, 1}};
+    assert_int_equal(judge_changes(&settings, &story), VERDICT_KEEP);
+    story.finished.report.stop_reason = STOP_TIMEOUT;
+    assert_int_equal(judge_changes(&settings, &story), VERDICT_HOLD);
+    story.finished.report.stop_reason = STOP_EXIT;
+    change.warning = "it runs by itself";
+    assert_int_equal(judge_changes(&settings, &story), VERDICT_HOLD);
+}
+
+static void keep_new_takes_only_added_files(UNUSED void **state)
+{
+    struct change changes[] = {
+        {"out", CHANGE_ADDED, .after.type = FILE_FOLDER},
+        {"out/new", CHANGE_ADDED, .after.type = FILE_REGULAR},
+        {"out/old", CHANGE_MODIFIED, .after.type = FILE_REGULAR},
+    };
+    struct story story = {.finished = {.report.stop_reason = STOP_EXIT, .changes = {changes, 2}}};
+    struct settings settings = {.keep_new = {(char *[]){"out/*"}, 1}};
+    assert_int_equal(judge_changes(&settings, &story), VERDICT_KEEP);
+    story.finished.changes.count = 3;
+    assert_int_equal(judge_changes(&settings, &story), VERDICT_KEEP_NEW);
+    story.finished.changes = (struct changes){changes + 2, 1};
+    assert_int_equal(judge_changes(&settings, &story), VERDICT_HOLD);
+}
+
+static void alerts_are_for_the_unpredicted_and_the_repeated(UNUSED void **state)
+{
+    struct observation seen[] = {{OBSERVED_EXEC, "/usr/bin/ls", 9},
+                                 {OBSERVED_CONNECT, "192.0.2.1:80", 1}};
+    struct run_report report = {.observed = {seen, 2}};
+    struct story story = {.proposed = plain_proposal()};
+    OWNED_STRINGS struct strings alerts = {0};
+    policy_alerts(&story, &report, &alerts);
+    assert_int_equal(alerts.count, 1);
+    assert_contains(alerts.items[0], "192.0.2.1:80, which no flag predicted");
+
+    story.proposed.version.flags = (struct flags){&network, 1};
+    policy_alerts(&story, &report, &alerts);
+    assert_int_equal(alerts.count, 1);
+    seen[1].count = 20;
+    policy_alerts(&story, &report, &alerts);
+    assert_contains(alerts.items[1], "20 attempts");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_mode_approves_what_it_says),
+        cmocka_unit_test(the_strictest_rule_wins),
+        cmocka_unit_test(adding_a_flag_never_earns_an_approval),
+        cmocka_unit_test(a_policy_grants_only_listed_hosts_and_no_higher_limit),
+        cmocka_unit_test(a_prefix_covers_only_simple_commands),
+        cmocka_unit_test(no_prefix_is_offered_that_would_cover_everything),
+        cmocka_unit_test(warnings_and_limits_hold_changes_whatever_was_asked),
+        cmocka_unit_test(keep_new_takes_only_added_files),
+        cmocka_unit_test(alerts_are_for_the_unpredicted_and_the_repeated),
+    };
+    return cmocka_run_group_tests_name("policy", tests, NULL, NULL);
+}
