@@ -90,7 +90,7 @@ static int compare_entries(const void *left, const void *right)
 {
     const struct entry *a = left;
     const struct entry *b = right;
-    return a->size != b->size ? (a->size < b->size ? -1 : 1) : memcmp(a->name, b->name, a->size);
+    return words_compare(a->name, a->size, b->name, b->size);
 }
 
 const struct program *program_find(const char *name)

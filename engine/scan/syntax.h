@@ -32,6 +32,11 @@ struct syntax {
     const struct quote *quotes; /* longest first; ends with one that has no `open` */
     const struct quote *named_quotes; /* those that `open` with a word */
     const struct quote *heredoc;
+    const char *globals;               /* names that may stand before any built-in one */
+    const char *const *module_endings; /* make a file's name of a module's; ends with NULL */
+    bool dotted_modules;
+    bool relative_modules; /* only "./x" and its like are files of the workspace */
+    bool quoted_members;   /* a["b"] is a.b */
     bool docstrings;
     bool dollar_in_names;
     bool bare_calls; /* arguments need no parentheses */

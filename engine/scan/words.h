@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define NOWHERE SIZE_MAX
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 struct span {
     size_t start;
@@ -80,3 +81,9 @@ char cursor_unescape(struct cursor *cursor);
 
 /* Is the word in a list of words between single spaces? The list may be NULL. */
 bool words_have(const char *list, const char *word, size_t size);
+
+/* An order for searching. */
+static inline int words_compare(const char *a, size_t a_size, const char *b, size_t b_size)
+{
+    return a_size != b_size ? (a_size < b_size ? -1 : 1) : memcmp(a, b, a_size);
+}

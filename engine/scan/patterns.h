@@ -1,0 +1,64 @@
+/* The regexes of all packs, sieved by language and context and compiled on first use. */
+#pragma once
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#include "engine/scan/rule.h"
+#include "engine/scan/sieve.h"
+#include "engine/scan/words.h"
+
+/* What a function does with its arguments. */
+enum use {
+    USE_NONE,
+    USE_TEXT,
+    USE_PATH,
+    USE_PATHS,
+    USE_ALL_PATHS,
+    USE_COMMAND,
+    USE_CODE,
+    USE_MODULE
+};
+
+struct pattern {
+    char *text;
+    unsigned languages; /* a bit for each */
+    unsigned contexts;
+    size_t rule; /* its index; or NOWHERE, for a pattern that tells a use */
+    enum use use;
+    pcre2_code *code;
+    bool jit_tried;
+};
+
+struct pattern_group {
+    struct sieve sieve;
+    struct pattern *patterns[SIEVE_WIDTH];
+    int count;
+};
+
+struct pattern_groups {
+    struct pattern_group *items;
+    size_t count;
+    bool built;
+};
+
+struct patterns {
+    struct pattern *items;
+    size_t count;
+    struct pattern_groups groups[LANGUAGE_COUNT][CONTEXT_COUNT];
+    pcre2_match_data *match;
+    pcre2_match_context *limits;
+    pcre2_jit_stack *stack;
+};
+
+enum outcome { OUTCOME_NO_MATCH, OUTCOME_MATCH, OUTCOME_STOPPED };
+
+void patterns_free(struct patterns *patterns);
+/* The error names the place in the regex. */
+bool pattern_compile(struct pattern *pattern, struct error *error);
+/* Add no pattern after this. CONTEXT_CODE stands for all the contexts that are searched. */
+const struct pattern_groups *patterns_for(struct patterns *patterns, enum language language,
+                                          enum context context);
+/* Matches at subject->at. The subject must be UTF-8; `cut` says that more follows its end. */
+enum outcome pattern_match(struct patterns *patterns, struct pattern *pattern,
+                           const struct cursor *subject, bool cut, struct span *found);

@@ -1,0 +1,22 @@
+/*
+ * Tells from the first few bytes of a text which of up to 64 regexes might match at its start, so
+ * that most are never run, or even compiled. It may pass one that cannot match, but never holds
+ * back one that can: what it does not understand in a regex, it lets through.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum { SIEVE_WIDTH = 64, SIEVE_DEPTH = 6, SIEVE_NOT_ASCII = 128 };
+
+/* A zeroed sieve is empty. For each place and byte it has a bit for each regex. */
+struct sieve {
+    uint64_t passes[SIEVE_DEPTH][SIEVE_NOT_ASCII + 1];
+};
+
+void sieve_add(struct sieve *sieve, int bit, const char *regex);
+/* The regexes that might match a subject that starts with this text, which is not empty. */
+uint64_t sieve_test(const struct sieve *sieve, const char *text, size_t size);
+/* The first place from `at` on where sieve_test passes any, or `size`. */
+size_t sieve_search(const struct sieve *sieve, const char *text, size_t size, size_t at);

@@ -1,0 +1,155 @@
+/* Walks a script in Python, JavaScript, Perl or Ruby, handing on its names and strings. */
+#include "engine/scan/source.h"
+
+struct walk {
+    struct source *source;
+    size_t at;
+    struct span last; /* the last name, or {…} */
+    size_t brace;     /* where the last "{" is */
+    size_t member;    /* where a name would follow a separator */
+    size_t call;      /* where the last call's "(" would be */
+    enum use use;     /* of that call */
+    uint64_t quiet;   /* a bit for each open bracket: its strings are no paths */
+    size_t string_ends[MARK_DEPTH_LIMIT + 1];
+};
+
+size_t source_skip(const struct source *source, size_t at, bool lines)
+{
+    for (; at < source->size; at++) {
+        char c = source->code[at];
+        int kind = mark_kind(source->marks[at]);
+        if (kind == TOKEN_CODE && c == '\\' && is_newline(source_code_at(source, at + 1)))
+            at += 1 + (source->code[at + 1] == '\r' && source_code_at(source, at + 2) == '\n');
+        else if (kind != TOKEN_COMMENT &&
+                 (kind != TOKEN_CODE || !(is_blank(c) || (lines && is_newline(c)))))
+            break;
+    }
+    return at;
+}
+
+size_t source_word_end(const struct source *source, size_t at)
+{
+    if (at >= source->size)
+        return at;
+    unsigned char mark = source->marks[at];
+    if (mark_kind(mark) != TOKEN_CODE && mark_kind(mark) != TOKEN_VARIABLE)
+        return at;
+    at += mark_kind(mark) == TOKEN_VARIABLE;
+    while (
+        at < source->size && source->marks[at] == mark &&
+        (is_word(source->code[at]) || (source->code[at] == '$' && source->syntax->dollar_in_names)))
+        at++;
+    return at;
+}
+
+bool source_word_is(const struct source *source, size_t at, const char *words)
+{
+    return words_have(words, source->code + at, source_word_end(source, at) - at);
+}
+
+static void read_assignment(struct walk *walk)
+{
+    struct source *source = walk->source;
+    size_t at = walk->at;
+    if (source_code_at(source, at + 1) == '=' || walk->last.end == 0 ||
+        source_skip(source, take(walk->last.end), false) != at)
+        return;
+    size_t name_end = source_word_end(source, walk->last.start);
+    bool braces = source->code[walk->last.start] == '{';
+    if (!braces && source_skip(source, name_end, false) != at)
+        return;
+    source->target = (struct span){walk->last.start, braces ? at : name_end};
+    at = source_skip(source, at + 1, true);
+    size_t inner = source_code_at(source, at) == '(' ? source_skip(source, at + 1, true) : at;
+    if (!braces && (source_string_at(source, inner) || source_code_at(source, at) == '['))
+        bindings_set_value(&source->bindings, source->code + source->target.start,
+                           name_end - source->target.start, at);
+    if (source_word_is(source, inner, "await"))
+        inner = source_skip(source, source_word_end(source, inner), true);
+    source->assigned = inner;
+}
+
+static void read_punctuation(struct walk *walk, char c)
+{
+    size_t size = 1;
+    if (c == '(' || c == '[' || c == '{') {
+        bool quiet = walk->at == walk->call ? walk->use == USE_TEXT || walk->use >= USE_COMMAND
+                                            : c != '{' && walk->quiet & 1;
+        walk->quiet = walk->quiet << 1 | quiet;
+        walk->brace = c == '{' ? walk->at : walk->brace;
+    } else if (c == ')' || c == ']' || c == '}') {
+        walk->quiet >>= 1;
+        if (c == '}' && walk->brace != NOWHERE)
+            walk->last = (struct span){walk->brace, walk->at + 1};
+        walk->brace = c == '}' ? NOWHERE : walk->brace;
+    } else if (c == '=') {
+        read_assignment(walk);
+    } else if (c == '.' && source_code_at(walk->source, walk->at + 1) == '.') {
+        size = 2 + (source_code_at(walk->source, walk->at + 2) == '.');
+    } else if (c != ',' && source_separator_size(walk->source, walk->at)) {
+        size = source_separator_size(walk->source, walk->at);
+        /* Ruby's ::File is no member of anything. */
+        if (c != ':')
+            walk->member = source_skip(walk->source, walk->at + size, true);
+    }
+    walk->at += size;
+}
+
+static void read_word(struct walk *walk)
+{
+    struct source *source = walk->source;
+    size_t start = walk->at;
+    if (is_digit(source->code[start]) || mark_kind(source->marks[start]) == TOKEN_VARIABLE) {
+        walk->at = source_word_end(source, start);
+    } else {
+        walk->at = source_read_name(source, start, start == walk->member, &walk->use);
+        walk->call = source_skip(source, walk->at, false);
+    }
+    if (start != walk->member)
+        walk->last = (struct span){start, walk->at};
+}
+
+/* Strings and comments. The code in an interpolation has marks of its own, and comes next. */
+static void read_text(struct walk *walk)
+{
+    struct source *source = walk->source;
+    unsigned char mark = source->marks[walk->at];
+    size_t *end = &walk->string_ends[mark_depth(mark)];
+    if (mark & MARK_QUOTE && walk->at >= *end && source_string_at(source, walk->at)) {
+        bool quiet = walk->at == walk->call ? walk->use != USE_NONE : walk->quiet & 1;
+        *end = source_read_loose_string(source, walk->at, quiet);
+    }
+    while (walk->at < source->size && source->marks[walk->at] == mark)
+        walk->at++;
+}
+
+static void walk_source(struct source *source)
+{
+    struct walk walk = {source, .brace = NOWHERE, .member = NOWHERE, .call = NOWHERE};
+    source->assigned = NOWHERE;
+    while (walk.at < source->size && !source->unit->scanner->out_of_time) {
+        char c = source->code[walk.at];
+        int kind = mark_kind(source->marks[walk.at]);
+        if (kind != TOKEN_CODE && kind != TOKEN_VARIABLE)
+            read_text(&walk);
+        else if (c == ' ' || c == '\n')
+            walk.at++;
+        else if (is_word(c) || kind == TOKEN_VARIABLE ||
+                 (c == '$' && source->syntax->dollar_in_names))
+            read_word(&walk);
+        else
+            read_punctuation(&walk, c);
+    }
+}
+
+void read_source(const struct unit *unit)
+{
+    struct source source = {unit, syntax_of(unit->language), unit->code, unit->size, unit->marks};
+    unit_give_up(unit, marks_fill(unit->language, unit->code, unit->size, unit->marks));
+    source_read_imports(&source);
+    walk_source(&source);
+    if (source.required)
+        walk_source(&source);
+    bindings_free(&source.bindings);
+    buffer_free(&source.subject);
+}
