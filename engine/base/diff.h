@@ -33,3 +33,5 @@ int diff_similarity(const struct diff *diff);
 /* Adds a line diff in the form that patch(1) applies; nothing if the texts are the same. */
 void diff_unified(struct buffer *out, const struct diff *diff, const char *before_name,
                   const char *after_name);
+/* Adds a file's name as patch(1) reads it: an odd one as a C string. */
+void diff_add_name(struct buffer *out, const char *name);

@@ -9,21 +9,20 @@ static bool needs_escape(unsigned char byte)
     return byte < ' ' || byte > '~' || byte == '"' || byte == '\\';
 }
 
-/* patch(1) reads an odd name as a C string. */
-static void add_name(struct buffer *out, const char *marker, const char *name)
+void diff_add_name(struct buffer *out, const char *name)
 {
     const char *quote = "";
     for (const char *at = name; *at; at++)
         if (*at == ' ' || needs_escape(*at))
             quote = "\"";
-    buffer_format(out, "%s %s", marker, quote);
+    buffer_add_text(out, quote);
     for (const char *at = name; *at; at++) {
         if (needs_escape(*at))
             buffer_format(out, "\\%03o", (unsigned char)*at);
         else
             buffer_add_byte(out, *at);
     }
-    buffer_format(out, "%s\n", quote);
+    buffer_add_text(out, quote);
 }
 
 static size_t next_change(const struct diff *diff, size_t from)
@@ -80,8 +79,11 @@ void diff_unified(struct buffer *out, const struct diff *diff, const char *befor
     size_t change = next_change(diff, 0);
     if (change == diff->count)
         return;
-    add_name(out, "---", before_name);
-    add_name(out, "+++", after_name);
+    buffer_add_text(out, "--- ");
+    diff_add_name(out, before_name);
+    buffer_add_text(out, "\n+++ ");
+    diff_add_name(out, after_name);
+    buffer_add_byte(out, '\n');
     while (change < diff->count) {
         size_t start = change - MIN(change, CONTEXT);
         size_t end = hunk_end(diff, change);
