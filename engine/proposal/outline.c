@@ -45,7 +45,7 @@ static enum opening judge_first_key(const char *brace, const char *end)
         after++;
     const char *colon = skip_spaces(after, end);
     if (colon == end)
-        return is_quote(*key) || after == end ? OPENING_UNSURE : OPENING_SCRIPT;
+        return OPENING_UNSURE;
     bool is_key = is_quote(*key) || is_proposal_key(key, (size_t)(after - key));
     return is_key && *colon == ':' ? OPENING_JSON : OPENING_SCRIPT;
 }

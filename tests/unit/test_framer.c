@@ -119,6 +119,7 @@ static void broken_json_is_one_frame_and_spares_the_next(void **state)
         "{'code': 'a'}\n",
         "{ 'code' : 'a' }\n",
         "{code:print(1)}\n",
+        "{ code : 1 }\n",
         "{\\\"code\\\": 1}\n",
         "{“code”: “a”}\n",
         "{}\n",
