@@ -87,7 +87,8 @@ def test_it_cannot_listen_in_or_replace_the_gates_files(gate, door, agent):
 
 
 def test_a_gate_that_it_plants_in_the_folder_is_not_used(gate, door, agent, make_user):
-    agent.call(["sh", "-c", "mkdir gate; mkfifo -m 666 gate/alive gate/inbox"], cwd=door, check=True)
+    agent.call(["sh", "-ec", "mkdir gate; mkfifo -m 666 gate/alive gate/inbox"], cwd=door)
+    assert (door / "gate/inbox").is_fifo()
     other = member(make_user, SECOND_UID + 1, PROPOSERS)
     other.run("submit", "--dir", door, "--no-wait", "-c", "print(1)", check=True)
     assert len(gate.list()) == 1

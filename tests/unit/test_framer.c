@@ -115,7 +115,7 @@ static void broken_json_is_one_frame_and_spares_the_next(void **state)
         "{\"code\":\"f()\n{ echo; }\n\"}\n",
         "{\"code\":\"print(\"}\")\"}\n",
         "{\"code\":\"a\"}}\n",
-        "{\"code\":\"a\"}, " B,
+        "{\"code\":\"a\"}, {\"code\":\"b\"}\n",
         "{'code': 'a'}\n",
         "{ 'code' : 'a' }\n",
         "{code:print(1)}\n",
@@ -123,8 +123,8 @@ static void broken_json_is_one_frame_and_spares_the_next(void **state)
         "{\\\"code\\\": 1}\n",
         "{“code”: “a”}\n",
         "{}\n",
-        "[\n" A "," B "]\n",
-        "{\"meta\":" A,
+        "[\n{\"code\":\"a\"},\n{\"code\":\"b\"}\n]\n",
+        "{\"meta\":{\"code\":\"a\"}\n",
     };
     for (size_t i = 0; i < COUNT_OF(broken); i++) {
         OWNED_MEMORY char *stream = text_format("%s" B, broken[i]);
