@@ -7,6 +7,7 @@
 /* Where the script starts when there is no workspace, and where inputs lie when there is one. */
 #define SANDBOX_FOLDER "/work"
 #define SANDBOX_INPUTS "/inputs"
+#define SANDBOX_HOME "/sandbox"
 
 /* What is the same for every job, so that a sandbox can be built ahead of need. */
 struct sandbox_plan {
@@ -26,6 +27,7 @@ struct job_folder {
     struct strings layers;    /* host folders laid over it, top first; may hold overlay whiteouts */
     struct strings hidden;    /* relative paths of `path` that the script does not see */
     struct strings read_only; /* relative paths that it cannot change */
+    bool mixed_owners;        /* something in it has another owner or group than it has itself */
 };
 
 struct job {

@@ -1,0 +1,53 @@
+/* What the sandboxes of an open runner have on this machine, in words for a person. */
+#pragma once
+
+#include "engine/sandbox/runner.h"
+
+enum strength {
+    STRENGTH_FULL,    /* the kernel enforces it, or it works as designed */
+    STRENGTH_REDUCED, /* it holds, but is polled or slower */
+    STRENGTH_MISSING,
+};
+
+struct protection {
+    const char *name;
+    enum strength strength;
+    const char *detail;
+    const char *cure; /* NULL at full strength */
+};
+
+struct protections {
+    struct protection *items; /* the caller frees this; the texts are constant */
+    size_t count;
+};
+
+enum place_kind {
+    PLACE_FOLDER,  /* empty, but for the places below it */
+    PLACE_LINK,    /* a symlink to the source */
+    PLACE_COPY,    /* of a host file */
+    PLACE_TEXT,    /* a generated file; the source is its text */
+    PLACE_PROGRAM, /* the same, executable */
+    PLACE_BIND,    /* a host file or folder, read-only */
+    PLACE_OVERLAY, /* a host folder, read-only, with its sockets and pipes cut off */
+    PLACE_DEVICE,
+    PLACE_PRIVATE, /* writable, and thrown away with the sandbox */
+    PLACE_FRESH,   /* a new kernel file system; the source is its type */
+};
+
+extern const char *const place_kind_names[];
+
+/* One row of the mount plan. */
+struct place {
+    enum place_kind kind;
+    char *path;
+    char *source;
+};
+
+struct places {
+    struct place *items;
+    size_t count;
+};
+
+/* Both take a runner from sandbox_open, and tell what its trial sandbox had. */
+struct protections sandbox_protections(const struct runner *runner);
+const struct places *sandbox_places(const struct runner *runner);
