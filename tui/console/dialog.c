@@ -1,0 +1,55 @@
+#include "tui/console/dialog.h"
+
+#include "tui/console/state.h"
+#include "tui/console/terminal.h"
+
+void dialog_open(struct console *console, char *title, struct document *text,
+                 const struct choice *choices)
+{
+    struct dialog *dialog = &console->dialog;
+    dialog_close(dialog);
+    dialog->title = title;
+    dialog->is_about_subject = true;
+    pager_replace(&dialog->pager, text);
+    for (size_t i = 0; i < MOST_CHOICES && choices[i].key; i++)
+        dialog->choices[i] = choices[i];
+}
+
+void dialog_close(struct dialog *dialog)
+{
+    free(dialog->title);
+    pager_free(&dialog->pager);
+    *dialog = (struct dialog){0};
+}
+
+static void choose(struct console *console, struct choice choice)
+{
+    struct dialog *dialog = &console->dialog;
+    if (console->stroke.in_burst) {
+        console_say(console, STYLE_CAUTION, "Ignored %c: it came in a burst of keys.", choice.key);
+    } else if (!dialog->read_through) {
+        pager_scroll(&dialog->pager, dialog->pager.height);
+        console_say(console, STYLE_CAUTION, "There is more to read first.");
+    } else {
+        dialog_close(dialog);
+        choice.run(console, choice.argument);
+    }
+}
+
+void dialog_key(struct console *console)
+{
+    struct dialog *dialog = &console->dialog;
+    int key = console->stroke.key;
+    for (size_t i = 0; i < MOST_CHOICES; i++) {
+        if (dialog->choices[i].key == key) {
+            choose(console, dialog->choices[i]);
+            return;
+        }
+    }
+    if (key == 'j' || key == KEY_DOWN || key == KEY_NPAGE || key == KEY_WHEEL_DOWN)
+        pager_scroll(&dialog->pager, 1);
+    else if (key == 'k' || key == KEY_UP || key == KEY_PPAGE || key == KEY_WHEEL_UP)
+        pager_scroll(&dialog->pager, -1);
+    else if (key == 'n' || key == 'q' || key == KEY_ESCAPE || key == CONTROL('C'))
+        dialog_close(dialog);
+}

@@ -1,0 +1,26 @@
+/* Source text as a document: numbered, coloured, flagged, and compared with an earlier version. */
+#pragma once
+
+#include "engine/base/diff.h"
+#include "engine/base/language.h"
+#include "tui/console/document.h"
+
+struct source {
+    const struct buffer *text;
+    enum language language;
+    const struct flags *flags; /* or NULL; each gets a mark whose id is its index */
+    const bool *is_new;        /* for each flag, or NULL */
+};
+
+void listing_add(struct document *document, const struct source *source);
+/*
+ * `diff` leads from `before` to the source. Unchanged lines far from a change or a flag are folded,
+ * and so is everything after `most_changes` changed lines.
+ */
+void listing_add_diff(struct document *document, const struct buffer *before,
+                      const struct source *source, const struct diff *diff, size_t most_changes);
+
+/* Adds styled text to the last line, with a count in place of each long run of blanks. */
+void listing_add_code(struct document *document, const char *styles, const char *text, size_t size);
+/* Adds "HIGH network: sends a request". */
+void listing_add_flag(struct document *document, const struct flag *flag, bool is_new);

@@ -1,0 +1,34 @@
+/* Short wordings that several views share. */
+#pragma once
+
+#include <stdarg.h>
+
+#include "engine/gate/control.h"
+
+/* In a function like printf: the formatted text, which the caller frees. */
+#define FORMATTED(format)                                                                          \
+    ({                                                                                             \
+        va_list arguments_;                                                                        \
+        va_start(arguments_, format);                                                              \
+        char *formatted_ = phrase_format(format, arguments_);                                      \
+        va_end(arguments_);                                                                        \
+        formatted_;                                                                                \
+    })
+
+char *phrase_format(const char *format, va_list arguments)
+    __attribute__((format(printf, 1, 0), returns_nonnull));
+
+/* "1 file", "2 files". */
+struct label phrase_count(size_t count, const char *noun);
+/* "12 bytes", "1.5K". */
+struct label phrase_size(int64_t bytes);
+/* A measured time, to about three digits. */
+struct label phrase_duration(int64_t milliseconds);
+/* The time of day, or the date once that is not today. Unlike an age, it needs no timer. */
+struct label phrase_time(int64_t time);
+/* A word or two on where a proposal stands: "3 files", "exit 1", "rejected". */
+struct label phrase_outcome(const struct row *row);
+/* Why a run ended: "exited with status 1", "stopped at the time limit". */
+struct label phrase_ending(const struct run_report *report);
+/* With ~ for the home folder. The caller frees it. */
+char *phrase_path(const char *path);

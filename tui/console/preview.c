@@ -1,0 +1,213 @@
+#include "tui/console/preview.h"
+
+#include <string.h>
+#include <strings.h>
+#include <sys/param.h>
+
+#include "engine/base/file.h"
+#include "tui/console/errand.h"
+#include "tui/console/listing.h"
+#include "tui/console/phrase.h"
+
+enum {
+    LARGE_TABLE_ROWS = 50,
+    SAMPLE_ROWS = 8,
+    LONG_DIFF_LINES = 500,
+    DIFF_LIMIT = 8 << 20, /* bytes of either side */
+    TABLE_LIMIT = 256 << 20,
+};
+
+static bool is_table(const char *path)
+{
+    const char *extension = strrchr(path, '.');
+    return extension && (strcasecmp(extension, ".csv") == 0 || strcasecmp(extension, ".tsv") == 0);
+}
+
+/* Without the header. A newline between quotes is part of a field. */
+static size_t count_rows(const struct buffer *table)
+{
+    size_t records = 0;
+    bool quoted = false;
+    bool at_field_start = true;
+    for (size_t at = 0; at < table->size; at++) {
+        char byte = table->data[at];
+        if (byte == '"' && (quoted || at_field_start || table->data[at - 1] == '"'))
+            quoted = !quoted;
+        at_field_start = !quoted && (byte == ',' || byte == ';' || byte == '\t' || byte == '\n');
+        records += (byte == '\n' && !quoted) || at + 1 == table->size;
+    }
+    return records - MIN(records, 1);
+}
+
+static void add_table_heading(struct document *document, const struct buffer *before,
+                              const struct buffer *after)
+{
+    const struct buffer *table = after->size > 0 ? after : before;
+    document_field(document, STYLE_FAINT, "  Header");
+    document_add(document, STYLE_BOLD, table->data, MIN(strcspn(table->data, "\r\n"), 1000));
+    document_field(document, STYLE_FAINT, "  Rows");
+    if (before->size > 0 && after->size > 0)
+        document_write(document, STYLE_PLAIN, "%zu %s ", count_rows(before),
+                       theme_sign(SIGN_ARROW));
+    document_write(document, STYLE_PLAIN, "%zu", count_rows(table));
+}
+
+/* Of a table too large to compare. */
+static void add_first_rows(struct document *document, const struct buffer *table)
+{
+    OWNED_BUFFER struct buffer sample = {0};
+    for (int row = 0; row <= SAMPLE_ROWS && sample.size < MIN(table->size, 4096); row++) {
+        const char *text = table->data + sample.size;
+        buffer_add(&sample, text,
+                   MIN(strcspn(text, "\n") + 1, MIN(table->size - sample.size, 4096)));
+    }
+    listing_add(document, &(struct source){&sample});
+}
+
+static size_t count_pieces(const struct diff *diff, enum diff_kind kind)
+{
+    size_t count = 0;
+    list_each (piece, diff)
+        count += piece->kind == kind;
+    return count;
+}
+
+bool preview_build(struct document *document, const char *path, const struct buffer *before,
+                   const struct buffer *after, bool whole)
+{
+    bool is_huge = MAX(before->size, after->size) > DIFF_LIMIT;
+    bool is_summary = is_table(path) &&
+                      (is_huge || MAX(count_rows(before), count_rows(after)) > LARGE_TABLE_ROWS);
+    if (is_summary)
+        add_table_heading(document, before, after);
+    if (is_huge) {
+        add_first_rows(document, after->size > 0 ? after : before);
+        document_say(document, STYLE_FAINT, "  Too large to compare here; w writes a copy.");
+        return false;
+    }
+    OWNED_DIFF struct diff diff =
+        diff_lines(buffer_text(before), before->size, buffer_text(after), after->size);
+    size_t added = count_pieces(&diff, DIFF_ADDED);
+    size_t removed = count_pieces(&diff, DIFF_REMOVED);
+    if (is_summary && before->size > 0 && after->size > 0)
+        document_write(document, STYLE_PLAIN, " (%zu lines added, %zu removed)", added, removed);
+    size_t most = whole ? SIZE_MAX : is_summary ? SAMPLE_ROWS : LONG_DIFF_LINES;
+    listing_add_diff(document, before, &(struct source){after, language_from_path(path)}, &diff,
+                     most);
+    if (added + removed > most)
+        document_write(document, STYLE_FAINT, "; Enter opens them");
+    return added + removed > most;
+}
+
+void preview_add_patch(struct document *document, const char *text)
+{
+    while (*text) {
+        size_t size = strcspn(text, "\n");
+        unsigned style = *text == '+'              ? STYLE_GREEN
+                         : *text == '-'            ? STYLE_RED
+                         : text_starts(text, "@@") ? STYLE_CYAN
+                                                   : STYLE_PLAIN;
+        document_line(document, LINE_CODE);
+        document_add(document, STYLE_PLAIN, "  ", 2);
+        document_hang(document);
+        document_add(document, style, text, size);
+        text += size + (text[size] == '\n');
+    }
+}
+
+static void finish(struct console *console, struct change_item *item, struct document *preview)
+{
+    document_free(&item->preview);
+    item->preview = take(*preview);
+    item->state = PREVIEW_READY;
+    buffer_free(&item->before);
+    console->pagers[VIEW_CHANGES].is_built = false;
+    console_repaint(console, 0);
+}
+
+static void give_up(struct console *console, struct change_item *item, const char *why)
+{
+    struct document preview = {0};
+    document_item(&preview, STYLE_FAINT, " ", why);
+    finish(console, item, &preview);
+}
+
+static void on_no_side(const struct errand *errand, const char *why)
+{
+    if (errand_is_current(errand))
+        give_up(errand->console, &errand->console->subject.changes.items[errand->index], why);
+}
+
+/* The item that this side is for, or NULL if it is no longer wanted. */
+static struct change_item *read_side(const struct errand *errand, int file, struct buffer *text)
+{
+    if (!errand_is_current(errand))
+        return NULL;
+    struct change_item *item = &errand->console->subject.changes.items[errand->index];
+    struct error error;
+    if (item->state == PREVIEW_LOADING && !fd_read_all(file, TABLE_LIMIT, text, &error))
+        give_up(errand->console, item, error.text);
+    return item->state == PREVIEW_LOADING ? item : NULL;
+}
+
+static void compare(struct console *console, struct change_item *item, const struct buffer *after)
+{
+    struct document preview = {0};
+    item->abridged = preview_build(&preview, item->change->path, &item->before, after, item->open);
+    finish(console, item, &preview);
+}
+
+static bool has_text(const struct file_state *state)
+{
+    return state->type == FILE_REGULAR && state->size > 0 && !state->binary;
+}
+
+static void on_after(const struct errand *errand, UNUSED struct answer *answer, int file)
+{
+    OWNED_BUFFER struct buffer after = {0};
+    struct change_item *item = read_side(errand, file, &after);
+    if (item)
+        compare(errand->console, item, &after);
+}
+
+static void fetch(struct console *console, size_t index, enum side side);
+
+static void on_before(const struct errand *errand, UNUSED struct answer *answer, int file)
+{
+    OWNED_BUFFER struct buffer before = {0};
+    struct change_item *item = read_side(errand, file, &before);
+    if (!item)
+        return;
+    buffer_free(&item->before);
+    item->before = take(before);
+    if (has_text(&item->change->after))
+        fetch(errand->console, errand->index, SIDE_AFTER);
+    else
+        compare(errand->console, item, &(struct buffer){0});
+}
+
+static void fetch(struct console *console, size_t index, enum side side)
+{
+    char *path = console->subject.changes.items[index].change->path;
+    errand_send(console,
+                &(struct order){OPERATION_FILE, console->subject.id, .text = path, .side = side},
+                (struct errand){NULL, side == SIDE_BEFORE ? on_before : on_after, on_no_side,
+                                .index = index});
+}
+
+void preview_load(struct console *console, size_t index)
+{
+    struct change_item *item = &console->subject.changes.items[index];
+    const struct file_state *before = &item->change->before;
+    const struct file_state *after = &item->change->after;
+    bool is_same = before->sha256 && text_equal(before->sha256, after->sha256);
+    bool is_gone = console->subject.detail.story.changes_status == CHANGES_DISCARDED;
+    if (item->state != PREVIEW_WANTED || is_same || is_gone ||
+        (!has_text(before) && !has_text(after)))
+        return;
+    item->state = PREVIEW_LOADING;
+    if (MAX(before->size, after->size) > (is_table(item->change->path) ? TABLE_LIMIT : DIFF_LIMIT))
+        give_up(console, item, "Too large to compare here; w writes a copy.");
+    else
+        fetch(console, index, has_text(before) ? SIDE_BEFORE : SIDE_AFTER);
+}

@@ -1,0 +1,26 @@
+/* One line of typing at the foot of the screen. While it is open, no key is a command. */
+#pragma once
+
+#include "tui/console/pen.h"
+
+struct console;
+
+/* Returns false to leave the prompt open. */
+typedef bool prompt_handler(struct console *console, const char *text);
+
+struct prompt {
+    char *label;      /* NULL while closed */
+    const char *verb; /* what Enter does */
+    prompt_handler *on_enter;
+    unsigned serial; /* the console's, when it opened */
+    struct buffer text;
+    size_t cursor;
+};
+
+/* Takes the label. */
+void prompt_open(struct console *console, char *label, const char *verb, prompt_handler *on_enter);
+void prompt_close(struct prompt *prompt);
+void prompt_insert(struct prompt *prompt, const char *text, size_t size);
+void prompt_key(struct console *console);
+/* Returns the cursor's column. */
+int prompt_draw(const struct prompt *prompt, struct pen *pen);
