@@ -36,7 +36,7 @@ unsigned actions_situation(const struct console *console)
     return situation | (situation & (WHEN_PENDING | WHEN_HELD) ? 0 : WHEN_IDLE);
 }
 
-static bool has_key(const struct action *action, int key)
+static bool answers_to(const struct action *action, int key)
 {
     for (size_t i = 0; i < COUNT_OF(action->keys); i++)
         if (action->keys[i] == key)
@@ -47,7 +47,7 @@ static bool has_key(const struct action *action, int key)
 const struct action *actions_find(int key, unsigned situation)
 {
     for (const struct action *action = actions; action->run; action++)
-        if (has_key(action, key) && (!action->when || action->when & situation))
+        if (answers_to(action, key) && (!action->when || action->when & situation))
             return action;
     return NULL;
 }

@@ -75,7 +75,7 @@ static void add_rows(struct change_list *list, size_t first, size_t end, int dep
     } open_ends = {0};
     for (size_t index = first; index < end;) {
         while (open_ends.count > 0 && open_ends.items[open_ends.count - 1] <= index)
-            list_remove(&open_ends, open_ends.count - 1);
+            open_ends.count--;
         struct change_row row = row_from(list, index, end);
         row.depth = depth + (int)open_ends.count;
         *list_add(&list->rows) = row;
