@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 #include "engine/base/file.h"
 
@@ -82,7 +84,7 @@ static bool ascend(struct walk *walk, struct error *error)
     struct tree_node node = {parent->folder, parent->names.items[parent->next - 1], walk->path.data,
                              level->status};
     level_free(level);
-    list_remove(walk, walk->count - 1);
+    walk->count--;
     return !walk->leave || walk->leave(walk->context, &node, error) != TREE_FAIL;
 }
 
@@ -151,6 +153,16 @@ static int open_step(int folder, const char *name, bool make_missing)
     return mkdirat(folder, name, 0777) < 0 && errno != EEXIST ? -1 : openat(folder, name, flags);
 }
 
+static int open_by_steps(int top, char *path, bool make_missing)
+{
+    int folder = open_step(top, strsep(&path, "/"), make_missing);
+    while (path && folder >= 0) {
+        OWNED_FD int above = folder;
+        folder = open_step(above, strsep(&path, "/"), make_missing);
+    }
+    return folder;
+}
+
 int tree_open_parent(int top, const char *path, bool make_missing, const char **name,
                      struct error *error)
 {
@@ -159,17 +171,13 @@ int tree_open_parent(int top, const char *path, bool make_missing, const char **
         return -1;
     }
     *name = path_name(path);
-    OWNED_MEMORY char *parents =
-        *name == path ? text_copy(".") : text_slice(path, *name - path - 1);
-    OWNED_FD int folder = -1;
-    for (char *rest = parents; rest;) {
-        int next = open_step(folder < 0 ? top : folder, strsep(&rest, "/"), make_missing);
-        if (next < 0) {
-            error_format_errno(error, "cannot open the folder of %s", path);
-            return -1;
-        }
-        fd_close(&folder);
-        folder = next;
-    }
-    return take_fd(&folder);
+    OWNED_MEMORY char *above = *name == path ? text_copy(".") : text_slice(path, *name - path - 1);
+    struct open_how how = {O_PATH | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+    int folder = (int)syscall(SYS_openat2, top, above, &how, sizeof(how));
+    /* One call does unless there are folders to make, or the path is longer than PATH_MAX. */
+    if (folder < 0 && (make_missing || !tree_is_absent(errno)))
+        folder = open_by_steps(top, above, make_missing);
+    if (folder < 0)
+        error_format_errno(error, "cannot open the folder of %s", path);
+    return folder;
 }

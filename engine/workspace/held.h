@@ -45,10 +45,21 @@ extern const struct schema applied_schema;
  * Keeps the chosen paths with all below them (all, if `chosen` is NULL), wholly or not at all.
  * After a conflict or a failure the changes still wait. Without a workspace nothing is written, and
  * held_kept_bundle then gives the kept files.
+ *
+ * Keeping and undoing can be repeated. The paths that they give include those kept early.
  */
 bool held_keep(struct held *held, const char *id, const struct strings *chosen,
                struct applied *applied, struct error *error);
+/* The same, while the other changes go on waiting. */
+bool held_keep_early(struct held *held, const char *id, const struct strings *chosen,
+                     struct applied *applied, struct error *error);
 int held_kept_bundle(struct held *held, const char *id, struct error *error);
 bool held_undo(struct held *held, const char *id, struct applied *applied, struct error *error);
-/* Forgets a change set: after a discard, or when it need no longer be undoable. */
+
+/* Gives up the changes that wait. If some were kept early, the set becomes HELD_KEPT. */
+bool held_discard(struct held *held, const char *id, struct error *error);
+/* Forgets a change set, which can then not be undone. */
 bool held_drop(struct held *held, const char *id, struct error *error);
+/* Drops the sets that were last changed before a time (as from clock_now), but for those spared. */
+bool held_prune(struct held *held, int64_t before, const struct strings *spared,
+                struct error *error);

@@ -1,0 +1,10 @@
+/* Works out what a run really changed, from what it wrote and the folder as it is now. */
+#pragma once
+
+#include "engine/workspace/keepable.h"
+
+/* Fills the steps of a set that so far has only the run's bundle. None means that nothing changed.
+ */
+bool compare_written(const struct ground *ground, struct changeset *set, struct error *error);
+/* The list that people see. */
+void compare_publish(const struct steps *steps, struct changes *changes);

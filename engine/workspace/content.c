@@ -1,0 +1,119 @@
+#include "engine/workspace/content.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "engine/base/file.h"
+#include "engine/base/hash.h"
+#include "engine/workspace/place.h"
+
+enum {
+    BLOCK = 64 << 10,
+    BINARY_PROBE = 8000, /* as far as Git looks for a NUL */
+    IN_MEMORY_LIMIT = 16 << 20,
+    PLAIN_HASH_LIMIT = 256 << 20,
+};
+
+static bool is_zero(const char *data, size_t size)
+{
+    return data[0] == 0 && memcmp(data, data + 1, size - 1) == 0;
+}
+
+/* The start of the next block that may hold data. */
+static int64_t skip_holes(int file, int64_t offset, int64_t size)
+{
+    int64_t data = lseek(file, offset, SEEK_DATA);
+    return data >= 0 ? data - data % BLOCK : errno == ENXIO ? size : offset;
+}
+
+static bool digest(int file, struct file_state *state, struct error *error)
+{
+    bool plain = state->size <= PLAIN_HASH_LIMIT;
+    char block[BLOCK];
+    struct hasher hasher;
+    hasher_start(&hasher);
+    for (int64_t at = 0; at < state->size;) {
+        ssize_t count = pread(file, block, MIN(state->size - at, BLOCK), at);
+        if (count < 0)
+            return error_system(error, "cannot read it");
+        if (count == 0)
+            break;
+        if (at == 0)
+            state->binary = memchr(block, 0, MIN(count, BINARY_PROBE)) != NULL;
+        bool counts = plain || !is_zero(block, count);
+        if (counts && !plain)
+            hasher_add(&hasher, &at, sizeof(at));
+        if (counts)
+            hasher_add(&hasher, block, count);
+        at = counts || count < BLOCK ? at + count : skip_holes(file, at + count, state->size);
+    }
+    state->sha256 = text_copy(hasher_finish(&hasher).hex);
+    return true;
+}
+
+static bool describe_place(const struct tree_node *place, struct file_state *state,
+                           struct error *error)
+{
+    state->type = place_type(place);
+    state->mode = state->type == FILE_SYMLINK ? 0 : place->status.st_mode & ALLPERMS;
+    if (state->type == FILE_SYMLINK)
+        return (state->target = place_target(place)) || error_system(error, "cannot read it");
+    if (state->type != FILE_REGULAR)
+        return true;
+    state->size = place->status.st_size;
+    OWNED_FD int file = place_open(place);
+    return file >= 0 ? digest(file, state, error) : error_system(error, "cannot open it");
+}
+
+bool content_describe_place(const struct tree_node *place, struct file_state *state,
+                            struct error *error)
+{
+    return describe_place(place, state, error) || error_wrap(error, "%s", place->path);
+}
+
+bool content_describe_entry(int bundle, const struct bundle_entry *entry, struct file_state *state,
+                            struct error *error)
+{
+    state->type = entry->type;
+    state->target = text_copy(entry->target);
+    if (entry->type != FILE_SYMLINK && entry->type != FILE_NONE)
+        state->mode = mode_without_set_id(entry->mode);
+    if (entry->type != FILE_REGULAR)
+        return true;
+    state->size = entry->size;
+    OWNED_FD int file = content_open(bundle, entry, -1, error);
+    return (file >= 0 && digest(file, state, error)) || error_wrap(error, "%s", entry->path);
+}
+
+void file_state_publish(struct file_state *to, const struct file_state *from)
+{
+    schema_copy(&file_state_schema, to, from);
+    if (to->size > PLAIN_HASH_LIMIT)
+        free(take(to->sha256));
+}
+
+bool content_equal(const struct file_state *left, const struct file_state *right)
+{
+    return left->type == right->type && left->size == right->size &&
+           text_equal(left->sha256, right->sha256) && text_equal(left->target, right->target);
+}
+
+int64_t mode_without_set_id(int64_t mode)
+{
+    return mode & (ACCESSPERMS | S_ISVTX);
+}
+
+int content_open(int bundle, const struct bundle_entry *entry, int folder, struct error *error)
+{
+    OWNED_FD int file = -1;
+    if (folder >= 0 && entry->size > IN_MEMORY_LIMIT)
+        file = openat(folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (file < 0)
+        file = fd_from_bytes(NULL, 0, error);
+    if (file < 0 || !bundle_extract(bundle, entry, file, error))
+        return -1;
+    lseek(file, 0, SEEK_SET);
+    return take_fd(&file);
+}

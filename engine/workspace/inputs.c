@@ -1,0 +1,190 @@
+#include "engine/workspace/inputs.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "engine/base/file.h"
+#include "engine/workspace/content.h"
+#include "engine/workspace/flatten.h"
+#include "engine/workspace/paths.h"
+#include "engine/workspace/place.h"
+#include "engine/workspace/survey.h"
+
+/* One file or folder that the proposer named. */
+struct input {
+    struct workspace_settings settings; /* with its real path */
+    char *name;                         /* in the run's folder; "" where its contents go there */
+    struct stat status;
+    bool secret;
+    struct strings hidden; /* below it */
+};
+
+struct packing {
+    struct input *items;
+    size_t count;
+    struct index secret_inodes;
+    struct strings top_names;
+    struct strings *withheld;
+    const struct input *current;
+    char *clash;
+};
+
+static void packing_free(struct packing *packing)
+{
+    list_each (input, packing) {
+        free(input->settings.path);
+        free(input->name);
+        strings_free(&input->hidden);
+    }
+    free(packing->items);
+    index_free(&packing->secret_inodes);
+    strings_free(&packing->top_names);
+    free(packing->clash);
+}
+
+/* By where it really is, and by the name that it was given. */
+static bool is_named_secret(const struct input *input)
+{
+    struct tree_node node = {AT_FDCWD, input->settings.path, input->settings.path + 1,
+                             input->status};
+    struct suspect suspect = suspect_on_disk(&node);
+    if (secrets_judge_alone(&input->settings, &suspect) >= ZONE_HIDDEN)
+        return true;
+    suspect.path = input->name;
+    return *input->name && secrets_judge_alone(&input->settings, &suspect) >= ZONE_HIDDEN;
+}
+
+static bool survey_input(struct packing *packing, struct input *input, struct error *error)
+{
+    OWNED_FD int top = open(input->settings.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    OWNED_SURVEY struct survey survey = {&input->settings, top};
+    if (top < 0)
+        return error_system(error, "cannot open it");
+    if (!survey_all(&survey, error))
+        return false;
+    input->hidden = take(survey.hidden);
+    list_each (slot, &survey.inodes) {
+        if (slot->value)
+            index_set(&packing->secret_inodes, slot->key, slot->value);
+    }
+    return true;
+}
+
+static bool examine_input(struct packing *packing, const char *path, struct error *error)
+{
+    struct input *input = list_add(packing);
+    OWNED_MEMORY char *trimmed = text_copy(path);
+    for (size_t end = strlen(trimmed); end > 0 && trimmed[end - 1] == '/';)
+        trimmed[--end] = '\0';
+    input->name = text_copy(tree_path_is_plain(path_name(trimmed)) ? path_name(trimmed) : "");
+    input->settings.path = realpath(path, NULL);
+    if (!input->settings.path || stat(path, &input->status) < 0)
+        return error_system(error, "cannot find it");
+    if (text_equal(input->settings.path, "/"))
+        return error_set(error, "name a file or a folder, not the whole machine");
+    if (!S_ISREG(input->status.st_mode) && !S_ISDIR(input->status.st_mode))
+        return error_set(error, "it is neither a file nor a folder");
+    input->secret = is_named_secret(input);
+    if (input->secret)
+        index_set(&packing->secret_inodes, fingerprint_inode(&input->status), 1);
+    return input->secret || !S_ISDIR(input->status.st_mode) || survey_input(packing, input, error);
+}
+
+static bool is_wanted(void *context, const char *path, const struct stat *status)
+{
+    struct packing *packing = context;
+    const struct input *input = packing->current;
+    const char *below = *input->name ? path_below(input->name, path) : path;
+    if (cover_holds(&input->hidden, below) ||
+        index_get(&packing->secret_inodes, fingerprint_inode(status))) {
+        strings_add(packing->withheld, path);
+        return false;
+    }
+    if (!strchr(path, '/') && packing->count > 1) {
+        if (strings_contain(&packing->top_names, path))
+            text_replace(&packing->clash, path);
+        strings_add(&packing->top_names, path);
+    }
+    return true;
+}
+
+static bool pack_input(struct packing *packing, struct bundle_writer *writer, struct error *error)
+{
+    const struct input *input = packing->current;
+    if (*input->name ? !is_wanted(packing, input->name, &input->status) : input->secret)
+        return *input->name || error_set(error, "it is a secret folder");
+    if (*input->name &&
+        !bundle_add_file(writer, AT_FDCWD, input->settings.path, input->name, error))
+        return false;
+    OWNED_FD int folder = open(input->settings.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder >= 0 && !bundle_add_tree(writer, folder, input->name, is_wanted, packing, error))
+        return false;
+    return !packing->clash || error_set(error, "another input is also called %s", packing->clash);
+}
+
+int inputs_pack(const struct strings *paths, int64_t limit, struct strings *withheld,
+                struct error *error)
+{
+    OWNED(packing_free) struct packing packing = {.withheld = withheld};
+    OWNED_FD int bundle = fd_from_bytes(NULL, 0, error);
+    struct bundle_writer writer = {bundle, limit};
+    bool packed = bundle >= 0;
+    for (size_t i = 0; packed && i < paths->count; i++)
+        packed = examine_input(&packing, paths->items[i], error) ||
+                 error_wrap(error, "the input %s", paths->items[i]);
+    for (size_t i = 0; packed && i < packing.count; i++) {
+        packing.current = &packing.items[i];
+        packed = pack_input(&packing, &writer, error) ||
+                 error_wrap(error, "the input %s", paths->items[i]);
+    }
+    return packed && lseek(bundle, 0, SEEK_SET) == 0 ? take_fd(&bundle) : -1;
+}
+
+static bool admit_step(const struct workspace_settings *settings, int bundle, struct step *step,
+                       struct bundle_writer *writer, struct strings *withheld, struct error *error)
+{
+    struct bundle_entry entry = {step->path, FILE_FOLDER, 0755};
+    if (step->written)
+        entry = *step->written;
+    struct suspect suspect = {entry.path, entry.type, entry.size, NULL, &entry, bundle};
+    step->hidden = step->parent && step->parent->hidden;
+    if (step->hidden || entry.type == FILE_NONE || entry.type == FILE_SPECIAL)
+        return true;
+    step->hidden = secrets_judge_alone(settings, &suspect) >= ZONE_HIDDEN;
+    if (step->hidden)
+        strings_add(withheld, step->path);
+    entry.mode = mode_without_set_id(entry.mode);
+    return step->hidden || bundle_add_from(writer, bundle, &entry, error);
+}
+
+/* From the copy, which nobody else can change. */
+static bool list_files(int bundle, struct changes *files, struct error *error)
+{
+    OWNED_ENTRIES struct bundle_entries entries = {0};
+    bool listed = bundle_list(bundle, &entries, error);
+    list_each (entry, &entries) {
+        struct file_state state = {0};
+        listed = listed && content_describe_entry(bundle, entry, &state, error);
+        struct change *file = list_add(files);
+        file->path = text_copy(entry->path);
+        file_state_publish(&file->after, &state);
+        schema_free(&file_state_schema, &state);
+    }
+    return listed;
+}
+
+int inputs_admit(const struct workspace *workspace, int bundle, int64_t limit,
+                 struct changes *files, struct strings *withheld, struct error *error)
+{
+    struct workspace_settings settings = *workspace_settings(workspace);
+    settings.concealed = (struct strings){0};
+    OWNED_CHANGESET(set);
+    OWNED_FD int copy = fd_from_bytes(NULL, 0, error);
+    struct bundle_writer writer = {copy, limit};
+    bool admitted = copy >= 0 && bundle_list(bundle, &set.entries, error) &&
+                    flatten_entries(&set.entries, &set.steps, error);
+    list_each (step, &set.steps)
+        admitted = admitted && admit_step(&settings, bundle, step, &writer, withheld, error);
+    admitted = admitted && list_files(copy, files, error);
+    return admitted && lseek(copy, 0, SEEK_SET) == 0 ? take_fd(&copy) : -1;
+}

@@ -1,0 +1,59 @@
+#include "engine/workspace/place.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+
+#include "engine/base/file.h"
+
+bool place_find(int top, const char *path, struct tree_node *place, struct error *error)
+{
+    place_close(place);
+    *place = (struct tree_node){.folder = -1, .name = path_name(path), .path = path};
+    if (top < 0)
+        return true;
+    place->folder = tree_open_parent(top, path, false, &place->name, error);
+    if (place->folder < 0)
+        return tree_is_absent(error->number);
+    return fstatat(place->folder, place->name, &place->status, AT_SYMLINK_NOFOLLOW) == 0 ||
+           errno == ENOENT || error_system(error, "cannot examine %s", path);
+}
+
+void place_close(struct tree_node *place)
+{
+    fd_close(&place->folder);
+}
+
+enum file_type place_type(const struct tree_node *place)
+{
+    switch (place->status.st_mode & S_IFMT) {
+    case 0:
+        return FILE_NONE;
+    case S_IFREG:
+        return FILE_REGULAR;
+    case S_IFDIR:
+        return FILE_FOLDER;
+    case S_IFLNK:
+        return FILE_SYMLINK;
+    default:
+        return FILE_SPECIAL;
+    }
+}
+
+int place_open(const struct tree_node *place)
+{
+    int kind = place_type(place) == FILE_FOLDER ? O_DIRECTORY : O_NONBLOCK | O_NOCTTY;
+    return openat(place->folder, place->name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC | kind);
+}
+
+char *place_target(const struct tree_node *place)
+{
+    char target[PATH_MAX];
+    ssize_t size = readlinkat(place->folder, place->name, target, sizeof(target));
+    return size < 0 ? NULL : text_slice(target, size);
+}
+
+bool place_allows(const struct tree_node *place, int wanted)
+{
+    return faccessat(place->folder, place->name, wanted, 0) == 0 || errno != EACCES;
+}

@@ -1,0 +1,15 @@
+/* What the files behind held.h share. */
+#pragma once
+
+#include "engine/workspace/plan.h"
+
+struct held {
+    int folder;
+    struct workspace *workspace;
+};
+
+bool shelf_check_id(const char *id, struct error *error);
+/* Waits for any other keep or undo, and recovers. The lock lasts until the descriptor is closed. */
+int shelf_lock(const struct held *held, struct error *error);
+/* Loads a change set with what has been kept of it, as a plan that takes no step yet. */
+bool shelf_load(const struct held *held, const char *id, struct plan *plan, struct error *error);

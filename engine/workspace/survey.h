@@ -1,0 +1,27 @@
+/* Finds the secrets in a tree, by name and by inode, and keeps that knowledge up to date. */
+#pragma once
+
+#include "engine/workspace/watcher.h"
+
+struct survey {
+    const struct workspace_settings *settings;
+    int top;
+    struct watcher *watcher; /* is given each folder that is walked; or NULL */
+    struct index *census;    /* is given each visible path with its fingerprint_status; or NULL */
+
+    struct strings hidden;    /* a cover (see paths.h) */
+    struct strings read_only; /* likewise */
+    struct strings sighted;   /* likewise: each secret that was met; for the owner to empty */
+    struct strings aliased;   /* likewise: what the links with secret names lead to */
+    struct index inodes;      /* of secret files */
+    bool stale;               /* only survey_all can tell what is hidden now */
+    char *unwatchable;        /* why the watcher failed, or NULL */
+};
+
+#define OWNED_SURVEY OWNED(survey_free)
+
+/* Frees what the survey found. The first four members are borrowed. */
+void survey_free(struct survey *survey);
+bool survey_all(struct survey *survey, struct error *error);
+/* Looks again at the path of one event. If that is not enough, the survey becomes stale. */
+void survey_event(struct survey *survey, const struct file_event *event);

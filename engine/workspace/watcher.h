@@ -1,0 +1,30 @@
+/* Watches folders through inotify, and names each event by its path. */
+#pragma once
+
+#include "engine/workspace/secrets.h"
+#include "engine/workspace/traces.h"
+
+struct watcher;
+
+struct file_event {
+    const char *path;
+    enum zone above; /* of the folder that holds it */
+    enum trace trace;
+    bool is_folder;
+};
+
+typedef void event_handler(void *context, const struct file_event *event);
+
+/* `top` is borrowed. */
+struct watcher *watcher_new(int top, struct error *error);
+void watcher_free(struct watcher *watcher);
+/* Readable when there are events. */
+int watcher_descriptor(const struct watcher *watcher);
+
+/* Fails where changes to this folder could go unseen. The top is the node "." with the path "". */
+bool watcher_add(struct watcher *watcher, const struct tree_node *folder, enum zone zone,
+                 struct error *error);
+/* Hands over every event up to now. False if some were lost. */
+bool watcher_drain(struct watcher *watcher, event_handler *handler, void *context);
+/* Has anything been mounted since the last call? A mount gives no event. */
+bool watcher_saw_mount(struct watcher *watcher);
