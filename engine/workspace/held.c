@@ -12,6 +12,8 @@
 #include "engine/workspace/shelf.h"
 #include "engine/workspace/store.h"
 
+#define HELD_FOLDER "held"
+
 bool shelf_check_id(const char *id, struct error *error)
 {
     return (*id && !strchr(id, '/') && !text_starts(id, UNFINISHED_PREFIX)) ||
@@ -61,7 +63,7 @@ static bool sweep_unfinished(const struct held *held, struct error *error)
 struct held *held_open(int state_folder, struct workspace *workspace, struct error *error)
 {
     struct held *held = NEW(struct held);
-    *held = (struct held){folder_ensure(state_folder, "held", 0700, error), workspace};
+    *held = (struct held){folder_ensure(state_folder, HELD_FOLDER, 0700, error), workspace};
     OWNED_FD int lock = held->folder < 0 ? -1 : shelf_lock(held, error);
     if (lock >= 0 && sweep_unfinished(held, error))
         return held;
@@ -166,11 +168,11 @@ static bool was_changed_since(int folder, const char *name, int64_t time)
            status.st_mtim.tv_sec * 1000 + status.st_mtim.tv_nsec / 1000000 >= time;
 }
 
-bool held_prune(struct held *held, int64_t before, const struct strings *spared,
-                struct error *error)
+bool held_prune(int state_folder, int64_t before, const struct strings *spared, struct error *error)
 {
     OWNED_STRINGS struct strings names = {0};
-    bool pruned = folder_list(held->folder, &names, error);
+    OWNED_FD int folder = folder_ensure(state_folder, HELD_FOLDER, 0700, error);
+    bool pruned = folder >= 0 && folder_list(folder, &names, error);
     list_each (name, &names) {
         const char *dot = strrchr(*name, '.');
         if (!dot || text_starts(*name, UNFINISHED_PREFIX))
@@ -178,9 +180,9 @@ bool held_prune(struct held *held, int64_t before, const struct strings *spared,
         OWNED_MEMORY char *id = text_slice(*name, dot - *name);
         OWNED_MEMORY char *changes = changeset_file_name(id);
         OWNED_MEMORY char *progress = journal_progress_name(id);
-        if (!strings_contain(spared, id) && !was_changed_since(held->folder, changes, before) &&
-            !was_changed_since(held->folder, progress, before))
-            pruned = pruned && held_drop(held, id, error);
+        if (!strings_contain(spared, id) && !was_changed_since(folder, changes, before) &&
+            !was_changed_since(folder, progress, before))
+            pruned = pruned && held_drop(&(struct held){folder}, id, error);
     }
     return pruned;
 }

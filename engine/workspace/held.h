@@ -61,5 +61,5 @@ bool held_discard(struct held *held, const char *id, struct error *error);
 /* Forgets a change set, which can then not be undone. */
 bool held_drop(struct held *held, const char *id, struct error *error);
 /* Drops the sets that were last changed before a time (as from clock_now), but for those spared. */
-bool held_prune(struct held *held, int64_t before, const struct strings *spared,
+bool held_prune(int state_folder, int64_t before, const struct strings *spared,
                 struct error *error);

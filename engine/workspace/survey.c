@@ -26,6 +26,7 @@ static void forget_paths(struct survey *survey)
 {
     strings_free(&survey->hidden);
     strings_free(&survey->read_only);
+    strings_free(&survey->foreign);
 }
 
 void survey_free(struct survey *survey)
@@ -89,6 +90,12 @@ static enum zone judge(struct pass *pass, const struct tree_node *node, enum zon
     return exposed ? ZONE_HIDDEN : zone;
 }
 
+static bool is_foreign(const struct survey *survey, const struct tree_node *node)
+{
+    return node->status.st_uid != survey->top_status.st_uid ||
+           node->status.st_gid != survey->top_status.st_gid;
+}
+
 static void watch(struct survey *survey, const struct tree_node *folder, enum zone zone)
 {
     struct error error;
@@ -117,6 +124,8 @@ static enum tree_step examine(struct pass *pass, const struct tree_node *node)
         note_secret(survey, node);
     else if (secrets_read_only(node->path))
         cover_add(&survey->read_only, node->path);
+    if (zone < ZONE_HIDDEN && is_foreign(survey, node))
+        cover_add(&survey->foreign, node->path);
     if (survey->census)
         index_set(survey->census, fingerprint_path(node->path), fingerprint_status(&node->status));
     if (!folder || closed || above == ZONE_CONCEALED || is_object_store(node))
@@ -150,6 +159,7 @@ static bool walk_whole(struct survey *survey, struct error *error)
     struct tree_node top = {survey->top, ".", ""};
     if (fstat(survey->top, &top.status) < 0)
         return error_system(error, "cannot examine it");
+    survey->top_status = top.status;
     *list_add(&pass.zones) = ZONE_OPEN;
     forget_paths(survey);
     watch(survey, &top, ZONE_OPEN);
@@ -176,18 +186,24 @@ static void note_vanished(struct survey *survey, const struct file_event *event)
         cover_add(&survey->sighted, event->path);
 }
 
+/* Then a folder's new time or mode calls for no walk of it. */
+static bool stays_ordinary(const struct survey *survey, const struct tree_node *folder)
+{
+    return !cover_holds(&survey->hidden, folder->path) && place_allows(folder, R_OK | X_OK) &&
+           cover_holds(&survey->foreign, folder->path) == is_foreign(survey, folder);
+}
+
 static bool look_again(struct survey *survey, const struct file_event *event, struct error *error)
 {
     OWNED(pass_free) struct pass pass = {survey, event->path};
     OWNED_PLACE(place);
     if (!place_find(survey->top, event->path, &place, error))
         return false;
-    bool was_hidden = cover_holds(&survey->hidden, event->path);
-    if (event->is_folder && event->trace == TRACE_EDITED && !was_hidden &&
-        place_allows(&place, R_OK | X_OK))
+    if (event->is_folder && event->trace == TRACE_EDITED && stays_ordinary(survey, &place))
         return true;
     cover_remove(&survey->hidden, event->path);
     cover_remove(&survey->read_only, event->path);
+    cover_remove(&survey->foreign, event->path);
     *list_add(&pass.zones) = event->above;
     if (place_type(&place) == FILE_NONE)
         note_vanished(survey, event);

@@ -13,9 +13,11 @@ struct survey {
     struct strings read_only; /* likewise */
     struct strings sighted;   /* likewise: each secret that was met; for the owner to empty */
     struct strings aliased;   /* likewise: what the links with secret names lead to */
-    struct index inodes;      /* of secret files */
-    bool stale;               /* only survey_all can tell what is hidden now */
-    char *unwatchable;        /* why the watcher failed, or NULL */
+    struct strings foreign;   /* likewise: visible, with another owner or group than the top */
+    struct stat top_status;
+    struct index inodes; /* of secret files */
+    bool stale;          /* only survey_all can tell what is hidden now */
+    char *unwatchable;   /* why the watcher failed, or NULL */
 };
 
 #define OWNED_SURVEY OWNED(survey_free)

@@ -77,7 +77,7 @@ static bool take_census(struct workspace *workspace, struct error *error)
 
 static void on_readable(void *context, int events);
 
-/* Also when the folder has been replaced, as by a fresh clone. */
+/* Also when the folder has been given away, or replaced as by a fresh clone. */
 static bool attach(struct workspace *workspace, struct error *error)
 {
     struct survey *survey = &workspace->survey;
@@ -100,11 +100,11 @@ static bool attach(struct workspace *workspace, struct error *error)
 
 static bool is_attached(const struct workspace *workspace)
 {
-    struct stat opened;
-    struct stat named;
-    return fstat(workspace->survey.top, &opened) == 0 &&
-           stat(workspace->settings.path, &named) == 0 &&
-           fingerprint_inode(&opened) == fingerprint_inode(&named);
+    const struct stat *known = &workspace->survey.top_status;
+    struct stat now;
+    return workspace->survey.top >= 0 && stat(workspace->settings.path, &now) == 0 &&
+           fingerprint_inode(&now) == fingerprint_inode(known) && now.st_uid == known->st_uid &&
+           now.st_gid == known->st_gid;
 }
 
 static bool catch_up(struct workspace *workspace, struct error *error)
@@ -115,7 +115,8 @@ static bool catch_up(struct workspace *workspace, struct error *error)
     if (survey->watcher) {
         if (!watcher_drain(survey->watcher, on_event, workspace))
             lose_track(workspace);
-        if ((watcher_saw_mount(survey->watcher) || survey->stale) && !survey_all(survey, error))
+        survey->stale |= watcher_saw_mount(survey->watcher);
+        if (survey->stale && !survey_all(survey, error))
             return false;
         if (!survey->unwatchable)
             return true;
@@ -195,6 +196,7 @@ struct visit *workspace_enter(struct workspace *workspace, secret_handler *on_se
     struct visit *visit = NEW(struct visit);
     strings_add_all(&visit->hidden, &workspace->survey.hidden);
     strings_add_all(&visit->read_only, &workspace->survey.read_only);
+    visit->mixed_owners = workspace->survey.foreign.count > 0;
     visit->traces = traces_new(workspace->watch != NULL);
     *list_add(&workspace->guests) = (struct guest){visit, on_secret, context};
     if (workspace->guests.count == 1)

@@ -34,6 +34,7 @@ const char *workspace_unwatched(const struct workspace *workspace);
 struct visit {
     struct strings hidden;    /* relative paths that the run must not see */
     struct strings read_only; /* relative paths that it must not change */
+    bool mixed_owners;        /* a visible file has another owner or group than the folder */
     struct traces *traces;    /* of what others have done since it began */
 };
 
