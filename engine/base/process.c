@@ -45,14 +45,15 @@ static void reset_signals(posix_spawnattr_t *attributes, bool detached)
                                              (detached ? POSIX_SPAWN_SETSID : 0));
 }
 
-pid_t process_start(char *const *argv, const int stdio[3], bool detached, struct error *error)
+static pid_t spawn(const char *program, char *const *argv, char *const *environment,
+                   const int stdio[3], bool detached, struct error *error)
 {
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
     arrange_descriptors(&actions, stdio);
     reset_signals(&attributes, detached);
     pid_t child;
-    int failure = posix_spawnp(&child, argv[0], &actions, &attributes, argv, environ);
+    int failure = posix_spawnp(&child, program, &actions, &attributes, argv, environment);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     if (!failure)
@@ -60,6 +61,17 @@ pid_t process_start(char *const *argv, const int stdio[3], bool detached, struct
     errno = failure;
     error_format_errno(error, "cannot start %s", argv[0]);
     return -1;
+}
+
+pid_t process_start(char *const *argv, const int stdio[3], bool detached, struct error *error)
+{
+    return spawn(argv[0], argv, environ, stdio, detached, error);
+}
+
+pid_t process_start_self(const char *name, int input, struct error *error)
+{
+    char *words[] = {(char *)name, NULL};
+    return spawn("/proc/self/exe", words, words + 1, (const int[]){input, -1, -1}, true, error);
 }
 
 struct reaper {

@@ -14,6 +14,8 @@ bool process_split(const char *command, struct strings *words, struct error *err
  * -1 means /dev/null. A `detached` process gets a session of its own. Returns its id, or -1.
  */
 pid_t process_start(char *const *argv, const int stdio[3], bool detached, struct error *error);
+/* Starts this program afresh as `name`, detached, with no environment and only `input` open. */
+pid_t process_start_self(const char *name, int input, struct error *error);
 
 /* Reaps a child from the loop and passes on its wait status. `handler` may be NULL. */
 typedef void exit_handler(void *context, int status);

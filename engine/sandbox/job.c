@@ -9,9 +9,9 @@ const struct schema sandbox_plan_schema = SCHEMA(
     FIELD(sandbox_plan, limits, FIELD_OBJECT, .schema = &limits_schema));
 
 static const struct schema job_folder_schema = SCHEMA(
-    job_folder, FIELD(job_folder, path, FIELD_STRING), FIELD(job_folder, layers, FIELD_STRINGS),
-    FIELD(job_folder, hidden, FIELD_STRINGS), FIELD(job_folder, read_only, FIELD_STRINGS),
-    FIELD(job_folder, mixed_owners, FIELD_BOOL));
+    job_folder, FIELD(job_folder, path, FIELD_STRING), FIELD(job_folder, source, FIELD_STRING),
+    FIELD(job_folder, layers, FIELD_STRINGS), FIELD(job_folder, hidden, FIELD_STRINGS),
+    FIELD(job_folder, read_only, FIELD_STRINGS), FIELD(job_folder, mixed_owners, FIELD_BOOL));
 
 const struct schema job_schema = SCHEMA(
     job, FIELD(job, name, FIELD_STRING, .required = true),

@@ -24,6 +24,7 @@ struct sandbox_plan {
 /* A host folder that the script sees copy-on-write, at the same path. */
 struct job_folder {
     char *path;               /* NULL: an empty folder at SANDBOX_FOLDER */
+    char *source;             /* the host folder, if that is not at `path` itself */
     struct strings layers;    /* host folders laid over it, top first; may hold overlay whiteouts */
     struct strings hidden;    /* relative paths of `path` that the script does not see */
     struct strings read_only; /* relative paths that it cannot change */

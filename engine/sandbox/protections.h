@@ -48,6 +48,19 @@ struct places {
     size_t count;
 };
 
+/* What a sandbox says of itself. */
+struct facts {
+    bool other_uid;
+    bool cgroup;
+    bool overlay;
+    bool upper_in_memory;
+    bool idmap;
+    bool shield;
+    struct places places;
+};
+
+struct protections protections_of(const struct facts *facts);
+
 /* Both take a runner from sandbox_open, and tell what its trial sandbox had. */
 struct protections sandbox_protections(const struct runner *runner);
 const struct places *sandbox_places(const struct runner *runner);

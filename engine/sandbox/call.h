@@ -1,0 +1,60 @@
+/*
+ * The system calls that init hears of, and how to read their arguments. A script can change an
+ * argument after it was read, so nothing that is read here decides what the script may do.
+ */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "engine/base/buffer.h"
+
+enum call_purpose {
+    CALL_EXEC,
+    CALL_OPEN,     /* for writing; the flags follow the name */
+    CALL_OPEN_HOW, /* the same, with the flags in a struct */
+    CALL_WRITE,
+    CALL_MAKE_FOLDER,
+    CALL_RENAME,
+    CALL_CONNECT, /* the address's size follows it */
+    CALL_LISTEN,
+    CALL_MEMORY_FILE,
+    CALL_AFFINITY,
+    CALL_TRACE,
+};
+
+/* Which arguments name a file. */
+struct operand {
+    int folder; /* or -1 for the current one */
+    int name;
+};
+
+struct watched_call {
+    int number;
+    enum call_purpose purpose;
+    struct operand subject;
+    struct operand destination; /* of a rename */
+};
+
+extern const struct watched_call watched_calls[];
+extern const size_t watched_call_count;
+
+struct call {
+    const struct watched_call *watched;
+    pid_t thread;
+    uint64_t arguments[6];
+};
+
+const struct watched_call *call_find(long number);
+
+/* Reads what an argument points to, and returns how many bytes there were. */
+size_t call_read(const struct call *call, int argument, void *data, size_t size);
+/* The operand as an absolute path without "." and "..", by spelling; or NULL. The caller frees it.
+ */
+char *call_path(const struct call *call, struct operand operand);
+/* A path by which init reaches the same file as the caller would; or NULL. The caller frees it. */
+char *call_route(const struct call *call, struct operand operand);
+/* A copy of the descriptor in the first argument, or -1. */
+int call_borrow(const struct call *call);
+/* Can the call itself be waiting, as for the other end of a named pipe? */
+bool call_can_block(const struct call *call);

@@ -1,0 +1,333 @@
+#include "engine/sandbox/folder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "engine/base/file.h"
+#include "engine/base/tree.h"
+#include "engine/sandbox/kernel.h"
+
+static int make_in(int folder, const char *name, struct error *error)
+{
+    return folder_ensure(folder, name, 0755, error);
+}
+
+/* This run's folder on disk, or the store where there is no spool. */
+static int open_spool(struct run_folder *folder, struct error *error)
+{
+    const char *spool = folder->commission->site->setup.plan.spool;
+    if (!spool)
+        return folder->stage->store;
+    OWNED_MEMORY char *path = text_format("%s/%s", spool, folder->commission->name);
+    if (folder->spool < 0)
+        folder->spool = folder_ensure(AT_FDCWD, path, 0700, error);
+    return folder->spool;
+}
+
+static bool add_host_folder(struct layers *layers, const char *path, struct error *error)
+{
+    *list_add(layers) = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return layers->items[layers->count - 1] >= 0 || error_system(error, "cannot open %s", path);
+}
+
+static const char *host_path(const struct job_folder *folder)
+{
+    return folder->source ? folder->source : folder->path;
+}
+
+static int unpack_inputs(struct stage *stage, int inputs, struct error *error)
+{
+    OWNED_FD int folder = stage_new_tmpfs(stage, error);
+    if (folder >= 0 && bundle_unpack(inputs, folder, error))
+        return take_fd(&folder);
+    error_prefix(error, "cannot unpack the inputs");
+    return -1;
+}
+
+static bool open_sources(struct run_folder *folder, const struct job *job, struct layers *sources,
+                         struct error *error)
+{
+    list_each (path, &job->folder.layers) {
+        if (!add_host_folder(sources, *path, error))
+            return false;
+    }
+    if (job->folder.path)
+        return add_host_folder(sources, host_path(&job->folder), error);
+    return job->inputs < 0 ||
+           (*list_add(sources) = unpack_inputs(folder->stage, job->inputs, error)) >= 0;
+}
+
+static void list_hidden(const struct run_folder *folder, const struct job *job,
+                        struct strings *hidden)
+{
+    strings_add_all(hidden, &job->folder.hidden);
+    list_each (path, &folder->commission->site->view.concealed) {
+        const char *relative = job->folder.path ? path_below(host_path(&job->folder), *path) : NULL;
+        if (relative)
+            strings_add(hidden, relative);
+    }
+}
+
+/* An overlay stops at a mount, and cannot write a file whose owner the script does not share. */
+static bool suits_overlay(const struct job_folder *folder)
+{
+    OWNED_STRINGS struct strings mounts = {0};
+    struct error ignored;
+    return !folder->path || (!folder->mixed_owners && mount_list_points(&mounts, &ignored) &&
+                             !any_below(&mounts, host_path(folder)));
+}
+
+static bool add_adopted(struct run_folder *folder, int source)
+{
+    struct stat status;
+    bool own = fstat(source, &status) == 0 && identity_owns(folder->stage->identity, &status);
+    int lower = own ? fcntl(source, F_DUPFD_CLOEXEC, 0) : stage_adopt(folder->stage, source);
+    *list_add(&folder->lowers) = lower;
+    return lower >= 0;
+}
+
+static bool add_mask(struct run_folder *folder, int base, const struct strings *hidden,
+                     struct error *error)
+{
+    int mask = *list_add(&folder->lowers) = stage_new_tmpfs(folder->stage, error);
+    list_each (path, hidden) {
+        if (mask < 0 || !layer_hide(mask, &(struct layers){&base, 1}, *path, error))
+            return false;
+    }
+    return true;
+}
+
+static bool stack_sources(struct run_folder *folder, const struct layers *sources,
+                          const struct strings *hidden, struct error *error)
+{
+    list_each (source, sources) {
+        bool is_base = source == sources->items + sources->count - 1;
+        if ((is_base && hidden->count > 0 && !add_mask(folder, *source, hidden, error)) ||
+            !add_adopted(folder, *source))
+            return false;
+    }
+    return true;
+}
+
+static bool stack_copy(struct run_folder *folder, const struct layers *sources,
+                       const struct strings *hidden, struct error *error)
+{
+    layers_free(&folder->lowers);
+    int spool = open_spool(folder, error);
+    int copy = *list_add(&folder->lowers) = spool < 0 ? -1 : make_in(spool, "copy", error);
+    return copy >= 0 && (sources->count == 0 || copy_flatten(sources, hidden, spool, copy, error));
+}
+
+/* The script lies where it starts, if that is a folder of the stack, and else at the top. */
+static void choose_script_place(struct run_folder *folder, const char *start)
+{
+    const char *place = start ? path_below(folder->path, start) : NULL;
+    struct stat status;
+    bool usable = place && tree_path_is_plain(place) &&
+                  layers_find(&folder->lowers, place, &status) && S_ISDIR(status.st_mode);
+    text_replace(&folder->script_place, usable ? place : "");
+}
+
+static char *overlay_options(const struct run_folder *folder, int script, int work)
+{
+    OWNED_BUFFER struct buffer options = {0};
+    buffer_format(&options, "userxattr,volatile,upperdir=%s,workdir=%s,lowerdir=%s",
+                  fd_path(folder->writes).text, fd_path(work).text, fd_path(script).text);
+    list_each (lower, &folder->lowers)
+        buffer_format(&options, ":%s", fd_path(*lower).text);
+    return buffer_take(&options);
+}
+
+/* `attempt` keeps what a failed mount left behind out of the next one. */
+static bool mount_overlay(struct run_folder *folder, const char *attempt, const char *start,
+                          int point, struct error *error)
+{
+    int store = folder->stage->store;
+    int host = folder->commission->site->tmpfs_has_xattrs ? store : open_spool(folder, error);
+    if (host < 0 ||
+        (host != store ? !folder_has_xattrs(host) : !folder->commission->site->tmpfs_has_xattrs))
+        return false;
+    OWNED_FD int room = make_in(host, attempt, error);
+    OWNED_FD int memory_room = make_in(store, attempt, error);
+    OWNED_FD int work = make_in(room, "work", error);
+    OWNED_FD int script = make_in(memory_room, "script", error);
+    fd_close(&folder->writes);
+    fd_close(&folder->script_home);
+    choose_script_place(folder, start);
+    folder->on_disk = host != store;
+    folder->writes = make_in(room, "upper", error);
+    folder->script_home = layer_mirror(script, &folder->lowers, folder->script_place, error);
+    OWNED_MEMORY char *options = overlay_options(folder, script, work);
+    return folder->is_overlay = folder->script_home >= 0 &&
+                                mount_new("overlay", fd_path(point).text, MS_NODEV, options, error);
+}
+
+static bool mount_copy(struct run_folder *folder, const char *start, int point, struct error *error)
+{
+    fd_close(&folder->writes);
+    fd_close(&folder->script_home);
+    choose_script_place(folder, start);
+    folder->on_disk = folder->spool >= 0;
+    folder->writes = fcntl(folder->lowers.items[0], F_DUPFD_CLOEXEC, 0);
+    folder->script_home =
+        layer_mirror(folder->writes, &folder->lowers, folder->script_place, error);
+    return folder->script_home >= 0 &&
+           mount_bind(folder->writes, "", point, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV, error);
+}
+
+static bool mount_stack(struct run_folder *folder, const struct job *job,
+                        const struct layers *sources, struct error *error)
+{
+    OWNED_STRINGS struct strings hidden = {0};
+    list_hidden(folder, job, &hidden);
+    if (strings_contain(&hidden, ""))
+        return error_set(error, "it is signoff's own folder");
+    OWNED_FD int point = stage_mount_point(folder->stage, folder->path, error);
+    if (point < 0)
+        return false;
+    if (suits_overlay(&job->folder) && stack_sources(folder, sources, &hidden, error) &&
+        mount_overlay(folder, "direct", job->start, point, error))
+        return true;
+    return stack_copy(folder, sources, &hidden, error) &&
+           (mount_overlay(folder, "copied", job->start, point, error) ||
+            mount_copy(folder, job->start, point, error));
+}
+
+static bool protect(const struct run_folder *folder, const char *path, struct error *error)
+{
+    const char *name;
+    struct stat status;
+    OWNED_FD int parent = tree_open_parent(folder->top, path, false, &name, error);
+    if (parent < 0)
+        return tree_is_absent(error->number);
+    OWNED_FD int target = openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (target < 0 || fstat(target, &status) < 0)
+        return errno == ENOENT || error_system(error, "cannot open %s", path);
+    return S_ISLNK(status.st_mode) || mount_bind(target, "", target, MOUNT_HARMLESS, error) ||
+           error_wrap(error, "cannot make %s read-only", path);
+}
+
+static bool mount_inputs(struct stage *stage, int bundle, struct error *error)
+{
+    OWNED_FD int inputs = unpack_inputs(stage, bundle, error);
+    OWNED_FD int point = inputs < 0 ? -1 : stage_mount_point(stage, SANDBOX_INPUTS, error);
+    return point >= 0 && mount_bind(inputs, "", point, MOUNT_HARMLESS, error);
+}
+
+static bool attach(struct run_folder *folder, const struct job *job, struct error *error)
+{
+    OWNED(layers_free) struct layers sources = {0};
+    if (!open_sources(folder, job, &sources, error) || !mount_stack(folder, job, &sources, error) ||
+        (folder->top = stage_mount_point(folder->stage, folder->path, error)) < 0)
+        return false;
+    struct stat status;
+    if (job->folder.path && fstat(sources.items[sources.count - 1], &status) == 0)
+        copy_attributes(folder->top, ".", &status);
+    list_each (path, &job->folder.read_only) {
+        if (!protect(folder, *path, error))
+            return false;
+    }
+    return !job->folder.path || job->inputs < 0 || mount_inputs(folder->stage, job->inputs, error);
+}
+
+bool folder_attach(struct run_folder *folder, const struct job *job, struct error *error)
+{
+    static const struct job empty = {.inputs = -1};
+    folder->path = job && job->folder.path ? job->folder.path : SANDBOX_FOLDER;
+    folder->top = folder->spool = folder->writes = folder->script_home = -1;
+    return attach(folder, job ? job : &empty, error) ||
+           error_wrap(error, "cannot give the script %s", folder->path);
+}
+
+static char *script_path(const struct run_folder *folder, const char *name)
+{
+    return text_format("%s%s%s", folder->script_place, *folder->script_place ? "/" : "", name);
+}
+
+static bool write_script(const struct run_folder *folder, const char *name,
+                         const struct buffer *script, struct error *error)
+{
+    unlinkat(folder->script_home, name, 0);
+    OWNED_FD int file =
+        openat(folder->script_home, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0755);
+    if (file < 0)
+        return error_system(error, "cannot create the script");
+    return fd_write_all(file, buffer_text(script), script->size, error) ||
+           error_wrap(error, "the script does not fit within the disk limit");
+}
+
+/* An overlay remembers a file that is held open, so the script opens by name but is not listed. */
+static bool unlist_script(const struct run_folder *folder, const char *path, struct error *error)
+{
+    int held_for_good = openat(folder->top, path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    return (held_for_good >= 0 && unlinkat(folder->script_home, path_name(path), 0) == 0) ||
+           error_system(error, "cannot place the script");
+}
+
+static void aim_launch(const struct run_folder *folder, const struct job *job, const char *path,
+                       struct launch *launch)
+{
+    struct stat status;
+    bool exists = job->start && stat(job->start, &status) == 0 && S_ISDIR(status.st_mode);
+    launch->start = text_copy(exists ? job->start : folder->path);
+    if (text_equal(path_below(folder->path, launch->start), folder->script_place) &&
+        text_equal(path_name(path), job->name))
+        return;
+    char **word = &launch->argv.items[launch->argv.count - job->arguments.count - 1];
+    free(*word);
+    *word = text_format("%s/%s", folder->path, path);
+}
+
+bool folder_add_script(struct run_folder *folder, const struct job *job, struct launch *launch,
+                       struct error *error)
+{
+    if (strchr(job->name, '/') || !tree_path_is_plain(job->name))
+        return error_set(error, "the script's name \"%s\" is not a plain file name", job->name);
+    OWNED_MEMORY char *path = script_path(folder, job->name);
+    struct stat status;
+    bool taken;
+    /* The script stands in for a file of its name, but never for a folder. */
+    while ((taken = layers_find(&folder->lowers, path, &status)) && S_ISDIR(status.st_mode)) {
+        OWNED_MEMORY char *shorter = path;
+        path = text_format("%s%s", shorter, language_extension(job->language));
+    }
+    if (!write_script(folder, path_name(path), &job->script, error))
+        return false;
+    bool placed = folder->is_overlay ? taken || unlist_script(folder, path, error)
+                                     : snapshot_take(folder->writes, &folder->snapshot, error);
+    aim_launch(folder, job, path, launch);
+    return placed;
+}
+
+struct measuring {
+    const struct snapshot *snapshot;
+    int64_t bytes;
+};
+
+static enum tree_step measure_node(void *context, const struct tree_node *node,
+                                   UNUSED struct error *error)
+{
+    enum { SMALLEST = 4096 };
+    struct measuring *measuring = context;
+    const struct stat *status = &node->status;
+    if (snapshot_is_older(measuring->snapshot, status))
+        measuring->bytes += MAX(status->st_blocks * S_BLKSIZE, SMALLEST);
+    return TREE_CONTINUE;
+}
+
+int64_t folder_disk_use(const struct run_folder *folder)
+{
+    struct measuring measuring = {&folder->snapshot};
+    struct error ignored;
+    if (folder->on_disk)
+        tree_walk(folder->writes, measure_node, NULL, &measuring, &ignored);
+    return measuring.bytes;
+}
+
+bool folder_bundle(struct run_folder *folder, struct bundle_writer *writer, struct error *error)
+{
+    return folder->is_overlay ? layer_bundle(folder->writes, &folder->lowers, writer, error)
+                              : snapshot_bundle(&folder->snapshot, folder->writes, writer, error);
+}

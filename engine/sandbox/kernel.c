@@ -1,0 +1,132 @@
+#include "engine/sandbox/kernel.h"
+
+#include <fcntl.h>
+#include <linux/sched.h>
+#include <mntent.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "engine/base/file.h"
+
+/* <sys/mount.h> has it, but clashes with the kernel's header in some versions of glibc. */
+enum { UNMOUNT_DETACH = 2 };
+
+pid_t kernel_fork(uint64_t namespaces, int cgroup)
+{
+    if (cgroup < 0)
+        return (pid_t)syscall(SYS_clone, namespaces | SIGCHLD, 0, 0, 0, 0);
+    struct clone_args arguments = {
+        .flags = namespaces | CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = cgroup};
+    return (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
+}
+
+char *kernel_read(int folder, const char *path)
+{
+    OWNED_BUFFER struct buffer text = {0};
+    struct error ignored;
+    return file_read(folder, path, SIZE_MAX, &text, &ignored) ? buffer_take(&text) : NULL;
+}
+
+bool kernel_write(int folder, const char *path, const char *text, struct error *error)
+{
+    OWNED_FD int file = openat(folder, path, O_WRONLY | O_CLOEXEC);
+    return (file >= 0 && write(file, text, strlen(text)) >= 0) ||
+           error_system(error, "cannot write %s", path);
+}
+
+int64_t kernel_number(const char *text, const char *key)
+{
+    const char *found = text ? strstr(text, key) : NULL;
+    return found ? strtoll(found + strlen(key), NULL, 10) : -1;
+}
+
+struct label fd_path(int fd)
+{
+    struct label label;
+    snprintf(label.text, sizeof label.text, "/proc/self/fd/%d", fd);
+    return label;
+}
+
+bool mount_new(const char *type, const char *target, unsigned long flags, const char *options,
+               struct error *error)
+{
+    return syscall(SYS_mount, type, target, type, flags | MS_NOSUID, options) == 0 ||
+           error_system(error, "cannot mount %s", type);
+}
+
+static bool attach_copy(int folder, const char *source, unsigned depth, int target,
+                        struct mount_attr *change)
+{
+    OWNED_FD int tree = (int)syscall(SYS_open_tree, folder, source,
+                                     OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | depth);
+    change->propagation = MS_PRIVATE;
+    return tree >= 0 &&
+           syscall(SYS_mount_setattr, tree, "", AT_EMPTY_PATH | depth, change, sizeof *change) ==
+               0 &&
+           syscall(SYS_move_mount, tree, "", target, "",
+                   MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) == 0;
+}
+
+bool mount_bind(int folder, const char *source, int target, uint64_t attributes,
+                struct error *error)
+{
+    struct mount_attr change = {.attr_set = attributes};
+    return attach_copy(folder, source, AT_RECURSIVE, target, &change) ||
+           error_system(error, "cannot bind it");
+}
+
+bool mount_idmapped(int source, int target, int user_namespace, struct error *error)
+{
+    struct mount_attr change = {.attr_set = MOUNT_HARMLESS | MOUNT_ATTR_IDMAP,
+                                .userns_fd = user_namespace};
+    return attach_copy(source, "", 0, target, &change) ||
+           error_system(error, "cannot map its owner");
+}
+
+bool mount_restrict(const char *path, uint64_t attributes, struct error *error)
+{
+    struct mount_attr change = {.attr_set = attributes};
+    return syscall(SYS_mount_setattr, AT_FDCWD, path, 0, &change, sizeof change) == 0 ||
+           error_system(error, "cannot restrict the mount at %s", path);
+}
+
+bool mount_stop_sharing(struct error *error)
+{
+    return syscall(SYS_mount, NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) == 0 ||
+           error_system(error, "cannot change mounts in a new namespace");
+}
+
+bool mount_detach(const char *path)
+{
+    return syscall(SYS_umount2, path, UNMOUNT_DETACH) == 0;
+}
+
+bool mount_pivot(const char *path, struct error *error)
+{
+    return (chdir(path) == 0 && syscall(SYS_pivot_root, ".", ".") == 0 && mount_detach(".") &&
+            chdir("/") == 0) ||
+           error_system(error, "cannot change the root folder");
+}
+
+bool mount_list_points(struct strings *points, struct error *error)
+{
+    FILE *table = setmntent("/proc/self/mounts", "re");
+    if (!table)
+        return error_system(error, "cannot list the mounts");
+    for (const struct mntent *entry; (entry = getmntent(table));)
+        strings_add(points, entry->mnt_dir);
+    endmntent(table);
+    return true;
+}
+
+bool any_below(const struct strings *paths, const char *folder)
+{
+    list_each (path, paths) {
+        const char *rest = path_below(folder, *path);
+        if (rest && *rest)
+            return true;
+    }
+    return false;
+}

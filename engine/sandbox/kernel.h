@@ -1,0 +1,39 @@
+/* Thin wrappers for the kernel's interfaces that the sandbox is built from. */
+#pragma once
+
+#include <linux/mount.h>
+#include <sys/types.h>
+
+#include "engine/base/text.h"
+
+#define MOUNT_HARMLESS (MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
+
+/* As fork(), with new namespaces, and into a cgroup unless that is -1. */
+pid_t kernel_fork(uint64_t namespaces, int cgroup);
+
+/* For files in /proc and cgroups. Reading gives NULL on failure, else a text to free. */
+char *kernel_read(int folder, const char *path);
+bool kernel_write(int folder, const char *path, const char *text, struct error *error);
+/* The number after the first `key` in such a text (or NULL), or -1. */
+int64_t kernel_number(const char *text, const char *key);
+
+/* A name for an open descriptor, for calls that take only paths. */
+struct label fd_path(int fd);
+
+bool mount_new(const char *type, const char *target, unsigned long flags, const char *options,
+               struct error *error);
+/* Shows `source` in `folder` ("" for itself), with the mounts below it, at the open `target`. */
+bool mount_bind(int folder, const char *source, int target, uint64_t attributes,
+                struct error *error);
+/* Shows the open `source` alone, read-only, with its owners mapped by a user namespace. */
+bool mount_idmapped(int source, int target, int user_namespace, struct error *error);
+bool mount_restrict(const char *path, uint64_t attributes, struct error *error);
+/* Lets the host's mounts and unmounts reach this namespace, and none go back. */
+bool mount_stop_sharing(struct error *error);
+bool mount_detach(const char *path);
+/* Makes a mount the root and lets go of the old one. */
+bool mount_pivot(const char *path, struct error *error);
+bool mount_list_points(struct strings *points, struct error *error);
+
+/* Is any of the paths strictly below `folder`? */
+bool any_below(const struct strings *paths, const char *folder);

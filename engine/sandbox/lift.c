@@ -1,0 +1,92 @@
+#include "engine/sandbox/lift.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "engine/base/file.h"
+#include "engine/base/hash.h"
+#include "engine/base/tree.h"
+#include "engine/sandbox/kernel.h"
+#include "engine/sandbox/layer.h"
+
+struct twinning {
+    const struct lifting *lifting;
+    int twin; /* of the folder that is being walked */
+};
+
+static bool step_into(struct twinning *twinning, const char *name)
+{
+    OWNED_FD int from = twinning->twin;
+    twinning->twin = openat(from, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    return twinning->twin >= 0;
+}
+
+/* Linking a file copies it up, and keeps it the same file for whoever has it open. */
+static enum tree_step enter_twin(void *context, const struct tree_node *node,
+                                 UNUSED struct error *error)
+{
+    struct twinning *twinning = context;
+    bool made =
+        S_ISDIR(node->status.st_mode)
+            ? mkdirat(twinning->twin, node->name, 0700) == 0 && step_into(twinning, node->name)
+            : linkat(node->folder, node->name, twinning->twin, node->name, 0) == 0;
+    return made && twinning->lifting->pace(twinning->lifting->context) ? TREE_CONTINUE : TREE_FAIL;
+}
+
+static enum tree_step leave_twin(void *context, const struct tree_node *node,
+                                 UNUSED struct error *error)
+{
+    struct twinning *twinning = context;
+    return copy_attributes(twinning->twin, ".", &node->status) && step_into(twinning, "..")
+               ? TREE_CONTINUE
+               : TREE_FAIL;
+}
+
+static bool make_twin(const struct lifting *lifting, int folder, int parent, const char *name)
+{
+    struct error ignored;
+    struct stat status;
+    struct twinning twinning = {lifting, fcntl(parent, F_DUPFD_CLOEXEC, 0)};
+    bool made = fstat(folder, &status) == 0 && mkdirat(parent, name, 0700) == 0 &&
+                step_into(&twinning, name) &&
+                tree_walk(folder, enter_twin, leave_twin, &twinning, &ignored) &&
+                copy_attributes(twinning.twin, ".", &status);
+    fd_close(&twinning.twin);
+    return made;
+}
+
+/* An overlay gives a folder that is merged from several layers a link count of one. */
+static bool has_lower_part(const struct lifting *lifting, int folder, const char *path)
+{
+    int upper = lifting->upper;
+    struct stat status;
+    return (fstat(folder, &status) == 0 && status.st_nlink == 1) ||
+           !layers_find(&(struct layers){&upper, 1}, path, &status);
+}
+
+static void lift(const struct lifting *lifting, int folder, const char *path)
+{
+    const char *name;
+    struct error ignored;
+    OWNED_FD int parent = tree_open_parent(lifting->top, path, false, &name, &ignored);
+    OWNED_MEMORY char *twin = text_format(".signoff-%s", hash_random(16).hex);
+    if (parent < 0)
+        return;
+    if (!make_twin(lifting, folder, parent, twin))
+        folder_remove(parent, twin, &ignored);
+    else if (folder_remove(parent, name, &ignored))
+        renameat(parent, twin, parent, name);
+}
+
+void lift_folder(const struct lifting *lifting, const char *route)
+{
+    char real[PATH_MAX] = "";
+    OWNED_FD int folder = open(route, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (folder < 0 || readlink(fd_path(folder).text, real, sizeof real - 1) < 0)
+        return;
+    const char *path = path_below(lifting->top_path, real);
+    if (path && *path && has_lower_part(lifting, folder, path))
+        lift(lifting, folder, path);
+}

@@ -1,0 +1,227 @@
+#include "engine/sandbox/pool.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "engine/base/file.h"
+#include "engine/base/process.h"
+
+enum { SPARES = 2, TIDY_AFTER_MS = 2 };
+
+struct sandboxes {
+    struct ends *items;
+    size_t count;
+};
+
+struct pool {
+    struct setup setup;
+    pid_t launcher;
+    int socket;
+    struct request usual; /* what the spares were built to */
+    struct sandboxes spares;
+    struct sandboxes used;
+    struct timer *tidy;
+};
+
+static void ends_close(struct ends *ends)
+{
+    fd_close(&ends->socket);
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        fd_close(&ends->streams[stream]);
+}
+
+static void sandboxes_close(struct sandboxes *sandboxes)
+{
+    list_each (ends, sandboxes)
+        ends_close(ends);
+    free(take(*sandboxes).items);
+}
+
+static void stop_launcher(struct pool *pool)
+{
+    /* Closing is not enough: a forked task may hold the socket too. */
+    shutdown(pool->socket, SHUT_RDWR);
+    fd_close(&pool->socket);
+    if (pool->launcher > 0)
+        TEMP_FAILURE_RETRY(waitpid(take(pool->launcher), NULL, 0));
+}
+
+static bool start_launcher(struct pool *pool, struct error *error)
+{
+    int pair[2];
+    stop_launcher(pool);
+    if (!message_pair(pair, error))
+        return false;
+    pool->socket = pair[0];
+    pool->launcher = process_start_self(SANDBOX_LAUNCHER, pair[1], error);
+    fd_close(&pair[1]);
+    OWNED_MESSAGE struct message answer = {.fds = {-1, -1, -1}};
+    return pool->launcher > 0 &&
+           message_send(pool->socket, MESSAGE_SETUP, &setup_schema, &pool->setup, NULL, error) &&
+           message_receive(pool->socket, &answer, error);
+}
+
+static bool connect_ends(struct ends *near, struct ends *far, struct error *error)
+{
+    int pair[2];
+    if (!message_pair(pair, error))
+        return false;
+    near->socket = pair[0];
+    far->socket = pair[1];
+    for (int stream = 0; stream < STREAM_COUNT; stream++) {
+        if (pipe2(pair, O_CLOEXEC) < 0)
+            return error_system(error, "cannot make a pipe");
+        near->streams[stream] = pair[0];
+        far->streams[stream] = pair[1];
+        fd_set_nonblocking(pair[0]);
+    }
+    return true;
+}
+
+static bool build(struct pool *pool, const struct request *request, struct ends *ends,
+                  struct error *error)
+{
+    OWNED(ends_close) struct ends far = {-1, {-1, -1}};
+    *ends = far;
+    if (connect_ends(ends, &far, error) &&
+        message_send(pool->socket, MESSAGE_BUILD, &request_schema, request,
+                     FDS(far.socket, far.streams[STREAM_OUT], far.streams[STREAM_ERR]), error))
+        return true;
+    ends_close(ends);
+    return false;
+}
+
+/* A failure shows when a job needs the sandbox. */
+static void refill(struct pool *pool)
+{
+    struct ends ends;
+    struct error ignored;
+    while (pool->spares.count < SPARES && build(pool, &pool->usual, &ends, &ignored))
+        *list_add(&pool->spares) = ends;
+}
+
+static void on_tidy(void *context)
+{
+    struct pool *pool = context;
+    list_each (ends, &pool->used)
+        shutdown(ends->socket, SHUT_RDWR);
+    sandboxes_close(&pool->used);
+    refill(pool);
+}
+
+static uint64_t stamp_path(uint64_t stamp, const char *path)
+{
+    struct stat status = {0};
+    stat(path, &status);
+    uint64_t parts[] = {status.st_ino, status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        stamp = (stamp ^ parts[i]) * UINT64_C(0x100000001b3);
+    return stamp;
+}
+
+/* Installing a package or remaking an exposed folder changes this. */
+static int64_t host_stamp(const struct sandbox_plan *plan)
+{
+    uint64_t stamp = stamp_path(0, plan->rootfs ? plan->rootfs : "/etc");
+    list_each (path, &plan->exposed)
+        stamp = stamp_path(stamp, *path);
+    return (int64_t)(stamp >> 16);
+}
+
+static bool run_trial(struct pool *pool, struct facts *facts, struct error *error)
+{
+    struct request request = pool->usual;
+    request.unsealed = false;
+    OWNED(ends_close) struct ends ends = {-1, {-1, -1}};
+    OWNED_MESSAGE struct message answer = {.fds = {-1, -1, -1}};
+    return build(pool, &request, &ends, error) &&
+           message_send(ends.socket, MESSAGE_PROBE, NULL, NULL, NULL, error) &&
+           message_receive(ends.socket, &answer, error) &&
+           message_read(&answer, &facts_schema, facts, error);
+}
+
+struct pool *pool_open(struct loop *loop, const struct setup *setup, struct facts *facts,
+                       struct error *error)
+{
+    struct pool *pool = NEW(struct pool);
+    *pool = (struct pool){.setup = *setup, .socket = -1};
+    const struct sandbox_plan *plan = &pool->setup.plan;
+    pool->usual = (struct request){plan->limits, plan->workspace != NULL, host_stamp(plan)};
+    pool->tidy = timer_new(loop, on_tidy, pool);
+    if (!start_launcher(pool, error) || !run_trial(pool, facts, error)) {
+        pool_close(pool);
+        return NULL;
+    }
+    refill(pool);
+    return pool;
+}
+
+void pool_close(struct pool *pool)
+{
+    sandboxes_close(&pool->spares);
+    sandboxes_close(&pool->used);
+    stop_launcher(pool);
+    timer_free(pool->tidy);
+    schema_free(&setup_schema, &pool->setup);
+    free(pool);
+}
+
+static bool suits(const struct request *built, const struct request *needed)
+{
+    return (built->unsealed || !needed->unsealed) && built->limits.disk == needed->limits.disk &&
+           built->limits.memory == needed->limits.memory &&
+           built->limits.cpus == needed->limits.cpus &&
+           built->limits.processes == needed->limits.processes;
+}
+
+static bool send_order(struct pool *pool, const struct order *order, struct ends *ends,
+                       struct error *error)
+{
+    const struct job *job = &order->job;
+    bool needs_host = job->folder.path || job->folder.layers.count || job->inputs >= 0;
+    struct request request = {job->limits, needs_host, pool->usual.stamp};
+    if (pool->spares.count > 0 && suits(&pool->usual, &request)) {
+        *ends = pool->spares.items[0];
+        list_remove(&pool->spares, 0);
+    } else if (!build(pool, &request, ends, error)) {
+        return false;
+    }
+    if (message_send(ends->socket, MESSAGE_JOB, &order_schema, order,
+                     FDS(job->inputs, job->tmp, -1), error))
+        return true;
+    ends_close(ends);
+    return false;
+}
+
+/* The launcher says nothing after its setup, so any event on its socket is its end. */
+static bool launcher_is_gone(const struct pool *pool)
+{
+    return pool->socket < 0 || poll(&(struct pollfd){pool->socket, POLLIN}, 1, 0) > 0;
+}
+
+bool pool_start(struct pool *pool, const struct order *order, struct ends *ends,
+                struct error *error)
+{
+    int64_t stamp = host_stamp(&pool->setup.plan);
+    if (stamp != pool->usual.stamp)
+        sandboxes_close(&pool->spares);
+    pool->usual.stamp = stamp;
+    timer_start(pool->tidy, TIDY_AFTER_MS);
+    if (send_order(pool, order, ends, error))
+        return true;
+    /* The order reached no sandbox, so sending it again cannot run it twice. */
+    sandboxes_close(&pool->spares);
+    return (!launcher_is_gone(pool) || start_launcher(pool, error)) &&
+           send_order(pool, order, ends, error);
+}
+
+void pool_retire(struct pool *pool, struct ends *ends)
+{
+    *list_add(&pool->used) = *ends;
+    *ends = (struct ends){-1, {-1, -1}};
+    /* Under load there is no idle moment to wait for. */
+    timer_start(pool->tidy, pool->spares.count == 0 ? 0 : TIDY_AFTER_MS);
+}

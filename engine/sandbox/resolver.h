@@ -1,0 +1,11 @@
+/* A name server on the sandbox's loopback that knows no name, so that lookups can be observed. */
+#pragma once
+
+#include "engine/base/buffer.h"
+
+#define RESOLVER_ADDRESS "127.0.0.53"
+
+enum { RESOLVER_PORT = 53 };
+
+/* Answers one question. Returns the host that was asked for, which the caller frees, or NULL. */
+char *resolver_answer(int socket);

@@ -1,0 +1,260 @@
+/* The built-in runner, as the engine sees it. The sandbox's own side starts in launcher.c. */
+#include "engine/sandbox/runner.h"
+
+#include <string.h>
+
+#include "engine/sandbox/capture.h"
+#include "engine/sandbox/egress.h"
+#include "engine/sandbox/pool.h"
+
+struct output {
+    struct run *run;
+    enum stream stream;
+    struct watch *watch;
+    struct capture capture;
+};
+
+struct run {
+    struct sandbox_runner *runner;
+    struct run_events events;
+    struct ends ends;
+    struct watch *watch;
+    struct output outputs[STREAM_COUNT];
+    struct strings hosts;
+    struct egress *egress;
+    struct outcome outcome;
+};
+
+struct sandbox_runner {
+    struct runner runner;
+    struct loop *loop;
+    struct interpreters interpreters;
+    struct strings environment;
+    struct facts facts;
+    struct pool *pool;
+    struct {
+        struct run **items;
+        size_t count;
+    } runs;
+};
+
+static const char *const base_environment[] = {
+    "HOME=" SANDBOX_HOME, "USER=sandbox", "LOGNAME=sandbox", "SHELL=/bin/sh",
+    "LANG=C.UTF-8",       "TERM=dumb",    "TMPDIR=/tmp",
+};
+
+/* Each variable replaces an earlier one of its name. */
+static void set_variables(struct strings *environment, const struct strings *variables)
+{
+    list_each (variable, variables) {
+        size_t name_size = strcspn(*variable, "=") + 1;
+        size_t at = 0;
+        while (at < environment->count &&
+               strncmp(environment->items[at], *variable, name_size) != 0)
+            at++;
+        if (at < environment->count)
+            text_replace(&environment->items[at], *variable);
+        else
+            strings_add(environment, *variable);
+    }
+}
+
+static bool describe_launch(const struct sandbox_runner *runner, const struct job *job,
+                            struct launch *launch, struct error *error)
+{
+    OWNED_STRINGS struct strings proxy = {0};
+    if (job->hosts.count > 0)
+        egress_add_environment(&job->hosts, &proxy);
+    strings_add_all(&launch->environment, &runner->environment);
+    set_variables(&launch->environment, &job->environment);
+    set_variables(&launch->environment, &proxy);
+    return interpreters_command(&runner->interpreters, job, &launch->argv, error);
+}
+
+/* Returns whether there was anything to read. */
+static bool read_output(struct output *output)
+{
+    struct run *run = output->run;
+    char data[1 << 16];
+    ssize_t size = read(run->ends.streams[output->stream], data, sizeof data);
+    if (size == 0)
+        watch_free(take(output->watch));
+    size_t shown = size > 0 ? capture_add(&output->capture, data, (size_t)size) : 0;
+    if (shown > 0 && run->events.on_output)
+        run->events.on_output(run->events.context, output->stream, data, shown);
+    return size > 0;
+}
+
+static void on_output(void *context, UNUSED int events)
+{
+    read_output(context);
+}
+
+static void finish_output(struct output *output, struct buffer *kept, struct outcome *outcome)
+{
+    while (read_output(output))
+        continue;
+    long long dropped = capture_finish(&output->capture);
+    *kept = take(output->capture.kept);
+    outcome->report.dropped_bytes += dropped;
+    if (dropped > 0)
+        strings_add_owned(
+            &outcome->notes,
+            text_format("%s was too long: %lld bytes were dropped after its first %zu",
+                        output->stream == STREAM_OUT ? "stdout" : "stderr", dropped,
+                        capture_head_size(&output->capture)));
+}
+
+/* Leaves only the outcome. */
+static void run_detach(struct run *run)
+{
+    struct sandbox_runner *runner = run->runner;
+    for (size_t i = runner->runs.count; i-- > 0;) {
+        if (runner->runs.items[i] == run)
+            list_remove(&runner->runs, i);
+    }
+    egress_stop(run->egress, &run->outcome.notes);
+    watch_free(run->watch);
+    for (int stream = 0; stream < STREAM_COUNT; stream++) {
+        watch_free(run->outputs[stream].watch);
+        buffer_free(&run->outputs[stream].capture.kept);
+    }
+    strings_free(&run->hosts);
+    pool_retire(runner->pool, &run->ends);
+}
+
+static void run_free(struct run *run)
+{
+    schema_free(&outcome_schema, &run->outcome);
+    fd_close(&run->outcome.written);
+    fd_close(&run->outcome.tmp);
+    free(run);
+}
+
+static bool take_outcome(struct run *run, struct message *message, struct error *error)
+{
+    struct outcome *outcome = &run->outcome;
+    egress_stop(take(run->egress), &outcome->notes);
+    int64_t unlisted = take(outcome->report.observed_dropped);
+    if (!message_read(message, &outcome_schema, outcome, error))
+        return false;
+    outcome->report.observed_dropped += unlisted;
+    outcome->written = take_fd(&message->fds[0]);
+    outcome->tmp = take_fd(&message->fds[1]);
+    finish_output(&run->outputs[STREAM_OUT], &outcome->out, outcome);
+    finish_output(&run->outputs[STREAM_ERR], &outcome->err, outcome);
+    return true;
+}
+
+static void on_message(void *context, UNUSED int events)
+{
+    struct run *run = context;
+    struct error error = {0};
+    OWNED_MESSAGE struct message message;
+    bool heard = message_receive(run->ends.socket, &message, &error);
+    if (heard && message.kind == MESSAGE_LISTENER) {
+        run->egress = egress_start(run->runner->loop, take_fd(&message.fds[0]), &run->hosts,
+                                   &run->outcome.report);
+        return;
+    }
+    bool ended = heard && take_outcome(run, &message, &error);
+    run_detach(run);
+    run->events.on_end(run->events.context, ended ? &run->outcome : NULL, ended ? NULL : &error);
+    run_free(run);
+}
+
+static struct run *run_new(struct sandbox_runner *runner, const struct job *job,
+                           const struct run_events *events, const struct ends *ends)
+{
+    struct run *run = NEW(struct run);
+    *run = (struct run){runner, *events, *ends, .outcome = {.written = -1, .tmp = -1}};
+    strings_add_all(&run->hosts, &job->hosts);
+    run->watch = watch_new(runner->loop, ends->socket, POLLIN, on_message, run);
+    for (int stream = 0; stream < STREAM_COUNT; stream++) {
+        struct output *output = &run->outputs[stream];
+        *output = (struct output){run, stream, .capture.limit = (size_t)job->limits.output};
+        output->watch = watch_new(runner->loop, ends->streams[stream], POLLIN, on_output, output);
+    }
+    return *list_add(&runner->runs) = run;
+}
+
+static struct run *sandbox_start(struct runner *base, const struct job *job,
+                                 const struct run_events *events, struct error *error)
+{
+    struct sandbox_runner *runner = (struct sandbox_runner *)base;
+    struct order order = {.job = *job};
+    struct ends ends;
+    bool started = describe_launch(runner, job, &order.launch, error) &&
+                   pool_start(runner->pool, &order, &ends, error);
+    schema_free(&launch_schema, &order.launch);
+    return started ? run_new(runner, job, events, &ends) : NULL;
+}
+
+/* A sandbox that cannot be told has ended, and its run is about to. */
+static void sandbox_cancel(struct run *run)
+{
+    struct error ignored;
+    message_send(run->ends.socket, MESSAGE_CANCEL, NULL, NULL, NULL, &ignored);
+}
+
+static void sandbox_close(struct runner *base)
+{
+    struct sandbox_runner *runner = (struct sandbox_runner *)base;
+    while (runner->runs.count > 0) {
+        struct run *run = runner->runs.items[0];
+        run_detach(run);
+        run_free(run);
+    }
+    if (runner->pool)
+        pool_close(runner->pool);
+    interpreters_free(&runner->interpreters);
+    strings_free(&runner->environment);
+    schema_free(&facts_schema, &runner->facts);
+    free(runner->runs.items);
+    free(runner);
+}
+
+static const char *sandbox_interpreter(struct runner *base, enum language language,
+                                       struct error *error)
+{
+    return interpreters_program(&((struct sandbox_runner *)base)->interpreters, language, error);
+}
+
+static const struct runner_type sandbox_type = {sandbox_interpreter, sandbox_start, sandbox_cancel,
+                                                sandbox_close};
+
+static bool open_pool(struct sandbox_runner *runner, const struct sandbox_plan *plan,
+                      struct error *error)
+{
+    struct setup setup;
+    schema_copy(&setup_schema, &setup, &(struct setup){*plan, runner->interpreters.shortcuts});
+    strings_add_all(&setup.plan.exposed, &runner->interpreters.exposed);
+    strings_free(&setup.plan.environment);
+    runner->pool = pool_open(runner->loop, &setup, &runner->facts, error);
+    return runner->pool || error_wrap(error, "no sandbox can be made");
+}
+
+struct runner *sandbox_open(struct loop *loop, const struct sandbox_plan *plan, struct error *error)
+{
+    struct sandbox_runner *runner = NEW(struct sandbox_runner);
+    *runner = (struct sandbox_runner){.runner.type = &sandbox_type, .loop = loop};
+    if (!interpreters_find(plan, &runner->interpreters, error) || !open_pool(runner, plan, error)) {
+        sandbox_close(&runner->runner);
+        return NULL;
+    }
+    for (size_t i = 0; i < COUNT_OF(base_environment); i++)
+        strings_add(&runner->environment, base_environment[i]);
+    set_variables(&runner->environment, &runner->interpreters.environment);
+    set_variables(&runner->environment, &plan->environment);
+    return &runner->runner;
+}
+
+struct protections sandbox_protections(const struct runner *runner)
+{
+    return protections_of(&((const struct sandbox_runner *)runner)->facts);
+}
+
+const struct places *sandbox_places(const struct runner *runner)
+{
+    return &((const struct sandbox_runner *)runner)->facts.places;
+}

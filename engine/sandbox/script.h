@@ -1,0 +1,26 @@
+/* The script's first process. It is made and confined ahead of need, and then waits for a command.
+ */
+#pragma once
+
+#include <sched.h>
+
+#include "engine/sandbox/site.h"
+
+struct script {
+    pid_t pid;
+    int socket;
+    int listener; /* hears of its watched calls */
+    int cgroup;   /* or -1 */
+    bool shielded;
+    cpu_set_t cpus;
+};
+
+/*
+ * In a sealed sandbox. Init then joins the script's user namespace, and so gives up its power over
+ * the mounts, the network and, under root, the host.
+ */
+bool script_prepare(struct script *script, const struct commission *commission,
+                    struct error *error);
+bool script_start(const struct script *script, const struct launch *launch, struct error *error);
+/* Once it has ended: fails if the interpreter could not be started. */
+bool script_check_started(const struct script *script, struct error *error);
