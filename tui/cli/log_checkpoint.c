@@ -1,14 +1,8 @@
 #include <errno.h>
 
 #include "tui/cli/log_source.h"
+#include "tui/cli/operator.h"
 #include "tui/render.h"
-
-struct checkpoint_options {
-    bool json;
-};
-
-static const struct schema checkpoint_schema =
-    SCHEMA(checkpoint_options, FIELD(checkpoint_options, json, FIELD_BOOL, .help = "print JSON"));
 
 static bool note_record(void *checkpoint, const struct record *record, struct error *error UNUSED)
 {
@@ -29,7 +23,7 @@ static bool read_checkpoint(int log, struct checkpoint *checkpoint, struct error
 
 static int run(const struct invocation *invocation, struct error *error)
 {
-    const struct checkpoint_options *options = invocation->options;
+    const struct format_options *options = invocation->options;
     OWNED_SOURCE struct log_source source = NO_SOURCE;
     struct checkpoint checkpoint = checkpoint_origin;
     if (!log_source_open(&source, invocation->dir, error) ||
@@ -49,6 +43,6 @@ const struct command command_log_checkpoint = {
     .summary = "Print the last record's number and hash, to keep elsewhere",
     .details = "Keep it where whoever could change the log cannot reach, and later give it to\n"
                "`signoff log verify --expect`.",
-    .options = &checkpoint_schema,
+    .options = &format_options_schema,
     .run = run,
 };

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "tui/cli/listing.h"
 #include "tui/export/account.h"
 #include "tui/render.h"
 
@@ -46,36 +47,6 @@ char *log_find_id(const struct log_source *source, const char *start, struct err
     return NULL;
 }
 
-static void print_flags(const struct flags *flags, int64_t line, size_t *next)
-{
-    for (; *next < flags->count && flags->items[*next].line <= line; ++*next) {
-        const struct flag *flag = &flags->items[*next];
-        print_line(stdout, "%10s ^ %s %s: %s (%s)", "", severity_names[flag->severity],
-                   category_names[flag->category], flag->message, flag->rule);
-    }
-}
-
-/* Every line has a margin, so that no text can pass for a step or a fact. */
-static void print_lines(const struct fact *fact)
-{
-    const char *text = buffer_text(&fact->text);
-    const char *end = text + fact->text.size;
-    size_t next_flag = 0;
-    for (int64_t number = 1; text < end; number++) {
-        const char *newline = memchr(text, '\n', end - text);
-        size_t size = (newline ? newline : end) - text;
-        if (fact->kind == FACT_SCRIPT)
-            printf("%10" PRId64 " | ", number);
-        else
-            printf("%10s | ", "");
-        print_block(stdout, text, size);
-        putchar('\n');
-        print_flags(&fact->flags, number, &next_flag);
-        text += size + 1;
-    }
-    print_flags(&fact->flags, INT64_MAX, &next_flag);
-}
-
 static void print_step(const struct step *step)
 {
     putchar('\n');
@@ -87,7 +58,7 @@ static void print_step(const struct step *step)
                        buffer_text(&fact->text));
         } else {
             print_line(stdout, "  %-12s sha256 %s", fact->label, fact->sha256);
-            print_lines(fact);
+            print_script(&fact->text, fact->kind == FACT_SCRIPT ? &fact->flags : NULL);
         }
     }
 }
