@@ -3,7 +3,7 @@
 
 #include "engine/scan/words.h"
 
-enum { MEANING_LIMIT = 8, FILTER_BITS = 4096 };
+enum { MEANING_LIMIT = 16, FILTER_BITS = 4096 };
 
 struct binding {
     const char *name; /* borrowed */

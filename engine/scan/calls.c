@@ -55,7 +55,9 @@ static void read_members(const struct source *source, struct name *name)
 {
     for (;;) {
         name->next = source_skip(source, name->where.end, false);
-        size_t at = source_skip(source, name->next, true);
+        size_t at = name->next;
+        if (is_newline(source_code_at(source, at)))
+            at = source_skip(source, at, true);
         size_t separator = source_separator_size(source, at);
         struct span part = {0};
         if (separator) {
@@ -92,7 +94,7 @@ static void fold_name(struct name *name)
 static void add_arguments(struct source *source, size_t at, bool bracketed)
 {
     size_t start = source->subject.size;
-    char *out = buffer_reserve(&source->subject, ARGUMENTS_LIMIT);
+    char *out = buffer_reserve(&source->subject, ARGUMENTS_LIMIT + 1);
     size_t size = 0;
     size_t end = source->size - at > ARGUMENTS_LIMIT ? at + ARGUMENTS_LIMIT : source->size;
     for (int open = 0; at < end; at++) {
@@ -103,8 +105,12 @@ static void add_arguments(struct source *source, size_t at, bool bracketed)
         if (!is_blank(c) && !is_newline(c) && c != '\\' &&
             mark_kind(source->marks[at]) != TOKEN_COMMENT)
             out[size++] = (char)(source->code[at] == '\n' ? ' ' : source->code[at]);
-        if (bracketed && open == 0)
+        if (bracketed && open == 0) {
+            /* So that a rule can tell the definition of a method from a call. */
+            if (source_code_at(source, source_skip(source, at + 1, false)) == '{')
+                out[size++] = '{';
             break;
+        }
     }
     buffer_resize(&source->subject, start + size);
 }
@@ -117,6 +123,8 @@ static enum use offer(struct source *source, const char *prefix, struct name *na
     name->text[name->size] = (char)(bracketed ? next : ' ');
     if (!prefix &&
         !unit_wants(source->unit, CONTEXT_CALL, name->text + from, name->size + 1 - from))
+        return USE_NONE;
+    if (!unit_has_time(source->unit, name->where.start))
         return USE_NONE;
     struct buffer *subject = &source->subject;
     subject->size = 0;

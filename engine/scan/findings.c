@@ -90,10 +90,14 @@ static void find_lines(struct flag *flag, const struct flag *end, const char *co
     struct cursor in = {code, size};
     in.at = cursor_sees(&in, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
     for (int64_t line = 1, column = 1; flag < end; flag++) {
-        for (; (int64_t)in.at < flag->offset; in.at++) {
-            line += code[in.at] == '\n';
-            column = code[in.at] == '\n' ? 1 : column + !is_continuation_byte(code[in.at]);
+        in.size = (size_t)flag->offset > in.at ? (size_t)flag->offset : in.at;
+        for (size_t newline = 0; (newline = cursor_find(&in, '\n')) < in.size;
+             in.at = newline + 1) {
+            line++;
+            column = 1;
         }
+        for (; in.at < in.size; in.at++)
+            column += !is_continuation_byte(code[in.at]);
         flag->line = line;
         flag->column = column;
     }

@@ -32,11 +32,17 @@ static char peek(const struct lexer *lexer, size_t ahead)
     return cursor_peek(&lexer->in, ahead);
 }
 
+static char previous(const struct lexer *lexer)
+{
+    return (char)(lexer->in.at ? lexer->in.code[lexer->in.at - 1] : 0);
+}
+
 static void mark_until(struct lexer *lexer, size_t end, int kind)
 {
     end = end < lexer->in.size ? end : lexer->in.size;
-    memset(lexer->marks + lexer->in.at, kind | lexer->depth << MARK_DEPTH_SHIFT,
-           end - lexer->in.at);
+    int value = kind | lexer->depth << MARK_DEPTH_SHIFT;
+    if (value != TOKEN_CODE)
+        memset(lexer->marks + lexer->in.at, value, end - lexer->in.at);
     lexer->in.at = end;
 }
 
@@ -53,10 +59,7 @@ static void lose(struct lexer *lexer, size_t at)
 
 static size_t word_size(const struct lexer *lexer, size_t from)
 {
-    size_t end = from;
-    while (is_word(peek(lexer, end)) || (peek(lexer, end) == '$' && lexer->syntax->dollar_in_names))
-        end++;
-    return end - from;
+    return name_size(lexer->in.code, lexer->in.size, lexer->in.at + from, lexer->syntax->name_byte);
 }
 
 static bool last_is(const struct lexer *lexer, const char *words)
@@ -67,8 +70,9 @@ static bool last_is(const struct lexer *lexer, const char *words)
 
 static bool value_may_start(const struct lexer *lexer)
 {
+    /* Ruby's :/ is a symbol. */
     if (!lexer->after_value)
-        return true;
+        return !lexer->syntax->bare_calls || previous(lexer) != ':';
     size_t word = lexer->last.start;
     char first = lexer->in.code[word];
     if (!is_word(first) || is_digit(first) || mark_kind(lexer->marks[word]) != TOKEN_CODE)
@@ -108,6 +112,15 @@ static size_t escape_size(const struct lexer *lexer, const struct quote *quote)
     return cursor_sees(&lexer->in, "\\\r\n") ? 3 : 2;
 }
 
+/* Past the byte at the cursor, and the words and blanks after it. */
+static size_t prose_end(struct cursor in, char closer)
+{
+    for (in.at++; in.at < in.size && in.code[in.at] != closer; in.at++)
+        if (!(is_word(in.code[in.at]) | (in.code[in.at] == ' ')))
+            break;
+    return in.at;
+}
+
 /* Reads up to and over the closing delimiter. `nests` is the bracket that it closes, or NUL. */
 static bool lex_contents(struct lexer *lexer, const struct quote *quote, char nests)
 {
@@ -132,7 +145,7 @@ static bool lex_contents(struct lexer *lexer, const struct quote *quote, char ne
                 nested += (c == nests) - (c == quote->close[0]);
             if (quote->classes && (c == '[' || c == ']'))
                 in_class = c == '[';
-            lexer->marks[lexer->in.at++] = quote->kind | lexer->depth << MARK_DEPTH_SHIFT;
+            mark_until(lexer, prose_end(lexer->in, quote->close[0]), quote->kind);
         }
     }
     return false;
@@ -163,9 +176,11 @@ static void mark_docstring(struct lexer *lexer, size_t start)
         after.at++;
     if (after.at < after.size && !is_one_of(cursor_peek(&after, 0), "\r\n#"))
         return;
-    for (size_t at = start; at < lexer->in.at; at++)
+    for (size_t at = start, size = 0; at < lexer->in.at; at += size) {
+        size = run_size(lexer->marks, lexer->in.at, at);
         if (mark_depth(lexer->marks[at]) == 0)
-            lexer->marks[at] = TOKEN_DOCSTRING;
+            memset(lexer->marks + at, TOKEN_DOCSTRING, size);
+    }
 }
 
 static void lex_string(struct lexer *lexer, const struct quote *quote, size_t prefix)
@@ -260,7 +275,8 @@ static bool lex_comment(struct lexer *lexer)
 static bool lex_variable(struct lexer *lexer)
 {
     char sigil = peek(lexer, 0);
-    if (sigil == '?' && !lexer->after_value && is_one_of(peek(lexer, 1), "\"'`/#%\\")) {
+    if (sigil == '?' && is_one_of(peek(lexer, 1), "\"'`/#%\\") && value_may_start(lexer) &&
+        !is_word(previous(lexer))) {
         mark(lexer, peek(lexer, 1) == '\\' ? 3 : 2, MARK_PATTERN);
         return true;
     }
@@ -339,7 +355,7 @@ static void lex_operator(struct lexer *lexer)
 {
     char c = peek(lexer, 0);
     char next = peek(lexer, 1);
-    bool doubled = next == c && is_one_of(c, "+-/:<");
+    bool doubled = next == c && is_one_of(c, "+-/:<&*");
     if (c == '(' || c == '[' || c == '{')
         lexer->brackets++;
     bool closes = c == ')' || c == ']' || c == '}';
@@ -379,8 +395,7 @@ static void lex_token(struct lexer *lexer)
 
 static void lex_newline(struct lexer *lexer)
 {
-    /* Perl and JavaScript carry an expression on to the next line. */
-    if (!lexer->syntax->named_quotes && !lexer->syntax->dollar_in_names) {
+    if (!lexer->syntax->free_form) {
         lexer->last = (struct span){lexer->in.at, lexer->in.at + 1};
         lexer->after_value = false;
     }
@@ -396,7 +411,7 @@ static void lex_code(struct lexer *lexer, bool formatted)
     while (lexer->in.at < lexer->in.size) {
         char c = lexer->in.code[lexer->in.at];
         if (is_blank(c))
-            lexer->marks[lexer->in.at++] = lexer->depth << MARK_DEPTH_SHIFT;
+            mark(lexer, run_size(lexer->in.code, lexer->in.size, lexer->in.at), TOKEN_CODE);
         else if (is_newline(c))
             lex_newline(lexer);
         else if (lexer->depth && !lexer->brackets && (c == '}' || (formatted && c == ':')))
@@ -409,7 +424,7 @@ static void lex_code(struct lexer *lexer, bool formatted)
 size_t marks_fill(enum language language, const char *code, size_t size, unsigned char *marks)
 {
     struct lexer lexer = {{code, size}, syntax_of(language), .lost = NOWHERE};
-    lexer.marks = marks;
+    lexer.marks = memset(marks, TOKEN_CODE, size);
     for (const char *opener = lexer.syntax->openers; *opener; opener++)
         lexer.opens[(unsigned char)*opener] = true;
     if (cursor_sees(&lexer.in, "#!"))

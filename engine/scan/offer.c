@@ -6,9 +6,7 @@
 /* How far a searching regex sees from where it starts. */
 enum { SEARCH_WINDOW = 4096 };
 /* No rule, however it is written, may hold the gate up for longer: in microseconds. */
-enum { TIME_ALLOWANCE = 500000, BYTES_PER_MICROSECOND = 2 };
-/* Work is in bytes of subjects. */
-enum { ATTEMPT_WORK = 256, WORK_BETWEEN_READINGS = 128 * 1024 };
+enum { TIME_ALLOWANCE = 300000, BYTES_PER_MICROSECOND = 4 };
 
 static size_t script_offset(const struct unit *unit, size_t at)
 {
@@ -23,16 +21,23 @@ void unit_give_up(const struct unit *unit, size_t at)
         findings_give_up(&unit->scanner->findings, script_offset(unit, at));
 }
 
-static bool has_time(const struct unit *unit, size_t work, size_t at)
+static int64_t microseconds(clockid_t clock)
 {
-    struct scanner *scanner = unit->scanner;
-    scanner->work += ATTEMPT_WORK + work;
-    if (scanner->out_of_time || scanner->work < WORK_BETWEEN_READINGS)
-        return !scanner->out_of_time;
-    scanner->work = 0;
     struct timespec time;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    int64_t now = time.tv_sec * 1000000 + time.tv_nsec / 1000;
+    clock_gettime(clock, &time);
+    return time.tv_sec * 1000000 + time.tv_nsec / 1000;
+}
+
+bool unit_has_time(const struct unit *unit, size_t at)
+{
+    /* Processor time is what counts, so that a busy machine raises no flag; but it is slow to read.
+     */
+    struct scanner *scanner = unit->scanner;
+    int64_t tick = microseconds(CLOCK_MONOTONIC_COARSE);
+    if (scanner->out_of_time || tick == scanner->tick)
+        return !scanner->out_of_time;
+    scanner->tick = tick;
+    int64_t now = microseconds(CLOCK_THREAD_CPUTIME_ID);
     if (!scanner->deadline)
         scanner->deadline =
             now + TIME_ALLOWANCE + (int64_t)scanner->input->size / BYTES_PER_MICROSECOND;
@@ -91,7 +96,7 @@ enum use unit_offer(const struct unit *unit, enum context context, const char *s
     list_each (group, groups) {
         for (uint64_t left = sieve_test(&group->sieve, text.code, size); left; left &= left - 1) {
             struct pattern *pattern = group->patterns[__builtin_ctzll(left)];
-            if (!is_live(unit->scanner, pattern) || !has_time(unit, size, where.start))
+            if (!is_live(unit->scanner, pattern) || !unit_has_time(unit, where.start))
                 continue;
             struct span found;
             enum outcome outcome =
@@ -120,7 +125,7 @@ static enum context context_at(const struct unit *unit, size_t at)
 static size_t search_at(const struct unit *unit, struct pattern *pattern, size_t at)
 {
     if (!(pattern->contexts >> context_at(unit, at) & 1) || !is_live(unit->scanner, pattern) ||
-        !has_time(unit, SEARCH_WINDOW, at))
+        !unit_has_time(unit, at))
         return at;
     size_t end = unit->size - at > SEARCH_WINDOW ? at + SEARCH_WINDOW : unit->size;
     while (end < unit->size && is_continuation_byte(unit->code[end]))

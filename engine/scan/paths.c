@@ -150,6 +150,21 @@ static bool offer_module_files(const struct unit *unit, const struct syntax *syn
     return false;
 }
 
+static void offer_module_path(const struct unit *unit, const struct syntax *syntax,
+                              const char *name, struct span where)
+{
+    struct scanner *scanner = unit->scanner;
+    const char *location = unit->depth ? NULL : scanner->input->location;
+    char *current = scanner->folder;
+    OWNED_MEMORY char *own = location ? path_resolve(NULL, ".", location) : NULL;
+    scanner->folder = own ? own : current;
+    if (is_one_of(name[0], "./~"))
+        unit_offer_path(unit, name, where);
+    if (!syntax->relative_modules || is_one_of(name[0], "./"))
+        offer_module_files(unit, syntax, name, where);
+    scanner->folder = current;
+}
+
 void unit_offer_module(const struct unit *unit, enum language language, const char *name,
                        struct span where)
 {
@@ -157,9 +172,7 @@ void unit_offer_module(const struct unit *unit, enum language language, const ch
     if (language == unit->language)
         unit_offer(unit, CONTEXT_IMPORT, name, strlen(name), where);
     if (!syntax->dotted_modules) {
-        unit_offer_path(unit, is_one_of(name[0], "./~") ? name : "", where);
-        if (!syntax->relative_modules || is_one_of(name[0], "./"))
-            offer_module_files(unit, syntax, name, where);
+        offer_module_path(unit, syntax, name, where);
         return;
     }
     /* Importing a.b runs a as well. */

@@ -10,7 +10,8 @@ struct reading {
     enum language shell;
     bool nested; /* in the command of a find -exec */
     const struct program *program;
-    enum word_role operand; /* what the next operand is */
+    enum word_role operand;   /* what the next operand is */
+    struct shell_word *first; /* the first operand, once it is read */
     bool options_over;
 };
 
@@ -26,14 +27,6 @@ static enum language code_language(const struct reading *reading)
     return reading->program->language ? reading->program->language : reading->shell;
 }
 
-static size_t name_size(const char *text)
-{
-    size_t size = 0;
-    while (is_word(text[size]) || text[size] == '-')
-        size++;
-    return size;
-}
-
 static void label(struct reading *reading, enum word_role role, size_t skip)
 {
     reading->word->role = role;
@@ -47,8 +40,12 @@ static int apply_option(struct reading *reading, const char *option, size_t size
 {
     const struct program *program = reading->program;
     bool code = words_have(program->codes, option, size);
-    if (code || words_have(program->instead, option, size))
+    if (code || words_have(program->instead, option, size)) {
         reading->operand = program->rest;
+        /* As in grep FILE -e PATTERN. */
+        if (reading->first && reading->first->role == WORD_TEXT)
+            reading->first->role = program->rest;
+    }
     if (words_have(program->inlines, option, size))
         reading->operand = WORD_CODE;
     if (code)
@@ -117,7 +114,7 @@ static bool label_operand(struct reading *reading)
 {
     const char *text = next_value(reading);
     enum word_role role = reading->operand;
-    size_t name = name_size(text);
+    size_t name = name_size(text, strlen(text), 0, '-');
     size_t skip = name && text[name] == '=' ? name + 1 : 0;
     if (role == WORD_PROGRAM && skip) {
         label(reading, WORD_ASSIGNMENT, 0);
@@ -132,6 +129,7 @@ static bool label_operand(struct reading *reading)
             label(reading, WORD_TEXT, 0);
         return true;
     }
+    reading->first = reading->first ? reading->first : reading->word;
     bool alias = role == WORD_CODE && reading->program->rest == WORD_CODE;
     label(reading, role, role == WORD_FILE || alias ? skip : 0);
     reading->operand = reading->program->rest;
@@ -171,6 +169,7 @@ static void label_program(struct reading *reading)
         name->role = WORD_PROGRAM;
     reading->program = find_program(reading, shell_value(reading->batch, name) + name->skip);
     reading->operand = reading->program->first;
+    reading->first = NULL;
     reading->options_over = false;
     for (bool own = true; own && reading->word < reading->end;) {
         const char *text = next_value(reading);

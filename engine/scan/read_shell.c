@@ -229,6 +229,9 @@ static void read_program(struct reader *reader, const struct shell_command *comm
                          const struct shell_word *word)
 {
     add_subject_command(reader, word);
+    const struct shell_word *next = word + word->words;
+    if (next < reader->batch->arguments.items + command->arguments.end && is_program(next))
+        add_subject_word(&reader->subject, path_name(value_of(reader, next)));
     offer_subject(reader, CONTEXT_COMMAND,
                   (struct span){word->source.start, word[word->words - 1].source.end});
     if (word->role == WORD_MODULE)
@@ -334,6 +337,8 @@ static void read_batch(void *context, const struct shell_batch *batch)
     reader->batch = batch;
     const struct shell_command *first = batch->commands.items;
     list_each (command, &batch->commands) {
+        if (reader->unit->scanner->out_of_time)
+            return;
         read_command(reader, command);
         if (command->piped && command + 1 < batch->commands.items + batch->commands.count)
             continue;

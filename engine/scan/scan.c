@@ -46,7 +46,7 @@ static void scan_unit(struct unit unit)
 bool unit_spend(const struct unit *unit, size_t bytes, size_t at)
 {
     struct scanner *scanner = unit->scanner;
-    bool affordable = bytes < scanner->bytes_left && !scanner->out_of_time;
+    bool affordable = bytes < scanner->bytes_left && unit_has_time(unit, at);
     scanner->bytes_left = affordable ? scanner->bytes_left - bytes : 0;
     if (!affordable)
         unit_give_up(unit, at);

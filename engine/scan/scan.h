@@ -27,6 +27,7 @@ struct scan_input {
     /* Is this path, relative to the workspace, a file that the operator has not seen? Or NULL. */
     bool (*is_unseen)(void *context, const char *path);
     void *context;
+    const char *location; /* the script's own folder, like `start`, if its imports start there */
 };
 
 /* Adds a bounded number of flags, in order of position. Whatever stops a rule raises a flag. */

@@ -9,6 +9,8 @@
 /* Steps are bounded because a repeated group is walked again for each place. */
 enum { ALL_PLACES = (1 << SIEVE_DEPTH) - 1, STEP_LIMIT = 20000, NESTING_LIMIT = 32 };
 
+enum { LANES = 4, LANE_BITS = 16, LANE = (1 << LANE_BITS) - 1 };
+
 /* The ASCII characters in a class, and whether it may hold any other. */
 struct class
 {
@@ -246,6 +248,10 @@ void sieve_add(struct sieve *sieve, int bit, const char *regex)
     unsigned open = walk_alternatives(&walk, 1);
     open |= walk.open;
     pass_class(&walk, &any_character, (open | -open) & ALL_PLACES);
+    for (int place = 0; place < LANES; place++)
+        for (int c = 0; c < SIEVE_NOT_ASCII; c++)
+            sieve->lanes[c] |= (sieve->passes[place][c] >> bit & 1)
+                               << (place * LANE_BITS + bit % LANE_BITS);
 }
 
 uint64_t sieve_test(const struct sieve *sieve, const char *text, size_t size)
@@ -261,17 +267,27 @@ uint64_t sieve_test(const struct sieve *sieve, const char *text, size_t size)
     return passed;
 }
 
-size_t sieve_search(const struct sieve *sieve, const char *text, size_t size, size_t at)
+/*
+ * Runs over ASCII until the last four bytes may start a match, and returns the first place not
+ * ruled out. Each lane of `state` holds the regexes that have got one byte further than the lane
+ * below.
+ */
+static size_t skim(const struct sieve *sieve, const char *text, size_t size, size_t start)
 {
-    for (; at < size; at++) {
-        /* Nearly every place fails here, on a branch that is easy to predict. */
-        const unsigned char *c = (const unsigned char *)text + at;
-        if (size - at >= 4 && (c[0] | c[1] | c[2] | c[3]) < SIEVE_NOT_ASCII &&
-            !(sieve->passes[0][c[0]] & sieve->passes[1][c[1]] & sieve->passes[2][c[2]] &
-              sieve->passes[3][c[3]]))
-            continue;
-        if (!is_continuation_byte(text[at]) && sieve_test(sieve, text + at, size - at))
+    uint64_t state = 0;
+    size_t at = start;
+    for (; at < size && !(text[at] & 0x80); at++) {
+        state = (state << LANE_BITS | LANE) & sieve->lanes[(int)text[at]];
+        if (state >> (LANES - 1) * LANE_BITS)
             break;
     }
+    return at - start < LANES - 1 ? start : at - (LANES - 1);
+}
+
+size_t sieve_search(const struct sieve *sieve, const char *text, size_t size, size_t at)
+{
+    for (; (at = skim(sieve, text, size, at)) < size; at++)
+        if (!is_continuation_byte(text[at]) && sieve_test(sieve, text + at, size - at))
+            break;
     return at;
 }

@@ -13,6 +13,8 @@ enum { SIEVE_WIDTH = 64, SIEVE_DEPTH = 6, SIEVE_NOT_ASCII = 128 };
 /* A zeroed sieve is empty. For each place and byte it has a bit for each regex. */
 struct sieve {
     uint64_t passes[SIEVE_DEPTH][SIEVE_NOT_ASCII + 1];
+    uint64_t
+        lanes[SIEVE_NOT_ASCII]; /* the first places again, folded into one word for searching */
 };
 
 void sieve_add(struct sieve *sieve, int bit, const char *regex);

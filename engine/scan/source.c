@@ -15,13 +15,15 @@ struct walk {
 
 size_t source_skip(const struct source *source, size_t at, bool lines)
 {
-    for (; at < source->size; at++) {
-        char c = source->code[at];
-        int kind = mark_kind(source->marks[at]);
-        if (kind == TOKEN_CODE && c == '\\' && is_newline(source_code_at(source, at + 1)))
-            at += 1 + (source->code[at + 1] == '\r' && source_code_at(source, at + 2) == '\n');
-        else if (kind != TOKEN_COMMENT &&
-                 (kind != TOKEN_CODE || !(is_blank(c) || (lines && is_newline(c)))))
+    while (at < source->size) {
+        char c = source_code_at(source, at);
+        if (is_blank(c) || (lines && is_newline(c)))
+            at += run_size(source->code, source->size, at);
+        else if (c == '\\' && is_newline(source_code_at(source, at + 1)))
+            at += source->code[at + 1] == '\r' && source_code_at(source, at + 2) == '\n' ? 3 : 2;
+        else if (mark_kind(source->marks[at]) == TOKEN_COMMENT)
+            at += run_size(source->marks, source->size, at);
+        else
             break;
     }
     return at;
@@ -35,11 +37,7 @@ size_t source_word_end(const struct source *source, size_t at)
     if (mark_kind(mark) != TOKEN_CODE && mark_kind(mark) != TOKEN_VARIABLE)
         return at;
     at += mark_kind(mark) == TOKEN_VARIABLE;
-    while (
-        at < source->size && source->marks[at] == mark &&
-        (is_word(source->code[at]) || (source->code[at] == '$' && source->syntax->dollar_in_names)))
-        at++;
-    return at;
+    return at + name_size(source->code, source->size, at, source->syntax->name_byte);
 }
 
 bool source_word_is(const struct source *source, size_t at, const char *words)
@@ -86,7 +84,9 @@ static void read_punctuation(struct walk *walk, char c)
         read_assignment(walk);
     } else if (c == '.' && source_code_at(walk->source, walk->at + 1) == '.') {
         size = 2 + (source_code_at(walk->source, walk->at + 2) == '.');
-    } else if (c != ',' && source_separator_size(walk->source, walk->at)) {
+    } else if (c == '#') {
+        walk->member = walk->at + 1;
+    } else if (source_separator_size(walk->source, walk->at)) {
         size = source_separator_size(walk->source, walk->at);
         /* Ruby's ::File is no member of anything. */
         if (c != ':')
@@ -119,8 +119,7 @@ static void read_text(struct walk *walk)
         bool quiet = walk->at == walk->call ? walk->use != USE_NONE : walk->quiet & 1;
         *end = source_read_loose_string(source, walk->at, quiet);
     }
-    while (walk->at < source->size && source->marks[walk->at] == mark)
-        walk->at++;
+    walk->at += run_size(source->marks, source->size, walk->at);
 }
 
 static void walk_source(struct source *source)
@@ -133,9 +132,8 @@ static void walk_source(struct source *source)
         if (kind != TOKEN_CODE && kind != TOKEN_VARIABLE)
             read_text(&walk);
         else if (c == ' ' || c == '\n')
-            walk.at++;
-        else if (is_word(c) || kind == TOKEN_VARIABLE ||
-                 (c == '$' && source->syntax->dollar_in_names))
+            walk.at += run_size(source->code, source->size, walk.at);
+        else if (is_word(c) || kind == TOKEN_VARIABLE || (c && c == source->syntax->name_byte))
             read_word(&walk);
         else
             read_punctuation(&walk, c);

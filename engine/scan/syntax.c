@@ -73,6 +73,7 @@ static const struct syntax syntaxes[LANGUAGE_COUNT] = {
             .module_endings = (const char *const[]){".py", "/__init__.py", NULL},
             .dotted_modules = true,
             .docstrings = true,
+            .joiner = '+',
         },
     [LANGUAGE_JAVASCRIPT] =
         {
@@ -92,7 +93,9 @@ static const struct syntax syntaxes[LANGUAGE_COUNT] = {
             .module_endings = (const char *const[]){"", ".js", ".cjs", ".mjs", "/index.js", NULL},
             .relative_modules = true,
             .quoted_members = true,
-            .dollar_in_names = true,
+            .free_form = true,
+            .name_byte = '$',
+            .joiner = '+',
         },
     [LANGUAGE_PERL] =
         {
@@ -110,6 +113,8 @@ static const struct syntax syntaxes[LANGUAGE_COUNT] = {
             .separators = ":: ->",
             .quotes = perl_quotes,
             .globals = "CORE main",
+            .free_form = true,
+            .joiner = '.',
             .module_endings = (const char *const[]){"", NULL},
             .named_quotes = perl_named_quotes,
             .heredoc = &(const struct quote){"", "", TOKEN_HEREDOC, "@{"},
@@ -131,6 +136,7 @@ static const struct syntax syntaxes[LANGUAGE_COUNT] = {
             .separators = ". :: &.",
             .quotes = ruby_quotes,
             .globals = "Kernel",
+            .joiner = '+',
             .module_endings = (const char *const[]){"", ".rb", NULL},
             .heredoc = &(const struct quote){"", "", TOKEN_HEREDOC, "#{"},
             .bare_calls = true,

@@ -38,7 +38,9 @@ struct syntax {
     bool relative_modules; /* only "./x" and its like are files of the workspace */
     bool quoted_members;   /* a["b"] is a.b */
     bool docstrings;
-    bool dollar_in_names;
+    bool free_form;  /* an expression goes on past the end of a line */
+    char name_byte;  /* one more byte that a name may hold */
+    char joiner;     /* the operator that joins strings */
     bool bare_calls; /* arguments need no parentheses */
 };
 

@@ -16,7 +16,7 @@ struct scanner {
     bool *retired;     /* for each rule: it can add nothing more */
     char *folder;      /* where the script has moved to, as path_resolve spells it */
     size_t bytes_left; /* that may yet be read a second time */
-    size_t work;       /* done since the clock was last read */
+    int64_t tick;      /* when the processor time was last read */
     int64_t deadline;  /* in microseconds of processor time, or 0 before the first reading */
     bool out_of_time;
 };
@@ -44,6 +44,8 @@ void unit_scan_inner(const struct unit *unit, enum language language, const stru
 void unit_give_up(const struct unit *unit, size_t at);
 /* Accounts for reading bytes again. False, with a flag raised, once too many have been. */
 bool unit_spend(const struct unit *unit, size_t bytes, size_t at);
+/* False, with a flag raised, once time has run out. */
+bool unit_has_time(const struct unit *unit, size_t at);
 /* A copy with a control character for each byte that is not UTF-8; or NULL if there is none. */
 char *mend_utf8(const char *text, size_t size);
 

@@ -1,9 +1,8 @@
 /* The values of strings and arguments, as far as the script spells them out. */
 #include "engine/scan/source.h"
 
-/* Stands for what only a run would tell. It is a variable to a shell, and to the rules for paths.
- */
-#define UNKNOWN "$_"
+/* Stands for what only a run would tell: to a shell, a variable that can hold no command. */
+#define UNKNOWN "$?"
 
 enum { ARGUMENT_LIMIT = 1024, BRACKET_LIMIT = 8 };
 
@@ -24,10 +23,12 @@ static size_t add_text(const struct source *source, size_t at, struct excerpt *v
         excerpt_add(value, &c, 1, at);
         return in.at;
     }
+    if (!value)
+        return at + run_size(source->marks, source->size, at);
     while (in.size < source->size && source->marks[in.size] == mark &&
            !(escapes && source->code[in.size] == '\\'))
         in.size++;
-    if (value && !(mark & MARK_QUOTE))
+    if (!(mark & MARK_QUOTE))
         excerpt_add(value, source->code + at, in.size - at, at);
     return in.size;
 }
@@ -37,7 +38,7 @@ static size_t joined_string(const struct source *source, size_t at)
 {
     bool adjacent = source->syntax->prefixes;
     at = source_skip(source, at, true);
-    if (source_code_at(source, at) == (source->syntax->named_quotes ? '.' : '+'))
+    if (source_code_at(source, at) == source->syntax->joiner)
         at = source_skip(source, at + 1, true);
     else if (!adjacent)
         return NOWHERE;
@@ -158,7 +159,7 @@ static size_t read_term(struct source *source, size_t at, struct argument *argum
         return argument->where.end;
     }
     char c = source_code_at(source, at);
-    if (c == (source->syntax->named_quotes ? '.' : '+'))
+    if (c == source->syntax->joiner)
         return at + 1;
     argument->closed |=
         argument->spelt && (c == '.' || c == '%' || source_word_is(source, at, "if"));

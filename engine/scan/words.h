@@ -21,7 +21,12 @@ static inline bool is_digit(char c)
 /* Can it be part of a name? All of a character that is not ASCII can. */
 static inline bool is_word(char c)
 {
-    return (unsigned char)((c | 0x20) - 'a') < 26 || is_digit(c) || c == '_' || (c & 0x80);
+    static const bool table[256] = {['0' ... '9'] = true,
+                                    ['A' ... 'Z'] = true,
+                                    ['_'] = true,
+                                    ['a' ... 'z'] = true,
+                                    [0x80 ... 0xff] = true};
+    return table[(unsigned char)c];
 }
 
 static inline bool is_blank(char c)
@@ -66,6 +71,27 @@ static inline bool cursor_sees(const struct cursor *cursor, const char *text)
         if (cursor_peek(cursor, i) != text[i])
             return false;
     return true;
+}
+
+/* How many bytes of a name stand at `at`; `extra` is one more byte that a name may hold, or NUL. */
+static inline size_t name_size(const char *code, size_t size, size_t at, char extra)
+{
+    size_t end = at;
+    while (end < size && (is_word(code[end]) || (extra && code[end] == extra)))
+        end++;
+    return end - at;
+}
+
+/* How many bytes in a row are the same as the one at `at`. */
+static inline size_t run_size(const void *data, size_t size, size_t at)
+{
+    const char *bytes = data;
+    size_t end = at + 1;
+    while (size - end >= 8 && memcmp(bytes + end - 1, bytes + end, 8) == 0)
+        end += 8;
+    while (end < size && bytes[end] == bytes[at])
+        end++;
+    return end - at;
 }
 
 /* Where the next `c` is, or the size. */

@@ -78,6 +78,14 @@ static enum language stated_language(const char *path, const char *code, size_t 
     return language ? language : language_from_path(path);
 }
 
+/* The file's folder below the workspace or, without one, below the folder being scanned. */
+static char *find_location(const struct job *job, const char *path)
+{
+    OWNED_MEMORY char *real = job->workspace ? realpath(path, NULL) : NULL;
+    const char *below = real ? path_below(job->workspace, real) : path_below(job->folder, path);
+    return below && *below ? text_slice(below, path_name(below) - below) : NULL;
+}
+
 static void scan_file(struct job *job, int fd, const char *path)
 {
     OWNED_BUFFER struct buffer code = {0};
@@ -86,13 +94,17 @@ static void scan_file(struct job *job, int fd, const char *path)
         complain(job, path, &error);
         return;
     }
-    struct scan_input input = {buffer_text(&code),
-                               code.size,
-                               job->language,
-                               job->workspace,
-                               job->start,
-                               job->workspace ? is_workspace_file : NULL,
-                               job};
+    OWNED_MEMORY char *location = find_location(job, path);
+    struct scan_input input = {
+        .code = buffer_text(&code),
+        .size = code.size,
+        .language = job->language,
+        .workspace = job->workspace,
+        .start = job->start,
+        .is_unseen = job->workspace ? is_workspace_file : NULL,
+        .context = job,
+        .location = location,
+    };
     if (!input.language)
         input.language = stated_language(path, input.code, input.size);
     OWNED_FLAGS struct flags flags = {0};
