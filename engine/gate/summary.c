@@ -45,6 +45,8 @@ static void add_modes(const struct gate *gate, struct strings *modes)
     say_count(modes, settings->allow_host.count, "allowed host");
     say_count(modes, settings->toolchain.count, "toolchain");
     say_list(modes, "keep new ", &settings->keep_new, "");
+    if (workspace_unwatched(gate->workspace))
+        SAY(modes, "workspace walked for each run");
     if (settings->expire)
         SAY(modes, "expire %s", duration_label(settings->expire).text);
 }
