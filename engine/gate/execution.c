@@ -171,13 +171,13 @@ static void on_secret(void *context, const char *path)
     execution_cancel(execution->entry, &actor, message, &error);
 }
 
-/* A proposal's name is only a label, and may not do for a file. */
+/* The script stands in front of any file of its name, so a nameless one gets a rare name. */
 static char *file_name_of(const struct proposed *proposed)
 {
     const char *name = path_name(proposed->name);
-    if (tree_path_is_plain(name) && strlen(name) <= NAME_MAX)
+    if (proposed->named && tree_path_is_plain(name) && strlen(name) <= NAME_MAX)
         return text_copy(name);
-    return text_format("script%s", language_extension(proposed->language));
+    return text_format("signoff-script%s", language_extension(proposed->language));
 }
 
 /* Borrows from the story. */
@@ -194,7 +194,7 @@ static struct job job_of(const struct execution *execution)
         .folder = {.path = proposed->workspace,
                    .hidden = execution->visit->hidden,
                    .read_only = execution->visit->read_only,
- .mixed_owners = execution->visit->mixed_owners},
+                   .mixed_owners = execution->visit->mixed_owners},
         .start = proposed->start,
         .inputs = execution->inputs,
         .tmp = -1,
