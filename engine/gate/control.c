@@ -11,7 +11,7 @@ _Static_assert(COUNT_OF(operation_names) == OPERATION_COUNT + 1, "every operatio
 static const char *const side_names[] = {"before", "after", NULL};
 static const char *const news_kind_names[] = {"row", "output", "summary", "notice", NULL};
 
-const struct schema order_schema = SCHEMA(
+const struct schema operator_order_schema = SCHEMA(
     order, FIELD(order, operation, FIELD_CHOICE, .choices = operation_names, .required = true),
     FIELD(order, id, FIELD_STRING), FIELD(order, digest, FIELD_STRING),
     FIELD(order, text, FIELD_STRING), FIELD(order, code, FIELD_BYTES),

@@ -148,7 +148,7 @@ struct news {
     char *text;
 };
 
-extern const struct schema order_schema;
+extern const struct schema operator_order_schema;
 extern const struct schema summary_schema;
 extern const struct schema row_schema;
 extern const struct schema detail_schema;

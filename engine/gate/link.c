@@ -116,7 +116,7 @@ void link_free(struct link *link)
 void link_send(struct link *link, const struct order *order, answer_handler *handler, void *context)
 {
     *list_add(&link->questions) = (struct question){++link->last_tag, handler, context};
-    json_t *message = schema_to_json(&order_schema, order);
+    json_t *message = schema_to_json(&operator_order_schema, order);
     json_object_set_new(message, "tag", json_integer(link->last_tag));
     channel_send(link->channel, message, -1);
     if (link->lost)

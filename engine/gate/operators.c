@@ -90,7 +90,7 @@ static void on_message(void *context, const json_t *message, UNUSED int attachme
         .file = -1,
     };
     struct error error;
-    if (!schema_from_json(&order_schema, message, &call.order, &error) ||
+    if (!schema_from_json(&operator_order_schema, message, &call.order, &error) ||
         !orders_carry_out(&call, &error))
         operators_conclude(gate, call.ticket, &error);
     else if (call.order.operation == OPERATION_QUIT && gate->own_engine)
@@ -98,7 +98,7 @@ static void on_message(void *context, const json_t *message, UNUSED int attachme
     else if (!call.answered_later)
         operators_answer(gate, call.ticket, &call.answer, call.file);
     attendant->watching |= call.order.operation == OPERATION_WATCH;
-    schema_free(&order_schema, &call.order);
+    schema_free(&operator_order_schema, &call.order);
     answer_free(&call.answer);
 }
 
