@@ -105,6 +105,7 @@ static bool receive_call(struct inbox *inbox, const struct frame *frame, struct 
     if (inbox->caller_count > inbox->caller_limit) {
         caller_refuse(request->caller, "too many proposers are waiting at this gate; try again "
                                        "later, or raise its limit on open files");
+        caller_free(request->caller); /* at once, as one read may hold hundreds more */
         return false;
     }
     bool whole = request_read_call(inbox->folder, frame, request, &error);

@@ -113,7 +113,7 @@ def test_withdraw(gate):
     gate.run("approve", over, check=True)
     gate.run("wait", over, check=True)
     late = gate.run("withdraw", over)
-    assert late.returncode == 125 and "too late" in late.stderr
+    assert late.returncode == 125 and "already done" in late.stderr
 
 
 @pytest.mark.parametrize("command", ["wait", "withdraw"])
@@ -141,7 +141,7 @@ def test_a_malformed_proposal_is_told_and_logged(open_gate):
 
 
 def test_a_script_may_be_as_large_as_the_limit(open_gate):
-    code = "echo end".rjust(4 << 20, "\n")
+    code = "#" + "\necho end".rjust((4 << 20) - 1, "x")
     assert open_gate.submit(code)["stdout"] == "end\n"
     with open("/dev/zero") as endless:
         done = open_gate.run("submit", "-", stdin=endless)
