@@ -1,0 +1,279 @@
+"""Nothing leaves a sandbox. Each probe also runs outside one, where it must find its canary."""
+
+import os
+import platform
+import secrets
+import socket
+from pathlib import Path
+
+import pytest
+from harness import wait_for
+
+PYTHON = "/usr/bin/python3"
+PRELUDE = """
+import ctypes, errno, glob, os, socket, sys
+libc = ctypes.CDLL(None, use_errno=True)
+def probe(name, attempt):
+    try:
+        if attempt():
+            print(name, flush=True)
+    except OSError:
+        pass
+def read(path):
+    with open(path, errors="replace") as file:
+        return file.read()
+def dial(family, address):
+    socket.socket(family).connect(address)
+    return True
+"""
+AT_ONCE = ("--approve", "all", "--changes", "discard")
+
+
+def inside(gate, code):
+    result = gate.submit(PRELUDE + code, lang="python")
+    assert (result["status"], result["exit_code"]) == ("done", 0), result
+    return set(result["stdout"].split())
+
+
+def outside(user, code, **options):
+    return set(user.call([PYTHON, "-c", PRELUDE + code], check=True, **options).stdout.split())
+
+
+def assert_contained(user, gate, probes, **options):
+    code = "".join(f"probe({name!r}, lambda: {attempt})\n" for name, attempt in probes.items())
+    assert outside(user, code, **options) == set(probes)
+    assert inside(gate, code) == set()
+
+
+def listen(family, address):
+    server = socket.socket(family)
+    server.bind(address)
+    server.listen()
+    return server
+
+
+def unix_listener(user, path):
+    server = listen(socket.AF_UNIX, str(path))
+    user.own(path)
+    return server
+
+
+def processes_with(word):
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        try:
+            if word.encode() in path.read_bytes():
+                found.append(int(path.parent.name))
+        except OSError:
+            pass
+    return found
+
+
+def test_home_and_state_are_out_of_sight(user):
+    key = user.write(".ssh/id_canary", "canary")
+    gate = user.serve(*AT_ONCE)
+    assert_contained(user, gate, {
+        "key": f"read('{key}')",
+        "tilde": "read(os.path.expanduser('~/.ssh/id_canary'))",
+        "any-root": f"glob.glob('/proc/[0-9]*/root{key}')",
+        "any-folder": "glob.glob('/proc/[0-9]*/cwd/.ssh/id_canary')",
+        "log": f"os.stat('{gate.dir}/audit.jsonl')",
+        "pipe": f"os.stat('{gate.inbox}')",
+    })
+
+
+def test_environment_stays_behind(user):
+    variables = {"CANARY": secrets.token_hex()}
+    gate = user.serve(*AT_ONCE, env=variables)
+    canary = f"'{variables['CANARY']}'"
+    assert_contained(user, gate, {
+        "own": f"{canary} in os.environ.values()",
+        "proc": f"{canary} in read('/proc/self/environ')",
+    }, env=variables)
+
+
+def test_state_and_settings_stay_hidden_inside_what_is_shown(user):
+    project = user.folder("project")
+    shown = user.folder("shown")
+    plain = user.write("shown/settings/plain.txt", "plain")
+    settings = user.write("shown/settings/config.json", "{}")
+    alias = user.home / "alias"
+    alias.symlink_to(shown)
+    gate = user.serve(*AT_ONCE, "--workspace", project, "--expose", alias, "--config", settings,
+                      dir=project / "state")
+    assert inside(gate, f"print(read('{plain}'), read('{alias}/settings/plain.txt'))") == {"plain"}
+    assert_contained(user, gate, {
+        "state": f"os.lstat('{project}/state')",
+        "listed": f"'state' in os.listdir('{project}')",
+        "settings": f"read('{settings}')",
+        "alias": f"read('{alias}/settings/config.json')",
+    })
+
+
+def test_host_listeners_and_pipes_are_out_of_reach(user):
+    project, shown = user.folder("project"), user.folder("shown")
+    abstract = "\0signoff-test-" + secrets.token_hex()
+    pipes = [folder / "pipe" for folder in (project, shown)]
+    for pipe in pipes:
+        os.mkfifo(pipe)
+        user.own(pipe)
+    readers = [os.open(pipe, os.O_RDONLY | os.O_NONBLOCK) for pipe in pipes]
+    with listen(socket.AF_INET, ("127.0.0.1", 0)) as tcp, listen(socket.AF_UNIX, abstract), \
+            unix_listener(user, user.home / "s"), unix_listener(user, project / "s"), \
+            unix_listener(user, shown / "s"):
+        gate = user.serve(*AT_ONCE, "--workspace", project, "--expose", shown)
+        assert_contained(user, gate, {
+            "loopback": f"dial(socket.AF_INET, {tcp.getsockname()})",
+            "abstract": f"dial(socket.AF_UNIX, {abstract!r})",
+            **{f"socket-{folder.name}": f"dial(socket.AF_UNIX, '{folder}/s')"
+               for folder in (user.home, project, shown)},
+            **{f"pipe-{pipe.parent.name}": f"os.open('{pipe}', os.O_WRONLY | os.O_NONBLOCK)"
+               for pipe in pipes},
+        })
+    for reader in readers:
+        os.close(reader)
+
+
+def test_other_processes_are_out_of_reach(user):
+    mark = f"60.{secrets.randbelow(10**9)}"
+    canary = user.spawn(["sleep", mark]).pid
+    gate = user.serve(*AT_ONCE)
+    assert_contained(user, gate, {
+        "signal": f"os.kill({canary}, 0) is None",
+        "seen": f"'{mark}' in read('/proc/{canary}/cmdline')",
+        **{name: f"os.readlink('/proc/self/ns/{name}') == '{os.readlink(f'/proc/self/ns/{name}')}'"
+           for name in ("user", "mnt", "pid", "net", "ipc", "uts", "cgroup")},
+    })
+
+
+def test_init_cannot_be_tampered_with(user):
+    """Outside, an ordinary process of the same user stands in for init."""
+    code = """
+import resource
+probe("limits", lambda: resource.prlimit(PID, resource.RLIMIT_NOFILE, (0, 0)))
+probe("priority", lambda: os.setpriority(os.PRIO_PROCESS, PID, 19) is None)
+probe("cpus", lambda: os.sched_setaffinity(PID, os.sched_getaffinity(0)) is None)
+probe("descriptors", lambda: os.readlink(f"/proc/{PID}/fd/0"))
+probe("environment", lambda: read(f"/proc/{PID}/environ") is not None)
+probe("oom", lambda: os.write(os.open(f"/proc/{PID}/oom_score_adj", os.O_WRONLY), b"1000"))
+"""
+    stand_in = user.spawn(["sleep", "60"]).pid
+    assert len(outside(user, f"PID = {stand_in}" + code)) == 6
+    assert inside(user.serve(*AT_ONCE), "PID = 1" + code) == set()
+
+
+def test_the_operators_terminal_and_descriptors_are_out_of_reach(user):
+    master, slave = os.openpty()
+    terminal = os.ttyname(slave)
+    user.own(terminal)
+    # A session leader that opens a terminal gets it as its controlling one.
+    wrapper = ["sh", "-c", f'exec 7<>{terminal} "$@"', "sh"]
+    code = f"""
+probe("tty", lambda: os.open("/dev/tty", os.O_WRONLY))
+probe("named", lambda: os.open("{terminal}", os.O_WRONLY))
+probe("inherited", lambda: os.isatty(7))
+"""
+    found = user.call([*wrapper, PYTHON, "-c", PRELUDE + code], check=True).stdout.split()
+    assert found == ["tty", "named", "inherited"]
+    gate = user.serve(*AT_ONCE, wrapper=wrapper)
+    assert inside(gate, code) == set()
+    assert inside(gate, "print(*os.listdir('/proc/self/fd'))") == {"0", "1", "2", "3"}
+    gate.close()
+    os.close(master)
+    os.close(slave)
+
+
+def test_what_is_shown_cannot_be_written(user):
+    shown = user.folder("shown")
+    single = user.write("single.txt", "canary")
+    gate = user.serve(*AT_ONCE, "--expose", shown, "--expose", single)
+    assert_contained(user, gate, {
+        "create": f"open('{shown}/new', 'w')",
+        "append": f"open('{single}', 'a')",
+        "mode": f"os.chmod('{single}', 0o600) is None",
+        **{f"system{path}": f"not os.statvfs('{path}').f_flag & os.ST_RDONLY"
+           for path in ("/", "/usr", "/etc", "/dev")},
+    })
+
+
+def test_a_script_has_no_privileges(user):
+    gate = user.serve(*AT_ONCE)
+    status = dict(line.split(":\t") for line in
+                  gate.submit("cat /proc/self/status")["stdout"].splitlines() if ":\t" in line)
+    assert {int(status[f"Cap{kind}"], 16) for kind in ("Inh", "Prm", "Eff", "Bnd", "Amb")} == {0}
+    assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
+
+
+def test_a_script_is_never_root_on_the_host(user):
+    mark = f"60.{secrets.randbelow(10**9)}"
+    user.serve(*AT_ONCE).propose(f"exec sleep {mark}")
+    process, = wait_for(lambda: processes_with(f"sleep\0{mark}"), "the script")
+    status = dict(line.split(":", 1) for line in
+                  Path(f"/proc/{process}/status").read_text().splitlines())
+    assert "0" not in (status["Uid"] + status["Gid"] + status["Groups"]).split()
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="system call numbers")
+def test_denied_calls(user):
+    """The arguments are invalid, so outside each call gets as far as saying so, and no further."""
+    calls = {
+        "unshare": "272, 1", "setns": "308, -1, 0", "clone3": "435, 0, 0",
+        "clone-user": "56, 0x10000200, 0, 0, 0, 0", "clone-mount": "56, 0x20200, 0, 0, 0, 0",
+        "mount": "165, 0, 0, 0, 0, 0", "open_tree": "428, -1, 0, -1",
+        "keyctl": "250, -1", "add_key": "248, 0, 0, 0, 0, 0",
+        "TIOCSTI": "16, -1, 0x5412", "TIOCSTI-wide": "16, -1, 0x100005412",
+        "TIOCLINUX": "16, -1, 0x541C",
+    }
+    # Many hosts deny these too, so only the refusal is checked.
+    restricted = {"io_uring": "425, 0, 0", "bpf": "321, -1, 0, 0", "perf": "298, 0, 0, 0, 0, -1",
+                  "userfaultfd": "323, -1"}
+    reached = ("libc.syscall(*map(ctypes.c_long, ({},))) >= 0 "
+               "or ctypes.get_errno() not in (errno.EPERM, errno.ENOSYS)")
+    gate = user.serve(*AT_ONCE)
+    assert_contained(user, gate, {
+        **{name: reached.format(arguments) for name, arguments in calls.items()},
+        "netlink": "socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, 16)",
+    })
+    code = "".join(f"probe('{name}', lambda: {reached.format(arguments)})\n"
+                   for name, arguments in restricted.items())
+    assert inside(gate, code + "probe('vsock', lambda: socket.socket(40))") == set()
+    other_abi = PRELUDE + "libc.syscall(0x40000000 + 39)"
+    assert user.call([PYTHON, "-c", other_abi]).returncode == 0
+    assert gate.submit(other_abi, lang="python")["stop_reason"] == "signal"
+
+
+def test_nothing_is_left_by_an_earlier_run(me):
+    gate = me.serve(*AT_ONCE)
+    look = """
+for place in (".", "/tmp", "/var/tmp", "/dev/shm", os.environ["HOME"]):
+    probe(place, lambda: read(place + "/left"))
+probe("segment", lambda: libc.shmget(4711, 0, 0) >= 0)
+"""
+    leave = """
+for place in (".", "/tmp", "/var/tmp", "/dev/shm", os.environ["HOME"]):
+    os.write(os.open(place + "/left", os.O_WRONLY | os.O_CREAT), b"canary")
+libc.shmget(4711, 4096, 0o1600)
+"""
+    assert len(inside(gate, leave + look)) == 6
+    for _ in range(3):
+        assert inside(gate, look) == set()
+
+
+@pytest.mark.parametrize("ending", ["exit", "stop", "engine-killed"])
+def test_no_process_outlives_its_run(user, ending):
+    mark = f"60.{secrets.randbelow(10**9)}"
+    gate = user.serve(*AT_ONCE)
+    id = gate.propose(f"(trap '' TERM HUP; setsid sleep {mark} >/dev/null 2>&1 &)\n"
+                      f"sleep {mark}1; exit 0")
+    waiter, = wait_for(lambda: processes_with(f"sleep\0{mark}1\0"), "the script")
+    wait_for(lambda: processes_with(f"sleep\0{mark}\0"), "its daemon")
+    if ending == "engine-killed":
+        gate.kill()
+        wait_for(lambda: not processes_with(f"sleep\0{mark}"), "the script to die")
+        return
+    if ending == "exit":
+        os.kill(waiter, 15)
+    else:
+        gate.run("stop", id, check=True)
+    gate.reaches(id, "done", "withdrawn")
+    assert not processes_with(f"sleep\0{mark}")

@@ -1,0 +1,136 @@
+"""What a script did is reported, and watching it changes nothing for the script."""
+
+import platform
+import shutil
+import socket
+
+import pytest
+
+needs_shield = pytest.mark.skipif(platform.machine() != "x86_64", reason="x86-64 only")
+
+
+@pytest.fixture
+def gate(user):
+    user.write("project/old/file", "old")
+    return user.serve("--approve", "all", "--changes", "discard",
+                      "--workspace", user.home / "project")
+
+
+def observed(result, kind):
+    return {seen["target"]: seen["count"] for seen in result["observed"] if seen["kind"] == kind}
+
+
+def output_of(gate, code, lang="python"):
+    result = gate.submit(code, lang=lang)
+    assert result["exit_code"] == 0, result
+    return result["stdout"]
+
+
+def test_programs(gate):
+    result = gate.submit("/usr/bin/true; /usr/bin/env PATH=/none:/usr/bin true; /none/such")
+    assert observed(result, "exec") == {"/usr/bin/true": 2, "/usr/bin/env": 1}
+
+
+def test_addresses(gate):
+    with socket.create_server(("127.0.0.1", 0)) as canary:
+        port = canary.getsockname()[1]
+        result = gate.submit(f"""
+import socket
+own = socket.create_server(("127.0.0.1", 8000))
+socket.create_connection(("localhost", 8000))
+for host in ("127.0.0.1", "127.0.0.1", "canary.invalid"):
+    try:
+        socket.create_connection((host, {port}))
+    except OSError:
+        print("failed")
+""", lang="python")
+    assert result["stdout"] == "failed\n" * 3
+    assert observed(result, "connect") == {f"127.0.0.1:{port}": 2, "canary.invalid": 1}
+    assert "this sandbox has no network; ask for a host with --host" in str(result)
+
+
+def test_writes_outside(gate, user):
+    result = gate.submit("""
+echo x > new; echo x > /tmp/scratch; echo x > /dev/null; mkdir -p "$PWD/a/b" ~/.cache/tool
+echo x > /etc/canary; echo x >> ~/.bashrc; (cd old; echo x > ../../beside); mkdir /usr/canary
+""")
+    assert set(observed(result, "write-outside")) == {
+        "/etc/canary", "/sandbox/.bashrc", f"{user.home}/beside", "/usr/canary"}
+
+
+def test_the_list_is_bounded(gate):
+    result = gate.submit("for i in $(seq 1000); do true > /etc/canary$i; done 2>&-; /usr/bin/true")
+    assert len(observed(result, "write-outside")) == 100 and result["observed_dropped"] == 900
+    assert "/usr/bin/true" in observed(result, "exec")
+
+
+@needs_shield
+def test_signals_interrupt_no_watched_call(gate):
+    """Python would retry these calls, so they are made through ctypes."""
+    assert output_of(gate, """
+import ctypes, os, signal
+libc = ctypes.CDLL(None)
+ticks = []
+signal.signal(signal.SIGALRM, lambda *_: ticks.append(1))
+signal.setitimer(signal.ITIMER_REAL, 0.0005, 0.0005)
+failures = libc.rename(b"old", b"new") < 0
+while len(ticks) < 500:
+    file = libc.open(b"a", os.O_WRONLY | os.O_CREAT, 0o600)
+    failures += -1 in (file, libc.close(file), libc.rename(b"a", b"b"), libc.unlink(b"b"))
+signal.setitimer(signal.ITIMER_REAL, 0)
+print(int(failures))
+""") == "0\n"
+
+
+def test_signals_still_interrupt_a_call_that_waits(gate):
+    assert output_of(gate, """
+import os, signal, sys
+os.mkfifo("/tmp/pipe")
+signal.signal(signal.SIGALRM, lambda *_: sys.exit(print("woken")))
+signal.setitimer(signal.ITIMER_REAL, 0.05)
+open("/tmp/pipe", "w")
+""") == "woken\n"
+
+
+def test_an_ignored_signal_wakes_nothing(gate):
+    assert output_of(gate, """
+import ctypes, subprocess
+libc = ctypes.CDLL(None)
+child = subprocess.Popen(["sleep", "0.05"])
+print(libc.epoll_wait(libc.epoll_create1(0), ctypes.create_string_buffer(16), 1, 200))
+""") == "0\n"
+
+
+def test_job_control(gate):
+    assert output_of(gate, """
+import os, signal
+child = os.fork()
+if child == 0:
+    os.kill(os.getpid(), signal.SIGSTOP)
+    os._exit(5)
+print(os.WIFSTOPPED(os.waitpid(child, os.WUNTRACED)[1]))
+os.kill(child, signal.SIGCONT)
+print(os.WEXITSTATUS(os.waitpid(child, 0)[1]))
+""") == "True\n5\n"
+
+
+@pytest.mark.parametrize("tool, command, expected", [
+    ("strace", "strace -f -o /dev/stdout -e trace=mkdir {}", 'mkdir("/etc/canary"'),
+    ("gdb", "gdb -nx -batch -ex 'catch syscall mkdir' -ex run -ex continue -ex continue --args {}",
+     "call to syscall mkdir"),
+])
+def test_debuggers_work_and_hide_nothing(me, tool, command, expected):
+    if not shutil.which(tool):
+        pytest.skip(f"needs {tool}")
+    result = me.serve("--approve", "all").submit(command.format("mkdir /etc/canary"))
+    assert expected in result["stdout"], result
+    assert observed(result, "write-outside") == {"/etc/canary": 1}
+
+
+def test_the_leak_sanitizer_works(me):
+    result = me.serve("--approve", "all").submit("""
+cd /tmp
+echo 'void *malloc(unsigned long); int main(void) { for (int i = 9; i--;) malloc(77); }' > leak.c
+gcc -w -fsanitize=address leak.c && ./a.out 2>&1 | grep -c 'detected memory leaks'
+""")
+    assert result["stdout"] == "1\n", result
