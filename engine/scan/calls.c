@@ -213,18 +213,19 @@ static void read_module_call(struct source *source, const struct name *call)
     bind_if_assigned(source, module, &name);
 }
 
-/* A name that is being given a value or, in JavaScript and Ruby, a key or a symbol. */
+/* A name that is being given a value or is a key or a symbol. */
 static bool is_mere_label(const struct source *source, const struct name *name)
 {
     char next = source_code_at(source, name->next);
     char after = source_code_at(source, name->next + 1);
     if (next == '=')
         return after != '=' && after != '~';
-    if (!source->syntax->bare_calls)
-        return false;
+    if (next == ':')
+        return name->next == name->where.end;
     size_t start = name->where.start;
-    return (next == ':' && name->next == name->where.end) || next == '}' ||
-           (source_code_at(source, start - 1) == ':' && source_code_at(source, start - 2) != ':');
+    return source->syntax->bare_calls &&
+           (next == '}' ||
+            (source_code_at(source, start - 1) == ':' && source_code_at(source, start - 2) != ':'));
 }
 
 size_t source_read_name(struct source *source, size_t at, bool member, enum use *use)

@@ -8,7 +8,7 @@ bool findings_add(struct findings *findings, struct finding finding)
     list_each (other, findings) {
         if (other->rule != finding.rule || other->stopped != finding.stopped)
             continue;
-        if (other->where.start == finding.where.start)
+        if (other->where.start == finding.where.start || other->where.end == finding.where.end)
             return true;
         of_rule++;
     }

@@ -10,7 +10,7 @@ const char *const context_names[] = {
 };
 
 static const char *const use_names[] = {
-    "", "text", "path", "paths", "all-paths", "command", "code", "module", NULL,
+    "", "text", "path", "paths", "path-parts", "command", "code", "module", NULL,
 };
 
 const struct schema rule_schema = SCHEMA(

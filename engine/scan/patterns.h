@@ -14,7 +14,7 @@ enum use {
     USE_TEXT,
     USE_PATH,
     USE_PATHS,
-    USE_ALL_PATHS,
+    USE_PATH_PARTS,
     USE_COMMAND,
     USE_CODE,
     USE_MODULE

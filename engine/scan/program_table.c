@@ -28,8 +28,9 @@ static const struct program programs[] = {
     {"timeout taskset chrt", .first = WORD_TEXT, .rest = WORD_PROGRAM,
      .texts = "-k -s --signal --kill-after"},
     {"chroot flock", .rest = WORD_PROGRAM, .texts = "-w -E", .codes = "-c --command"},
-    {"uv poetry pipenv pdm hatch conda mamba micromamba bundle", .verbs = "run exec",
-     .first = WORD_TEXT, .rest = WORD_PROGRAM, .texts = "-n -p --name --python --with --extra"},
+    {"uv:run poetry:run pipenv:run pdm:run hatch:run conda:run mamba:run micromamba:run "
+     "bundle:exec npm:exec pnpm:exec",
+     .first = WORD_PROGRAM, .texts = "-n -p --name --python --with --extra"},
     {"find", .long_options = true, .commands = "-exec -execdir -ok -okdir",
      .texts = "-name -iname -path -ipath -wholename -iwholename -regex -iregex -lname -ilname "
               "-printf -perm"},
@@ -54,7 +55,8 @@ static const struct program programs[] = {
      .files = "-I -C"},
 
     /* Programs with a pattern or a small program before their files. */
-    {"grep egrep fgrep zgrep bzgrep pcregrep rg ag ack", .first = WORD_TEXT, .files = "-f --file",
+    {"grep egrep fgrep zgrep bzgrep pcregrep rg ag ack git:grep", .first = WORD_TEXT,
+     .files = "-f --file",
      .texts = "-e -A -B -C -m -g -t --regexp --include --exclude --exclude-dir --glob --type",
      .instead = "-e -f --regexp --file --files"},
     {"sed gsed", .first = WORD_TEXT, .texts = "-e --expression", .files = "-f --file",

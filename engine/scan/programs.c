@@ -137,14 +137,20 @@ static bool label_operand(struct reading *reading)
     return true;
 }
 
-static const struct program *find_program(const struct reading *reading, const char *name)
+/* Also takes the verb of a program that is listed with one. */
+static const struct program *find_program(struct reading *reading, const char *name)
 {
     static const struct program unlisted = {0};
-    const struct program *program = program_find(path_name(name));
-    if (!program || !program->verbs)
-        return program ? program : &unlisted;
     const char *verb = reading->word < reading->end ? next_value(reading) : "";
-    return words_have(program->verbs, verb, strlen(verb)) ? program : &unlisted;
+    char pair[32] = "";
+    if (is_word(verb[0]) && strlen(name) + 1 + strlen(verb) < sizeof pair)
+        stpcpy(stpcpy(stpcpy(pair, name), ":"), verb);
+    const struct program *program = pair[0] ? program_find(pair) : NULL;
+    if (program)
+        reading->word++->role = WORD_TEXT;
+    else
+        program = program_find(name);
+    return program ? program : &unlisted;
 }
 
 static bool reads_code_from_input(const struct reading *reading, const struct shell_word *name)
@@ -167,7 +173,8 @@ static void label_program(struct reading *reading)
     struct shell_word *name = reading->word++;
     if (name->role != WORD_MODULE)
         name->role = WORD_PROGRAM;
-    reading->program = find_program(reading, shell_value(reading->batch, name) + name->skip);
+    reading->program =
+        find_program(reading, path_name(shell_value(reading->batch, name) + name->skip));
     reading->operand = reading->program->first;
     reading->first = NULL;
     reading->options_over = false;

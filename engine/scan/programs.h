@@ -5,8 +5,7 @@
 
 /* Lists are words between single spaces. Unlisted programs take files, and no option a value. */
 struct program {
-    const char *names;
-    const char *verbs;    /* the row holds only if one of these is the first argument */
+    const char *names;    /* "git:grep" is git with that first argument */
     enum word_role first; /* the first operand */
     enum word_role rest;
     const char *texts;      /* options whose value is no file */
@@ -20,7 +19,7 @@ struct program {
     bool long_options;      /* "-abc" is one option */
 };
 
-/* By the program's file name, or NULL. */
+/* By a name in the table, or NULL. */
 const struct program *program_find(const char *name);
 
 /* Gives a role to each of a command's arguments. */

@@ -71,7 +71,7 @@ static void read_punctuation(struct walk *walk, char c)
 {
     size_t size = 1;
     if (c == '(' || c == '[' || c == '{') {
-        bool quiet = walk->at == walk->call ? walk->use == USE_TEXT || walk->use >= USE_COMMAND
+        bool quiet = walk->at == walk->call ? walk->use == USE_TEXT || walk->use >= USE_PATH_PARTS
                                             : c != '{' && walk->quiet & 1;
         walk->quiet = walk->quiet << 1 | quiet;
         walk->brace = c == '{' ? walk->at : walk->brace;

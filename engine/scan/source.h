@@ -5,6 +5,9 @@
 #include "engine/scan/syntax.h"
 #include "engine/scan/unit.h"
 
+/* Stands for what only a run would tell: to a shell, a variable that can hold no command. */
+#define UNKNOWN "$?"
+
 struct source {
     const struct unit *unit;
     const struct syntax *syntax;
@@ -47,7 +50,8 @@ const char *source_module_name(const char *name);
 size_t source_read_string(const struct source *source, size_t at, struct excerpt *value);
 /* Offers a string that no call explains, if it looks like a path. Returns its end. */
 size_t source_read_loose_string(struct source *source, size_t at, bool quiet);
-/* Reads the arguments after a name as paths, a command or code. */
+
+/* arguments.c: reads the arguments after a name as paths, a command or code. */
 void source_read_arguments(struct source *source, size_t at, enum use use);
 
 /* calls.c: offers the name at `at`, and returns its end. `member`: a "." stands before it. */

@@ -56,6 +56,22 @@ static const struct quote ruby_quotes[] = {
     {0},
 };
 
+static const struct constant python_constants[] = {
+    {"sys.executable", "python"},       {"os.getcwd()", "."}, {"Path.cwd()", "."},
+    {"os.path.dirname(__file__)", "."}, {"os.pardir", ".."},  {0},
+};
+
+static const struct constant javascript_constants[] = {
+    {"process.execPath", "node"},
+    {"process.cwd()", "."},
+    {"__dirname", "."},
+    {0},
+};
+
+static const struct constant perl_constants[] = {{"$^X", "perl"}, {0}};
+
+static const struct constant ruby_constants[] = {{"Dir.pwd", "."}, {"__dir__", "."}, {0}};
+
 static const struct syntax syntaxes[LANGUAGE_COUNT] = {
     [LANGUAGE_PYTHON] =
         {
@@ -69,6 +85,7 @@ static const struct syntax syntaxes[LANGUAGE_COUNT] = {
             .prefixes = "rbfut",
             .separators = ".",
             .quotes = python_quotes,
+            .constants = python_constants,
             .globals = "builtins __builtins__",
             .module_endings = (const char *const[]){".py", "/__init__.py", NULL},
             .dotted_modules = true,
@@ -89,6 +106,7 @@ static const struct syntax syntaxes[LANGUAGE_COUNT] = {
             .comment_ends = "\r \xe2\x80\xa8 \xe2\x80\xa9",
             .separators = ". ?.",
             .quotes = javascript_quotes,
+            .constants = javascript_constants,
             .globals = "global globalThis window",
             .module_endings = (const char *const[]){"", ".js", ".cjs", ".mjs", "/index.js", NULL},
             .relative_modules = true,
@@ -112,6 +130,7 @@ static const struct syntax syntaxes[LANGUAGE_COUNT] = {
             .sigils = "$@%",
             .separators = ":: ->",
             .quotes = perl_quotes,
+            .constants = perl_constants,
             .globals = "CORE main",
             .free_form = true,
             .joiner = '.',
@@ -135,6 +154,7 @@ static const struct syntax syntaxes[LANGUAGE_COUNT] = {
             .sigils = "$@",
             .separators = ". :: &.",
             .quotes = ruby_quotes,
+            .constants = ruby_constants,
             .globals = "Kernel",
             .joiner = '+',
             .module_endings = (const char *const[]){"", ".rb", NULL},

@@ -16,6 +16,12 @@ struct quote {
     bool classes;    /* the delimiter may stand between [ and ] */
 };
 
+/* An expression whose value is known well enough without running it. */
+struct constant {
+    const char *spelling;
+    const char *value;
+};
+
 struct syntax {
     const char *keywords;
     const char *operators;      /* the words that a value may follow */
@@ -32,6 +38,7 @@ struct syntax {
     const struct quote *quotes; /* longest first; ends with one that has no `open` */
     const struct quote *named_quotes; /* those that `open` with a word */
     const struct quote *heredoc;
+    const struct constant *constants;  /* ends with one that has no spelling */
     const char *globals;               /* names that may stand before any built-in one */
     const char *const *module_endings; /* make a file's name of a module's; ends with NULL */
     bool dotted_modules;
