@@ -56,6 +56,9 @@ void bundle_entries_free(struct bundle_entries *entries);
 bool bundle_extract(int bundle, const struct bundle_entry *entry, int file, struct error *error);
 bool bundle_read(int bundle, const struct bundle_entry *entry, size_t limit, struct buffer *out,
                  struct error *error);
+/* Up to `size` bytes of it, from an offset that is not negative. */
+bool bundle_read_part(int bundle, const struct bundle_entry *entry, int64_t offset, size_t size,
+                      struct buffer *out, struct error *error);
 /*
  * Applies every entry below an open folder, without set-id bits or special files. An entry replaces
  * what is at its path, but only FILE_NONE removes a folder that has contents. A time of zero

@@ -187,24 +187,39 @@ bool bundle_extract(int bundle, const struct bundle_entry *entry, int file, stru
     return bundle_each_stretch(bundle, entry, stretch_to_file, &file, error);
 }
 
-static bool stretch_to_memory(void *content, const struct stretch *stretch, struct error *error)
+/* The bytes of a file from `offset` up to `end` belong in `content`. */
+struct window {
+    char *content;
+    int64_t offset;
+    int64_t end;
+};
+
+static bool stretch_to_memory(void *context, const struct stretch *stretch, struct error *error)
 {
-    return read_at(stretch->fd, stretch->source, (char *)content + stretch->offset,
-                   (size_t)stretch->size, error);
+    const struct window *window = context;
+    int64_t from = MAX(stretch->offset, window->offset);
+    int64_t to = MIN(stretch->offset + stretch->size, window->end);
+    return from >= to || read_at(stretch->fd, stretch->source + (from - stretch->offset),
+                                 window->content + (from - window->offset), to - from, error);
+}
+
+bool bundle_read_part(int bundle, const struct bundle_entry *entry, int64_t offset, size_t size,
+                      struct buffer *out, struct error *error)
+{
+    size = entry->type == FILE_REGULAR ? MIN(size, (size_t)MAX(entry->size - offset, 0)) : 0;
+    struct window window = {buffer_reserve(out, size + 1), offset, offset + (int64_t)size};
+    memset(window.content, 0, size);
+    bool complete = bundle_each_stretch(bundle, entry, stretch_to_memory, &window, error);
+    buffer_resize(out, out->size + (complete ? size : 0));
+    return complete;
 }
 
 bool bundle_read(int bundle, const struct bundle_entry *entry, size_t limit, struct buffer *out,
                  struct error *error)
 {
-    size_t size = entry->type == FILE_REGULAR ? (size_t)entry->size : 0;
-    if (size > limit) {
-        error_format(error, "%.200s is larger than %s", entry->path,
-                     size_label((int64_t)limit).text);
-        error->number = EFBIG;
-        return false;
-    }
-    char *content = memset(buffer_reserve(out, size + 1), 0, size + 1);
-    bool complete = bundle_each_stretch(bundle, entry, stretch_to_memory, content, error);
-    buffer_resize(out, out->size + (complete ? size : 0));
-    return complete;
+    if (entry->type != FILE_REGULAR || (size_t)entry->size <= limit)
+        return bundle_read_part(bundle, entry, 0, limit, out, error);
+    error_format(error, "%.200s is larger than %s", entry->path, size_label((int64_t)limit).text);
+    error->number = EFBIG;
+    return false;
 }

@@ -1,0 +1,11 @@
+/*
+ * The hook that an agent calls before a shell command. It proposes the command and has the agent
+ * run `signoff wait ID` in its place, so the command itself runs only in our sandbox.
+ */
+#pragma once
+
+#include "engine/adapters/agent.h"
+#include "engine/base/json.h"
+
+/* The agent's reply to one event. On failure the caller must block the command. */
+json_t *hook_answer(enum agent agent, const json_t *event, const char *dir, struct error *error);

@@ -1,0 +1,83 @@
+#include <signal.h>
+#include <sys/time.h>
+
+#include "engine/adapters/hook.h"
+#include "engine/base/file.h"
+#include "engine/proposal/proposal.h"
+#include "tui/cli/command.h"
+
+/* Agents carry on after any other failure, and after a hook that outlasts their own deadline. */
+enum { EXIT_BLOCK = 2, DEFAULT_DEADLINE = 20000 };
+
+struct hook_options {
+    int64_t deadline;
+};
+
+/* clang-format off */
+static const struct schema hook_options_schema = SCHEMA(hook_options,
+    FIELD(hook_options, deadline, FIELD_DURATION, .value_name = "SECONDS",
+          .help = "block the command if the gate has not taken it by then (20)"));
+/* clang-format on */
+
+static void on_deadline(UNUSED int signal)
+{
+    static const char message[] = "signoff: the command was blocked: no answer came in time. Ask "
+                                  "the user to check that the gate is not suspended.\n";
+    UNUSED ssize_t written = write(STDERR_FILENO, message, sizeof message - 1);
+    _exit(EXIT_BLOCK);
+}
+
+/* A signal, so that it also ends a wait for input or for a stuck file system. */
+static void set_deadline(int64_t milliseconds)
+{
+    sigset_t alarm_only;
+    sigemptyset(&alarm_only);
+    sigaddset(&alarm_only, SIGALRM);
+    signal(SIGALRM, on_deadline);
+    sigprocmask(SIG_UNBLOCK, &alarm_only, NULL);
+    struct itimerval timer = {.it_value = {milliseconds / 1000, milliseconds % 1000 * 1000}};
+    setitimer(ITIMER_REAL, &timer, NULL);
+}
+
+static bool answer(const struct invocation *invocation, struct error *error)
+{
+    enum agent agent;
+    OWNED_BUFFER struct buffer text = {0};
+    if (!agent_from_name(invocation->operands.items[0], &agent, error))
+        return false;
+    bool has_input = fd_read_all(STDIN_FILENO, JSON_LIMIT, &text, error);
+    OWNED_JSON json_t *event = has_input ? json_parse_object(text.data, text.size, error) : NULL;
+    if (!event)
+        return error_wrap(error, "the hook's input");
+    OWNED_JSON json_t *reply = hook_answer(agent, event, invocation->dir, error);
+    if (!reply)
+        return false;
+    buffer_resize(&text, 0);
+    json_write(&text, reply);
+    buffer_add_byte(&text, '\n');
+    return fd_write_all(STDOUT_FILENO, text.data, text.size, error);
+}
+
+static int run_hook(const struct invocation *invocation, struct error *error)
+{
+    const struct hook_options *options = invocation->options;
+    set_deadline(options->deadline > 0 ? options->deadline : DEFAULT_DEADLINE);
+    bool answered = answer(invocation, error) || error_wrap(error, "the command was blocked");
+    set_deadline(0);
+    return answered ? 0 : -1;
+}
+
+const struct command command_hook = {
+    .name = "hook",
+    .operands = "claude|codex|gemini",
+    .summary = "Send an agent's own shell command through the gate",
+    .details =
+        "An agent calls it before each command; see `signoff setup`. It proposes the command\n"
+        "and has the agent run `signoff wait ID` instead. On any error it exits with 2,\n"
+        "which blocks the command.",
+    .options = &hook_options_schema,
+    .least_operands = 1,
+    .most_operands = 1,
+    .failure = EXIT_BLOCK,
+    .run = run_hook,
+};
