@@ -1,0 +1,109 @@
+#include "engine/adapters/toml_edit.h"
+
+#include <string.h>
+
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+
+/* A table's header, or a key and its value, which may take several lines. */
+struct statement {
+    const char *start;
+    const char *end; /* before any comment */
+    char *name;      /* dotted, without quotes and blanks */
+    bool is_header;
+};
+
+static const char *after_string(const char *at)
+{
+    size_t quotes = text_starts(at, "\"\"\"") || text_starts(at, "'''") ? 3 : 1;
+    const char *opening = at;
+    for (at += quotes; *at && strncmp(at, opening, quotes) != 0; at++)
+        at += *opening == '"' && at[0] == '\\' && at[1];
+    while (*at == *opening && (quotes == 3 || quotes-- > 0))
+        at++;
+    return at;
+}
+
+static const char *statement_end(const char *at)
+{
+    const char *end = at;
+    for (int depth = 0; *at && (depth > 0 || (*at != '\n' && *at != '#'));) {
+        bool counts = !strchr(" \t\r", *at);
+        depth += (*at == '[' || *at == '{') - (*at == ']' || *at == '}');
+        at = *at == '"' || *at == '\'' ? after_string(at)
+             : *at == '#'              ? strchrnul(at, '\n')
+                                       : at + 1;
+        end = counts ? at : end;
+    }
+    return end;
+}
+
+static bool next_statement(const char *at, struct statement *statement)
+{
+    for (at += strspn(at, " \t\r\n"); *at == '#'; at += strspn(at, " \t\r\n"))
+        at = strchrnul(at, '\n');
+    if (!*at)
+        return false;
+    *statement = (struct statement){at, statement_end(at), .is_header = *at == '['};
+    struct buffer name = {0};
+    for (; at < statement->end && *at != '=' && *at != ']'; at++)
+        if (!strchr(" \t\"'[", *at))
+            buffer_add_byte(&name, *at);
+    statement->name = buffer_take(&name);
+    return true;
+}
+
+struct place {
+    const char *table_end; /* the end of the table's last line; NULL if there is no table */
+    const char *start;     /* of the key's statement; NULL if there is none */
+    const char *end;
+};
+
+/* Is one dotted name the other, or within it? */
+static bool is_within(const char *name, const char *outer)
+{
+    return text_starts(name, outer) && strchr(".", name[strlen(outer)]);
+}
+
+static bool find_place(const char *text, const char *table, const char *key, struct place *place,
+                       struct error *error)
+{
+    OWNED_MEMORY char *current = text_copy("");
+    struct statement statement = {.end = text + (text_starts(text, BYTE_ORDER_MARK) ? 3 : 0)};
+    while (next_statement(statement.end, &statement)) {
+        OWNED_MEMORY char *name = statement.name;
+        OWNED_MEMORY char *whole = text_format("%s%s%s", current, *current ? "." : "", name);
+        if (statement.is_header)
+            text_replace(&current, name);
+        if (text_equal(current, table))
+            place->table_end = statement.end + strcspn(statement.end, "\r\n");
+        if (statement.is_header)
+            continue;
+        if (text_equal(current, table) && text_equal(name, key))
+            *place = (struct place){place->table_end, statement.start, statement.end};
+        if (!is_within(current, table) && (is_within(table, whole) || is_within(whole, table)))
+            return error_set(error, "%s is not written as a [table] of its own", whole);
+    }
+    return true;
+}
+
+bool toml_set(struct buffer *text, const char *table, const char *key, const json_t *value,
+              struct error *error)
+{
+    const char *old = buffer_text(text);
+    const char *newline = strstr(old, "\r\n") ? "\r\n" : "\n";
+    struct place place = {0};
+    if (!find_place(old, table, key, &place, error))
+        return false;
+    const char *cut = place.start ?: place.table_end ?: old + text->size;
+    struct buffer new = {0};
+    buffer_add(&new, old, cut - old);
+    if (!place.table_end)
+        buffer_format(&new, "%s%s[%s]", *old && !text_ends(old, "\n") ? newline : "",
+                      *old ? newline : "", table);
+    buffer_format(&new, "%s%s = ", place.start ? "" : newline, key);
+    json_write(&new, value);
+    buffer_add_text(&new, place.end ?: place.table_end ?: newline);
+    buffer_free(text);
+    *text = new;
+    return true;
+}
