@@ -46,9 +46,8 @@ void framer_free(struct framer *framer)
 
 static void emit(struct framer *framer, enum route route, const char *data, size_t size)
 {
-    size_t limit = route == ROUTE_RAW ? SCRIPT_LIMIT : JSON_LIMIT;
     framer->frames++;
-    framer->handler(framer->context, &(struct frame){route, data, size, size > limit});
+    framer->handler(framer->context, &(struct frame){route, data, size});
 }
 
 /* The proposal that the line ends with, or NULL. */

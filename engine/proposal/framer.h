@@ -9,12 +9,14 @@
 
 struct framer;
 
-/* Borrowed. An announcement has neither its marker nor its newline. */
+/*
+ * Borrowed. An announcement has neither its marker nor its newline. A frame that is past
+ * SCRIPT_LIMIT (raw) or JSON_LIMIT may be only the beginning.
+ */
 struct frame {
     enum route route;
     const char *data;
     size_t size;
-    bool too_large; /* then `data` is only its beginning */
 };
 
 typedef void frame_handler(void *context, const struct frame *frame);

@@ -192,7 +192,7 @@ static bool choose_language(const struct proposal *proposal, enum language fence
 {
     const struct buffer *code = &proposal->code;
     if (proposal->language) {
-        *choice = (struct language_choice){language_from_name(proposal->language)};
+        *choice = (struct language_choice){language_from_label(proposal->language)};
         return choice->language != LANGUAGE_UNKNOWN ||
                refuse_language("language", proposal->language, strlen(proposal->language), error);
     }

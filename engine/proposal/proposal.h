@@ -13,8 +13,6 @@ enum {
     ID_LIMIT = 128,
 };
 
-#define SCRIPT_TOO_LARGE "the script is larger than the limit of 4 MiB"
-
 struct proposal {
     struct buffer code;
     char *language; /* as the proposer spelled it */

@@ -6,32 +6,45 @@
 
 #include "engine/base/file.h"
 #include "engine/proposal/outline.h"
+#include "engine/proposal/script.h"
 #include "engine/proposal/wire.h"
 
-static bool read_json(const struct frame *frame, struct request *request, struct error *error)
+static bool read_json(const char *text, size_t size, struct request *request, struct error *error)
 {
-    if (frame->too_large)
-        return error_set(error,
-                         "the JSON is larger than the limit of %s; `signoff submit --input` takes "
-                         "larger files",
-                         size_label(JSON_LIMIT).text);
-    OWNED_JSON json_t *object = wire_parse(frame->data, frame->size, error);
-    return object && proposal_from_json(object, &request->proposal, &request->inputs, error);
+    OWNED_JSON json_t *object = NULL;
+    if (size > JSON_LIMIT)
+        error_format(error,
+                     "the JSON is larger than the limit of %s; `signoff submit --input` takes "
+                     "larger files",
+                     size_label(JSON_LIMIT).text);
+    else
+        object = wire_parse(text, size, error);
+    if (object && proposal_from_json(object, &request->proposal, &request->inputs, error))
+        return true;
+    if (!request->proposal.id)
+        request->proposal.id = outline_find_id(text, size);
+    return false;
+}
+
+/* A proposal in a Markdown fence, or under a comment, looked like a script until it had ended. */
+static bool read_raw(const char *text, size_t size, struct request *request, struct error *error)
+{
+    OWNED_BUFFER struct buffer tidy = {0};
+    buffer_add(&tidy, text, size);
+    if (!script_tidy(&tidy, error))
+        return false;
+    if (script_is_json(&tidy)) {
+        request->route = ROUTE_JSON;
+        return read_json(tidy.data, tidy.size, request, error);
+    }
+    buffer_add(&request->proposal.code, text, size);
+    return true;
 }
 
 bool request_read_plain(const struct frame *frame, struct request *request, struct error *error)
 {
-    if (frame->route == ROUTE_RAW) {
-        if (frame->too_large)
-            return error_set(error, SCRIPT_TOO_LARGE);
-        buffer_add(&request->proposal.code, frame->data, frame->size);
-        return true;
-    }
-    if (read_json(frame, request, error))
-        return true;
-    if (!request->proposal.id)
-        request->proposal.id = outline_find_id(frame->data, frame->size);
-    return false;
+    return (frame->route == ROUTE_RAW ? read_raw : read_json)(frame->data, frame->size, request,
+                                                              error);
 }
 
 static struct label call_file(const struct frame *frame, const char *ending)

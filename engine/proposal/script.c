@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "engine/proposal/outline.h"
 #include "engine/proposal/proposal.h"
 
 #define BLANKS " \t\r\n"
@@ -17,12 +18,25 @@ static bool was_saved_with_crlf(const struct buffer *code)
            ((first > code->data && first[-1] == '\r') || (last > code->data && last[-1] == '\r'));
 }
 
-static void drop_carriage_returns(struct buffer *code)
+static bool was_saved_with_cr(const struct buffer *code)
 {
+    return code->data[code->size - 1] == '\r' && !memchr(code->data, '\n', code->size);
+}
+
+/* Any other carriage return stays, to be flagged. The last may have lost its LF to $(...). */
+static void mend_line_ends(struct buffer *code)
+{
+    bool cr_alone = was_saved_with_cr(code);
+    if (!cr_alone && !was_saved_with_crlf(code))
+        return;
     size_t kept = 0;
-    for (size_t i = 0; i < code->size; i++)
-        if (code->data[i] != '\r' || code->data[i + 1] != '\n')
-            code->data[kept++] = code->data[i];
+    for (size_t i = 0; i < code->size; i++) {
+        char byte = code->data[i];
+        if (byte == '\r' && (cr_alone || i + 1 == code->size))
+            code->data[kept++] = '\n';
+        else if (byte != '\r' || code->data[i + 1] != '\n')
+            code->data[kept++] = byte;
+    }
     buffer_resize(code, kept);
 }
 
@@ -62,10 +76,10 @@ static const char *find_closing_fence(const char *body, char mark, size_t width)
     return NULL;
 }
 
-static enum language fence_language(const char *info)
+enum language language_from_label(const char *label)
 {
-    info += strspn(info, " \t");
-    OWNED_MEMORY char *word = text_slice(info, strcspn(info, BLANKS));
+    label += strspn(label, " \t");
+    OWNED_MEMORY char *word = text_slice(label, strcspn(label, BLANKS));
     return language_from_name(word);
 }
 
@@ -83,7 +97,7 @@ static bool remove_fence(struct buffer *code, enum language *fenced, struct erro
     if (!is_blank(next_line(closing)))
         return error_set(error, "more text follows the script's Markdown fence: send one block, "
                                 "or the code alone");
-    *fenced = fence_language(opening + width);
+    *fenced = language_from_label(opening + width);
     size_t start = (size_t)(body - code->data);
     buffer_resize(code, (size_t)(closing - code->data));
     buffer_drop_front(code, start);
@@ -94,18 +108,30 @@ bool script_unwrap(struct buffer *code, enum language *fenced, struct error *err
 {
     *fenced = LANGUAGE_UNKNOWN;
     if (code->size > SCRIPT_LIMIT)
-        return error_set(error, SCRIPT_TOO_LARGE);
+        return error_set(error, "the script is larger than the limit of %d MiB",
+                         SCRIPT_LIMIT >> 20);
     /* Shells drop NUL bytes, so what ran would not be what was shown. */
     if (memchr(buffer_text(code), '\0', code->size))
         return error_set(error, "the script holds a NUL byte: it is binary or UTF-16, and must "
                                 "be saved as UTF-8 text");
     if (text_starts(buffer_text(code), BYTE_ORDER_MARK))
         buffer_drop_front(code, strlen(BYTE_ORDER_MARK));
-    if (code->size > 0 && was_saved_with_crlf(code))
-        drop_carriage_returns(code);
-    if (code->size > 0 && !remove_fence(code, fenced, error))
-        return false;
+    if (code->size > 0) {
+        mend_line_ends(code);
+        if (!remove_fence(code, fenced, error))
+            return false;
+    }
     return !is_blank(buffer_text(code)) || error_set(error, "the script is empty");
+}
+
+bool script_is_json(const struct buffer *code)
+{
+    const char *start = code->data + strspn(code->data, BLANKS);
+    while (text_starts(start, "//") || text_starts(start, "/*") || text_starts(start, "# "))
+        start = next_line(start) + strspn(next_line(start), BLANKS);
+    const char *brace = strrchr(start, '}');
+    return brace && is_blank(brace + 1) && strstr(start, "\"code\"") &&
+           outline_opening(start, strlen(start), true) == OPENING_JSON;
 }
 
 bool script_tidy(struct buffer *code, struct error *error)

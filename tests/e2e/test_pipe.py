@@ -48,16 +48,19 @@ def test_proposals_as_people_save_them(gate):
         lambda fields: json.dumps(fields),
         lambda fields: "\ufeff" + json.dumps(fields, indent=2).replace("\n", "\r\n") + "\r\n",
         lambda fields: "\n" + json.dumps({**fields, "language": "Python3"}, ensure_ascii=False),
+        lambda fields: f"```json\n{json.dumps(fields, indent=2)}\n```\n",
     ]
     for number, spell in enumerate(spellings):
         gate.pipe(spell({**fields, "id": f"saved-{number}"}))
         assert result_of(gate, f"saved-{number}")["stdout"] == "é\n"
     tidy = hashlib.sha256(b"print(open('a').read())\n").hexdigest()
-    assert [tidy in json.dumps(record) for record in gate.records("proposed")] == [True] * 3
+    assert [tidy in json.dumps(record) for record in gate.records("proposed")] == [True] * 4
 
 
-def test_broken_json_is_an_error_that_its_proposer_can_read(gate):
-    gate.pipe('{"code": "echo one\necho two", "id": "broken"}\n')
+@pytest.mark.parametrize("text", ['{"code": "echo one\necho two", "id": "broken"}\n',
+                                  '// a comment\n{"code": "echo one", "id": "broken"}\n'])
+def test_broken_json_is_an_error_that_its_proposer_can_read(gate, text):
+    gate.pipe(text)
     logged(gate, "bad JSON")
     result = gate.json("wait", "broken")
     assert result["status"] == "error" and "line 1" in result["message"]

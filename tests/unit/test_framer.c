@@ -17,7 +17,7 @@
 static void record(void *context, const struct frame *frame)
 {
     buffer_format(context, "%s<", route_names[frame->route]);
-    if (frame->too_large)
+    if (frame->size > SCRIPT_LIMIT)
         buffer_add_text(context, "too large");
     else
         buffer_add(context, frame->data, frame->size);

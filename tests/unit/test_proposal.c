@@ -30,6 +30,8 @@ static void scripts_are_tidied(UNUSED void **state)
         {"#!/bin/sh\na\r\nb\r\n", "#!/bin/sh\na\nb\n"},
         {"cat <<E\na\r\nb\r\nE\n", "cat <<E\na\r\nb\r\nE\n"},
         {"echo one\recho two\n", "echo one\recho two\n"},
+        {"a\rb\r", "a\nb\n"},
+        {"a\r\nb\r", "a\nb\n"},
         {"caf\xE9\n", "caf\xE9\n"},
         {"```python\na\n```", "a\n"},
         {"\r\n``` sh title\r\na\r\n``` \r\n\r\n", "a\n"},
@@ -54,7 +56,7 @@ static void the_first_hint_names_the_language(UNUSED void **state)
         const char *json;
         struct language_choice choice;
     } cases[] = {
-        {"{\"code\":\"#!/bin/sh\\n:\",\"language\":\"Python3\"}", {LANGUAGE_PYTHON}},
+        {"{\"code\":\"#!/bin/sh\\n:\",\"language\":\" Python3 \"}", {LANGUAGE_PYTHON}},
         {"{\"code\":\"#!/bin/sh\\r\\n:\\r\\n\",\"name\":\"a.py\"}", {LANGUAGE_SH}},
         {"{\"code\":\"```sh\\n1\\n```\",\"name\":\"a.rb\",\"language\":\"\"}", {LANGUAGE_RUBY}},
         {"{\"code\":\"```JS\\n1\\n```\",\"language\":null,\"other\":1}", {LANGUAGE_JAVASCRIPT}},
