@@ -16,6 +16,7 @@ enum call_purpose {
     CALL_WRITE,
     CALL_MAKE_FOLDER,
     CALL_RENAME,
+    CALL_LINK,
     CALL_CONNECT, /* the address's size follows it */
     CALL_LISTEN,
     CALL_MEMORY_FILE,
@@ -33,7 +34,7 @@ struct watched_call {
     int number;
     enum call_purpose purpose;
     struct operand subject;
-    struct operand destination; /* of a rename */
+    struct operand destination; /* of a rename or a link */
 };
 
 extern const struct watched_call watched_calls[];

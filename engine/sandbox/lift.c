@@ -3,13 +3,19 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
-#include <string.h>
+#include <sys/syscall.h>
 
 #include "engine/base/file.h"
 #include "engine/base/hash.h"
 #include "engine/base/tree.h"
 #include "engine/sandbox/kernel.h"
-#include "engine/sandbox/layer.h"
+
+struct lifting {
+    const struct run_folder *folder;
+    const struct call *call;
+    lift_pacer *pace;
+    void *context;
+};
 
 struct twinning {
     const struct lifting *lifting;
@@ -44,7 +50,8 @@ static enum tree_step leave_twin(void *context, const struct tree_node *node,
                : TREE_FAIL;
 }
 
-static bool make_twin(const struct lifting *lifting, int folder, int parent, const char *name)
+static bool make_twin_folder(const struct lifting *lifting, int folder, int parent,
+                             const char *name)
 {
     struct error ignored;
     struct stat status;
@@ -58,35 +65,55 @@ static bool make_twin(const struct lifting *lifting, int folder, int parent, con
 }
 
 /* An overlay gives a folder that is merged from several layers a link count of one. */
-static bool has_lower_part(const struct lifting *lifting, int folder, const char *path)
+static bool has_lower_part(const struct run_folder *folder, const char *path,
+                           const struct stat *status)
 {
-    int upper = lifting->upper;
-    struct stat status;
-    return (fstat(folder, &status) == 0 && status.st_nlink == 1) ||
-           !layers_find(&(struct layers){&upper, 1}, path, &status);
+    int upper = folder->writes;
+    struct stat ignored;
+    if (!S_ISDIR(status->st_mode))
+        return layers_find(&folder->lowers, path, &ignored);
+    return status->st_nlink == 1 || !layers_find(&(struct layers){&upper, 1}, path, &ignored);
 }
 
-static void lift(const struct lifting *lifting, int folder, const char *path)
+static void replace_by_twin(const struct lifting *lifting, int file, const char *path,
+                            bool is_folder)
 {
     const char *name;
     struct error ignored;
-    OWNED_FD int parent = tree_open_parent(lifting->top, path, false, &name, &ignored);
+    OWNED_FD int parent = tree_open_parent(lifting->folder->top, path, false, &name, &ignored);
     OWNED_MEMORY char *twin = text_format(".signoff-%s", hash_random(16).hex);
     if (parent < 0)
         return;
-    if (!make_twin(lifting, folder, parent, twin))
+    if (is_folder ? !make_twin_folder(lifting, file, parent, twin)
+                  : linkat(parent, name, parent, twin, 0) < 0)
         folder_remove(parent, twin, &ignored);
     else if (folder_remove(parent, name, &ignored))
         renameat(parent, twin, parent, name);
 }
 
-void lift_folder(const struct lifting *lifting, const char *route)
+static void lift(const struct lifting *lifting, struct operand operand, bool is_folder)
 {
     char real[PATH_MAX] = "";
-    OWNED_FD int folder = open(route, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (folder < 0 || readlink(fd_path(folder).text, real, sizeof real - 1) < 0)
+    struct stat status;
+    OWNED_MEMORY char *route = call_route(lifting->call, operand);
+    OWNED_FD int file = route ? open(route, O_PATH | O_NOFOLLOW | O_CLOEXEC) : -1;
+    if (file < 0 || fstat(file, &status) < 0 || S_ISDIR(status.st_mode) != is_folder ||
+        readlink(fd_path(file).text, real, sizeof real - 1) < 0)
         return;
-    const char *path = path_below(lifting->top_path, real);
-    if (path && *path && has_lower_part(lifting, folder, path))
-        lift(lifting, folder, path);
+    const char *path = path_below(lifting->folder->path, real);
+    if (path && *path && has_lower_part(lifting->folder, path, &status))
+        replace_by_twin(lifting, file, path, is_folder);
+}
+
+void lift_for_call(const struct run_folder *folder, const struct call *call, lift_pacer *pace,
+                   void *context)
+{
+    const struct watched_call *watched = call->watched;
+    struct lifting lifting = {folder, call, pace, context};
+    if (!folder->is_overlay || folder->lowers.count == 0)
+        return;
+    if (watched->purpose == CALL_RENAME || watched->purpose == CALL_LINK)
+        lift(&lifting, watched->subject, watched->purpose == CALL_RENAME);
+    if (watched->number == SYS_renameat2 && call->arguments[4] & RENAME_EXCHANGE)
+        lift(&lifting, watched->destination, true);
 }

@@ -13,7 +13,6 @@ enum message_kind {
     MESSAGE_PROBE,    /* to a sandbox, in place of a job */
     MESSAGE_JOB,      /* to a sandbox: struct order; the bundles of inputs and /tmp */
     MESSAGE_CANCEL,   /* to a sandbox */
-    MESSAGE_EXEC,     /* to the script's first process: struct launch */
     MESSAGE_READY,    /* struct facts, in answer to a probe */
     MESSAGE_LISTENER, /* a listening descriptor: the proxy's or the syscall filter's */
     MESSAGE_ENDED,    /* struct outcome; the bundles of what was written and /tmp */

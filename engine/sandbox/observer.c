@@ -179,6 +179,9 @@ struct sighting observer_read(struct observer *observer, const struct call *call
         write.targets[0] = written_outside(observer, call, watched->subject);
         write.targets[1] = written_outside(observer, call, watched->destination);
         break;
+    case CALL_LINK:
+        write.targets[0] = written_outside(observer, call, watched->destination);
+        break;
     case CALL_OPEN_HOW:
     case CALL_OPEN:
     case CALL_WRITE:

@@ -3,6 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -11,7 +14,19 @@
 #include "engine/sandbox/kernel.h"
 #include "engine/sandbox/shield.h"
 
-enum { SOCKET_FD = 3 };
+enum { SOCKET_FD = 3, STACK_SIZE = 256 << 10, COMMAND_LIMIT = 2 << 20 };
+
+/* Memory that both init and the waiting process have, at the same address. */
+struct handoff {
+    char stack[STACK_SIZE];
+    char *start;
+    char **argv;
+    char **environment;
+    bool failed;
+    int failure;
+    size_t used;
+    _Alignas(char *) char room[COMMAND_LIMIT];
+};
 
 static bool keep_only_streams(const struct commission *commission, int socket, struct error *error)
 {
@@ -57,33 +72,60 @@ static bool confine(const struct script *script, const struct commission *commis
     if (!stand_apart(error) || !identity_confine(&site->identity, error) ||
         !set_limits(script, &commission->request.limits, error))
         return false;
-    OWNED_FD int listener = filter_confine_script(&site->script_filter, error);
+    int listener = filter_confine_script(&site->script_filter, error);
     return listener >= 0 &&
            message_send(SOCKET_FD, MESSAGE_LISTENER, NULL, NULL, FDS(listener, -1, -1), error);
 }
 
-static bool exec_when_told(struct error *error)
+static void exec_when_told(struct handoff *handoff)
 {
-    struct message message;
-    struct launch launch = {0};
-    if (!message_receive(SOCKET_FD, &message, error) ||
-        !message_read(&message, &launch_schema, &launch, error))
-        return false;
-    if (chdir(launch.start) < 0)
-        return error_system(error, "cannot start in %s", launch.start);
-    execve(launch.argv.items[0], launch.argv.items, launch.environment.items);
-    return error_system(error, "cannot start %s", launch.argv.items[0]);
+    char go;
+    if (read(SOCKET_FD, &go, 1) != 1)
+        return;
+    if (chdir(handoff->start) == 0)
+        execve(handoff->argv[0], handoff->argv, handoff->environment);
+    handoff->failure = errno;
+    handoff->failed = true;
 }
 
-_Noreturn static void script_main(const struct script *script, const struct commission *commission,
-                                  int socket)
+struct birth {
+    const struct script *script;
+    const struct commission *commission;
+    int socket;
+};
+
+static int script_main(void *context)
 {
+    const struct birth birth = *(const struct birth *)context;
     struct error error = {0};
-    bool arranged = keep_only_streams(commission, socket, &error);
-    if (arranged && confine(script, commission, &error))
-        exec_when_told(&error);
-    message_send_failure(arranged ? SOCKET_FD : socket, &error);
-    _exit(EXIT_BROKEN);
+    if (!keep_only_streams(birth.commission, birth.socket, &error))
+        message_send_failure(birth.socket, &error);
+    else if (!confine(birth.script, birth.commission, &error))
+        message_send_failure(SOCKET_FD, &error);
+    else
+        exec_when_told(birth.script->handoff);
+    return EXIT_BROKEN;
+}
+
+/*
+ * As after vfork, the process borrows init's memory until its exec, which spares a copy and its
+ * teardown. Init waits until it is ready, and from then on it touches nothing but the handoff.
+ * Only a real fork can start in a cgroup.
+ */
+static pid_t give_birth(struct script *script, struct birth *birth)
+{
+    int sharing = script->cgroup >= 0 ? MAP_SHARED : MAP_PRIVATE;
+    script->handoff = mmap(NULL, sizeof *script->handoff, PROT_READ | PROT_WRITE,
+                           sharing | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    if (script->handoff == MAP_FAILED)
+        return -1;
+    if (script->cgroup < 0)
+        return clone(script_main, script->handoff->stack + STACK_SIZE,
+                     CLONE_VM | CLONE_NEWUSER | SIGCHLD, birth);
+    pid_t child = kernel_fork(CLONE_NEWUSER, script->cgroup);
+    if (child == 0)
+        _exit(script_main(birth));
+    return child;
 }
 
 /* Sandboxes take the CPUs in turn, so that runs side by side do not crowd the first ones. */
@@ -115,11 +157,11 @@ bool script_prepare(struct script *script, const struct commission *commission, 
     if (!choose_cpus(&script->cpus, commission->request.limits.cpus, commission->serial, error) ||
         !message_pair(pair, error))
         return false;
-    script->pid = kernel_fork(CLONE_NEWUSER, script->cgroup);
+    struct birth birth = {script, commission, pair[1]};
+    script->pid = give_birth(script, &birth);
     if (script->pid < 0)
         return error_system(error, "cannot make a user namespace");
-    if (script->pid == 0)
-        script_main(script, commission, pair[1]);
+
     close(pair[1]);
     script->socket = pair[0];
     OWNED_MESSAGE struct message ready;
@@ -130,13 +172,37 @@ bool script_prepare(struct script *script, const struct commission *commission, 
     return join_user_namespace(script->pid, error);
 }
 
+static void *hand_over(struct handoff *handoff, const void *data, size_t size)
+{
+    size_t at = roundup(handoff->used, sizeof(char *));
+    handoff->used = at + size;
+    return handoff->used <= COMMAND_LIMIT ? memcpy(handoff->room + at, data, size) : NULL;
+}
+
+static char **hand_over_all(struct handoff *handoff, const struct strings *words)
+{
+    char **copy = hand_over(handoff, words->items, (words->count + 1) * sizeof(char *));
+    for (size_t i = 0; copy && i < words->count; i++)
+        copy[i] = hand_over(handoff, words->items[i], strlen(words->items[i]) + 1);
+    return copy;
+}
+
 bool script_start(const struct script *script, const struct launch *launch, struct error *error)
 {
-    return message_send(script->socket, MESSAGE_EXEC, &launch_schema, launch, NULL, error);
+    struct handoff *handoff = script->handoff;
+    handoff->start = hand_over(handoff, launch->start, strlen(launch->start) + 1);
+    handoff->argv = hand_over_all(handoff, &launch->argv);
+    handoff->environment = hand_over_all(handoff, &launch->environment);
+    if (handoff->used > COMMAND_LIMIT)
+        return error_set(error, "the arguments and variables are longer than %s",
+                         size_label(COMMAND_LIMIT).text);
+    return write(script->socket, "", 1) == 1 || error_system(error, "cannot start the script");
 }
 
 bool script_check_started(const struct script *script, struct error *error)
 {
-    OWNED_MESSAGE struct message message;
-    return message_receive(script->socket, &message, error) || error->number == EPIPE;
+    const struct handoff *handoff = script->handoff;
+    errno = handoff->failure;
+    return !handoff->failed ||
+           error_system(error, "cannot start %s in %s", handoff->argv[0], handoff->start);
 }

@@ -9,6 +9,7 @@
 struct script {
     pid_t pid;
     int socket;
+    struct handoff *handoff;
     int listener; /* hears of its watched calls */
     int cgroup;   /* or -1 */
     bool shielded;

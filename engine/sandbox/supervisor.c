@@ -3,14 +3,12 @@
 #include <errno.h>
 #include <linux/seccomp.h>
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
-#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 
@@ -95,26 +93,6 @@ static bool begin_handover(struct supervisor *supervisor, const struct call *cal
     return true;
 }
 
-static void lift_operand(struct supervisor *supervisor, const struct call *call,
-                         struct operand operand)
-{
-    const struct run_folder *folder = supervisor->given.folder;
-    struct lifting lifting = {folder->path, folder->top, folder->writes, keep_watch, supervisor};
-    OWNED_MEMORY char *route = call_route(call, operand);
-    if (route)
-        lift_folder(&lifting, route);
-}
-
-static void prepare_rename(struct supervisor *supervisor, const struct call *call)
-{
-    const struct run_folder *folder = supervisor->given.folder;
-    if (!folder->is_overlay || folder->lowers.count == 0)
-        return;
-    lift_operand(supervisor, call, call->watched->subject);
-    if (call->watched->number == SYS_renameat2 && call->arguments[4] & RENAME_EXCHANGE)
-        lift_operand(supervisor, call, call->watched->destination);
-}
-
 static void serve_call(struct supervisor *supervisor, const struct call *call, uint64_t id)
 {
     enum call_purpose purpose = call->watched->purpose;
@@ -125,8 +103,7 @@ static void serve_call(struct supervisor *supervisor, const struct call *call, u
     }
     if (purpose == CALL_TRACE && begin_handover(supervisor, call, id))
         return;
-    if (purpose == CALL_RENAME)
-        prepare_rename(supervisor, call);
+    lift_for_call(supervisor->given.folder, call, keep_watch, supervisor);
     supervisor->watchdog.has_memory_files |= purpose == CALL_MEMORY_FILE;
     OWNED(sighting_free) struct sighting sighting = observer_read(&supervisor->observer, call);
     if (let_through(supervisor, id))

@@ -19,7 +19,7 @@ assert seccomp.seccomp_load(rules) == 0
 os.execv(sys.argv[1], sys.argv[1:])
 """]
 FILES = ["edit", "gone", "becomes-folder", "becomes-file/a", "emptied/a", "emptied/b/c", "left/a",
-         "moved/a", "moved/deep/b", "right/b", "same-times", "mapped", "untouched/a"]
+         "moved/a", "moved/deep/b", "right/b", "same-times", "mapped", "linked", "untouched/a"]
 WORK = """
 import ctypes, mmap, os, shutil
 from pathlib import Path
@@ -35,6 +35,7 @@ Path("same-times").write_text("SAME-TIMES")
 os.utime("same-times", ns=(before.st_atime_ns, before.st_mtime_ns))
 with open("mapped", "r+b") as file, mmap.mmap(file.fileno(), 0) as content:
     content[:] = content[:].upper()
+os.link("linked", "twin"); assert os.path.samefile("linked", "twin")
 os.symlink("edit", "link")
 os.mkdir("locked"); Path("locked/a").write_text("a"); os.chmod("locked", 0)
 """
