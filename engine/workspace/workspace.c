@@ -28,6 +28,7 @@ struct workspace {
     struct timer *timer;
     struct survey survey; /* its folder and watcher are ours */
     struct index census;  /* from the last walk, where watching fails */
+    bool has_census;
     int64_t walk_time;
     struct {
         struct guest *items;
@@ -67,11 +68,12 @@ static bool take_census(struct workspace *workspace, struct error *error)
     if (!walked)
         return false;
     list_each (guest, &workspace->guests) {
-        if (workspace->census.count)
+        if (workspace->has_census)
             traces_add_differences(guest->visit->traces, &workspace->census, &census);
     }
     index_free(&workspace->census);
     workspace->census = take(census);
+    workspace->has_census = true;
     return true;
 }
 
@@ -84,6 +86,7 @@ static bool attach(struct workspace *workspace, struct error *error)
     struct error why;
     stop_watching(workspace);
     lose_track(workspace);
+    workspace->has_census = false;
     fd_close(&survey->top);
     free(take(survey->unwatchable));
     survey->top = open(workspace->settings.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

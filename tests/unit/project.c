@@ -1,6 +1,8 @@
 #include "tests/unit/project.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <seccomp.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -210,4 +212,13 @@ int become_self(UNUSED void **state)
     if (geteuid() == ORDINARY_ID && setresuid(0, 0, 0) == 0 && setresgid(0, 0, 0) < 0)
         return -1;
     return prctl(PR_SET_DUMPABLE, 1);
+}
+
+int refuse_watches(UNUSED void **state)
+{
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSPC), SCMP_SYS(inotify_add_watch), 0);
+    int result = seccomp_load(filter);
+    seccomp_release(filter);
+    return result;
 }

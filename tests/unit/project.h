@@ -54,3 +54,5 @@ const char *project_tree(struct project *project);
 /* For a cmocka setup and teardown: where the suite is run by root, be an ordinary user. */
 int become_ordinary(void **state);
 int become_self(void **state);
+/* For a setup: from now on, this process has used up its inotify watches. */
+int refuse_watches(void **state);

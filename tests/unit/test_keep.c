@@ -239,6 +239,10 @@ int main(void)
         cmocka_unit_test(an_edit_keeps_attributes),
         cmocka_unit_test(a_keep_disturbs_only_runs_that_it_must),
         cmocka_unit_test(prunes_old_sets_and_refuses_unknown_formats),
+        /* From here on, watching fails. */
+        cmocka_unit_test_setup(newer_edits_are_conflicts, refuse_watches),
+        cmocka_unit_test(other_work_is_no_conflict),
+        cmocka_unit_test(an_edit_just_before_the_run_is_no_conflict),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -138,7 +138,6 @@ static void assert_follows(const char *entries, const char *command, const char 
     project_open(&project, NULL);
     project_shell(&project, command);
     assert_string_equal(project_enter(&project), hidden);
-    assert_null(workspace_unwatched(project.workspace));
 }
 
 static void keeps_up_with_changes(UNUSED void **state)
@@ -230,6 +229,17 @@ static void notices_files_of_another_owner(UNUSED void **state)
     }
 }
 
+static void says_why_it_is_not_watched(void **state)
+{
+    OWNED_PROJECT struct project project = project_new("");
+    project_enter(&project);
+    assert_null(workspace_unwatched(project.workspace));
+    assert_int_equal(refuse_watches(state), 0);
+    project_shell(&project, "mkdir new; echo >new/.env");
+    assert_string_equal(project_enter(&project), "new/.env");
+    assert_contains(workspace_unwatched(project.workspace), "max_user_watches");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -249,6 +259,11 @@ int main(void)
         cmocka_unit_test(the_alarm_comes_by_itself),
         cmocka_unit_test(lost_events_lose_no_secret),
         cmocka_unit_test(notices_files_of_another_owner),
+        /* From here on, watching fails. */
+        cmocka_unit_test(says_why_it_is_not_watched),
+        cmocka_unit_test(keeps_up_with_changes),
+        cmocka_unit_test(hides_other_names_of_a_secret),
+        cmocka_unit_test(the_alarm_comes_by_itself),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,66 @@
+"""What a workspace costs: by its size, and by the size of a change."""
+
+import itertools
+import subprocess
+
+from measure import bench_user, medians, ms, row, seconds, spawner, table
+
+FILL = """
+import os
+for i in range(%d):
+    os.makedirs(f"made/{i // 50}", exist_ok=True)
+    open(f"made/{i // 50}/{i}.py", "w").write(f"value = {i}\\n" * 200)
+"""
+
+
+def make_project(user, count):
+    top = user.folder(f"project-{count}")
+    for i in range(count):
+        folder = top / f"package-{i // 500}" / f"module-{i // 20}"
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"file-{i}{('.py', '.json', '.md', '')[i % 4]}").write_text(f"{i}\n" * 100)
+    (top / ".env").write_text("A=1\n")
+    subprocess.run(["sync", "-f", top], check=True)
+    return top
+
+
+def by_workspace_size(user):
+    table("A one-file edit, kept", "files in the workspace", "gate start", "edit", "against 10")
+    sizes, starts, edits = (10, 5_000, 50_000), [], []
+    for size in sizes:
+        options = "--workspace", make_project(user, size), "--approve", "all", "--changes", "keep"
+        starts.append(seconds(lambda: user.serve(*options)))
+        edits.append(spawner([user.binary, "submit", "--dir", user.gates[-1].dir, "--lang", "sh",
+                              "-c", "echo x >>package-0/module-0/file-0.py"], user.env))
+    times = medians(*edits, runs=60, pause=0.02)
+    for size, start, time in zip(sizes, starts, times):
+        row(f"{size:,}", ms(start), ms(time), f"{time / times[0]:.2f}×")
+
+
+def time_change(user, gate, top, code):
+    held = []
+    timed = [seconds(lambda: held.append(
+        gate.reaches(gate.propose(code, lang="python"), "held")["id"]))]
+    timed.append(seconds(lambda: gate.run("keep", held[0], check=True)))
+    timed.append(seconds(lambda: user.call(["sh", "-c", "cp -a made ../copy && sync -f ../copy"],
+                                           cwd=top, check=True)))
+    timed.append(seconds(lambda: gate.run("undo", held[0], check=True)))
+    user.call(["rm", "-r", top.parent / "copy"], check=True)
+    return timed
+
+
+def by_change_size(user):
+    table("Keeping and undoing", "change", "run until held", "keep", "`cp -a` and `sync`", "undo")
+    top = user.folder("changing")
+    gate = user.serve("--workspace", top, "--approve", "all")
+    large = "import os; os.mkdir('made'); open('made/data', 'wb').write(os.urandom(%d << 20))"
+    for name, code in itertools.chain(
+            ((f"{count:,} new files", FILL % count) for count in (1_000, 10_000)),
+            ((f"one file of {size} MB", large % size) for size in (10, 100))):
+        turns = [time_change(user, gate, top, code) for _ in range(3)]
+        row(name, *(ms(sorted(times)[1]) for times in zip(*turns)))
+
+
+with bench_user() as someone:
+    by_workspace_size(someone)
+    by_change_size(someone)
