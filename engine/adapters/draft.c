@@ -20,7 +20,7 @@ void drafts_free(struct drafts *drafts)
     free(drafts->items);
 }
 
-void drafts_fail(struct drafts *drafts, const char *path)
+static void drafts_fail(struct drafts *drafts, const char *path)
 {
     drafts->failed = true;
     error_prefix(&drafts->failure, "%s", path);
@@ -54,7 +54,8 @@ static bool load(struct draft *draft, struct error *error)
            error_set(error, "it is not UTF-8 text");
 }
 
-struct buffer *drafts_text(struct drafts *drafts, const char *path)
+/* NULL after a failure. */
+static struct buffer *drafts_text(struct drafts *drafts, const char *path)
 {
     if (drafts->failed)
         return NULL;
@@ -73,6 +74,14 @@ void drafts_edit_json(struct drafts *drafts, const char *path, struct json_edit 
 {
     struct buffer *text = drafts_text(drafts, path);
     if (text && !json_edit(text, &edit, &drafts->failure))
+        drafts_fail(drafts, path);
+    json_decref(edit.value);
+}
+
+void drafts_edit_toml(struct drafts *drafts, const char *path, struct toml_edit edit)
+{
+    struct buffer *text = drafts_text(drafts, path);
+    if (text && !toml_edit(text, &edit, &drafts->failure))
         drafts_fail(drafts, path);
     json_decref(edit.value);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/adapters/json_edit.h"
+#include "engine/adapters/toml_edit.h"
 
 struct draft {
     char *path;
@@ -23,14 +24,11 @@ struct drafts {
 void drafts_free(struct drafts *drafts);
 
 /*
- * The text to change, until the next call; NULL after a failure. A relative path must not lead out
- * of the current folder, since a project's links are not the user's own.
+ * These take the edit's value. A relative path must not lead out of the current folder, since a
+ * project's links are not the user's own.
  */
-struct buffer *drafts_text(struct drafts *drafts, const char *path);
-/* Takes the edit's value. */
 void drafts_edit_json(struct drafts *drafts, const char *path, struct json_edit edit);
-/* Records that `failure` is set, and for which file. */
-void drafts_fail(struct drafts *drafts, const char *path);
+void drafts_edit_toml(struct drafts *drafts, const char *path, struct toml_edit edit);
 
 bool draft_is_changed(const struct draft *draft);
 /* Keeps the file's mode, and a link to it. */

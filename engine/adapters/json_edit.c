@@ -2,8 +2,9 @@
 
 #include <string.h>
 
+#include "engine/adapters/splice.h"
+
 #define SPACE " \t\r\n"
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 struct document {
     struct buffer *text;
@@ -96,21 +97,11 @@ static void add_value(struct buffer *out, const struct document *document, const
     }
 }
 
-static void splice(struct buffer *text, struct span old, const char *new)
-{
-    struct buffer whole = {0};
-    buffer_add(&whole, text->data, old.start);
-    buffer_add_text(&whole, new);
-    buffer_add(&whole, text->data + old.end, text->size - old.end);
-    buffer_free(text);
-    *text = whole;
-}
-
 static void replace(const struct document *document, struct span span, const json_t *value)
 {
     OWNED_BUFFER struct buffer new = {0};
     add_value(&new, document, value, span.start, 0);
-    splice(document->text, span, new.data);
+    text_splice(document->text, span.start, span.end, new.data);
 }
 
 static size_t before_space(const char *text, size_t at)
@@ -136,9 +127,9 @@ static void append(const struct document *document, struct span container, const
     }
     add_value(&new, document, value, container.start, 1);
     add_line_break(&new, document, container.start, 0);
-    splice(document->text, (struct span){after_comments, close}, new.data);
+    text_splice(document->text, after_comments, close, new.data);
     if (after_values > container.start + 1)
-        splice(document->text, (struct span){after_values, after_values}, ",");
+        text_splice(document->text, after_values, after_values, ",");
 }
 
 static void put_item(const struct document *document, struct span list,

@@ -2,13 +2,12 @@
 
 #include <string.h>
 
-#include "engine/adapters/toml_edit.h"
+#include "engine/proposal/client.h"
 
 #define CLAUDE_SERVERS ".mcp.json"
 #define CLAUDE_SETTINGS ".claude/settings.local.json"
 #define CODEX_SETTINGS ".codex/config.toml"
 #define CODEX_HOOKS ".codex/hooks.json"
-#define CODEX_RULES ".codex/rules/signoff.rules"
 #define GEMINI_SETTINGS ".gemini/settings.json"
 
 /* Should the program be gone or crash, agents block only on this status, and with some words. */
@@ -78,7 +77,25 @@ static void add_hook(const struct agent_setup *setup, struct drafts *drafts, con
                      (struct json_edit){JSON_EDIT_ITEM, KEYS("hooks", event), group, is_our_hook});
 }
 
-/* Each agent is told to skip its own question, as the gate asks, and to let the wait reach us. */
+/*
+ * `signoff wait` stays in the agent's own sandbox, which must let it write here. Exempting the
+ * command would let it write anywhere, with --out, whenever the hook is off.
+ */
+static json_t *proposers_folder(const struct agent_setup *setup)
+{
+    struct error ignored;
+    OWNED_CARD struct gate_card card = {0};
+    struct client *client = client_open(setup->dir, NULL, &ignored);
+    bool is_usable = client && client_read_card(client, &card, &ignored) && card.workspace;
+    OWNED_MEMORY char *here = getcwd(NULL, 0);
+    OWNED_MEMORY char *state = address_for_gate(setup->dir, here);
+    OWNED_MEMORY char *folder =
+        is_usable ? text_copy(client_folder(client)) : text_format("%s/" GATE_FOLDER, state);
+    client_close(client);
+    return json_text(folder);
+}
+
+/* Each agent is told to skip its own question, since the gate asks. */
 static void set_up_claude(const struct agent_setup *setup, struct drafts *drafts)
 {
     add_server(setup, drafts, CLAUDE_SERVERS);
@@ -87,29 +104,13 @@ static void set_up_claude(const struct agent_setup *setup, struct drafts *drafts
     if (!setup->with_hook)
         return;
     add_hook(setup, drafts, CLAUDE_SETTINGS, "PreToolUse", "Bash|Monitor|PowerShell", HOOK_SECONDS);
-    add(drafts, CLAUDE_SETTINGS, KEYS("sandbox", "excludedCommands"),
-        around_program("", setup, " wait *"));
+    add(drafts, CLAUDE_SETTINGS, KEYS("sandbox", "filesystem", "allowWrite"),
+        proposers_folder(setup));
 }
 
 static void set_in_codex_server(struct drafts *drafts, const char *key, json_t *value)
 {
-    struct buffer *text = drafts_text(drafts, CODEX_SETTINGS);
-    if (text && !toml_set(text, "mcp_servers.signoff", key, value, &drafts->failure))
-        drafts_fail(drafts, CODEX_SETTINGS);
-    json_decref(value);
-}
-
-static void add_codex_rule(const struct agent_setup *setup, struct drafts *drafts)
-{
-    struct buffer *text = drafts_text(drafts, CODEX_RULES);
-    if (!text)
-        return;
-    OWNED_JSON json_t *pattern = json_pack("[ss]", setup->program, "wait");
-    buffer_resize(text, 0);
-    buffer_add_text(text, "# From Codex's own sandbox, `signoff wait` could not reach the gate.\n"
-                          "prefix_rule(pattern=");
-    json_write(text, pattern);
-    buffer_add_text(text, ", decision=\"allow\")\n");
+    drafts_edit_toml(drafts, CODEX_SETTINGS, (struct toml_edit){"mcp_servers.signoff", key, value});
 }
 
 static void set_up_codex(const struct agent_setup *setup, struct drafts *drafts)
@@ -120,7 +121,9 @@ static void set_up_codex(const struct agent_setup *setup, struct drafts *drafts)
     if (!setup->with_hook)
         return;
     add_hook(setup, drafts, CODEX_HOOKS, "PreToolUse", "Bash", HOOK_SECONDS);
-    add_codex_rule(setup, drafts);
+    drafts_edit_toml(drafts, CODEX_SETTINGS,
+                     (struct toml_edit){"sandbox_workspace_write", "writable_roots",
+                                        proposers_folder(setup), .is_item = true});
 }
 
 static void set_up_gemini(const struct agent_setup *setup, struct drafts *drafts)
@@ -131,6 +134,7 @@ static void set_up_gemini(const struct agent_setup *setup, struct drafts *drafts
         return;
     add_hook(setup, drafts, GEMINI_SETTINGS, "BeforeTool", "run_shell_command",
              HOOK_SECONDS * 1000);
+    set(drafts, GEMINI_SETTINGS, KEYS("hooksConfig", "enabled"), json_true());
     add(drafts, GEMINI_SETTINGS, KEYS("tools", "allowed"),
         around_program("run_shell_command(", setup, " wait)"));
     drafts_edit_json(drafts, GEMINI_SETTINGS,

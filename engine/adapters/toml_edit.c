@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+#include "engine/adapters/splice.h"
 
 /* A table's header, or a key and its value, which may take several lines. */
 struct statement {
@@ -86,24 +86,46 @@ static bool find_place(const char *text, const char *table, const char *key, str
     return true;
 }
 
-bool toml_set(struct buffer *text, const char *table, const char *key, const json_t *value,
-              struct error *error)
+static void splice(struct buffer *text, const char *from, const char *to, const char *new)
+{
+    size_t start = from - buffer_text(text);
+    text_splice(text, start, start + (to - from), new);
+}
+
+static bool add_item(struct buffer *text, const struct place *place, const struct toml_edit *edit,
+                     struct error *error)
+{
+    const char *equals = strchrnul(place->start, '=');
+    const char *bracket = *equals ? equals + 1 + strspn(equals + 1, " \t") : equals;
+    if (*bracket != '[')
+        return error_set(error, "%s should be a list", edit->key);
+    OWNED_BUFFER struct buffer item = {0};
+    json_write(&item, edit->value);
+    if (bracket < place->end && memmem(bracket, place->end - bracket, item.data, item.size))
+        return true;
+    buffer_add_text(&item, ", ");
+    splice(text, bracket + 1, bracket + 1, item.data);
+    return true;
+}
+
+bool toml_edit(struct buffer *text, const struct toml_edit *edit, struct error *error)
 {
     const char *old = buffer_text(text);
     const char *newline = strstr(old, "\r\n") ? "\r\n" : "\n";
     struct place place = {0};
-    if (!find_place(old, table, key, &place, error))
+    if (!find_place(old, edit->table, edit->key, &place, error))
         return false;
-    const char *cut = place.start ?: place.table_end ?: old + text->size;
-    struct buffer new = {0};
-    buffer_add(&new, old, cut - old);
+    if (place.start && edit->is_item)
+        return add_item(text, &place, edit, error);
+    OWNED_BUFFER struct buffer new = {0};
     if (!place.table_end)
         buffer_format(&new, "%s%s[%s]", *old && !text_ends(old, "\n") ? newline : "",
-                      *old ? newline : "", table);
-    buffer_format(&new, "%s%s = ", place.start ? "" : newline, key);
-    json_write(&new, value);
-    buffer_add_text(&new, place.end ?: place.table_end ?: newline);
-    buffer_free(text);
-    *text = new;
+                      *old ? newline : "", edit->table);
+    buffer_format(&new, "%s%s = %s", place.start ? "" : newline, edit->key,
+                  edit->is_item ? "[" : "");
+    json_write(&new, edit->value);
+    buffer_format(&new, "%s%s", edit->is_item ? "]" : "", place.table_end ? "" : newline);
+    const char *from = place.start ?: place.table_end ?: old + text->size;
+    splice(text, from, place.end ?: from, new.data);
     return true;
 }

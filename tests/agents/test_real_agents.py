@@ -1,0 +1,77 @@
+"""Claude Code, Codex and Gemini CLI, each set up by `signoff setup --write` alone."""
+
+import socket
+
+import pytest
+from harness import wait_for
+from real_agents import Claude, Codex, Gemini
+
+AGENT_DEADLINE = 300
+
+
+@pytest.fixture(params=[Claude(), Codex(), Gemini()], ids=lambda agent: agent.name)
+def agent(request):
+    return request.param
+
+
+@pytest.fixture
+def project(me, agent):
+    me.write("my project/sub/note.txt", "in the folder below\n")
+    me.run("setup", agent.name, "--write", cwd=me.home / "my project", check=True)
+    return me.home / "my project"
+
+
+def open_gate(me, project, *options):
+    """Where a bare `signoff --workspace .` would be."""
+    gate = me.start("serve", "--workspace", ".", *options, cwd=project)
+    assert "ready" in gate.stdout.readline()
+
+
+def finish(process):
+    out, err = process.communicate(timeout=AGENT_DEADLINE)
+    assert "Done." in out, out + err
+
+
+def test_lists_our_tools_and_runs_commands_only_in_our_sandbox(me, agent, project):
+    open_gate(me, project, "--approve", "all", "--changes", "discard")
+    calls = [agent.shell("echo on-$(uname -n); echo warned >&2; touch canary; exit 37"),
+             agent.shell("cat note.txt", project / "sub"),
+             (agent.tool_prefix + "run_script", {"code": "print(6 * 7111)", "language": "python"})]
+    with agent.model(calls) as model:
+        finish(agent.start(me, project, model.url))
+    assert all(tool in model.offered for tool in ("run_script", "wait_for_result", "withdraw"))
+    first, second, third = model.told
+    assert "on-sandbox" in first and socket.gethostname() != "sandbox"
+    assert "warned" in first and " 37" in first and "discarded" in first
+    assert not (project / "canary").exists()
+    assert "in the folder below" in second
+    assert "42666" in third
+
+
+def test_hears_why_a_person_rejected_a_command(me, agent, project):
+    open_gate(me, project)
+    with agent.model([agent.shell("touch canary")]) as model:
+        process = agent.start(me, project, model.url)
+        listed = wait_for(lambda: me.run("list", "--json", cwd=project).stdout, "a proposal",
+                          AGENT_DEADLINE)
+        id = listed.split('"id":"')[1].split('"')[0]
+        me.run("reject", id, "-m", "use the other folder", cwd=project, check=True)
+        finish(process)
+    assert "use the other folder" in model.told[0]
+    assert not (project / "canary").exists()
+
+
+def test_is_blocked_without_a_gate(me, agent, project):
+    with agent.model([agent.shell("touch canary")]) as model:
+        finish(agent.start(me, project, model.url))
+    assert "no gate is running" in model.told[0]
+    assert not (project / "canary").exists()
+
+
+def test_is_blocked_when_the_program_is_gone(me, agent, project):
+    for path in project.rglob("*.json"):
+        path.write_text(path.read_text().replace(f"{me.binary} hook", f"{me.home}/gone hook"))
+    with agent.model([agent.shell("touch canary")]) as model:
+        finish(agent.start(me, project, model.url))
+    assert "signoff did not let this command through" in model.told[0]
+    assert not (project / "canary").exists()
