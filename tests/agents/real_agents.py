@@ -15,7 +15,7 @@ class Claude:
     tool_prefix = "mcp__signoff__"
 
     def shell(self, command, folder=None):
-        return "Bash", {"command": f"cd {folder} && {command}" if folder else command}
+        return "Bash", {"command": f"cd '{folder}' && {command}" if folder else command}
 
     def start(self, user, project, url):
         trust = {"projects": {str(project): {"hasTrustDialogAccepted": True}}}
