@@ -1,15 +1,14 @@
 #include "engine/base/language.h"
 
-#include <fnmatch.h>
-#include <stdbool.h>
-#include <stdio.h>
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
 #include <string.h>
 #include <strings.h>
 
-#include "engine/base/memory.h"
+#include "engine/base/text.h"
 
-/* Only the start of a script, and of each line, is read. */
-enum { GUESS_LIMIT = 16384, LINE_LIMIT = 256 };
+/* How much is read of a script, and of its shebang. */
+enum { GUESS_LIMIT = 4096, LINE_LIMIT = 256 };
 
 const char *const language_names[] = {
     "", "python", "bash", "sh", "javascript", "perl", "ruby", NULL,
@@ -30,30 +29,32 @@ static const struct {
     [LANGUAGE_RUBY] = {".rb", "ruby rb", "rb"},
 };
 
-struct clue {
+/* How lines start in each language. The first line that fits decides, so a here-document does not.
+ */
+static const struct {
     enum language language;
-    const char *lines; /* extended globs, for a line without its indentation */
-};
-
-/* The first line that fits one of these decides, so a here-document's text does not. */
-static const struct clue strong_clues[] = {
-    {LANGUAGE_JAVASCRIPT, "@(@(const|var) *=*|let * = *|import *[\"']*|//*|[\"']use strict*|"
-                          "?(async )function*\\(?*\\)*|export @(default|const|function|class)*|"
-                          "@(console|process|module).*|require\\(*\\).*|class *{)"},
-    {LANGUAGE_PERL, "@(use [a-zA-Z]*;|@(my|our) [$@%\\(]*|sub *{*|@(print|say) [\"'$]*;|$* = *;)"},
-    {LANGUAGE_PYTHON, "@(import [a-zA-Z_]*|from * import *|\"\"\"*|'''*|print\\(*|@[a-z]*|"
-                      "@(def|async|class|for|while|if|with|try)@(| *|\\(*):|assert *|raise *\\(*)"},
-    {LANGUAGE_RUBY, "@(require?(_relative) [\"']*|puts?([ \\(]*)|end|def *[!:]|module [A-Z]*|"
-                    "*[.]* do?( \\|*\\|))"},
+    const char *regex;
+} clues[] = {
+    {LANGUAGE_JAVASCRIPT,
+     "(const|var) [\\w$[{]|let [\\w$]+ = |import (.* from )?[\"']|//|/\\*[ *\\r\\n]|[\"']use "
+     "strict|"
+     "(async )?function\\b[ \\w*]*\\([\\w{[.]|export (default|const|function|class) |"
+     "(console|process|module)\\.|require\\(.*\\)\\.|class .*\\{"},
+    {LANGUAGE_PERL,
+     "use [a-zA-Z].*;|(my|our) [$@%(]|sub \\w+ *\\{|(print|say) [\"'$].*;|\\$\\w+ = "},
+    {LANGUAGE_PYTHON,
+     "import \\w|from \\S+ import |\"\"\"|'{3}|print\\(|@[a-z]|assert |raise \\w+\\(|"
+     "(def|async|class|for|while|if|with|try)\\b.*: *(#.*)?\\r?$"},
+    {LANGUAGE_RUBY, "require(_relative)? [\"']|puts\\b|end\\r?$|def \\w|module [A-Z]|"
+                    ".*\\.\\w.* do( \\|.*\\|)?\\r?$"},
     {LANGUAGE_BASH,
-     "@(@(echo|printf|cd|ls|cat|set|export|source|git|grep|find|sed|rm|mkdir|cp|mv|"
-     "make|curl|sudo|npm|pip|python|python3|node|bash|sh|tee) [!=]*|*;?( )@(then|do)|"
-     "fi|done|esac|+([A-Z_0-9])=[$\"]*)"},
+     "(echo|printf|cd|ls|cat|set|export|source|git|grep|find|sed|rm|mkdir|cp|mv|make|"
+     "curl|sudo|npm|pip|python3?|node|bash|sh|tee) +[^ =(]|.*; ?(then|do)\\b|"
+     "(fi|done|esac)\\b|\\w+=\\$|\\./|[\\w/ -]+<<-?[\"']?[A-Z]"},
 };
 
-static const struct clue weak_clues[] = {
-    {LANGUAGE_PYTHON, "@(+([a-zA-Z_0-9.,]) ?([-+*/])= *|+([a-zA-Z_0-9.])\\(*\\))"},
-};
+/* Where no line fits: an assignment with spaces, or a call, is at least no shell. */
+static const char not_shell[] = "[\\w.]+(, *\\w+)* [-+*/]?= |[\\w.]+\\(.*\\)\\r?$";
 
 const char *language_extension(enum language language)
 {
@@ -91,21 +92,6 @@ enum language language_from_path(const char *path)
     return LANGUAGE_UNKNOWN;
 }
 
-/* Copies the start of the line at `code`, without blanks around it. Returns the line's size. */
-static size_t copy_line(char line[LINE_LIMIT], const char *code, size_t size)
-{
-    const char *newline = memchr(code, '\n', size);
-    size_t whole = newline ? (size_t)(newline - code) + 1 : size;
-    size_t start = 0;
-    size_t end = whole;
-    while (start < end && strchr(" \t", code[start]))
-        start++;
-    while (end > start && strchr(" \t\r\n", code[end - 1]))
-        end--;
-    snprintf(line, LINE_LIMIT, "%.*s", (int)(end - start), code + start);
-    return whole;
-}
-
 static size_t mark_size(const char *code, size_t size)
 {
     return size >= 3 && memcmp(code, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
@@ -116,8 +102,10 @@ enum language language_from_shebang(const char *code, size_t size)
     size_t start = mark_size(code, size);
     if (size < start + 2 || memcmp(code + start, "#!", 2) != 0)
         return LANGUAGE_UNKNOWN;
-    char line[LINE_LIMIT];
-    copy_line(line, code + start + 2, size - start - 2);
+    char line[LINE_LIMIT + 1] = "";
+    size -= start + 2;
+    memcpy(line, code + start + 2, size < LINE_LIMIT ? size : LINE_LIMIT);
+    line[strcspn(line, "\r\n")] = '\0';
     char *rest = NULL;
     for (char *word = strtok_r(line, " \t", &rest); word; word = strtok_r(NULL, " \t", &rest)) {
         const char *name = basename(word);
@@ -127,25 +115,39 @@ enum language language_from_shebang(const char *code, size_t size)
     return LANGUAGE_UNKNOWN;
 }
 
-static enum language follow_clues(const struct clue *clues, size_t count, const char *code,
-                                  size_t size)
+/* Where the first line that starts as the regex says is, or SIZE_MAX. */
+static size_t find_line(const char *regex, const char *code, size_t size)
 {
-    for (size_t at = mark_size(code, size); at < size && at < GUESS_LIMIT;) {
-        char line[LINE_LIMIT];
-        at += copy_line(line, code + at, size - at);
-        for (size_t i = 0; i < count && line[0] && line[0] != '#'; i++)
-            if (fnmatch(clues[i].lines, line, FNM_EXTMATCH) == 0)
-                return clues[i].language;
-    }
-    return LANGUAGE_UNKNOWN;
+    OWNED_MEMORY char *whole = text_format("^[ \\t]*+(?!#)(?:%s)", regex);
+    int reason = 0;
+    size_t found = 0;
+    pcre2_code *compiled = must_exist(pcre2_compile((PCRE2_SPTR)whole, PCRE2_ZERO_TERMINATED,
+                                                    PCRE2_MULTILINE, &reason, &found, NULL));
+    pcre2_match_data *match = must_exist(pcre2_match_data_create(1, NULL));
+    bool matched = pcre2_match(compiled, (PCRE2_SPTR)code, size, 0, 0, match, NULL) >= 0;
+    found = matched ? pcre2_get_ovector_pointer(match)[0] : SIZE_MAX;
+    pcre2_match_data_free(match);
+    pcre2_code_free(compiled);
+    return found;
 }
 
 enum language language_guess(const char *code, size_t size)
 {
     enum language language = language_from_shebang(code, size);
-    if (!language)
-        language = follow_clues(strong_clues, COUNT_OF(strong_clues), code, size);
-    if (!language)
-        language = follow_clues(weak_clues, COUNT_OF(weak_clues), code, size);
-    return language ? language : LANGUAGE_BASH;
+    if (language)
+        return language;
+    size_t start = mark_size(code, size);
+    size = size - start < GUESS_LIMIT ? size - start : GUESS_LIMIT;
+    code = size ? code + start : "";
+    size_t earliest = SIZE_MAX;
+    for (size_t i = 0; i < COUNT_OF(clues); i++) {
+        size_t at = find_line(clues[i].regex, code, size);
+        if (at < earliest) {
+            earliest = at;
+            language = clues[i].language;
+        }
+    }
+    if (language)
+        return language;
+    return find_line(not_shell, code, size) < SIZE_MAX ? LANGUAGE_PYTHON : LANGUAGE_BASH;
 }

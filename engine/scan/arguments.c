@@ -20,6 +20,7 @@ struct arguments {
 
 static void read_list(struct source *source, size_t at, bool follows, struct arguments *list);
 
+/* NOWHERE if they are so deep that reading every call's would take too long. */
 static size_t skip_brackets(const struct source *source, size_t at)
 {
     for (size_t open = 0; at < source->size; at++) {
@@ -28,7 +29,7 @@ static size_t skip_brackets(const struct source *source, size_t at)
         if (open == 0)
             return at + 1;
         if (open > BRACKET_LIMIT)
-            break;
+            return NOWHERE;
     }
     return source->size;
 }
@@ -65,7 +66,10 @@ static size_t read_term(struct source *source, size_t at, struct argument *argum
     if (!argument->closed && !text_ends(buffer_text(&argument->value.text), UNKNOWN))
         excerpt_add(&argument->value, UNKNOWN, strlen(UNKNOWN), at);
     size_t end = is_one_of(c, "([{") ? skip_brackets(source, at) : source_word_end(source, at);
-    return end > at ? end : at + 1;
+    end = end > at ? end : at + 1;
+    if (!argument->spelt)
+        argument->where = (struct span){at, end == NOWHERE ? at + 1 : end};
+    return end;
 }
 
 /* Where the value of a variable that makes up a whole argument was spelt out, or 0. */
@@ -131,21 +135,21 @@ static void read_list(struct source *source, size_t start, bool follows, struct 
             fresh = list->count == 0;
         }
     }
-    unit_spend(source->unit, at < source->size ? at - start : 0, start);
+    unit_spend(source->unit, at == NOWHERE ? 0 : at - start, start);
 }
 
 static void add_quoted(struct excerpt *command, const struct argument *argument)
 {
     const struct excerpt *value = &argument->value;
-    excerpt_add(command, " ", 1, excerpt_origin(value, 0));
-    excerpt_add(command, "'", 1, excerpt_origin(value, 0));
+    excerpt_add(command, " ", 1, argument->where.start);
+    excerpt_add(command, "'", 1, argument->where.start);
     for (struct cursor in = {value->text.data, value->text.size}; in.at < in.size;) {
         size_t end = cursor_find(&in, '\'');
         excerpt_add_part(command, value, in.at, end);
         excerpt_add(command, "'\\''", end < in.size ? 4 : 0, excerpt_origin(value, end));
         in.at = end + 1;
     }
-    excerpt_add(command, "'", 1, excerpt_origin(value, value->text.size));
+    excerpt_add(command, "'", 1, argument->where.end - 1);
 }
 
 static void scan_command(const struct source *source, const struct arguments *list)

@@ -6,6 +6,12 @@
 
 static void mark_words(const char *keywords, const char *code, size_t size, unsigned char *kinds)
 {
+    /* For each first byte, a bit for each size of keyword: most names need no search. */
+    uint32_t sizes[256] = {0};
+    for (const char *word = keywords; *word; word += *word == ' ') {
+        sizes[(unsigned char)*word] |= 1U << strcspn(word, " ");
+        word = strchrnul(word, ' ');
+    }
     for (size_t start = 0; start < size; start++) {
         bool number = is_digit(code[start]);
         size_t end = start;
@@ -16,7 +22,8 @@ static void mark_words(const char *keywords, const char *code, size_t size, unsi
         bool member = start > 0 && code[start - 1] == '.';
         if (number)
             memset(kinds + start, TOKEN_NUMBER, end - start);
-        else if (end > start && !member && words_have(keywords, code + start, end - start))
+        else if (sizes[(unsigned char)code[start]] >> (end - start) % 32 & 1 && !member &&
+                 words_have(keywords, code + start, end - start))
             memset(kinds + start, TOKEN_KEYWORD, end - start);
         start = end;
     }

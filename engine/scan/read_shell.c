@@ -133,14 +133,14 @@ static void read_pipeline(struct shell_reader *reader, const struct shell_comman
     reader->subject.size = 0;
 }
 
-static void read_batch(void *context, const struct shell_batch *batch)
+static bool read_batch(void *context, const struct shell_batch *batch)
 {
     struct shell_reader *reader = context;
     reader->batch = batch;
     const struct shell_command *first = batch->commands.items;
     list_each (command, &batch->commands) {
-        if (reader->unit->scanner->out_of_time)
-            return;
+        if (!unit_has_time(reader->unit, excerpt_origin(&batch->values, 0)))
+            return false;
         read_command(reader, command);
         if (command->piped && command + 1 < batch->commands.items + batch->commands.count)
             continue;
@@ -148,6 +148,7 @@ static void read_batch(void *context, const struct shell_batch *batch)
             read_pipeline(reader, first, command);
         first = command + 1;
     }
+    return true;
 }
 
 void read_shell(const struct unit *unit)

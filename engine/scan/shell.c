@@ -41,8 +41,9 @@ static bool has_arguments(const struct level *level)
 static void flush(struct level *level)
 {
     struct shell_batch *batch = &level->batch;
-    if (level->parser->visit && batch->commands.count)
-        level->parser->visit(level->parser->context, batch);
+    struct shell_parser *parser = level->parser;
+    if (parser->visit && batch->commands.count && !parser->visit(parser->context, batch))
+        parser->stopped = true;
     batch->commands.count = batch->arguments.count = batch->extras.count = 0;
     batch->values.pieces.count = batch->values.text.size = 0;
     level->heredocs.count = 0;
@@ -91,6 +92,8 @@ static void read_heredocs(struct level *level)
         struct cursor after = parser->in;
         size_t end = cursor_skip_heredoc(&after, shell_value(&level->batch, word), size,
                                          heredoc->strips_tabs ? "\t" : "");
+        if (end == after.size)
+            parser_lose(parser, word->source.start);
         word->value.start = values->text.size;
         parser_read_heredoc(parser, end, expands, values);
         word->value.end = values->text.size;
@@ -311,8 +314,8 @@ void parser_read_commands(struct shell_parser *parser, bool enclosed)
     if (parser->depth)
         note_subshell(&level, 1);
     for (skip_blanks(parser); parser->in.at < parser->in.size; skip_blanks(parser)) {
-        if (enclosed && !level.parentheses && level.place == IN_COMMAND &&
-            cursor_sees(&parser->in, ")"))
+        if (parser->stopped || (enclosed && !level.parentheses && level.place == IN_COMMAND &&
+                                cursor_sees(&parser->in, ")")))
             break;
         read_token(&level);
     }

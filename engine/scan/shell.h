@@ -63,7 +63,8 @@ static inline const char *shell_value(const struct shell_batch *batch,
     return batch->values.text.data + word->value.start;
 }
 
-typedef void shell_visitor(void *context, const struct shell_batch *batch);
+/* Returns false to stop. */
+typedef bool shell_visitor(void *context, const struct shell_batch *batch);
 
 /*
  * Sets each byte's enum token_kind, and shows every command to `visit` (or NULL), those of a

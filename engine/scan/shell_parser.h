@@ -13,6 +13,7 @@ struct shell_parser {
     size_t lost;
     int depth;
     bool in_backticks;
+    bool stopped;
 };
 
 void parser_mark(struct shell_parser *parser, size_t size, enum token_kind kind);

@@ -1,7 +1,7 @@
 /* Shell words: quotes, escapes and expansions. `values` is NULL where only the marks matter. */
 #include "engine/scan/shell_parser.h"
 
-enum { DEPTH_LIMIT = 32, OUTLINE_LIMIT = 120, ARITHMETIC_LIMIT = 512 };
+enum { DEPTH_LIMIT = 32, OUTLINE_LIMIT = 120, ARITHMETIC_LIMIT = 4096 };
 
 static bool read_expansion(struct shell_parser *parser, struct excerpt *values, bool quoted);
 
@@ -165,7 +165,8 @@ static size_t arithmetic_end(const struct shell_parser *parser, size_t ahead)
     if (peek(parser, ahead) != '(' || peek(parser, ahead + 1) != '(')
         return 0;
     size_t open = 1;
-    for (size_t at = ahead + 2; at < ARITHMETIC_LIMIT && peek(parser, at); at++) {
+    for (size_t at = ahead + 2; at < ARITHMETIC_LIMIT && open < DEPTH_LIMIT && peek(parser, at);
+         at++) {
         open += (peek(parser, at) == '(') - (peek(parser, at) == ')');
         if (open == 0)
             return peek(parser, at + 1) == ')' ? parser->in.at + at + 2 : 0;

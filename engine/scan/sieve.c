@@ -2,6 +2,7 @@
 #include "engine/scan/sieve.h"
 
 #include <stdlib.h>
+#include <utf8proc.h>
 
 #include "engine/base/text.h"
 #include "engine/scan/words.h"
@@ -11,14 +12,13 @@ enum { ALL_PLACES = (1 << SIEVE_DEPTH) - 1, STEP_LIMIT = 20000, NESTING_LIMIT = 
 
 enum { LANES = 4, LANE_BITS = 16, LANE = (1 << LANE_BITS) - 1 };
 
-/* The ASCII characters in a class, and whether it may hold any other. */
+/* The first bytes of the characters in a class. */
 struct class
 {
-    uint64_t ascii[2];
-    bool more;
+    uint64_t bytes[SIEVE_BYTES / 64];
 };
 
-static const struct class any_character = {{UINT64_MAX, UINT64_MAX}, true};
+static const struct class any_character = {{UINT64_MAX, UINT64_MAX, 0, UINT64_MAX}};
 
 struct walk {
     struct sieve *sieve;
@@ -46,21 +46,25 @@ static bool skip(struct walk *walk, const char *text)
 
 static void add_range(struct class *class, long first, long last)
 {
-    for (long c = first; c <= last && c < SIEVE_NOT_ASCII; c++)
-        class->ascii[c / 64] |= 1ULL << c % 64;
-    class->more |= last >= SIEVE_NOT_ASCII;
+    uint8_t low[4] = {0};
+    uint8_t high[4] = {0};
+    utf8proc_encode_char((int32_t)first, low);
+    utf8proc_encode_char((int32_t)last, high);
+    for (int c = low[0]; c <= high[0]; c++)
+        class->bytes[c / 64] |= 1ULL << c % 64;
 }
 
 static void add_shorthand(struct class *class, char letter)
 {
     char lower = (char)(letter | 0x20);
-    for (int c = 0; c < SIEVE_NOT_ASCII; c++) {
+    for (int c = 0; c < SIEVE_ASCII; c++) {
         bool space = c == ' ' || (c >= '\t' && c <= '\r');
         bool in = lower == 'd' ? is_digit((char)c) : lower == 'w' ? is_word((char)c) : space;
         if (in == (letter == lower))
             add_range(class, c, c);
     }
-    class->more |= letter != lower;
+    if (letter != lower)
+        class->bytes[3] = UINT64_MAX;
 }
 
 static long read_hex(struct walk *walk)
@@ -82,11 +86,11 @@ static long read_character(struct walk *walk, struct class *class, bool *unsure)
     static const char controls[] = "n\nr\rt\tf\f";
     bool escaped = skip(walk, "\\");
     char c = *walk->at;
-    walk->at += c != '\0';
-    while (is_continuation_byte(*walk->at))
-        walk->at++;
+    int32_t character = 0;
+    ssize_t size = c ? utf8proc_iterate((const uint8_t *)walk->at, -1, &character) : 0;
+    walk->at += size < 0 ? 1 : size;
     if (c && (!escaped || !is_word(c)))
-        return c & 0x80 ? SIEVE_NOT_ASCII : c;
+        return character;
     if (is_one_of(c, "nrtf"))
         return strchr(controls, c)[1];
     if (c == 'x')
@@ -117,7 +121,7 @@ static struct class read_brackets(struct walk *walk)
     } while (*walk->at && !skip(walk, "]"));
     if (unsure)
         return any_character;
-    return negated ? (struct class){{~class.ascii[0], ~class.ascii[1]}, true} : class;
+    return negated ? (struct class){{~class.bytes[0], ~class.bytes[1], 0, UINT64_MAX}} : class;
 }
 
 static struct class read_class(struct walk *walk)
@@ -138,11 +142,9 @@ static void pass_class(struct walk *walk, const struct class *class, unsigned pl
 {
     for (; places; places &= places - 1) {
         uint64_t *passes = walk->sieve->passes[__builtin_ctz(places)];
-        for (int half = 0; half < 2; half++)
-            for (uint64_t left = class->ascii[half]; left; left &= left - 1)
-                passes[64 * half + __builtin_ctzll(left)] |= walk->bit;
-        if (class->more)
-            passes[SIEVE_NOT_ASCII] |= walk->bit;
+        for (size_t part = 0; part < COUNT_OF(class->bytes); part++)
+            for (uint64_t left = class->bytes[part]; left; left &= left - 1)
+                passes[64 * part + __builtin_ctzll(left)] |= walk->bit;
     }
 }
 
@@ -173,6 +175,11 @@ static unsigned walk_atom(struct walk *walk, unsigned places)
     if (walk->at[0] == '\\' && is_one_of(walk->at[1], "bBAzZK")) {
         walk->at += 2;
         return places;
+    }
+    if (walk->at[0] == '\\' && is_one_of(walk->at[1], "123456789") && !is_digit(walk->at[2])) {
+        walk->at += 2;
+        walk->open |= places;
+        return 0;
     }
     if (skip(walk, "^") || skip(walk, "$"))
         return places;
@@ -249,7 +256,7 @@ void sieve_add(struct sieve *sieve, int bit, const char *regex)
     open |= walk.open;
     pass_class(&walk, &any_character, (open | -open) & ALL_PLACES);
     for (int place = 0; place < LANES; place++)
-        for (int c = 0; c < SIEVE_NOT_ASCII; c++)
+        for (int c = 0; c < SIEVE_ASCII; c++)
             sieve->lanes[c] |= (sieve->passes[place][c] >> bit & 1)
                                << (place * LANE_BITS + bit % LANE_BITS);
 }
@@ -257,13 +264,9 @@ void sieve_add(struct sieve *sieve, int bit, const char *regex)
 uint64_t sieve_test(const struct sieve *sieve, const char *text, size_t size)
 {
     uint64_t passed = UINT64_MAX;
-    for (size_t place = 0; place < SIEVE_DEPTH && place < size && passed; place++) {
-        unsigned char c = text[place];
-        /* Places count characters, and from here on bytes would not. */
-        if (c >= SIEVE_NOT_ASCII)
-            return passed & sieve->passes[place][SIEVE_NOT_ASCII];
-        passed &= sieve->passes[place][c];
-    }
+    for (size_t at = 0, place = 0; at < size && place < SIEVE_DEPTH && passed; at++)
+        if (!is_continuation_byte(text[at]))
+            passed &= sieve->passes[place++][(unsigned char)text[at]];
     return passed;
 }
 

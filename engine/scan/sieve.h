@@ -8,13 +8,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { SIEVE_WIDTH = 64, SIEVE_DEPTH = 6, SIEVE_NOT_ASCII = 128 };
+enum { SIEVE_WIDTH = 64, SIEVE_DEPTH = 6, SIEVE_ASCII = 128, SIEVE_BYTES = 256 };
 
-/* A zeroed sieve is empty. For each place and byte it has a bit for each regex. */
+/* A zeroed sieve is empty. For each place, and first byte of a character there, it has a bit for
+ * each regex. */
 struct sieve {
-    uint64_t passes[SIEVE_DEPTH][SIEVE_NOT_ASCII + 1];
-    uint64_t
-        lanes[SIEVE_NOT_ASCII]; /* the first places again, folded into one word for searching */
+    uint64_t passes[SIEVE_DEPTH][SIEVE_BYTES];
+    uint64_t lanes[SIEVE_ASCII]; /* the first places again, folded into one word for searching */
 };
 
 void sieve_add(struct sieve *sieve, int bit, const char *regex);

@@ -1,0 +1,27 @@
+/* A regex, a NUL and a text: if PCRE2 finds a match, the sieve must pass it. */
+#include <assert.h>
+
+#include "engine/scan/patterns.h"
+#include "tests/fuzz/fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static struct patterns patterns;
+    const char *text = (const char *)data;
+    size_t start = strnlen(text, size) + 1;
+    if (start >= size || !text_is_utf8(text, size))
+        return 0;
+    OWNED_MEMORY char *regex = text_copy(text);
+    struct pattern pattern = {regex, .jit_tried = true};
+    struct cursor subject = {text + start, size - start};
+    struct error error;
+    struct span found;
+    if (!pattern_compile(&pattern, &error))
+        return 0;
+    OWNED_MEMORY struct sieve *sieve = NEW(struct sieve);
+    sieve_add(sieve, 0, regex);
+    if (sieve_search(sieve, subject.code, subject.size, 0) != 0)
+        assert(pattern_match(&patterns, &pattern, &subject, false, &found) != OUTCOME_MATCH);
+    pcre2_code_free(pattern.code);
+    return 0;
+}
