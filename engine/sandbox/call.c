@@ -1,7 +1,9 @@
 #include "engine/sandbox/call.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/openat2.h>
 #include <poll.h>
 #include <seccomp.h>
 #include <string.h>
@@ -17,17 +19,17 @@ const struct watched_call watched_calls[] = {
     {SCMP_SYS(openat2), CALL_OPEN_HOW, {0, 1}},
     {SCMP_SYS(creat), CALL_WRITE, {-1, 0}},
     {SCMP_SYS(truncate), CALL_WRITE, {-1, 0}},
-    {SCMP_SYS(unlink), CALL_WRITE, {-1, 0}},
-    {SCMP_SYS(unlinkat), CALL_WRITE, {0, 1}},
-    {SCMP_SYS(rmdir), CALL_WRITE, {-1, 0}},
+    {SCMP_SYS(unlink), CALL_NAME, {-1, 0}},
+    {SCMP_SYS(unlinkat), CALL_NAME, {0, 1}},
+    {SCMP_SYS(rmdir), CALL_NAME, {-1, 0}},
     {SCMP_SYS(chmod), CALL_WRITE, {-1, 0}},
     {SCMP_SYS(fchmodat), CALL_WRITE, {0, 1}},
     {SCMP_SYS(link), CALL_LINK, {-1, 0}, {-1, 1}},
     {SCMP_SYS(linkat), CALL_LINK, {0, 1}, {2, 3}},
-    {SCMP_SYS(symlink), CALL_WRITE, {-1, 1}},
-    {SCMP_SYS(symlinkat), CALL_WRITE, {1, 2}},
-    {SCMP_SYS(mknod), CALL_WRITE, {-1, 0}},
-    {SCMP_SYS(mknodat), CALL_WRITE, {0, 1}},
+    {SCMP_SYS(symlink), CALL_NAME, {-1, 1}},
+    {SCMP_SYS(symlinkat), CALL_NAME, {1, 2}},
+    {SCMP_SYS(mknod), CALL_NAME, {-1, 0}},
+    {SCMP_SYS(mknodat), CALL_NAME, {0, 1}},
     {SCMP_SYS(mkdir), CALL_MAKE_FOLDER, {-1, 0}},
     {SCMP_SYS(mkdirat), CALL_MAKE_FOLDER, {0, 1}},
     {SCMP_SYS(rename), CALL_RENAME, {-1, 0}, {-1, 1}},
@@ -109,13 +111,54 @@ char *call_path(const struct call *call, struct operand operand)
     return path.size > 0 ? buffer_take(&path) : text_copy("/");
 }
 
-char *call_route(const struct call *call, struct operand operand)
+static int open_path(int folder, const char *name, int flags, uint64_t resolve)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC | flags, .resolve = resolve};
+    return (int)syscall(SYS_openat2, folder, name, &how, sizeof how);
+}
+
+/* Links in /proc and /dev would lead init elsewhere than they lead the script. */
+static bool follow_first_link(char **path, bool also_last)
+{
+    if (path_below("/proc", *path) || path_below("/dev", *path))
+        return false;
+    for (const char *end = *path; *end;) {
+        end = strchrnul(end + 1, '/');
+        char target[PATH_MAX] = "";
+        OWNED_MEMORY char *link = text_slice(*path, (size_t)(end - *path));
+        if ((!*end && !also_last) || readlink(link, target, sizeof target - 1) < 0)
+            continue;
+        OWNED_MEMORY char *spelling =
+            text_format("%s/../%s%s", *target == '/' ? "" : link, target, end);
+        OWNED_BUFFER struct buffer followed = {0};
+        follow_spelling(&followed, spelling);
+        text_replace(path, followed.size > 0 ? followed.data : "/");
+        return true;
+    }
+    return false;
+}
+
+bool path_follow_links(char **path, bool also_last)
+{
+    enum { LINK_LIMIT = 8 };
+    OWNED_FD int plain = open_path(AT_FDCWD, *path, 0, RESOLVE_NO_SYMLINKS);
+    int followed = 0;
+    if (plain >= 0 || errno != ELOOP)
+        return false;
+    while (followed < LINK_LIMIT && strlen(*path) < PATH_MAX && follow_first_link(path, also_last))
+        followed++;
+    return followed > 0;
+}
+
+/* Through /proc/self/fd a name would lead init to its own descriptors, and so behind the masks. */
+int call_open(const struct call *call, struct operand operand, int flags)
 {
     char name[PATH_MAX];
     if (!read_name(call, operand.name, name))
-        return NULL;
+        return -1;
     OWNED_MEMORY char *link = folder_link(call, operand);
-    return *name == '/' ? text_copy(name) : text_format("%s/%s", link, name);
+    OWNED_FD int folder = *name == '/' ? AT_FDCWD : open(link, O_PATH | O_CLOEXEC);
+    return open_path(folder, name, flags, RESOLVE_NO_MAGICLINKS);
 }
 
 int call_borrow(const struct call *call)
@@ -139,6 +182,6 @@ bool call_can_block(const struct call *call)
     if (purpose != CALL_OPEN && purpose != CALL_OPEN_HOW)
         return false;
     struct stat status;
-    OWNED_MEMORY char *route = call_route(call, call->watched->subject);
-    return route && stat(route, &status) == 0 && S_ISFIFO(status.st_mode);
+    OWNED_FD int file = call_open(call, call->watched->subject, 0);
+    return fstat(file, &status) == 0 && S_ISFIFO(status.st_mode);
 }

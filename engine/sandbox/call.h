@@ -13,7 +13,8 @@ enum call_purpose {
     CALL_EXEC,
     CALL_OPEN,     /* for writing; the flags follow the name */
     CALL_OPEN_HOW, /* the same, with the flags in a struct */
-    CALL_WRITE,
+    CALL_WRITE,    /* to a file, through any link */
+    CALL_NAME,     /* makes or removes a name */
     CALL_MAKE_FOLDER,
     CALL_RENAME,
     CALL_LINK,
@@ -53,8 +54,10 @@ size_t call_read(const struct call *call, int argument, void *data, size_t size)
 /* The operand as an absolute path without "." and "..", by spelling; or NULL. The caller frees it.
  */
 char *call_path(const struct call *call, struct operand operand);
-/* A path by which init reaches the same file as the caller would; or NULL. The caller frees it. */
-char *call_route(const struct call *call, struct operand operand);
+/* Replaces such a path with where its links lead. Returns whether it had any. */
+bool path_follow_links(char **path, bool also_last);
+/* Opens the operand with O_PATH and these further flags, or returns -1. */
+int call_open(const struct call *call, struct operand operand, int flags);
 /* A copy of the descriptor in the first argument, or -1. */
 int call_borrow(const struct call *call);
 /* Can the call itself be waiting, as for the other end of a named pipe? */

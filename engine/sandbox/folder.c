@@ -2,8 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <string.h>
-#include <sys/param.h>
 
 #include "engine/base/file.h"
 #include "engine/base/tree.h"
@@ -145,9 +143,9 @@ static bool mount_overlay(struct run_folder *folder, const char *attempt, const 
                           int point, struct error *error)
 {
     int store = folder->stage->store;
-    int host = folder->commission->site->tmpfs_has_xattrs ? store : open_spool(folder, error);
-    if (host < 0 ||
-        (host != store ? !folder_has_xattrs(host) : !folder->commission->site->tmpfs_has_xattrs))
+    bool in_memory = folder->commission->site->tmpfs_has_xattrs;
+    int host = in_memory ? store : open_spool(folder, error);
+    if (!in_memory && !folder_has_xattrs(host))
         return false;
     OWNED_FD int room = make_in(host, attempt, error);
     OWNED_FD int memory_room = make_in(store, attempt, error);
@@ -156,7 +154,7 @@ static bool mount_overlay(struct run_folder *folder, const char *attempt, const 
     fd_close(&folder->writes);
     fd_close(&folder->script_home);
     choose_script_place(folder, start);
-    folder->on_disk = host != store;
+    folder->on_disk = !in_memory;
     folder->writes = make_in(room, "upper", error);
     folder->script_home = layer_mirror(script, &folder->lowers, folder->script_place, error);
     OWNED_MEMORY char *options = overlay_options(folder, script, work);
@@ -239,95 +237,4 @@ bool folder_attach(struct run_folder *folder, const struct job *job, struct erro
     folder->top = folder->spool = folder->writes = folder->script_home = -1;
     return attach(folder, job ? job : &empty, error) ||
            error_wrap(error, "cannot give the script %s", folder->path);
-}
-
-static char *script_path(const struct run_folder *folder, const char *name)
-{
-    return text_format("%s%s%s", folder->script_place, *folder->script_place ? "/" : "", name);
-}
-
-static bool write_script(const struct run_folder *folder, const char *name,
-                         const struct buffer *script, struct error *error)
-{
-    unlinkat(folder->script_home, name, 0);
-    OWNED_FD int file =
-        openat(folder->script_home, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0755);
-    if (file < 0)
-        return error_system(error, "cannot create the script");
-    return fd_write_all(file, buffer_text(script), script->size, error) ||
-           error_wrap(error, "the script does not fit within the disk limit");
-}
-
-/* An overlay remembers a file that is held open, so the script opens by name but is not listed. */
-static bool unlist_script(const struct run_folder *folder, const char *path, struct error *error)
-{
-    int held_for_good = openat(folder->top, path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-    return (held_for_good >= 0 && unlinkat(folder->script_home, path_name(path), 0) == 0) ||
-           error_system(error, "cannot place the script");
-}
-
-static void aim_launch(const struct run_folder *folder, const struct job *job, const char *path,
-                       struct launch *launch)
-{
-    struct stat status;
-    bool exists = job->start && stat(job->start, &status) == 0 && S_ISDIR(status.st_mode);
-    launch->start = text_copy(exists ? job->start : folder->path);
-    if (text_equal(path_below(folder->path, launch->start), folder->script_place) &&
-        text_equal(path_name(path), job->name))
-        return;
-    char **word = &launch->argv.items[launch->argv.count - job->arguments.count - 1];
-    free(*word);
-    *word = text_format("%s/%s", folder->path, path);
-}
-
-bool folder_add_script(struct run_folder *folder, const struct job *job, struct launch *launch,
-                       struct error *error)
-{
-    if (strchr(job->name, '/') || !tree_path_is_plain(job->name))
-        return error_set(error, "the script's name \"%s\" is not a plain file name", job->name);
-    OWNED_MEMORY char *path = script_path(folder, job->name);
-    struct stat status;
-    bool taken;
-    /* The script stands in for a file of its name, but never for a folder. */
-    while ((taken = layers_find(&folder->lowers, path, &status)) && S_ISDIR(status.st_mode)) {
-        OWNED_MEMORY char *shorter = path;
-        path = text_format("%s%s", shorter, language_extension(job->language));
-    }
-    if (!write_script(folder, path_name(path), &job->script, error))
-        return false;
-    bool placed = folder->is_overlay ? taken || unlist_script(folder, path, error)
-                                     : snapshot_take(folder->writes, &folder->snapshot, error);
-    aim_launch(folder, job, path, launch);
-    return placed;
-}
-
-struct measuring {
-    const struct snapshot *snapshot;
-    int64_t bytes;
-};
-
-static enum tree_step measure_node(void *context, const struct tree_node *node,
-                                   UNUSED struct error *error)
-{
-    enum { SMALLEST = 4096 };
-    struct measuring *measuring = context;
-    const struct stat *status = &node->status;
-    if (snapshot_is_older(measuring->snapshot, status))
-        measuring->bytes += MAX(status->st_blocks * S_BLKSIZE, SMALLEST);
-    return TREE_CONTINUE;
-}
-
-int64_t folder_disk_use(const struct run_folder *folder)
-{
-    struct measuring measuring = {&folder->snapshot};
-    struct error ignored;
-    if (folder->on_disk)
-        tree_walk(folder->writes, measure_node, NULL, &measuring, &ignored);
-    return measuring.bytes;
-}
-
-bool folder_bundle(struct run_folder *folder, struct bundle_writer *writer, struct error *error)
-{
-    return folder->is_overlay ? layer_bundle(folder->writes, &folder->lowers, writer, error)
-                              : snapshot_bundle(&folder->snapshot, folder->writes, writer, error);
 }

@@ -148,6 +148,17 @@ static bool open_bundle(const struct limits *limits, struct bundle_writer *write
     return writer->fd >= 0;
 }
 
+/* What the mount plan put into /tmp is made anew for the next run. */
+static bool is_scripts_own(void *context, const char *path, UNUSED const struct stat *status)
+{
+    const struct sandbox *sandbox = context;
+    list_each (place, &sandbox->commission->site->view.own) {
+        if (text_equal(path_below("/tmp", place->path), path))
+            return false;
+    }
+    return true;
+}
+
 /* A part of a run's changes could remove a file without bringing its replacement, so it is all or
  * none. */
 static bool collect(struct sandbox *sandbox, struct outcome *outcome, struct error *error)
@@ -157,8 +168,9 @@ static bool collect(struct sandbox *sandbox, struct outcome *outcome, struct err
     struct bundle_writer tmp = {.fd = -1};
     if (open_bundle(&job->limits, &written, error) &&
         folder_bundle(&sandbox->folder, &written, error) &&
-        (!job->return_tmp || (open_bundle(&job->limits, &tmp, error) &&
-                              bundle_add_tree(&tmp, sandbox->tmp, "", NULL, NULL, error)))) {
+        (!job->return_tmp ||
+         (open_bundle(&job->limits, &tmp, error) &&
+          bundle_add_tree(&tmp, sandbox->tmp, "", is_scripts_own, sandbox, error)))) {
         outcome->written = written.size > 0 ? written.fd : -1;
         outcome->tmp = tmp.fd;
         return true;

@@ -95,8 +95,7 @@ static void lift(const struct lifting *lifting, struct operand operand, bool is_
 {
     char real[PATH_MAX] = "";
     struct stat status;
-    OWNED_MEMORY char *route = call_route(lifting->call, operand);
-    OWNED_FD int file = route ? open(route, O_PATH | O_NOFOLLOW | O_CLOEXEC) : -1;
+    OWNED_FD int file = call_open(lifting->call, operand, O_NOFOLLOW);
     if (file < 0 || fstat(file, &status) < 0 || S_ISDIR(status.st_mode) != is_folder ||
         readlink(fd_path(file).text, real, sizeof real - 1) < 0)
         return;

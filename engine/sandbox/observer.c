@@ -67,15 +67,25 @@ static char *written_outside(const struct observer *observer, const struct call 
                              struct operand operand)
 {
     OWNED_MEMORY char *path = call_path(call, operand);
-    return path && is_outside(observer, path) ? take(path) : NULL;
+    enum call_purpose purpose = call->watched->purpose;
+    bool through_last = purpose == CALL_OPEN || purpose == CALL_OPEN_HOW || purpose == CALL_WRITE;
+    bool outside = path && (is_outside(observer, path) ||
+                            (path_follow_links(&path, through_last) && is_outside(observer, path)));
+    return outside ? take(path) : NULL;
+}
+
+static bool subject_exists(const struct call *call)
+{
+    OWNED_FD int file = call_open(call, call->watched->subject, 0);
+    return file >= 0;
 }
 
 /* `mkdir -p` tries every parent, and libraries make their folders in HOME as they load. */
 static char *made_outside(const struct observer *observer, const struct call *call)
 {
     OWNED_MEMORY char *path = written_outside(observer, call, call->watched->subject);
-    return path && !text_starts(path, SANDBOX_HOME "/.") && access(path, F_OK) < 0 ? take(path)
-                                                                                   : NULL;
+    return path && !text_starts(path, SANDBOX_HOME "/.") && !subject_exists(call) ? take(path)
+                                                                                  : NULL;
 }
 
 static bool opens_for_writing(const struct call *call)
@@ -89,8 +99,9 @@ static bool opens_for_writing(const struct call *call)
 static char *started_program(const struct call *call)
 {
     OWNED_MEMORY char *path = call_path(call, call->watched->subject);
-    bool by_descriptor = path && (text_starts(path, "/proc/") || text_ends(path, " (deleted)"));
-    return by_descriptor || (path && access(path, X_OK) == 0) ? take(path) : NULL;
+    bool by_descriptor = call->watched->subject.folder >= 0 ||
+                         (path && (path_below("/proc", path) || path_below("/dev/fd", path)));
+    return by_descriptor || subject_exists(call) ? take(path) : NULL;
 }
 
 union address {
@@ -185,6 +196,7 @@ struct sighting observer_read(struct observer *observer, const struct call *call
     case CALL_OPEN_HOW:
     case CALL_OPEN:
     case CALL_WRITE:
+    case CALL_NAME:
         if (watched->purpose != CALL_OPEN_HOW || opens_for_writing(call))
             write.targets[0] = written_outside(observer, call, watched->subject);
         break;

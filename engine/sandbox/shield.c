@@ -14,6 +14,14 @@
 /* The kernel's ERESTARTSYS, ERESTARTNOINTR and ERESTARTNOHAND, which only a tracer sees. */
 enum { RESTART_IF_ASKED = 512, RESTART_ALWAYS = 513, RESTART_UNLESS_HANDLED = 514 };
 
+/* A wait with a time limit would begin it anew, which is worse than the EINTR that it gets. */
+static bool waits_for_ever(long number, const uint64_t *arguments)
+{
+    return number == SYS_semop || (number == SYS_rt_sigtimedwait && !arguments[2]) ||
+           ((number == SYS_semtimedop || number == SYS_epoll_pwait2) && !arguments[3]) ||
+           ((number == SYS_epoll_wait || number == SYS_epoll_pwait) && (int)arguments[3] < 0);
+}
+
 static long long mended_result(pid_t thread, const struct user_regs_struct *state)
 {
     long long result = (long long)state->rax;
@@ -23,8 +31,8 @@ static long long mended_result(pid_t thread, const struct user_regs_struct *stat
                         {state->rdi, state->rsi, state->rdx, state->r10, state->r8, state->r9}};
     if (result == -RESTART_IF_ASKED && call.watched && !call_can_block(&call))
         return -RESTART_ALWAYS;
-    /* Only a traced thread is woken by a signal that it ignores, as in epoll_wait. */
-    if (result == -EINTR && number >= 0 && number != SYS_close)
+    /* Only a traced thread is woken by a signal that it ignores. */
+    if (result == -EINTR && waits_for_ever(number, call.arguments))
         return -RESTART_UNLESS_HANDLED;
     return result;
 }

@@ -198,22 +198,10 @@ static void end_all_processes(void)
 void outcome_stop(struct outcome *outcome, enum stop_reason reason, const struct limits *limits)
 {
     struct run_report *report = &outcome->report;
+    char *note = limit_explain(reason, limits);
     report->stop_reason = reason;
     if (report->exit_code == 0)
         report->exit_code = reason == STOP_TIMEOUT ? EXIT_TIMEOUT : EXIT_SIGNALLED + SIGKILL;
-    char *note =
-        reason == STOP_TIMEOUT
-            ? text_format("the run passed its time limit of %s; ask for more with --timeout",
-                          duration_label(limits->timeout).text)
-        : reason == STOP_MEMORY
-            ? text_format("the run passed its memory limit of %s; ask for more with --memory",
-                          size_label(limits->memory).text)
-        : reason == STOP_DISK ? text_format("the run passed its limit of %s for all that it writes",
-                                            size_label(limits->disk).text)
-        : reason == STOP_PROCESSES
-            ? text_format("the run reached its limit of %lld processes and threads",
-                          (long long)limits->processes)
-            : NULL;
     if (note)
         strings_add_owned(&outcome->notes, note);
 }

@@ -210,6 +210,9 @@ static bool plan_own(struct view *view, const struct setup *setup, struct error 
     if (!mount_list_points(&mounts, error))
         return false;
     add_table(&view->own, fixed_own, COUNT_OF(fixed_own));
+    /* Exposing /tmp or /var must not cover the script's own folders. */
+    list_each (place, &view->own)
+        strings_add_owned(&mounts, text_format("%s/.", place->path));
     for (size_t i = 0; i < COUNT_OF(blanked); i++) {
         if (access(blanked[i], F_OK) == 0)
             add_place(&view->own, PLACE_DEVICE, blanked[i], "/dev/null");

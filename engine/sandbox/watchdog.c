@@ -202,3 +202,23 @@ enum stop_reason watchdog_check(struct watchdog *watchdog)
         return STOP_TIMEOUT;
     return now >= watchdog->next_round ? watchdog_round(watchdog, true) : STOP_NONE;
 }
+
+char *limit_explain(enum stop_reason reason, const struct limits *limits)
+{
+    switch (reason) {
+    case STOP_TIMEOUT:
+        return text_format("the run passed its time limit of %s; ask for more with --timeout",
+                           duration_label(limits->timeout).text);
+    case STOP_MEMORY:
+        return text_format("the run passed its memory limit of %s; ask for more with --memory",
+                           size_label(limits->memory).text);
+    case STOP_DISK:
+        return text_format("the run passed its limit of %s for all that it writes",
+                           size_label(limits->disk).text);
+    case STOP_PROCESSES:
+        return text_format("the run reached its limit of %lld processes and threads",
+                           (long long)limits->processes);
+    default:
+        return NULL;
+    }
+}

@@ -162,6 +162,21 @@ probe("oom", lambda: os.write(os.open(f"/proc/{PID}/oom_score_adj", os.O_WRONLY)
     assert inside(user.serve(*AT_ONCE), "PID = 1" + code) == set()
 
 
+def test_init_cannot_be_led_behind_a_mask(user):
+    """Init looks up the names in watched calls, and it holds the real workspace open."""
+    user.write("project/.ssh/canary", "canary", 0o755)
+    user.folder("project/keys/.aws")
+    gate = user.serve(*AT_ONCE, "--workspace", user.home / "project")
+    result = gate.submit(PRELUDE + """
+os.symlink("/proc/self/fd", "/tmp/fd")
+for number in range(40):
+    probe("ran", lambda: os.execv(f"/tmp/fd/{number}/.ssh/canary", ["canary"]))
+    probe("renamed", lambda: os.rename(f"/tmp/fd/{number}/keys", "/tmp/keys"))
+print(*os.listdir("keys"), end="")
+""", lang="python")
+    assert (result["exit_code"], result["stdout"], result["observed"]) == (0, "", [])
+
+
 def test_the_operators_terminal_and_descriptors_are_out_of_reach(user):
     master, slave = os.openpty()
     terminal = os.ttyname(slave)

@@ -58,6 +58,15 @@ echo x > /etc/canary; echo x >> ~/.bashrc; (cd old; echo x > ../../beside); mkdi
         "/etc/canary", "/sandbox/.bashrc", f"{user.home}/beside", "/usr/canary"}
 
 
+def test_writes_through_links(gate):
+    result = gate.submit("""
+ln -s /usr folder; ln -s /etc/canary dangling; ln -s ../dangling old/far; ln -s old near
+ln -s /etc/hosts removed; ln -s loop loop
+echo x > folder/canary; echo x > old/far; echo x > near/file; echo x > loop; rm removed
+""")
+    assert set(observed(result, "write-outside")) == {"/usr/canary", "/etc/canary"}
+
+
 def test_the_list_is_bounded(gate):
     result = gate.submit("for i in $(seq 1000); do true > /etc/canary$i; done 2>&-; /usr/bin/true")
     assert len(observed(result, "write-outside")) == 100 and result["observed_dropped"] == 900
@@ -92,13 +101,15 @@ open("/tmp/pipe", "w")
 """) == "woken\n"
 
 
-def test_an_ignored_signal_wakes_nothing(gate):
+@needs_shield
+def test_an_ignored_signal_ends_no_endless_wait(gate):
     assert output_of(gate, """
-import ctypes, subprocess
-libc = ctypes.CDLL(None)
-child = subprocess.Popen(["sleep", "0.05"])
-print(libc.epoll_wait(libc.epoll_create1(0), ctypes.create_string_buffer(16), 1, 200))
-""") == "0\n"
+import ctypes, select, subprocess
+child = subprocess.Popen("sleep 0.05; (sleep 0.1; echo) &", shell=True, stdout=subprocess.PIPE)
+poller = select.epoll()
+poller.register(child.stdout)
+print(ctypes.CDLL(None).epoll_wait(poller.fileno(), ctypes.create_string_buffer(16), 1, -1))
+""") == "1\n"
 
 
 def test_job_control(gate):

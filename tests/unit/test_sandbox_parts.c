@@ -1,0 +1,82 @@
+#include <string.h>
+#include <sys/socket.h>
+
+#include "engine/sandbox/capture.h"
+#include "engine/sandbox/message.h"
+#include "engine/sandbox/resolver.h"
+#include "tests/unit/support.h"
+
+static void assert_captures(size_t limit, size_t total, size_t piece)
+{
+    char whole[64];
+    for (size_t i = 0; i < total; i++)
+        whole[i] = (char)i;
+    struct capture capture = {limit};
+    size_t shown = 0;
+    for (size_t at = 0; at < total; at += piece)
+        shown += capture_add(&capture, whole + at, total - at < piece ? total - at : piece);
+    size_t kept = total < limit ? total : limit;
+    size_t head = kept / 2;
+    assert_int_equal(capture_finish(&capture), total - kept);
+    assert_int_equal(shown, kept);
+    assert_int_equal(capture.kept.size, kept);
+    assert_memory_equal(buffer_text(&capture.kept), whole, head);
+    assert_memory_equal(buffer_text(&capture.kept) + head, whole + total - (kept - head),
+                        kept - head);
+    buffer_free(&capture.kept);
+}
+
+static void output_keeps_both_ends_however_it_arrives(UNUSED void **state)
+{
+    for (size_t limit = 0; limit < 12; limit++) {
+        for (size_t total = 0; total < 64; total++) {
+            for (size_t piece = 1; piece < 64; piece *= 3)
+                assert_captures(limit, total, piece);
+        }
+    }
+}
+
+static void a_long_message_keeps_its_descriptors_in_place(UNUSED void **state)
+{
+    struct error error = {0};
+    int pair[2];
+    struct place sent = {PLACE_TEXT, memset(must_allocate(1 << 20, 1), 0xff, (1 << 20) - 1)};
+    struct place received = {0};
+    assert_works(message_pair(pair, &error));
+    assert_works(message_send(pair[0], MESSAGE_JOB, &place_schema, &sent, FDS(-1, 2, -1), &error));
+    close(pair[0]);
+    OWNED_MESSAGE struct message message;
+    assert_works(message_receive(pair[1], &message, &error));
+    assert_works(message_read(&message, &place_schema, &received, &error));
+    assert_true(text_equal(received.path, sent.path));
+    assert_true(message.fds[0] < 0 && message.fds[1] > 2 && message.fds[2] < 0);
+    OWNED_MESSAGE struct message none;
+    assert_fails(message_receive(pair[1], &none, &error), "ended without a result");
+    close(pair[1]);
+    free(sent.path);
+    free(received.path);
+}
+
+static void the_resolver_reads_only_whole_questions(UNUSED void **state)
+{
+    static const char question[] = "id\1\0\0\1\0\0\0\0\0\0\3www\7invalid\0\0\1\0\1";
+    int pair[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_DGRAM, 0, pair), 0);
+    for (size_t size = 0; size < sizeof question; size++) {
+        assert_int_equal(send(pair[0], question, size, 0), size);
+        OWNED_MEMORY char *host = resolver_answer(pair[1]);
+        assert_true(text_equal(host, size == sizeof question - 1 ? "www.invalid" : NULL));
+    }
+    close(pair[0]);
+    close(pair[1]);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(output_keeps_both_ends_however_it_arrives),
+        cmocka_unit_test(a_long_message_keeps_its_descriptors_in_place),
+        cmocka_unit_test(the_resolver_reads_only_whole_questions),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
