@@ -161,6 +161,7 @@ def test_waiting_proposers_cannot_use_up_the_descriptors(me):
     id = waiting_id(first)
     calls = [HandMadeCall(gate.inbox.parent).listen() for _ in range(150)]
     for call in calls:
+        me.own(call.reply)
         call.announce(kind="wait", id=id)
     assert "too many proposers" in calls[-1].answer()["refusal"]
     gate.run("approve", id, check=True)
