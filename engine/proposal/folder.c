@@ -1,9 +1,12 @@
 #include "engine/proposal/folder.h"
 
-#include <fcntl.h>
+#include <stdio.h>
 
 #include "engine/base/file.h"
+#include "engine/base/hash.h"
 #include "engine/proposal/wire.h"
+
+#define DRAFT_PREFIX ".new-" /* as file_replace has it */
 
 enum { PRIVATE_MODE = 0700, SHARED_MODE = S_ISGID | S_ISVTX | 0730, PARENT_MODE = 0755 };
 
@@ -19,7 +22,7 @@ static bool check_is_ours(int folder, const struct strings *names, struct error 
         return error_set(error, "every user can write to it; name a new folder, or run chmod o-w");
     bool is_gate = strings_contain(names, GATE_INBOX) || strings_contain(names, GATE_CARD);
     list_each (name, names)
-        if (!is_gate && !text_starts(*name, ".new-"))
+        if (!is_gate && !text_starts(*name, DRAFT_PREFIX))
             return error_set(error, "it holds other files; name a new or empty folder");
     return true;
 }
@@ -34,7 +37,7 @@ static bool check_is_unused(const struct inbox_setup *setup, struct error *error
 static void sweep(int folder, const struct strings *names)
 {
     list_each (name, names)
-        if (wire_is_call_file(*name) || text_starts(*name, ".new-"))
+        if (wire_is_call_file(*name) || text_starts(*name, DRAFT_PREFIX))
             unlinkat(folder, *name, 0);
 }
 
@@ -90,4 +93,32 @@ int gate_folder_open(const struct inbox_setup *setup, struct error *error)
         !point_alias(folder, setup, error))
         return -1;
     return take_fd(&folder);
+}
+
+int pipe_draft(int folder, mode_t mode, struct label *draft, struct error *error)
+{
+    snprintf(draft->text, sizeof(draft->text), DRAFT_PREFIX "%.16s", hash_random(16).hex);
+    OWNED_FD int pipe =
+        mkfifoat(folder, draft->text, 0600) < 0 ? -1 : openat(folder, draft->text, PIPE_READ_FLAGS);
+    if (pipe >= 0 && fchmod(pipe, mode) == 0)
+        return take_fd(&pipe);
+    error_format_errno(error, "cannot make a named pipe");
+    unlinkat(folder, draft->text, 0);
+    return -1;
+}
+
+bool pipe_publish(int folder, const struct label *draft, const char *name, struct error *error)
+{
+    if (renameat(folder, draft->text, folder, name) == 0)
+        return true;
+    error_format_errno(error, "cannot replace %s", name);
+    unlinkat(folder, draft->text, 0);
+    return false;
+}
+
+int pipe_replace(int folder, const char *name, mode_t mode, struct error *error)
+{
+    struct label draft;
+    OWNED_FD int pipe = pipe_draft(folder, mode, &draft, error);
+    return pipe >= 0 && pipe_publish(folder, &draft, name, error) ? take_fd(&pipe) : -1;
 }

@@ -2,19 +2,17 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
 
-#include "engine/base/hash.h"
+#include "engine/proposal/folder.h"
 
 enum {
     LANE_COUNT = 16,
     CHUNK = 64 << 10,
     READS_PER_TURN = 8,
     QUIET_MS = 250,
-    READ_FLAGS = O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC,
 };
 
 /* A lane that has ended is closed only to make room, as a writer may be just opening it. */
@@ -38,29 +36,24 @@ struct lanes {
     struct lane all[LANE_COUNT];
 };
 
-int pipe_replace(int folder, const char *name, mode_t mode, struct error *error)
+static int watch_closes(const struct lanes *lanes, int fd)
 {
-    OWNED_MEMORY char *draft = text_format(".new-%s", hash_random(16).hex);
-    OWNED_FD int pipe = mkfifoat(folder, draft, 0600) < 0 ? -1 : openat(folder, draft, READ_FLAGS);
-    if (pipe >= 0 && fchmod(pipe, mode) == 0 && renameat(folder, draft, folder, name) == 0)
-        return take_fd(&pipe);
-    error_format_errno(error, "cannot make the named pipe %s", name);
-    unlinkat(folder, draft, 0);
-    return -1;
+    OWNED_MEMORY char *path = text_format("/proc/self/fd/%d", fd);
+    return inotify_add_watch(lanes->closes, path, IN_CLOSE_WRITE);
 }
 
 static void count_closes(struct lanes *lanes)
 {
-    /* Events on a file carry no name, so they are all of one size. */
-    struct inotify_event events[64];
+    _Alignas(struct inotify_event) char events[4096];
     ssize_t size;
-    do {
-        size = read(lanes->closes, events, sizeof(events));
-        for (ssize_t i = 0; i < size / (ssize_t)sizeof(*events); i++)
+    while ((size = read(lanes->closes, events, sizeof(events))) > 0) {
+        for (const char *at = events; at < events + size;) {
+            const struct inotify_event *event = (const void *)at;
             for (struct lane *lane = lanes->all; lane < lanes->all + LANE_COUNT; lane++)
-                lane->closes +=
-                    lane->closes_watch == events[i].wd && events[i].mask & IN_CLOSE_WRITE;
-    } while (size == sizeof(events));
+                lane->closes += lane->closes_watch == event->wd && event->mask & IN_CLOSE_WRITE;
+            at += sizeof(*event) + event->len;
+        }
+    }
 }
 
 static void lane_attach(struct lane *lane, int pipe)
@@ -73,12 +66,23 @@ static void lane_attach(struct lane *lane, int pipe)
     }
     lane->pipe = pipe;
     lane->closes = 0;
-    /* The opens are asked for only to stand between closes, which the kernel would merge. */
-    OWNED_MEMORY char *path = text_format("/proc/self/fd/%d", pipe);
-    lane->closes_watch = inotify_add_watch(lanes->closes, path, IN_OPEN | IN_CLOSE_WRITE);
+    lane->closes_watch = watch_closes(lanes, pipe);
     struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.ptr = lane};
     must_exist(epoll_ctl(lanes->edges, EPOLL_CTL_ADD, pipe, &event) < 0 ? NULL : lane);
-    lanes->current = lane;
+}
+
+/* The pipe is watched before it has the name, so that no writer goes uncounted. */
+static void lane_take_over(struct lane *lane)
+{
+    struct lanes *lanes = lane->lanes;
+    struct error ignored;
+    struct label draft;
+    int pipe = pipe_draft(lanes->setup.folder, lanes->setup.mode, &draft, &ignored);
+    if (pipe < 0)
+        return;
+    lane_attach(lane, pipe);
+    if (pipe_publish(lanes->setup.folder, &draft, GATE_INBOX, &ignored))
+        lanes->current = lane;
 }
 
 static bool lane_is_free(const struct lane *lane)
@@ -93,13 +97,10 @@ static void leave_to_its_writer(const struct lane *lane)
     struct lanes *lanes = lane->lanes;
     for (size_t i = 1; i < LANE_COUNT && lane == lanes->current; i++) {
         struct lane *next = &lanes->all[((size_t)(lane - lanes->all) + i) % LANE_COUNT];
-        if (!lane_is_free(next))
-            continue;
-        struct error ignored;
-        int pipe = pipe_replace(lanes->setup.folder, GATE_INBOX, lanes->setup.mode, &ignored);
-        if (pipe >= 0)
-            lane_attach(next, pipe);
-        return;
+        if (lane_is_free(next)) {
+            lane_take_over(next);
+            return;
+        }
     }
 }
 
@@ -170,7 +171,7 @@ static void on_edges(void *context, UNUSED int events)
 /* The inbox that is there is kept, for the sake of writers that are waiting at it. */
 static int open_inbox(const struct lanes_setup *setup, struct error *error)
 {
-    OWNED_FD int pipe = openat(setup->folder, GATE_INBOX, READ_FLAGS);
+    OWNED_FD int pipe = openat(setup->folder, GATE_INBOX, PIPE_READ_FLAGS);
     if (pipe < 0 && errno == ENOENT)
         return pipe_replace(setup->folder, GATE_INBOX, setup->mode, error);
     struct stat status;
@@ -207,7 +208,10 @@ struct lanes *lanes_open(struct loop *loop, const struct lanes_setup *setup, str
             .next_turn = timer_new(loop, on_next_turn, lane),
             .quiet = timer_new(loop, on_quiet, lane),
         };
-    lane_attach(lanes->all, pipe);
+    /* The folder's events are asked for only to stand between a pipe's, which the kernel merges. */
+    watch_closes(lanes, setup->folder);
+    lanes->current = lanes->all;
+    lane_attach(lanes->current, pipe);
     return lanes;
 }
 

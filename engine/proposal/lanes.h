@@ -20,6 +20,3 @@ struct lanes_setup {
 struct lanes *lanes_open(struct loop *loop, const struct lanes_setup *setup, struct error *error);
 /* The inbox stays, so that a plain writer waits for the next engine and loses nothing. */
 void lanes_close(struct lanes *lanes);
-
-/* Puts a new pipe in the place of `name` in one step, and returns its reading end, or -1. */
-int pipe_replace(int folder, const char *name, mode_t mode, struct error *error);

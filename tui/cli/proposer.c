@@ -84,28 +84,12 @@ static bool tell_in_words(const struct result *result, struct error *error)
     return pass_on(stderr, &result->edit, error);
 }
 
-/* The script saw only copies, so what it removed says nothing of the files that are under --out. */
-static int without_removals(int files, struct error *error)
-{
-    OWNED_ENTRIES struct bundle_entries entries = {0};
-    if (!bundle_list(files, &entries, error))
-        return -1;
-    OWNED_FD int rest = fd_from_bytes(NULL, 0, error);
-    struct bundle_writer writer = {.fd = rest, .limit = INT64_MAX};
-    list_each (entry, &entries)
-        if (rest < 0 ||
-            (entry->type != FILE_NONE && !bundle_add_from(&writer, files, entry, error)))
-            return -1;
-    return take_fd(&rest);
-}
-
 static bool unpack(int files, const char *out, struct error *error)
 {
     if (files < 0)
         return error_set(error, "the gate no longer has them");
     OWNED_FD int folder = folder_ensure(AT_FDCWD, out, 0777, error);
-    OWNED_FD int wanted = folder < 0 ? -1 : without_removals(files, error);
-    return wanted >= 0 && bundle_unpack(wanted, folder, error);
+    return folder >= 0 && bundle_unpack(files, folder, error);
 }
 
 static bool deliver_files(const struct proposer *proposer, const struct result *result, int files,
