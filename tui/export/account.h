@@ -52,6 +52,8 @@ bool account_read(struct account *account, int log, struct blobs *blobs,
 /* Each in a few words, which the caller frees: one record, and how a story has turned out. */
 char *account_headline(const json_t *record);
 char *account_outcome(const struct story *story);
+/* Its name, or how it starts where the proposer gave none. The caller frees it. */
+char *account_title(const struct proposed *proposed);
 
 /* The offsets that account_read takes, for each of several stories. */
 struct thread {

@@ -1,8 +1,11 @@
 /* Records and stories in a few words. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "tui/export/account.h"
 #include "tui/export/verdict.h"
+
+enum { TITLE_LIMIT = 48 };
 
 /* Adds a phrase to a list of them, if its text is there. */
 static void add(struct buffer *out, const char *lead, const char *text)
@@ -40,12 +43,25 @@ static void add_flags(struct buffer *out, const struct flags *flags)
         buffer_format(out, " (%s)", severity_names[flags_highest(flags)]);
 }
 
+char *account_title(const struct proposed *proposed)
+{
+    const char *code = buffer_text(&proposed->version.script.text);
+    if (proposed->named || !*code)
+        return text_copy(proposed->name ? proposed->name : "");
+    size_t size = strcspn(code, "\n");
+    while (size > TITLE_LIMIT || (size > 0 && !text_is_utf8(code, size)))
+        size--;
+    bool whole = code[size + strspn(code + size, "\n")] == '\0';
+    return text_format("`%.*s%s`", (int)size, code, whole ? "" : " ...");
+}
+
 static void add_proposed(struct buffer *out, const json_t *record)
 {
     struct proposed proposed = {0};
     struct error ignored;
     schema_from_json(&proposed_schema, record, &proposed, &ignored);
-    add(out, "", proposed.name);
+    OWNED_MEMORY char *title = account_title(&proposed);
+    add(out, "", title);
     add(out, "", language_names[proposed.language]);
     add(out, "from ", proposed.agent);
     add_flags(out, &proposed.version.flags);

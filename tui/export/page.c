@@ -138,6 +138,7 @@ static void add_story(struct buffer *out, const struct account *account)
 {
     const struct story *story = &account->story;
     const char *severity = severity_names[flags_highest(&story_version(story)->flags)];
+    OWNED_MEMORY char *title = account_title(&story->proposed);
     OWNED_MEMORY char *outcome = account_outcome(story);
     html(out, "<details class=\"story %s%s\"><summary>", tone_of(story),
          *severity ? " flagged" : "");
@@ -146,9 +147,8 @@ static void add_story(struct buffer *out, const struct account *account)
          "<span><b>%s</b> <small>%s</small></span><span>%s</span>"
          "<span><i class=\"%s\">%s</i></span><span>%s%s</span><span class=\"outcome\">%s</span>"
          "</summary>\n<ol>",
-         or_dash(story->proposed.name), or_dash(story->id), or_dash(story->proposed.agent),
-         severity, severity, or_dash(story->decided.actor.by),
-         story->edited.actor.by ? ", edited" : "", outcome);
+         title, or_dash(story->id), or_dash(story->proposed.agent), severity, severity,
+         or_dash(story->decided.actor.by), story->edited.actor.by ? ", edited" : "", outcome);
     list_each (step, &account->steps)
         html_step(out, step);
     html(out, "</ol></details>\n");

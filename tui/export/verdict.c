@@ -28,7 +28,7 @@ static void explain_anchor(struct strings *sentences, int64_t last,
 
 static void explain_good(struct strings *sentences, const struct verdict *verdict)
 {
-    say(sentences, "OK: the chain of %s is unbroken, with %s intact.",
+    say(sentences, "OK: %s and %s checked; the chain is unbroken.",
         count_label(verdict->head.seq, "record").text, count_label(verdict->blobs, "blob").text);
     if (verdict->pruned > 0)
         say(sentences, "Pruned, as the log records: %s.",
