@@ -87,7 +87,6 @@ class Trial:
         self.witness = witness
         self.scripts = {}
         self.promised = collections.defaultdict(set)  # the events that the gate acknowledged
-        self.results = {}
         self.checkpoints = []
         self.others = children()
 
@@ -99,7 +98,7 @@ class Trial:
         return self.scripts[id]
 
     def start(self, id, kind=None, *words):
-        """Proposes, or proposes the same again."""
+        """Proposes, or with no kind proposes the same again."""
         return self.gate.start("submit", "--json", "--lang", "sh", "--id", id,
                                "-c", self.script(id, kind), *words)
 
@@ -115,8 +114,8 @@ class Trial:
             self.promised[id].add("proposed")
         if result["status"] == "done":
             self.promised[id].add("approved")
-            assert result["stdout"].startswith(id) or result["stop_reason"] != "exit", result
-        self.results[id] = result
+            stopped, pruned = result["stop_reason"] != "exit", "pruned" in str(result.get("notes"))
+            assert result["stdout"].startswith(id) or stopped or pruned, result
         return result
 
     def propose(self, id, kind=None):

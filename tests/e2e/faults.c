@@ -111,10 +111,9 @@ ssize_t sendfile(int to, int from, off_t *offset, size_t size)
     return UNLESS_DOOMED(sendfile, to, to, from, offset, size);
 }
 
-ssize_t copy_file_range(int from, off64_t *from_at, int to, off64_t *to_at, size_t size,
-                        unsigned flags)
+int linkat(int from, const char *old_name, int to, const char *new_name, int flags)
 {
-    return UNLESS_DOOMED(copy_file_range, to, from, from_at, to, to_at, size, flags);
+    return UNLESS_DOOMED(linkat, to, from, old_name, to, new_name, flags);
 }
 
 int ftruncate(int fd, off_t size)

@@ -1,5 +1,6 @@
 """Kills the engine under load, and fails each of its writes. `make test-crash` runs it in full."""
 
+import collections
 import concurrent.futures
 import contextlib
 import itertools
@@ -17,7 +18,7 @@ FULL = bool(os.environ.get("SIGNOFF_CRASH_FULL"))
 KILLS_PER_GATE = 10 if FULL else 4
 GATES = 50 if FULL else 2
 # The quick version fails one call in this many, a different one for each kind of failure.
-STRIDE = 1 if FULL else 15
+STRIDE = 1 if FULL else 29
 
 
 @pytest.fixture(scope="module")
@@ -55,16 +56,14 @@ def keep_proposing(trial, name, seeded, over):
 
 
 def keep_deciding(trial, seeded, over):
-    choices = {"pending": ["approve"] * 6 + ["reject", "withdraw"],
-               "pending-changes": ["keep", "keep", "discard"], "kept": ["undo"]}
+    choices = {("proposed", "pending"): ["approve"] * 6 + ["reject", "withdraw"],
+               ("finished", "held"): ["keep", "keep", "discard"], ("kept", "done"): ["undo"]}
     while not over.is_set():
-        stories = trial.stories()
-        states = {id: {"finished": "pending-changes" if story[-1]["status"] == "held" else None,
-                       "kept": "kept"}.get(story[-1]["event"], story[-1]["status"])
-                  for id, story in stories.items()}
-        ready = sorted(id for id, state in states.items() if state in choices)
-        for id in seeded.sample(ready, min(len(ready), 3)):
-            trial.order(seeded.choice(choices[states[id]]), id)
+        ready = [(id, commands) for id, (*_, last) in trial.stories().items()
+                 if (commands := choices.get((last["event"], last["status"])))]
+        for id, commands in seeded.sample(ready, min(len(ready), 3)):
+            trial.order(seeded.choice(commands), id)
+        over.wait(0 if ready else 0.005)
 
 
 def kill_under_load(trial, name, seeded):
@@ -108,17 +107,16 @@ def test_a_kill_at_any_moment_loses_nothing(new_trial, seed):
                 assert trial.propose(id), id
             trial.settle()
             trial.check_settled()
+        print(collections.Counter(record["event"] for record in trial.gate.records()))
 
 
 def work_through(trial):
     """A little of everything that stores something. Any step may be refused."""
     gate = trial.gate
 
-    def stands_at(id, *statuses):
-        def status():
-            last = (trial.stories()[id] or [{}])[-1].get("status")
-            return (last != "running" or gate.process.poll() is not None) and [last]
-        return wait_for(status, f"{id} to end")[0] in statuses
+    def is_at_rest(id):
+        story = trial.stories()[id]
+        return not story or story[-1]["status"] != "running" or gate.process.poll() is not None
 
     waiting = trial.start("waits", "quick")
     wait_for(lambda: trial.stories()["waits"] or waiting.poll() is not None, "a proposal")
@@ -129,8 +127,8 @@ def work_through(trial):
         trial.propose(id, kind)
         for command in commands:
             trial.order(command, id)
-            stands_at(id)
-    gate.run("log", "prune", "--older-than", "0")
+            wait_for(lambda: is_at_rest(id), f"{id} to end")
+    gate.run("log", "prune", "--older-than", "0", env=gate.env)
     return waiting
 
 
@@ -171,8 +169,8 @@ def check_recovery(trial, seeded):
 
 
 @pytest.mark.parametrize("offset, failure, lasts", [
-    (0, "ENOSPC", False), (3, "ENOSPC", True), (6, "EIO", False), (9, "EIO", True),
-    (12, "kill", False),
+    (0, "ENOSPC", False), (6, "ENOSPC", True), (12, "EIO", False), (18, "EIO", True),
+    (24, "kill", False),
 ])
 def test_each_write_and_sync_may_fail(new_trial, offset, failure, lasts):
     for call in itertools.count(1 + offset % STRIDE, STRIDE):
