@@ -199,7 +199,7 @@ static void on_resolved(void *context, void *answer, const struct error *failure
 
 static struct lookup *look_up(struct dialer *dialer, const char *name, struct error *error)
 {
-    static const struct task_type task = {&answer_schema, resolve, on_resolved};
+    static const struct task_type task = {&answer_schema, resolve, on_resolved, .isolated = true};
     struct lookup *lookup = NULL;
     LIST_FOREACH(lookup, &dialer->lookups, link)
     {

@@ -6,7 +6,6 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -252,6 +251,11 @@ static void test_a_lookup_may_outlast_the_run(void **state)
     assert_int_equal(accept(rig->server, NULL, NULL), -1);
 }
 
+static ssize_t moved(ssize_t result)
+{
+    return result < 0 ? 0 : result;
+}
+
 static void test_a_slow_reader_holds_the_sender_back_and_loses_nothing(void **state)
 {
     enum { TOTAL = 64 << 20 };
@@ -266,12 +270,12 @@ static void test_a_slow_reader_holds_the_sender_back_and_loses_nothing(void **st
         data[i] = i;
     ssize_t sent = 0;
     for (ssize_t received = 0, round = 0; received < TOTAL; round++, turn(rig)) {
-        sent += MAX(0, send(peer, (char *)data + sent, (size_t)(TOTAL - sent), MSG_DONTWAIT));
+        sent += moved(send(peer, (char *)data + sent, (size_t)(TOTAL - sent), MSG_DONTWAIT));
         if (round < 1000)
             assert_true(sent < TOTAL);
         else
             received +=
-                MAX(0, recv(client, copy + received, (size_t)(TOTAL - received), MSG_DONTWAIT));
+                moved(recv(client, copy + received, (size_t)(TOTAL - received), MSG_DONTWAIT));
     }
     assert_int_equal(memcmp(data, copy, TOTAL), 0);
     stop(rig);

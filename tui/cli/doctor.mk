@@ -1,0 +1,2 @@
+# The profile is embedded.
+$(BUILD)/tui/cli/doctor.o: engine/sandbox/signoff.apparmor
