@@ -4,6 +4,7 @@
 
 #include "engine/base/file.h"
 #include "engine/sandbox/interpreter_install.h"
+#include "engine/sandbox/toolchain.h"
 
 #define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 /* First on PATH where that would not lead to a chosen interpreter by itself. */
@@ -30,6 +31,7 @@ struct search {
     const char *workspace; /* or NULL */
     char *folder;          /* where the operator's shell is taken to be */
     struct strings path;
+    struct strings tool_folders; /* for PATH */
     struct interpreters *found;
 };
 
@@ -37,6 +39,7 @@ static void search_free(struct search *search)
 {
     free(search->folder);
     strings_free(&search->path);
+    strings_free(&search->tool_folders);
 }
 
 static void add_once(struct strings *folders, const char *folder)
@@ -99,7 +102,8 @@ static bool look_up(const struct search *search, const struct kind *kind, const 
 static bool adopt(const struct search *search, enum language language, const char *program,
                   bool named, struct error *error)
 {
-    if (!*search->root && !install_expose(program, named, search->workspace, search->found, error))
+    struct exposure exposure = {search->found, search->workspace};
+    if (!*search->root && !install_expose(&exposure, program, named, error))
         return false;
     text_replace(&search->found->of[language].program, program);
     return true;
@@ -145,7 +149,8 @@ static bool find_named(const struct search *search, const char *setting, struct 
     return adopt(search, language, program, true, error);
 }
 
-/* The interpreters' own folders, then what a sandbox can see of the operator's PATH. */
+/* The interpreters' own folders, the toolchains', then what a sandbox can see of the operator's
+ * PATH. */
 static void choose_path(const struct search *search, struct strings *folders)
 {
     OWNED_STRINGS struct strings system = {0};
@@ -155,6 +160,8 @@ static void choose_path(const struct search *search, struct strings *folders)
         if (*folder && !strings_contain(&system, folder) && !strchr(folder, ':'))
             add_once(folders, folder);
     }
+    list_each (folder, &search->tool_folders)
+        add_once(folders, *folder);
     list_each (folder, &search->path) {
         OWNED_MEMORY char *real = *search->root ? NULL : realpath(*folder, NULL);
         if (*search->root || (real && install_is_visible(search->found, real)))
@@ -224,6 +231,9 @@ bool interpreters_find(const struct sandbox_plan *plan, struct interpreters *fou
                 text_format("%s; the operator can name one with --interpreter %s=PATH", why.text,
                             language_names[language]);
     }
+    list_each (name, &plan->toolchains)
+        if (!toolchain_expose(*name, plan->workspace, found, &search.tool_folders, error))
+            return error_wrap(error, "--toolchain %s", *name);
     set_path(&search);
     /* Bytecode would be written for every run and kept by none. */
     strings_add(&found->environment, "PYTHONDONTWRITEBYTECODE=1");
@@ -253,18 +263,4 @@ const char *interpreters_program(const struct interpreters *found, enum language
     if (!interpreter->program)
         error_format(error, "%s", interpreter->problem ?: "the script's language is not known");
     return interpreter->program;
-}
-
-bool interpreters_command(const struct interpreters *found, const struct job *job,
-                          struct strings *argv, struct error *error)
-{
-    const char *program = interpreters_program(found, job->language, error);
-    if (!program)
-        return false;
-    /* A name must not be taken for an option, nor for Node's one subcommand. */
-    bool ambiguous = strchr("-+", job->name[0]) || text_equal(job->name, "inspect");
-    strings_add(argv, program);
-    strings_add_owned(argv, text_format("%s%s", ambiguous ? "./" : "", job->name));
-    strings_add_all(argv, &job->arguments);
-    return true;
 }

@@ -53,6 +53,7 @@ const char *interpreters_program(const struct interpreters *found, enum language
 /*
  * Adds the words to execv in the job's starting folder. The script must be there, as job->name: so
  * it finds its modules, its data and itself as any saved script does, in every language.
+ * The word before the job's arguments is its path, and may be replaced with an absolute one.
  */
 bool interpreters_command(const struct interpreters *found, const struct job *job,
                           struct strings *argv, struct error *error);

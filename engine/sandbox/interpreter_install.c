@@ -19,18 +19,8 @@ static const char *const system_folders[] = {
 static const char *const stores[] = {"/nix/store", "/gnu/store", NULL};
 
 /* A folder is an installation prefix if it holds one of these, */
-static const char *const landmarks[] = {
-    "pyvenv.cfg",
-    "conda-meta",
-    "lib*/python[23]*/os.py",
-    "lib/pypy*/os.py",
-    "include/node/node.h",
-    "lib/node_modules/npm",
-    "lib/ruby",
-    "lib/perl5/5.*",
-    "lib/5.*",
-    NULL,
-};
+static const char landmarks[] = "pyvenv.cfg,conda-meta,lib*/{python[23]*,pypy*}/os.py,"
+                                "include/node/node.h,lib/{node_modules/npm,ruby,perl5/5.*,5.*}";
 
 /* or lies where a version manager keeps them. */
 static const char *const managed_places[] = {
@@ -40,25 +30,9 @@ static const char *const managed_places[] = {
     NULL,
 };
 
-/*
- * What is exposed of a prefix. The rest may hold credentials (pip.conf, .condarc, etc/npmrc,
- * conda-meta/state), other environments, or the project that a venv was made in.
- */
-static const char *const prefix_parts[] = {
-    "bin", "sbin",  "lib",       "lib64",      "libexec",           "include",         "share",
-    "ssl", "fonts", "etc/fonts", "pyvenv.cfg", "*-conda-linux-gnu", "compiler_compat", NULL,
-};
-
-/* The same where the prefix is the home or ~/.local, whose bin and share hold much else. */
-static const char *const shared_prefix_parts[] = {
-    "pyvenv.cfg",
-    "lib*/python[23]*",
-    "lib*/libpython*",
-    "lib/node_modules",
-    "lib/ruby",
-    "lib/perl5",
-    NULL,
-};
+/* For PREFIX_PARTS where the prefix is the home or ~/.local, whose bin and share hold much else. */
+static const char shared_prefix_parts[] =
+    "pyvenv.cfg,lib*/{python[23]*,libpython*,node_modules,ruby,perl5}";
 
 static const char *enclosing(const char *const *folders, const char *path)
 {
@@ -85,20 +59,17 @@ bool install_read(const char *path, size_t size, struct buffer *out)
     return got >= 0;
 }
 
-/* Adds the paths that match any of the patterns below a prefix. */
-static void add_matches(const char *prefix, const char *const *patterns, struct strings *paths)
+void install_match(const char *prefix, const char *patterns, struct strings *paths)
 {
-    for (; *patterns; patterns++) {
-        OWNED_BUFFER struct buffer pattern = {0};
-        for (const char *at = prefix; *at; at++)
-            buffer_format(&pattern, strchr("*?[\\", *at) ? "\\%c" : "%c", *at);
-        buffer_format(&pattern, "/%s", *patterns);
-        glob_t matches = {0};
-        glob(pattern.data, 0, NULL, &matches);
-        for (size_t i = 0; i < matches.gl_pathc; i++)
-            strings_add(paths, matches.gl_pathv[i]);
-        globfree(&matches);
-    }
+    OWNED_BUFFER struct buffer pattern = {0};
+    for (const char *at = prefix; *at; at++)
+        buffer_format(&pattern, strchr("*?[{},\\", *at) ? "\\%c" : "%c", *at);
+    buffer_format(&pattern, "/{%s}", patterns);
+    glob_t matches = {0};
+    glob(pattern.data, GLOB_BRACE, NULL, &matches);
+    for (size_t i = 0; i < matches.gl_pathc; i++)
+        strings_add(paths, matches.gl_pathv[i]);
+    globfree(&matches);
 }
 
 /* The installation that has the program in its bin folder, or NULL. */
@@ -112,7 +83,7 @@ static char *prefix_of(const char *program)
         if (fnmatch(*place, prefix, 0) == 0)
             return take(prefix);
     OWNED_STRINGS struct strings seen = {0};
-    add_matches(prefix, landmarks, &seen);
+    install_match(prefix, landmarks, &seen);
     return seen.count ? take(prefix) : NULL;
 }
 
@@ -130,11 +101,6 @@ static bool is_shared(const char *prefix)
     return !*prefix || text_ends(prefix, "/.local") || text_equal(prefix, local) ||
            (home && path_below(prefix, home));
 }
-
-struct exposure {
-    struct interpreters *found;
-    const char *workspace;
-};
 
 static bool is_there(const struct exposure *exposure, const char *path)
 {
@@ -166,11 +132,10 @@ static void expose(const struct exposure *exposure, const char *path)
     strings_add(exposed, path);
 }
 
-/* A part that is a link stays a link: what it leads to is no part of the prefix. */
-static void expose_prefix(const struct exposure *exposure, const char *prefix)
+void install_expose_parts(const struct exposure *exposure, const char *prefix, const char *patterns)
 {
     OWNED_STRINGS struct strings parts = {0};
-    add_matches(prefix, is_shared(prefix) ? shared_prefix_parts : prefix_parts, &parts);
+    install_match(prefix, patterns, &parts);
     list_each (part, &parts) {
         OWNED_TRAIL struct trail trail = {0};
         if (!trail_follow("", *part, &trail))
@@ -191,7 +156,8 @@ static bool expose_trail(const struct exposure *exposure, const struct trail *tr
         if (store)
             expose(exposure, store);
         if (prefix)
-            expose_prefix(exposure, prefix);
+            install_expose_parts(exposure, prefix,
+                                 is_shared(prefix) ? shared_prefix_parts : PREFIX_PARTS);
         recognised = prefix || is_there(exposure, *name);
     }
     copy_links(exposure, trail);
@@ -241,22 +207,21 @@ static bool is_bare_interpreter(const char *path)
            install_read(path, SELFMAG, &start) && text_equal(buffer_text(&start), ELFMAG);
 }
 
-bool install_expose(const char *program, bool named, const char *workspace,
-                    struct interpreters *found, struct error *error)
+bool install_expose(const struct exposure *exposure, const char *program, bool named,
+                    struct error *error)
 {
-    struct exposure exposure = {found, workspace};
     OWNED_TRAIL struct trail trail = {0};
     if (!trail_follow("", program, &trail) || !trail.names.count)
         return error_system(error, "cannot follow %s", program);
-    if (!expose_trail(&exposure, &trail) && !named && !is_bare_interpreter(trail.end))
+    if (!expose_trail(exposure, &trail) && !named && !is_bare_interpreter(trail.end))
         return error_set(error, "%s belongs to no kind of installation that signoff knows",
                          program);
-    expose(&exposure, trail.end);
+    expose(exposure, trail.end);
     const char *first = trail.names.items[0];
     OWNED_MEMORY char *prefix = enclosing(system_folders, first) ? NULL : prefix_of(first);
     if (prefix) {
-        expose_venv_base(&exposure, prefix);
-        activate(prefix, &found->environment);
+        expose_venv_base(exposure, prefix);
+        activate(prefix, &exposure->found->environment);
     }
     return true;
 }

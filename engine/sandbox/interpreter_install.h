@@ -20,6 +20,22 @@ bool trail_is_program(const char *root, const char *path);
 /* The folder that holds an absolute path, "" for /. The caller frees it. */
 char *trail_parent(const char *path);
 
+/*
+ * What is exposed of a prefix. The rest may hold credentials (pip.conf, .condarc, etc/npmrc,
+ * conda-meta/state), other environments, or the project that a venv was made in.
+ */
+#define PREFIX_PARTS                                                                               \
+    "bin,sbin,lib,lib64,libexec,include,share,ssl,fonts,etc/"                                      \
+    "fonts,pyvenv.cfg,*-conda-linux-gnu,compiler_compat"
+
+/* Where to add what sandboxes are to see. They see the workspace (or NULL) already. */
+struct exposure {
+    struct interpreters *found;
+    const char *workspace;
+};
+
+/* Adds the paths below a folder that match any of the globs, which commas divide. */
+void install_match(const char *prefix, const char *patterns, struct strings *paths);
 /* The first `size` bytes of a regular file, into an empty buffer. Never waits on a pipe. */
 bool install_read(const char *path, size_t size, struct buffer *out);
 /* Does a sandbox see this host path, which has no links, with what `found` exposes so far? */
@@ -27,11 +43,14 @@ bool install_is_visible(const struct interpreters *found, const char *path);
 /* Is it in the bin folder of a virtual environment or another known kind of installation? */
 bool install_is_recognised(const char *program);
 /*
- * Adds to `found` what it takes to run a host program. One that belongs to no known installation is
+ * Exposes what it takes to run a host program. One that belongs to no known installation is
  * exposed alone if the operator `named` it or it is a binary; a wrapper script is refused.
  */
-bool install_expose(const char *program, bool named, const char *workspace,
-                    struct interpreters *found, struct error *error);
+bool install_expose(const struct exposure *exposure, const char *program, bool named,
+                    struct error *error);
+/* Exposes what install_match finds. A link stays a link: what it leads to is not exposed. */
+void install_expose_parts(const struct exposure *exposure, const char *prefix,
+                          const char *patterns);
 
 /* pyenv and its likes, whose shims choose a version by a variable and by files. */
 struct version_manager {

@@ -6,6 +6,7 @@ const struct schema sandbox_plan_schema = SCHEMA(
     FIELD(sandbox_plan, exposed, FIELD_STRINGS), FIELD(sandbox_plan, concealed, FIELD_STRINGS),
     FIELD(sandbox_plan, environment, FIELD_STRINGS),
     FIELD(sandbox_plan, interpreters, FIELD_STRINGS),
+    FIELD(sandbox_plan, toolchains, FIELD_STRINGS),
     FIELD(sandbox_plan, limits, FIELD_OBJECT, .schema = &limits_schema));
 
 static const struct schema job_folder_schema = SCHEMA(
@@ -19,7 +20,7 @@ const struct schema job_schema = SCHEMA(
     FIELD(job, arguments, FIELD_STRINGS), FIELD(job, environment, FIELD_STRINGS),
     FIELD(job, hosts, FIELD_STRINGS), FIELD(job, limits, FIELD_OBJECT, .schema = &limits_schema),
     FIELD(job, folder, FIELD_OBJECT, .schema = &job_folder_schema), FIELD(job, start, FIELD_STRING),
-    FIELD(job, return_tmp, FIELD_BOOL));
+    FIELD(job, return_tmp, FIELD_BOOL), FIELD(job, save_state, FIELD_BOOL));
 
 const struct schema outcome_schema =
     SCHEMA(outcome, FIELD(outcome, report, FIELD_OBJECT, .schema = &run_report_schema),

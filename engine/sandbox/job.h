@@ -9,6 +9,14 @@
 #define SANDBOX_INPUTS "/inputs"
 #define SANDBOX_HOME "/sandbox"
 
+/*
+ * What a shell script with save_state leaves in /tmp. Each item ends with a NUL: the exported
+ * NAME=VALUE variables before it ran; its folder and then the same afterwards. The second file is
+ * empty if the shell was killed or replaced.
+ */
+#define SESSION_BEFORE ".signoff-before"
+#define SESSION_AFTER ".signoff-after"
+
 /* What is the same for every job, so that a sandbox can be built ahead of need. */
 struct sandbox_plan {
     char *rootfs;                /* an unpacked image in place of the host's system, or NULL */
@@ -18,6 +26,7 @@ struct sandbox_plan {
     struct strings concealed;    /* host paths that stay hidden, whatever they lie in */
     struct strings environment;  /* NAME=VALUE */
     struct strings interpreters; /* LANGUAGE=PATH */
+    struct strings toolchains;   /* names from toolchain.h */
     struct limits limits;        /* the usual ones */
 };
 
@@ -42,6 +51,7 @@ struct job {
     struct job_folder folder;
     char *start;     /* an absolute path in the sandbox; if NULL or missing, the folder */
     bool return_tmp; /* send /tmp back with the outcome */
+    bool save_state; /* of a shell script: see SESSION_BEFORE */
 
     /* Bundles, or -1. The runner borrows them during start. */
     int inputs; /* part of the empty folder, or read-only at SANDBOX_INPUTS beside a host folder */
