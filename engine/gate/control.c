@@ -44,7 +44,8 @@ const struct schema detail_schema =
     SCHEMA(detail, FIELD(detail, story, FIELD_OBJECT, .schema = &story_schema),
            FIELD(detail, script, FIELD_BYTES), FIELD(detail, original, FIELD_BYTES),
            FIELD(detail, context, FIELD_BYTES), FIELD(detail, revision, FIELD_NUMBER),
-           FIELD(detail, previous_id, FIELD_STRING), FIELD(detail, previous, FIELD_BYTES),
+           FIELD(detail, previous_id, FIELD_STRING), FIELD(detail, previous_seen, FIELD_BOOL),
+           FIELD(detail, previous, FIELD_BYTES),
            FIELD(detail, previous_flags, FIELD_LIST, .schema = &flag_schema),
            FIELD(detail, out, FIELD_BYTES), FIELD(detail, err, FIELD_BYTES),
            FIELD(detail, prefixes, FIELD_STRINGS));

@@ -93,8 +93,9 @@ struct detail {
     struct buffer script;   /* as it now stands */
     struct buffer original; /* as proposed, if it was edited */
     struct buffer context;
-    int64_t revision;  /* from 1 */
-    char *previous_id; /* of the script that this one revises, or NULL */
+    int64_t revision;   /* from 1 */
+    char *previous_id;  /* of the script that this one revises, or NULL */
+    bool previous_seen; /* by an operator */
     struct buffer previous;
     struct flags previous_flags;
     struct buffer out; /* so far, if it is running */

@@ -16,6 +16,7 @@ static bool read_previous(const struct entry *previous, struct detail *detail)
         !blobs_read(gate->blobs, &story_version(&story)->script, &detail->previous, &error))
         return false;
     detail->previous_id = text_copy(story.id);
+    detail->previous_seen = previous->seen;
     schema_copy_list(&flag_schema, &detail->previous_flags, &story_version(&story)->flags);
     return true;
 }
@@ -74,6 +75,7 @@ static void find_revised(struct entry *entry, struct detail *detail)
         detail->revision++;
     } else {
         free(take(detail->previous_id));
+        detail->previous_seen = false;
         buffer_free(&detail->previous);
         flags_free(&detail->previous_flags);
     }
