@@ -5,7 +5,7 @@ BUILD ?= build
 PYTHON ?= /usr/bin/python3
 CORES := $(shell nproc)
 PYTEST_FLAGS ?= -q -n $(CORES)
-LIBRARIES := ncursesw libseccomp jansson libpcre2-8 libsodium libutf8proc
+LIBRARIES := ncursesw libseccomp jansson libpcre2-8 libsodium nettle libutf8proc
 
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
@@ -15,7 +15,14 @@ SOURCE_FLAGS := -std=gnu11 -I. -I$(BUILD) -D_GNU_SOURCE -DSIGNOFF_VERSION='"$(VE
 	$(filter-out -D_XOPEN_SOURCE% -D_DEFAULT_SOURCE,$(shell pkg-config --cflags $(LIBRARIES) 2>/dev/null))
 COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) $(CFLAGS) -pie -Wl,-z,relro,-z,now,--as-needed $(LDFLAGS)
-LDLIBS = $(shell pkg-config --libs $(LIBRARIES))
+
+# Loading these libraries would be a third of what `signoff submit` costs, so they are linked in.
+# LINKAGE=shared uses the system's instead. The C library is always shared.
+LINKAGE ?= static
+libraries_shared = $(shell pkg-config --libs $(LIBRARIES))
+libraries_static = -Wl,-Bstatic $(filter-out -ldl -lm -lpthread -pthread,$(libraries_shared)) \
+	-Wl,-Bdynamic
+LDLIBS = $(libraries_$(LINKAGE))
 
 SOURCES := $(filter-out tui/main.c,$(sort $(shell find engine tui -name '*.c')))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)

@@ -4,27 +4,28 @@
 #include <sodium/utils.h>
 #include <string.h>
 
-static struct hash spell(const unsigned char bytes[crypto_hash_sha256_BYTES])
+static struct hash spell(const unsigned char bytes[SHA256_DIGEST_SIZE])
 {
     struct hash hash;
-    sodium_bin2hex(hash.hex, sizeof(hash.hex), bytes, crypto_hash_sha256_BYTES);
+    sodium_bin2hex(hash.hex, sizeof(hash.hex), bytes, SHA256_DIGEST_SIZE);
     return hash;
 }
 
 void hasher_start(struct hasher *hasher)
 {
-    crypto_hash_sha256_init(&hasher->state);
+    sha256_init(&hasher->state);
 }
 
 void hasher_add(struct hasher *hasher, const void *data, size_t size)
 {
-    crypto_hash_sha256_update(&hasher->state, data, size);
+    if (size > 0)
+        sha256_update(&hasher->state, size, data);
 }
 
 struct hash hasher_finish(struct hasher *hasher)
 {
-    unsigned char bytes[crypto_hash_sha256_BYTES];
-    crypto_hash_sha256_final(&hasher->state, bytes);
+    unsigned char bytes[SHA256_DIGEST_SIZE];
+    sha256_digest(&hasher->state, sizeof(bytes), bytes);
     return spell(bytes);
 }
 
@@ -43,7 +44,7 @@ bool hash_is_valid(const char *text)
 
 struct hash hash_random(size_t digits)
 {
-    unsigned char bytes[crypto_hash_sha256_BYTES];
+    unsigned char bytes[SHA256_DIGEST_SIZE];
     randombytes_buf(bytes, sizeof(bytes));
     struct hash hash = spell(bytes);
     hash.hex[digits < HASH_LENGTH ? digits : HASH_LENGTH] = '\0';

@@ -1,7 +1,7 @@
-/* SHA-256 in lower-case hex, and random names. */
+/* SHA-256 in lower-case hex, and random names. Nettle uses the CPU's SHA instructions. */
 #pragma once
 
-#include <sodium/crypto_hash_sha256.h>
+#include <nettle/sha2.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -12,7 +12,7 @@ struct hash {
 };
 
 struct hasher {
-    crypto_hash_sha256_state state;
+    struct sha256_ctx state;
 };
 
 struct hash hash_bytes(const void *data, size_t size);

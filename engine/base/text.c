@@ -1,6 +1,6 @@
 #include "engine/base/text.h"
 
-#include <sodium/utils.h>
+#include <nettle/base64.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -93,18 +93,19 @@ void text_add_as_utf8(struct buffer *out, const char *data, size_t size)
 
 void text_add_base64(struct buffer *out, const char *data, size_t size)
 {
-    size_t room = sodium_base64_encoded_len(size, sodium_base64_VARIANT_ORIGINAL);
-    sodium_bin2base64(buffer_reserve(out, room), room, (const unsigned char *)data, size,
-                      sodium_base64_VARIANT_ORIGINAL);
-    buffer_resize(out, out->size + room - 1);
+    size_t room = BASE64_ENCODE_RAW_LENGTH(size);
+    base64_encode_raw(buffer_reserve(out, room), size, (const uint8_t *)(size ? data : ""));
+    buffer_resize(out, out->size + room);
 }
 
 bool text_decode_base64(struct buffer *out, const char *text, size_t size)
 {
-    size_t room = size / 4 * 3 + 3;
-    size_t decoded = 0;
-    bool valid = sodium_base642bin((unsigned char *)buffer_reserve(out, room), room, text, size,
-                                   " \r\n", &decoded, NULL, sodium_base64_VARIANT_ORIGINAL) == 0;
+    struct base64_decode_ctx decoder;
+    size_t decoded = BASE64_DECODE_LENGTH(size);
+    uint8_t *room = (uint8_t *)buffer_reserve(out, decoded);
+    base64_decode_init(&decoder);
+    bool valid =
+        base64_decode_update(&decoder, &decoded, room, size, text) && base64_decode_final(&decoder);
     buffer_resize(out, out->size + (valid ? decoded : 0));
     return valid;
 }
