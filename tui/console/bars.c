@@ -17,8 +17,7 @@ void bars_draw_header(const struct console *console, struct pen pen)
     size_t waiting = row_list_count(&console->queue, SECTION_WAITING);
     size_t running = row_list_count(&console->queue, SECTION_RUNNING);
     size_t unread = console->notices.count - console->notices_read;
-    pen_write(&pen, STYLE_ACCENT | STYLE_REVERSE, " signoff ");
-    pen_write(&pen, STYLE_PLAIN, " ");
+    pen_write(&pen, STYLE_ACCENT, " signoff  ");
     pen_write_last(&pen, waiting ? STYLE_CAUTION : STYLE_FAINT, " %zu waiting ", waiting);
     if (running > 0)
         pen_write_last(&pen, STYLE_CYAN, " %zu running %s", running, dot);
@@ -45,9 +44,12 @@ void bars_build_modes(const struct summary *summary, struct document *document)
     }
 }
 
+/* A list shows the focus by the bar on its current row; the text has no such row. */
 static unsigned title_style(const struct console *console, enum pane pane)
 {
-    return console_focus(console) == pane ? STYLE_ACCENT | STYLE_REVERSE : STYLE_BOLD;
+    if (console_focus(console) != pane)
+        return STYLE_BOLD;
+    return pane == PANE_TEXT ? STYLE_ACCENT | STYLE_REVERSE : STYLE_ACCENT;
 }
 
 /* From the right. The letter that opens each view is underlined. */
@@ -86,27 +88,40 @@ static void draw_subject_title(const struct console *console, struct pen *pen)
     pen_add(pen, proposed->guessed ? STYLE_YELLOW : STYLE_PLAIN, more.data, more.size);
 }
 
-static void draw_position(const struct pager *pager, struct pen *pen)
+static void draw_scrollbar(const struct pager *pager, struct area area)
 {
+    size_t height = (size_t)area.height;
+    size_t length = MAX(height * height / pager->rows.count, 1);
+    size_t first = (height - length) * pager_top_row(pager) / (pager->rows.count - height);
+    for (size_t row = first; row < first + length; row++) {
+        struct pen pen = pen_at((struct area){area.top, area.left + area.width, 1, 1}, (int)row);
+        pen_fill(&pen, STYLE_PLAIN, theme_sign(SIGN_THUMB));
+    }
+}
+
+static void draw_position(const struct pager *pager, struct area area, const char *what)
+{
+    struct pen pen = layout_footer_pen(area);
     size_t top = pager_top_row(pager);
-    size_t bottom = MIN(top + (size_t)pager->height, pager->rows.count);
-    if (top == 0 && bottom == pager->rows.count)
-        pen_write_last(pen, STYLE_FAINT, " all ");
-    else
-        pen_write_last(pen, bottom < pager->rows.count ? STYLE_BOLD : STYLE_FAINT,
-                       " rows %zu-%zu/%zu ", top + 1, bottom, pager->rows.count);
+    size_t bottom = MIN(top + (size_t)area.height, pager->rows.count);
+    if (pager->rows.count > 0)
+        pen_write_last(&pen, bottom < pager->rows.count ? STYLE_BOLD : STYLE_FAINT,
+                       " %s%srows %zu-%zu/%zu ", what, *what ? " " : "", top + 1, bottom,
+                       pager->rows.count);
+    if (pager->rows.count > (size_t)area.height)
+        draw_scrollbar(pager, area);
 }
 
 static void draw_text_title(struct console *console, struct area area)
 {
+    const char *title = views[console_view(console)]->title;
+    bool is_tab = console_view(console) <= VIEW_LAST_TAB;
     struct pen pen = layout_title_pen(area);
-    if (console_view(console) > VIEW_LAST_TAB)
-        pen_write(&pen, title_style(console, PANE_TEXT), " %s ",
-                  views[console_view(console)]->title);
+    if (!is_tab)
+        pen_write(&pen, title_style(console, PANE_TEXT), " %s ", title);
     else if (console->subject.loaded)
         draw_subject_title(console, &pen);
-    pen = layout_footer_pen(area);
-    draw_position(console_pager(console), &pen);
+    draw_position(console_pager(console), area, is_tab ? title : "");
 }
 
 static void draw_queue_title(struct console *console, struct area area)
@@ -140,9 +155,8 @@ static void draw_dialog_title(struct console *console, struct area area)
 {
     struct pen pen = layout_title_pen(area);
     pen_write(&pen, STYLE_CAUTION | STYLE_REVERSE, " %s ", console->dialog.title);
-    pen = layout_footer_pen(area);
     if ((size_t)area.height < console->dialog.pager.rows.count)
-        draw_position(&console->dialog.pager, &pen);
+        draw_position(&console->dialog.pager, area, "");
 }
 
 void bars_draw_titles(struct console *console)

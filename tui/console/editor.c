@@ -43,10 +43,12 @@ static void on_edit_taken(const struct errand *errand, UNUSED struct answer *ans
                           UNUSED int file)
 {
     remove_folder(errand->text);
+    errand->console->subject.deciding = false;
 }
 
 static void on_edit_refused(const struct errand *errand, const char *why)
 {
+    errand->console->subject.deciding = false;
     console_notice(errand->console, "Your edit was not taken, and is still in %s: %s", errand->text,
                    why);
 }
@@ -61,6 +63,7 @@ static void send_edit(struct console *console, struct editor *editor)
     } else if (text_equal(hash_bytes(code.data, code.size).hex, editor->unedited.hex)) {
         console_say(console, STYLE_PLAIN, "The script is unchanged.");
     } else {
+        console->subject.deciding = true;
         errand_send(console,
                     &(struct order){OPERATION_EDIT, editor->id, editor->digest, .code = code},
                     (struct errand){text_copy("Edited and scanned again. It still needs approval."),

@@ -110,10 +110,10 @@ void layout_draw_borders(const struct layout *layout, enum pane focus)
 
 struct pen layout_title_pen(struct area pane)
 {
-    return pen_at(pane, -1);
+    return pen_at(layout_padded(pane), -1);
 }
 
 struct pen layout_footer_pen(struct area pane)
 {
-    return pen_at(pane, pane.height);
+    return pen_at(layout_padded(pane), pane.height);
 }

@@ -229,7 +229,7 @@ static void add_lines(struct listing *listing, size_t most_changes)
     const struct diff *lines = listing->lines;
     if (listing->source->flags)
         highlight_flags(&listing->after, listing->source->flags);
-    listing->digits = MAX(snprintf(NULL, 0, "%zu", lines->count), 3);
+    listing->digits = MAX(snprintf(NULL, 0, "%zu", lines->count), 2);
     OWNED_MEMORY bool *shown = lines_to_show(listing);
     size_t changes = 0;
     for (size_t index = 0; index < lines->count; index += add_next(listing, index, shown)) {

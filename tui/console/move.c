@@ -152,8 +152,10 @@ void move_to_page(struct console *console, int view)
 {
     console->page = console->page == (enum view_id)view ? VIEW_NONE : (enum view_id)view;
     pager_free(&console->pagers[view]);
-    if (console->page && views[view]->on_open)
+    if (console->page && views[view]->on_open) {
+        console->pagers[view].is_built = true; /* blank until the engine answers */
         views[view]->on_open(console);
+    }
 }
 
 void move_zoom(struct console *console, UNUSED int unused)

@@ -6,6 +6,8 @@
 
 #include "tui/console/phrase.h"
 
+enum { LONGEST_PATH = 1024 }; /* bytes that any row could show */
+
 bool area_holds(struct area area, int row, int column)
 {
     return row >= area.top && row < area.top + area.height && column >= area.left &&
@@ -38,11 +40,18 @@ struct pen pen_column(struct pen *pen, int width)
     return first;
 }
 
+static unsigned with_extra(unsigned style, unsigned extra)
+{
+    if (!(extra & STYLE_REVERSE))
+        return style & STYLE_FAINT ? style : style | extra;
+    return style == STYLE_DANGER || style == STYLE_CAUTION ? style | STYLE_REVERSE : extra;
+}
+
 void pen_glyph(struct pen *pen, unsigned style, const struct glyph *glyph)
 {
     if (glyph->width > pen_room(pen))
         return;
-    style = pen->extra & STYLE_REVERSE ? pen->extra : style | pen->extra;
+    style = with_extra(style, pen->extra);
     theme_use(glyph->escaped ? STYLE_ESCAPE | (style & STYLE_UNDERLINE) : style);
     (void)mvaddstr(pen->row, pen->column, glyph->text);
     pen->column += glyph->width;
@@ -79,7 +88,9 @@ void pen_write_last(struct pen *pen, unsigned style, const char *format, ...)
 
 void pen_write_path(struct pen *pen, unsigned style, const char *path)
 {
-    const char *shown = path;
+    size_t size = strlen(path);
+    const char *tail = strchr(path + size - MIN(size, LONGEST_PATH), '/');
+    const char *shown = size > LONGEST_PATH && tail ? tail : path;
     while (*shown && columns_in(shown) + 1 > pen_room(pen) && strchr(shown + 1, '/'))
         shown = strchr(shown + 1, '/');
     pen_write(pen, style, "%s%s", shown == path ? "" : theme_sign(SIGN_MORE), shown);

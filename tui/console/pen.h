@@ -15,7 +15,7 @@ struct pen {
     int row;
     int column;
     int end;        /* the first column that it may not touch */
-    unsigned extra; /* with STYLE_REVERSE, replaces every style: the row is one bar */
+    unsigned extra; /* added to each style; a reversed one replaces all but warnings, as a bar */
 };
 
 bool area_holds(struct area area, int row, int column);

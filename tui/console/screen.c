@@ -63,14 +63,27 @@ static struct layout_wishes wishes_of(struct console *console)
     };
 }
 
+/* Flags stand under their lines too, so their index gives way if all the text then fits. */
+static struct layout plan(struct console *console, struct area screen)
+{
+    struct layout_wishes wishes = wishes_of(console);
+    struct layout layout = layout_plan(screen, wishes);
+    struct area text = layout_padded(layout.panes[PANE_TEXT]);
+    int index_rows = layout.panes[PANE_INDEX].height;
+    if (index_rows == 0 || views[console_view(console)]->beside_output)
+        return layout;
+    int excess = pager_wrap(console_pager(console), text.width) - text.height;
+    wishes.index = excess > 0 && excess <= index_rows + 1 ? 0 : wishes.index;
+    return layout_plan(screen, wishes);
+}
+
 void screen_arrange(struct console *console)
 {
     build_documents(console);
     struct area modes = modes_area(console);
     struct area message = message_area(console);
     int top = modes.top + modes.height;
-    console->layout =
-        layout_plan((struct area){top, 0, message.top - top, COLS}, wishes_of(console));
+    console->layout = plan(console, (struct area){top, 0, message.top - top, COLS});
     const struct area *panes = console->layout.panes;
     pager_fit(&console->modes, modes);
     pager_fit(&console->message, message);

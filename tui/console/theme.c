@@ -10,7 +10,7 @@ static const struct {
 } signs[] = {
     [SIGN_POINTER] = {"▸", ">"}, [SIGN_DOT] = {"·", "-"},  [SIGN_MORE] = {"…", "~"},
     [SIGN_WRAP] = {"↪", "\\"},   [SIGN_NOTE] = {"└", "`"}, [SIGN_RULE] = {"─", "-"},
-    [SIGN_BAR] = {"│", "|"},     [SIGN_GOOD] = {"✓", "+"}, [SIGN_BAD] = {"✗", "x"},
+    [SIGN_THUMB] = {"┃", "#"},   [SIGN_GOOD] = {"✓", "+"}, [SIGN_BAD] = {"✗", "x"},
     [SIGN_ARROW] = {"→", "->"},
 };
 

@@ -32,7 +32,7 @@ enum sign {
     SIGN_WRAP,
     SIGN_NOTE,
     SIGN_RULE,
-    SIGN_BAR,
+    SIGN_THUMB,
     SIGN_GOOD,
     SIGN_BAD,
     SIGN_ARROW,

@@ -9,8 +9,8 @@ enum { OUTCOME_WIDTH = 11, FLAGS_WIDTH = 10, TABLE_FROM = 60 };
 static const char *const headings[] = {"Waiting", "Running", "Done"};
 
 struct entry {
-    const struct row *row; /* NULL for a heading */
-    enum section section;
+    const struct row *row; /* or else */
+    const char *heading;
 };
 
 struct entries {
@@ -24,9 +24,12 @@ static struct entries list_entries(const struct console *console)
     struct entries entries = {0};
     list_each (row, rows) {
         enum section section = row_section(row);
-        if (console->layout.side_by_side && (row == rows->items || row_section(row - 1) != section))
-            *list_add(&entries) = (struct entry){NULL, section};
-        *list_add(&entries) = (struct entry){row, section};
+        bool is_first = row == rows->items || row_section(row - 1) != section;
+        if (console->layout.side_by_side && is_first && row > rows->items)
+            list_add(&entries)->heading = "";
+        if (console->layout.side_by_side && is_first)
+            list_add(&entries)->heading = headings[section];
+        list_add(&entries)->row = row;
     }
     return entries;
 }
@@ -88,7 +91,7 @@ void queue_pane_draw(struct console *console, struct area area)
         const struct entry *entry = &entries.items[*first + (size_t)line];
         struct pen pen = pen_at(area, line);
         if (!entry->row) {
-            pen_write(&pen, STYLE_FAINT, " %s", headings[entry->section]);
+            pen_write(&pen, STYLE_FAINT, " %s", entry->heading);
             continue;
         }
         screen_start_entry(&pen, is_selected(console, entry), console_focus(console) == PANE_QUEUE);

@@ -27,12 +27,12 @@ static struct earlier earlier_version(const struct detail *detail)
 }
 
 /* From a flag's span to the end of its line. */
-static char *flagged_text(const struct buffer *script, const struct flag *flag)
+static size_t flagged_text(const struct buffer *script, const struct flag *flag, const char **text)
 {
-    const char *start = buffer_text(script) + MIN((size_t)flag->offset, script->size);
-    size_t size = strnlen(start, COMPARED_BYTES);
-    const char *newline = memchr(start, '\n', size);
-    return text_slice(start, newline ? (size_t)(newline - start) : size);
+    *text = buffer_text(script) + MIN((size_t)flag->offset, script->size);
+    size_t size = strnlen(*text, COMPARED_BYTES);
+    const char *newline = memchr(*text, '\n', size);
+    return newline ? (size_t)(newline - *text) : size;
 }
 
 static bool is_new(const struct detail *detail, const struct flag *flag)
@@ -40,14 +40,14 @@ static bool is_new(const struct detail *detail, const struct flag *flag)
     struct earlier earlier = earlier_version(detail);
     if (!earlier.script)
         return false;
-    OWNED_MEMORY char *text = flagged_text(&detail->script, flag);
-    list_each (old, earlier.flags) {
-        if (!text_equal(old->rule, flag->rule))
-            continue;
-        OWNED_MEMORY char *old_text = flagged_text(earlier.script, old);
-        if (text_equal(old_text, text))
+    const char *text;
+    const char *old_text;
+    size_t size = flagged_text(&detail->script, flag, &text);
+    list_each (old, earlier.flags)
+        if (text_equal(old->rule, flag->rule) &&
+            flagged_text(earlier.script, old, &old_text) == size &&
+            memcmp(old_text, text, size) == 0)
             return false;
-    }
     return true;
 }
 
@@ -97,7 +97,7 @@ static void draw_flag(const struct console *console, struct pen *pen, size_t ind
     const struct flag *flag = &subject_flags(console)->items[index];
     unsigned style = theme_severity(flag->severity);
     if (subject->flags_seen[index] != SEEN_WHOLE && subject->detail.story.status == STATUS_PENDING)
-        pen_write_last(pen, STYLE_YELLOW, " not yet seen");
+        pen_write_last(pen, STYLE_YELLOW, " unseen");
     pen_write(pen, style, "%-4s ", theme_badge(flag->severity));
     pen_write(pen, STYLE_FAINT, "%4" PRId64 "  ", flag->line);
     pen_write(pen, style & STYLE_COLOUR, "%-13s", category_names[flag->category]);
