@@ -21,27 +21,37 @@ def script(lines):
                    f'subprocess.run(["tool", "{n}"])\n' for n in range(1, lines + 1))
 
 
-def repaint(terminal, keys, reset=""):
-    """The median over several presses. The keys in `reset` come before each, and are not timed."""
+def press(terminal, keys, outcome=""):
+    """Returns how long it took to draw the outcome and all else."""
+    start = time.perf_counter()
+    mark = len(terminal.written)
+    os.write(terminal.master, keys.encode())
+    last = None
+    while last is None or outcome.encode() not in terminal.written[mark:]:
+        assert time.perf_counter() < start + 30, f"{keys!r} did not show {outcome!r}"
+        last = terminal.listen(0.05) or last
+    return last - start
+
+
+def repaint(terminal, key, back):
+    """The median over several presses, each followed by the way back, which is not timed."""
     times = []
     for _ in range(15):
-        os.write(terminal.master, reset.encode())
-        terminal.listen(0.15 if reset else 0)
-        start = time.perf_counter()
-        os.write(terminal.master, keys.encode())
-        times.append(terminal.listen(0.15) - start)
-    return statistics.median(times)
+        times.append(press(terminal, *key))
+        if back:
+            press(terminal, *back)
+    return ms(statistics.median(times))
 
 
-def time_less(user, code, keys, reset):
-    if not shutil.which("less") or keys is None:
+def time_less(user, key, back):
+    if not shutil.which("less"):
         return "-"
     terminal = RawTerminal(user, ["sh", "-c", "exec less -N script.py 2>&0"], SIZE)
     terminal.reads("total_1 ")
-    taken = repaint(terminal, keys, reset)
+    taken = repaint(terminal, key, back)
     terminal.process.kill()
     terminal.close()
-    return ms(taken)
+    return taken
 
 
 def time_repaints(user, queued, lines):
@@ -55,12 +65,14 @@ def time_repaints(user, queued, lines):
     terminal.reads("total_1")
     terminal.listen(1)
     terminal.reads(f"{queued} waiting", "\f")
-    for work, keys, reset, less_keys in [("page down", " ", "", " "), ("to the end", "G", "g", "G"),
-                                         ("next flag", "n", "", None),
-                                         ("select the next proposal", "j", "k", None),
-                                         ("select the long script", "k", "j", None)]:
-        row(work, f"{queued:,}", f"{lines:,}", ms(repaint(terminal, keys, reset)),
-            time_less(user, code, less_keys, reset))
+    sizes = f"{queued:,}", f"{lines:,}"
+    for work, key, back in [("to the end", ["G"], ["g"]), ("page down", [" "], None)]:
+        row(work, *sizes, repaint(terminal, key, back), time_less(user, key, back))
+    row("next flag", *sizes, repaint(terminal, ["n"], None), "-")
+    short, long = ["j", "print"], ["k", "scale"]
+    row("select a short script", *sizes, repaint(terminal, short, long), "-")
+    press(terminal, *short)
+    row("select and load the long one", *sizes, repaint(terminal, long, short), "-")
     terminal.reads("checkpoint", "q")
     terminal.close()
     gate.close()

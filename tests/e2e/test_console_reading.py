@@ -71,13 +71,13 @@ def test_nothing_is_cut_off_or_hidden(me, open_console):
     assert words in "".join(rows)
 
 
-def test_an_alert_is_raised_for_what_no_flag_predicted(me, open_console):
+def test_an_alert_is_raised_for_repeated_attempts(me, open_console):
     gate = me.serve("--approve", "all")
     console = open_console(gate)
-    gate.submit("ln -s $(echo ,usr | tr , '\\57') link; echo x > link/canary; rm link\n")
+    gate.submit("ls; for n in 1 2 3 4 5 6; do touch /usr/canary; done\n")
     console.sees("ALERT", "1 notice", "Exited with status")
     console.press("b")
-    console.sees("Used ", "Programs started", "/ln", "canary  blocked")
+    console.sees("Used ", "Programs started", "touch", "6x  /usr/canary  blocked")
 
 
 def test_a_session_is_shown_with_the_script(me, open_console):
