@@ -72,7 +72,14 @@ def time_repaints(user, queued, lines):
     short, long = ["j", "print"], ["k", "scale"]
     row("select a short script", *sizes, repaint(terminal, short, long), "-")
     press(terminal, *short)
-    row("select and load the long one", *sizes, repaint(terminal, long, short), "-")
+    row("go back to the long one", *sizes, repaint(terminal, long, short), "-")
+    # After so many others, the console has forgotten it.
+    first_times = []
+    for _ in range(5):
+        for _ in range(10):
+            press(terminal, "j")
+        first_times.append(press(terminal, "\x1bOH", "scale"))
+    row("select and load the long one", *sizes, ms(statistics.median(first_times)), "-")
     terminal.reads("checkpoint", "q")
     terminal.close()
     gate.close()

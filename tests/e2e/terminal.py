@@ -6,6 +6,7 @@ import pty
 import re
 import select
 import shlex
+import signal
 import struct
 import termios
 import time
@@ -102,7 +103,9 @@ class Console:
         self.tmux("resize-window", "-x", columns, "-y", rows)
 
     def exit_status(self):
-        wait_for(lambda: self.variable("pane_dead_status"), "the console to end")
+        self.until(lambda _: has_ended(self.pid), "the console to end")
+        self.server.send_signal(signal.SIGCHLD)  # tmux 3.3 now and then misses the real one
+        wait_for(lambda: self.variable("pane_dead_status"), "tmux to notice")
         return int(self.variable("pane_dead_status"))
 
     def printed(self):

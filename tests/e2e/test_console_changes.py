@@ -59,15 +59,21 @@ def test_a_warning_asks_and_nothing_ticked_keeps_nothing(me, open_console):
     assert not (workspace / ".bashrc").exists()
 
 
-def test_a_conflict_is_named_and_the_rest_can_be_kept(me, open_console):
+def test_ticks_outlast_a_look_elsewhere_and_a_conflict(me, open_console):
     gate, workspace = open_gate(me)
-    run_to_held(gate, "echo theirs > notes.md; echo new > new.txt\n")
+    run_to_held(gate, "echo theirs > notes.md; echo new > new.txt; echo junk > junk.txt\n")
+    gate.propose("echo other\n")
     me.write("sales/notes.md", "mine\n")
     console = open_console(gate)
+    console.sees("[x] A junk.txt")
+    console.press("Space", "j")
+    console.sees("echo other")
+    console.press("k")
+    console.sees("[ ] A junk.txt")
     console.decide("a", "Conflict: nothing was kept", "[ ] M notes.md", "[x] A new.txt")
-    console.decide("a", "Changes kept")
+    console.decide("a", "echo other")
     assert (workspace / "notes.md").read_text() == "mine\n"
-    assert (workspace / "new.txt").exists()
+    assert (workspace / "new.txt").exists() and not (workspace / "junk.txt").exists()
 
 
 def test_capital_a_keeps_without_a_second_look(me, open_console):

@@ -27,7 +27,7 @@ static void test_a_new_folder_is_one_row_that_opens(UNUSED void **state)
     OWNED_STORY struct story story = {0};
     add_tree(&story);
     OWNED(change_list_free) struct change_list list = {0};
-    change_list_fill(&list, &story);
+    change_list_fill(&list, &story, &(struct change_list){0});
     assert_int_equal(list.rows.count, 3);
     assert_int_equal(change_list_tally(&list, 1, list.rows.items[1].count).files, 20);
     change_list_flip(&list, &list.rows.items[1]);
@@ -49,7 +49,7 @@ static void test_the_paths_sent_keep_exactly_the_ticked_files(UNUSED void **stat
     OWNED_STORY struct story story = {0};
     add_tree(&story);
     OWNED(change_list_free) struct change_list list = {0};
-    change_list_fill(&list, &story);
+    change_list_fill(&list, &story, &(struct change_list){0});
     uint64_t seed = 1;
     for (int step = 0; step < 500; step++) {
         const struct change_row *row =
@@ -73,7 +73,7 @@ static void test_a_group_is_kept_or_left_together(UNUSED void **state)
     add(&story, FILE_REGULAR, text_copy(".gitignore"));
     add(&story, FILE_REGULAR, text_copy("sub/.git/HEAD"))->group = text_copy("a commit");
     OWNED(change_list_free) struct change_list list = {0};
-    change_list_fill(&list, &story);
+    change_list_fill(&list, &story, &(struct change_list){0});
     assert_int_equal(list.rows.count, 2);
     change_list_toggle(&list, 1, 1);
     OWNED_STRINGS struct strings paths = {0};

@@ -113,7 +113,8 @@ static void leave_out(struct change_list *list, size_t first, size_t count, bool
         list->items[index].left_out = left_out;
 }
 
-void change_list_fill(struct change_list *list, const struct story *story)
+void change_list_fill(struct change_list *list, const struct story *story,
+                      const struct change_list *earlier)
 {
     OWNED_STRINGS struct strings reviewed = sorted(&story->reviewed.paths);
     OWNED_STRINGS struct strings kept_new = sorted(&story->kept_new.paths);
@@ -130,9 +131,12 @@ void change_list_fill(struct change_list *list, const struct story *story)
     }
     if (list->count > 0)
         qsort(list->items, list->count, sizeof *list->items, by_group);
-    for (size_t index = 0; index < list->count; index++)
-        if (list->items[index].conflicts)
+    bool carries_over = !was_kept && earlier->count == list->count;
+    for (size_t index = 0; index < list->count; index++) {
+        bool was_left_out = carries_over && earlier->items[index].left_out;
+        if (!list->items[index].left_out && (was_left_out || list->items[index].conflicts))
             leave_out(list, index, 1, true);
+    }
     arrange(list);
 }
 

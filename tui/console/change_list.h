@@ -47,8 +47,9 @@ struct change_tally {
     int64_t size;
 };
 
-/* Borrows the story's changes. */
-void change_list_fill(struct change_list *list, const struct story *story);
+/* Borrows the story's changes. While they wait, what the `earlier` list left out stays out. */
+void change_list_fill(struct change_list *list, const struct story *story,
+                      const struct change_list *earlier);
 void change_list_free(struct change_list *list);
 
 bool change_is_chosen(const struct change_item *item);

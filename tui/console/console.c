@@ -10,6 +10,7 @@
 #include "tui/console/phrase.h"
 #include "tui/console/row_list.h"
 #include "tui/console/screen.h"
+#include "tui/console/shelf.h"
 #include "tui/console/subject.h"
 #include "tui/console/terminal.h"
 
@@ -83,7 +84,7 @@ static void on_keys(void *context, int events)
         if (terminal_is_ours() && !console->leaving)
             actions_take(console, stroke);
     free(strokes.items);
-    console_repaint(console, console->fetching ? LOADING_DELAY_MS : 0);
+    console_repaint(console, console->fetching && !console->subject.loaded ? LOADING_DELAY_MS : 0);
 }
 
 static void watch_keyboard(struct console *console)
@@ -208,6 +209,7 @@ static void console_free(struct console *console)
 {
     console->leaving = true;
     subject_select(console, NULL);
+    shelf_drop(console, NULL);
     link_free(console->link);
     dialog_close(&console->dialog);
     prompt_close(&console->prompt);

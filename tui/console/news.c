@@ -2,6 +2,7 @@
 
 #include "tui/console/phrase.h"
 #include "tui/console/row_list.h"
+#include "tui/console/shelf.h"
 #include "tui/console/subject.h"
 
 enum { NEWS_DELAY_MS = 30 }; /* a flood of news is drawn this often */
@@ -72,6 +73,7 @@ static void hear_row(struct console *console, struct row *news)
         schema_copy(&row_schema, &copy, news);
         row_list_put(&console->history, &copy);
     }
+    shelf_drop(console, news->id);
     OWNED_MEMORY char *id = text_copy(news->id);
     row_list_put(&console->queue, news);
     const struct row *row = row_list_find(&console->queue, id);

@@ -44,6 +44,10 @@ struct console {
     size_t notices_read;
 
     struct subject subject;
+    struct {
+        struct shelved *items;
+        size_t count;
+    } shelf;
     unsigned serial; /* changes whenever the subject, or what can be decided about it, does */
     bool fetching;
     char *last_approved;

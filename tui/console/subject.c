@@ -3,12 +3,12 @@
 #include <string.h>
 
 #include "tui/console/errand.h"
+#include "tui/console/shelf.h"
 
 enum { LIVE_OUTPUT_KEPT = 256 << 10 };
 
-static void forget_detail(struct console *console)
+void subject_clear(struct subject *subject, struct pager *pagers)
 {
-    struct subject *subject = &console->subject;
     change_list_free(&subject->changes);
     schema_free(&detail_schema, &subject->detail);
     buffer_free(&subject->output);
@@ -18,7 +18,12 @@ static void forget_detail(struct console *console)
     *subject =
         (struct subject){.id = subject->id, .followed = subject->followed, .view = VIEW_SCRIPT};
     for (enum view_id view = VIEW_FIRST_TAB; view <= VIEW_LAST_TAB; view++)
-        pager_free(&console->pagers[view]);
+        pager_free(&pagers[view]);
+}
+
+/* What was begun for the subject as it stood must not go on with another. */
+static void turn_over(struct console *console)
+{
     pager_free(&console->output_tail);
     console->serial++;
     if (console->dialog.is_about_subject) {
@@ -50,20 +55,22 @@ static void take_output(struct subject *subject, struct detail *detail)
 
 static bool stands_as_before(const struct story *old, const struct story *new)
 {
-    return old->status == new->status && old->changes_status == new->changes_status &&
-           old->last_event ==
-               new->last_event &&text_equal(story_version(old)->digest, story_version(new)->digest);
+    return old->last_event == new->last_event &&
+           old->updated_at ==
+               new->updated_at &&text_equal(story_version(old)->digest, story_version(new)->digest);
 }
 
 static void renew(struct console *console, struct detail *detail)
 {
     struct subject *subject = &console->subject;
-    forget_detail(console);
+    OWNED(change_list_free) struct change_list earlier = take(subject->changes);
+    subject_clear(subject, console->pagers);
+    turn_over(console);
     subject->detail = take(*detail);
     subject->loaded = true;
     subject->flags_seen = must_allocate(subject_flags(console)->count + 1, 1);
     subject->view = view_for(&subject->detail);
-    change_list_fill(&subject->changes, &subject->detail.story);
+    change_list_fill(&subject->changes, &subject->detail.story, &earlier);
     take_output(subject, &subject->detail);
     console->pagers[VIEW_OUTPUT].at_end = subject->detail.story.status == STATUS_RUNNING;
 }
@@ -94,7 +101,8 @@ static void on_no_detail(const struct errand *errand, const char *why)
     struct console *console = errand->console;
     console->fetching = false;
     if (text_equal(errand->text, console->subject.id)) {
-        forget_detail(console);
+        subject_clear(&console->subject, console->pagers);
+        turn_over(console);
         console->subject.failure = text_copy(why);
     } else if (!console->leaving) {
         fetch(console);
@@ -105,7 +113,7 @@ static void on_no_detail(const struct errand *errand, const char *why)
 static void fetch(struct console *console)
 {
     char *id = console->subject.id;
-    if (!id || console->fetching)
+    if (!id || console->fetching || (console->subject.loaded && !console->subject.stale))
         return;
     console->fetching = true;
     errand_send(
@@ -117,10 +125,11 @@ void subject_select(struct console *console, const char *id)
 {
     if (text_equal(id, console->subject.id))
         return;
-    forget_detail(console);
-    text_replace(&console->subject.id, id);
-    console->subject.followed = false;
+    shelf_put(console);
+    turn_over(console);
     free(take(console->sought));
+    if (!shelf_take(console, id))
+        console->subject = (struct subject){.id = text_copy(id), .view = VIEW_SCRIPT};
     fetch(console);
 }
 

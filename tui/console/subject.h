@@ -5,6 +5,8 @@
 
 /* `id` may be NULL. */
 void subject_select(struct console *console, const char *id);
+/* Frees all of a subject but its id, with the pagers of its views. */
+void subject_clear(struct subject *subject, struct pager *pagers);
 /* Loads it again. */
 void subject_refresh(struct console *console);
 void subject_add_output(struct console *console, const struct buffer *data, bool is_stderr);

@@ -203,8 +203,11 @@ static void load_what_is_in_view(struct console *console, const struct pager *pa
     size_t end = pager->rows.items[MIN(top + (size_t)pager->height, pager->rows.count) - 1].start;
     list_each (mark, &pager->document.marks) {
         const struct change_row *row = &list->rows.items[mark - pager->document.marks.items];
-        if (row->kind == CHANGE_ROW_SINGLE && mark->end >= start && mark->start <= end)
-            preview_load(console, row->first);
+        if (row->kind != CHANGE_ROW_SINGLE || mark->end < start || mark->start > end)
+            continue;
+        preview_load(console, row->first);
+        if (list->items[row->first].state == PREVIEW_LOADING)
+            return; /* one at a time, as its diff may well push the next out of view */
     }
 }
 
