@@ -54,7 +54,7 @@ def test_a_warning_asks_and_nothing_ticked_keeps_nothing(me, open_console):
     console.decide("a", "Keep these too?")
     console.press("n", "t")
     console.decide("a", "No file is ticked")
-    console.decide("r", "Changes discarded")
+    console.decide("r", "Changes discarded", "+echo hi")
     assert gate.json("wait", id)["changes_status"] == "discarded"
     assert not (workspace / ".bashrc").exists()
 

@@ -80,11 +80,14 @@ def test_an_alert_is_raised_for_repeated_attempts(me, open_console):
     console.sees("Used ", "Programs started", "touch", "6x  /usr/canary  blocked")
 
 
-def test_a_session_is_shown_with_the_script(me, open_console):
-    me.folder("project/sub")
-    gate = me.serve("--workspace", me.home / "project", "--sessions")
-    first = gate.propose("cd sub; export MODE=fast\n", "--session", "chat", lang="bash")
-    gate.run("approve", first, check=True)
-    gate.reaches(first, "done")
-    gate.propose("pwd\n", "--session", "chat", lang="bash")
-    open_console(gate).sees("Session  chat", "Folder   ~/project/sub", "MODE=fast")
+def test_a_revision_of_what_nobody_saw_opens_whole(me, open_console):
+    gate = me.serve()
+    code = "echo smuggled\n" + "echo filler\n" * 20
+    gate.run("withdraw", gate.propose(code, "--name", "job.sh"), check=True)
+    gate.propose(code + "echo harmless\n", "--name", "job.sh")
+    console = open_console(gate)
+    console.sees("[script]", "echo smuggled")
+    gate.propose(code + "echo third\n", "--name", "job.sh")
+    console.sees("2 waiting")
+    console.press("j")
+    console.sees("[diff]", "- echo harmless", "unchanged lines", without="smuggled")

@@ -82,8 +82,7 @@ const struct action actions[] = {
     {{KEY_ESCAPE}, "Esc", NULL, move_back, 0, WHEN_PAGE | WHEN_SEARCHING | WHEN_HISTORY, "back"},
     {{KEY_ESCAPE}, "Esc", "go back", move_back},
     {{'q'}, .run = move_back, 0, WHEN_PAGE},
-    {{'q'}, "q", NULL, decide_quit, 0, WHEN_IDLE, "quit"},
-    {{'q', CONTROL('C')}, "q", "quit", decide_quit},
+    {{'q', CONTROL('C')}, "q", "quit", decide_quit, .hint = "quit"},
     {{CONTROL('L')}, .run = move_redraw},
     {{0}},
 };

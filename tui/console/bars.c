@@ -10,9 +10,22 @@
 
 enum { LEAST_TITLE = 22, LEAST_PATH = 16 }; /* columns, before what is beside them gives way */
 
+/* What the sandbox allows the selected proposal, or else any. The caller frees it. */
+static char *describe_bounds(const struct console *console)
+{
+    const struct story *story = &console->subject.detail.story;
+    const struct limits *limits =
+        console->subject.loaded ? &story->proposed.limits : &console->summary.limits;
+    bool is_asking = story->status == STATUS_PENDING;
+    size_t hosts = is_asking ? story->proposed.hosts.count : story->decided.hosts.count;
+    const char *dot = theme_sign(SIGN_DOT);
+    return text_format("  %s%s %s %s %s %s  ", hosts > 0 && is_asking ? "asks for " : "",
+                       hosts > 0 ? phrase_count(hosts, "host").text : "no network", dot,
+                       size_label(limits->memory).text, dot, duration_label(limits->timeout).text);
+}
+
 void bars_draw_header(const struct console *console, struct pen pen)
 {
-    const struct limits *limits = &console->summary.limits;
     const char *dot = theme_sign(SIGN_DOT);
     size_t waiting = row_list_count(&console->queue, SECTION_WAITING);
     size_t running = row_list_count(&console->queue, SECTION_RUNNING);
@@ -23,9 +36,7 @@ void bars_draw_header(const struct console *console, struct pen pen)
         pen_write_last(&pen, STYLE_CYAN, " %zu running %s", running, dot);
     if (unread > 0)
         pen_write_last(&pen, STYLE_DANGER, " ! %s %s", phrase_count(unread, "notice").text, dot);
-    OWNED_MEMORY char *bounds =
-        text_format("  no network %s %s %s %s  ", dot, size_label(limits->memory).text, dot,
-                    duration_label(limits->timeout).text);
+    OWNED_MEMORY char *bounds = describe_bounds(console);
     if (pen_room(&pen) >= columns_in(bounds) + LEAST_PATH)
         pen_write_last(&pen, STYLE_FAINT, "%s", bounds);
     const char *workspace = console->summary.workspace;

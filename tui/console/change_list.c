@@ -137,6 +137,7 @@ void change_list_fill(struct change_list *list, const struct story *story,
         if (!list->items[index].left_out && (was_left_out || list->items[index].conflicts))
             leave_out(list, index, 1, true);
     }
+    list->patch_wanted = story->changes_status == CHANGES_DISCARDED;
     arrange(list);
 }
 
@@ -146,6 +147,7 @@ void change_list_free(struct change_list *list)
         buffer_free(&item->before);
         document_free(&item->preview);
     }
+    document_free(&list->patch);
     free(list->items);
     free(list->rows.items);
     *list = (struct change_list){0};

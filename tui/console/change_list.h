@@ -36,6 +36,8 @@ struct change_list {
         struct change_row *items;
         size_t count;
     } rows;
+    bool patch_wanted;
+    struct document patch; /* all that is left to show of discarded changes */
 };
 
 struct change_tally {

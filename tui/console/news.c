@@ -78,7 +78,7 @@ static void hear_row(struct console *console, struct row *news)
     row_list_put(&console->queue, news);
     const struct row *row = row_list_find(&console->queue, id);
     if (alerts)
-        console_notice(console, "ALERT: see what %s was observed to do.", row->name);
+        console_notice(console, "ALERT on %s: its observed view (b) says what it did.", row->name);
     console->bell_due |= arrives || alerts;
     if (text_equal(id, console->subject.id))
         follow_subject(console, row);

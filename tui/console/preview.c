@@ -211,3 +211,23 @@ void preview_load(struct console *console, size_t index)
     else
         fetch(console, index, has_text(before) ? SIDE_BEFORE : SIDE_AFTER);
 }
+
+static void on_patch(const struct errand *errand, UNUSED struct answer *answer, int file)
+{
+    OWNED_BUFFER struct buffer patch = {0};
+    struct error unread;
+    if (!errand_is_current(errand) || !fd_read_all(file, DIFF_LIMIT, &patch, &unread) ||
+        !patch.size)
+        return;
+    document_heading(&errand->console->subject.changes.patch, "What was discarded");
+    preview_add_patch(&errand->console->subject.changes.patch, patch.data);
+    errand->console->pagers[VIEW_CHANGES].is_built = false;
+}
+
+void preview_load_patch(struct console *console)
+{
+    if (take(console->subject.changes.patch_wanted) &&
+        console->subject.detail.story.finished.patch.size > 0)
+        errand_send(console, &(struct order){OPERATION_PATCH, console->subject.id},
+                    (struct errand){.on_done = on_patch});
+}

@@ -5,6 +5,8 @@
 
 /* Fetches both sides of the change at this index, unless that is done, and fills its preview. */
 void preview_load(struct console *console, size_t index);
+/* Likewise for the one patch that is on record of discarded changes. */
+void preview_load_patch(struct console *console);
 /* Returns whether anything was left out, which `whole` forbids. */
 bool preview_build(struct document *document, const char *path, const struct buffer *before,
                    const struct buffer *after, bool whole);

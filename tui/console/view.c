@@ -16,8 +16,10 @@ bool view_applies(enum view_id view, const struct detail *detail)
 
 enum view_id view_for(const struct detail *detail)
 {
+    /* A diff folds what is unchanged, which is only fair if someone has read that. */
+    bool base_was_seen = detail->previous_seen || detail->story.edited.version.digest;
     if (detail->story.status == STATUS_PENDING)
-        return view_applies(VIEW_DIFF, detail) ? VIEW_DIFF : VIEW_SCRIPT;
+        return base_was_seen && view_applies(VIEW_DIFF, detail) ? VIEW_DIFF : VIEW_SCRIPT;
     if (view_applies(VIEW_CHANGES, detail))
         return VIEW_CHANGES;
     return view_applies(VIEW_OUTPUT, detail) ? VIEW_OUTPUT : VIEW_SCRIPT;

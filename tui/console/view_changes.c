@@ -164,6 +164,7 @@ static void build(struct console *console, struct document *document)
             add_many(document, list, row);
         mark->end = document->text.size;
     }
+    document_append(document, &list->patch);
 }
 
 static const char *tick_of(struct change_tally tally)
@@ -201,6 +202,7 @@ static void load_what_is_in_view(struct console *console, const struct pager *pa
     size_t top = pager_top_row(pager);
     size_t start = pager->rows.items[top].start;
     size_t end = pager->rows.items[MIN(top + (size_t)pager->height, pager->rows.count) - 1].start;
+    preview_load_patch(console);
     list_each (mark, &pager->document.marks) {
         const struct change_row *row = &list->rows.items[mark - pager->document.marks.items];
         if (row->kind != CHANGE_ROW_SINGLE || mark->end < start || mark->start > end)

@@ -69,7 +69,7 @@ static void draw_row(struct pen *pen, const struct row *row)
         pen_write(&agent, STYLE_FAINT, " %s", row->agent ? row->agent : "");
     }
     if (row->alert_count > 0)
-        pen_write_last(pen, STYLE_DANGER, " ALERT");
+        pen_write_last(pen, STYLE_DANGER, " ALERT ");
     pen_write(pen, STYLE_PLAIN, "%s", row->name);
 }
 

@@ -22,7 +22,8 @@ static struct earlier earlier_version(const struct detail *detail)
                                 "Edited; compared with what was proposed"};
     if (detail->previous_id)
         return (struct earlier){&detail->previous, &detail->previous_flags,
-                                "Compared with the last revision"};
+                                detail->previous_seen ? "Compared with the last revision"
+                                                      : "Compared with a revision that nobody saw"};
     return (struct earlier){0};
 }
 
