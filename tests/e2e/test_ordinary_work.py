@@ -1,6 +1,7 @@
 """Ordinary scripts give the same result in the sandbox as outside, with default settings."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -78,8 +79,8 @@ def test_in_a_workspace(me, case):
 
 
 @by_id(case for case in own_cases() if not case["needs"])
-def test_in_an_empty_folder(user, case):
-    check(user, case, in_workspace=False)
+def test_in_an_empty_folder(make_user, case):
+    check(make_user(os.getuid()), case, in_workspace=False)
 
 
 @by_id(shared_cases())

@@ -145,9 +145,9 @@ def test_a_broken_runner_is_explained(me, runner, words):
 @pytest.mark.parametrize("change, words", [
     ("message['version'] = '99.0'", "version mismatch: the worker is signoff 99.0"),
     ("message['protocol'] = 99", "(protocol 99)"),
-    ("message.get('report', message)['exit_code'] = 1000", "out of range"),
-    ("message['out'] = 'x' * 5000", "over the limit"),
-    ("'attachment' in message and message.update(attachment=1 << 50)", "over the limit"),
+    ("if 'report' in message: message['report']['exit_code'] = 1000", "out of range"),
+    ("if 'report' in message: message['out'] = 'x' * 5000", "over the limit"),
+    ("if data: message['attachment'] = 1 << 50", "over the limit"),
     ("data = data.replace(b'aa/bb', b'../bb')", "../bb"),
     ("data = data.replace(b'aaaa', b'.git')", ".git/hook is read-only"),
 ])

@@ -1,8 +1,9 @@
 #!/bin/bash
 # guest.sh COMMAND...: process 1 of the guest. Does what systemd would, and runs the command.
 export PATH=/usr/local/bin:/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8
-export SIGNOFF_BINARY=/build/signoff SIGNOFF_TEST_DEADLINE=600 SIGNOFF_TEST_CGROUP=/sys/fs/cgroup
-export PYTEST_ADDOPTS='-p no:cacheprovider --color=no'
+export SIGNOFF_BINARY=/build/signoff SIGNOFF_TEST_DEADLINE=600
+export PYTHONPATH=tests/e2e:tests/vm
+export PYTEST_ADDOPTS="-p conftest -p delegate --noconftest -p no:cacheprovider --color=no"
 
 prepare() {
     mount -t proc proc /proc

@@ -1,8 +1,7 @@
 # `make test-vm`: the sandbox and workspace tests on Debian's stock kernel, with cgroup v2.
 
-VM_TESTS ?= $(wildcard $(foreach name,\
-	sandbox containment limits observ workspace changes ordinary_work interpreters hosts image doctor,\
-	tests/e2e/test_$(name)*.py))
+VM_TESTS ?= tests/vm $(patsubst %,tests/e2e/test_%.py,changes changes_random containment doctor \
+	hosts image interpreters limits observation ordinary_work run_folder secrets)
 
 .PHONY: test-vm
 test-vm: $(BUILD)/signoff
