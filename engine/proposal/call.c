@@ -7,12 +7,14 @@
 #include "engine/base/file.h"
 #include "engine/base/hash.h"
 #include "engine/proposal/client.h"
+#include "engine/proposal/spares.h"
 #include "engine/proposal/wire.h"
 
 struct call {
     struct call_events events;
     char *stem;    /* the path of its files, less their endings */
     bool is_guest; /* the gate is another user's */
+    bool is_shared;
     struct buffer announcement;
     int inbox;
     int lifeline;
@@ -137,10 +139,12 @@ static int create_file(const struct call *call, const char *ending, struct error
     return -1;
 }
 
-static bool create_reply(struct call *call, struct error *error)
+static bool create_reply(struct call *call, const char *folder, struct error *error)
 {
     OWNED_MEMORY char *path = text_format("%s" WIRE_REPLY, call->stem);
-    if (mkfifo(path, REPLY_MODE_BIT | 0600) == 0)
+    if (!call->is_guest && !call->is_shared)
+        call->reply = spare_claim(folder, path);
+    if (call->reply < 0 && mkfifo(path, REPLY_MODE_BIT | 0600) == 0)
         call->reply = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     return (call->reply >= 0 && admit_engine(call, call->reply, REPLY_MODE_BIT | 0622)) ||
            error_system(error, "cannot make a pipe for the reply");
@@ -206,7 +210,8 @@ static bool send_call(struct call *call, const struct client *client, const stru
     if (call->lifeline < 0 || fstat(call->lifeline, &status) < 0)
         return client_explain_absence(client, error);
     call->is_guest = status.st_uid != geteuid();
-    if (!write_request(call, request, error) || !create_reply(call, error))
+    call->is_shared = status.st_mode & S_IWGRP;
+    if (!write_request(call, request, error) || !create_reply(call, client_folder(client), error))
         return error_wrap(error, "%s", client_folder(client));
     OWNED_MEMORY char *path = text_format("%s/" GATE_INBOX, client_folder(client));
     call->inbox = open(path, O_WRONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);

@@ -8,6 +8,7 @@
 #include "engine/proposal/folder.h"
 #include "engine/proposal/lanes.h"
 #include "engine/proposal/request.h"
+#include "engine/proposal/spares.h"
 #include "engine/proposal/wire.h"
 
 const char *const route_names[] = {"client", "json", "raw", NULL};
@@ -15,6 +16,7 @@ const char *const route_names[] = {"client", "json", "raw", NULL};
 struct caller {
     struct inbox *inbox;
     struct channel *channel;
+    struct label pipe_name;
     bool ended; /* it lives on only until its last reply is out */
     LIST_ENTRY(caller) link;
 };
@@ -30,11 +32,19 @@ struct inbox {
     size_t caller_limit;
 };
 
+static bool is_shared(const struct inbox *inbox)
+{
+    return inbox->setup.group != (gid_t)-1;
+}
+
 static void caller_free(struct caller *caller)
 {
-    caller->inbox->caller_count--;
+    struct inbox *inbox = caller->inbox;
+    inbox->caller_count--;
     LIST_REMOVE(caller, link);
     channel_free(caller->channel);
+    if (is_shared(inbox) || !spare_return(inbox->folder, caller->pipe_name.text))
+        unlinkat(inbox->folder, caller->pipe_name.text, 0);
     free(caller);
 }
 
@@ -47,12 +57,13 @@ static void on_caller_close(void *context, UNUSED const struct error *error)
     caller_free(caller);
 }
 
-static struct caller *caller_new(struct inbox *inbox, int reply)
+static struct caller *caller_new(struct inbox *inbox, int reply, struct label pipe_name)
 {
     struct caller *caller = NEW(struct caller);
     struct channel_setup setup = {
         .input = -1, .output = reply, .on_close = on_caller_close, .context = caller};
     caller->inbox = inbox;
+    caller->pipe_name = pipe_name;
     caller->channel = channel_new(inbox->loop, &setup);
     LIST_INSERT_HEAD(&inbox->callers, caller, link);
     inbox->caller_count++;
@@ -94,14 +105,16 @@ static void deliver(const struct inbox *inbox, struct request *request, const st
 static bool receive_call(struct inbox *inbox, const struct frame *frame, struct request *request)
 {
     struct error error = {0};
+    struct label pipe_name = request_file(frame, WIRE_REPLY);
     int reply = request_open_reply(inbox->folder, frame, request, &error);
     if (reply < 0) {
+        unlinkat(inbox->folder, pipe_name.text, 0);
         request->route = ROUTE_JSON;
         if (error.number != ENXIO)
             deliver(inbox, request, &error);
         return false;
     }
-    request->caller = caller_new(inbox, reply);
+    request->caller = caller_new(inbox, reply, pipe_name);
     if (inbox->caller_count > inbox->caller_limit) {
         caller_refuse(request->caller, "too many proposers are waiting at this gate; try again "
                                        "later, or raise its limit on open files");
@@ -116,12 +129,11 @@ static bool receive_call(struct inbox *inbox, const struct frame *frame, struct 
 static void on_frame(void *context, const struct frame *frame)
 {
     struct inbox *inbox = context;
-    bool is_shared = inbox->setup.group != (gid_t)-1;
     struct request request = {
-        .route = frame->route, .uid = is_shared ? -1 : (int64_t)geteuid(), .inputs = -1};
+        .route = frame->route, .uid = is_shared(inbox) ? -1 : (int64_t)geteuid(), .inputs = -1};
     if (frame->route == ROUTE_CLIENT) {
-        bool whole = receive_call(inbox, frame, &request);
-        request_remove_files(inbox->folder, frame, !whole);
+        if (!receive_call(inbox, frame, &request))
+            request_remove_files(inbox->folder, frame);
     } else {
         struct error error = {0};
         deliver(inbox, &request, request_read_plain(frame, &request, &error) ? NULL : &error);
@@ -139,10 +151,11 @@ static size_t room_for_callers(void)
 /* The lifeline comes last: a client takes it to mean that the gate is ready. */
 static bool open_pipes(struct inbox *inbox, struct error *error)
 {
-    gid_t group = inbox->setup.group;
+    if (!is_shared(inbox))
+        spares_stock(inbox->folder);
     struct lanes_setup setup = {.folder = inbox->folder,
-                                .mode = group == (gid_t)-1 ? 0600 : 0620,
-                                .group = group,
+                                .mode = is_shared(inbox) ? 0620 : 0600,
+                                .group = inbox->setup.group,
                                 .handler = on_frame,
                                 .context = inbox};
     inbox->lanes = lanes_open(inbox->loop, &setup, error);

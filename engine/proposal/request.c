@@ -47,7 +47,7 @@ bool request_read_plain(const struct frame *frame, struct request *request, stru
                                                               error);
 }
 
-static struct label call_file(const struct frame *frame, const char *ending)
+struct label request_file(const struct frame *frame, const char *ending)
 {
     struct label name;
     _Static_assert(sizeof(name.text) >= TOKEN_LENGTH + sizeof(WIRE_INPUTS), "the name fits");
@@ -73,7 +73,7 @@ static int open_call_file(int folder, const char *name, int access, struct stat 
 int request_open_reply(int folder, const struct frame *frame, struct request *request,
                        struct error *error)
 {
-    struct label name = call_file(frame, WIRE_REPLY);
+    struct label name = request_file(frame, WIRE_REPLY);
     struct stat status;
     OWNED_FD int reply = open_call_file(folder, name.text, O_WRONLY, &status, error);
     if (reply < 0)
@@ -116,7 +116,8 @@ static bool read_envelope(const char *text, size_t size, struct envelope *envelo
 static bool read_body(int folder, const struct frame *frame, int64_t uid, struct envelope *envelope,
                       struct error *error)
 {
-    OWNED_FD int file = take_file(folder, call_file(frame, WIRE_BODY).text, uid, JSON_LIMIT, error);
+    OWNED_FD int file =
+        take_file(folder, request_file(frame, WIRE_BODY).text, uid, JSON_LIMIT, error);
     OWNED_BUFFER struct buffer body = {0};
     if (file < 0 || !fd_read_all(file, JSON_LIMIT, &body, error))
         return false;
@@ -143,15 +144,12 @@ bool request_read_call(int folder, const struct frame *frame, struct request *re
     if (!whole || !envelope.has_inputs)
         return whole;
     request->inputs =
-        take_file(folder, call_file(frame, WIRE_INPUTS).text, request->uid, INPUTS_LIMIT, error);
+        take_file(folder, request_file(frame, WIRE_INPUTS).text, request->uid, INPUTS_LIMIT, error);
     return request->inputs >= 0 || error_wrap(error, "inputs");
 }
 
-void request_remove_files(int folder, const struct frame *frame, bool all)
+void request_remove_files(int folder, const struct frame *frame)
 {
-    unlinkat(folder, call_file(frame, WIRE_REPLY).text, 0);
-    if (all) {
-        unlinkat(folder, call_file(frame, WIRE_BODY).text, 0);
-        unlinkat(folder, call_file(frame, WIRE_INPUTS).text, 0);
-    }
+    unlinkat(folder, request_file(frame, WIRE_BODY).text, 0);
+    unlinkat(folder, request_file(frame, WIRE_INPUTS).text, 0);
 }

@@ -15,5 +15,7 @@ int request_open_reply(int folder, const struct frame *frame, struct request *re
 /* The rest of that call. Its files must have the same owner. */
 bool request_read_call(int folder, const struct frame *frame, struct request *request,
                        struct error *error);
-/* Removes the call's files. `all` includes those that it was not seen to have. */
-void request_remove_files(int folder, const struct frame *frame, bool all);
+/* Removes the body and inputs of a call that was not read to its end. */
+void request_remove_files(int folder, const struct frame *frame);
+/* The name of one of an announced call's files. */
+struct label request_file(const struct frame *frame, const char *ending);

@@ -1,6 +1,5 @@
 #include "engine/proposal/result.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 enum { SIGNAL_BASE = 128, PATHS_NAMED = 10 };
@@ -99,13 +98,11 @@ static void explain_status(const struct result *result, struct strings *sentence
     }
 }
 
+/* The notes name any limit that was reached, with its size and the way to ask for more. */
 static void explain_run(const struct run_report *report, struct strings *sentences)
 {
     static const char *const stops[] = {
-        [STOP_TIMEOUT] = "The script timed out: it was stopped at its time limit.",
-        [STOP_MEMORY] = "The script was stopped at its memory limit.",
-        [STOP_DISK] = "The script was stopped at its disk limit.",
-        [STOP_PROCESSES] = "The script was stopped at its limit on processes.",
+        [STOP_TIMEOUT] = "The script timed out.",
         [STOP_CANCELLED] = "The script was cancelled while it ran.",
     };
     if (report->stop_reason == STOP_SIGNAL) {
@@ -115,10 +112,6 @@ static void explain_run(const struct run_report *report, struct strings *sentenc
     } else if (stops[report->stop_reason]) {
         strings_add(sentences, stops[report->stop_reason]);
     }
-    if (report->dropped_bytes > 0)
-        strings_add_owned(sentences, text_format("The output passed its limit: %" PRId64
-                                                 " bytes were dropped from the middle.",
-                                                 report->dropped_bytes));
 }
 
 static void add_with_paths(struct strings *sentences, const char *sentence,

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from harness import DEADLINE, wait_for
 
-RESTING_FILES = ["alive", "inbox", "info.json"]
+RESTING_FILES = {"alive", "inbox", "info.json", *(f".spare-{number}" for number in range(8))}
 
 
 def line(code, **fields):
@@ -66,8 +66,7 @@ def waiting_id(process):
 
 
 def settles(gate):
-    folder = gate.inbox.parent
-    wait_for(lambda: sorted(os.listdir(folder)) == RESTING_FILES, "the calls' files to go")
+    wait_for(lambda: set(os.listdir(gate.inbox.parent)) <= RESTING_FILES, "the calls' files to go")
 
 
 class HandMadeCall:

@@ -1,5 +1,6 @@
 """The named pipe itself: plain writers, broken ones, and many at once."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -147,6 +148,34 @@ def test_a_proposer_that_stops_reading_blocks_nobody(gate):
     assert result_of(gate, "deaf")["status"] == "done"
     assert gate.submit("echo next")["stdout"] == "next\n"
     assert deaf.answer()["stdout"].endswith("\n99999\n100000\n")
+
+
+def test_a_call_makes_no_inode(gate):
+    def pipes():
+        settles(gate)
+        return {path.stat().st_ino for path in gate.inbox.parent.glob(".spare-*")}
+
+    # Held, so that a new pipe cannot be given an old one's number.
+    held = [os.open(path, os.O_PATH) for path in gate.inbox.parent.glob(".spare-*")]
+    before = pipes()
+    for number in range(3):
+        assert gate.submit(f"echo {number}")["stdout"] == f"{number}\n"
+        assert pipes() == before != set()
+    for pipe in held:
+        os.close(pipe)
+
+
+@pytest.mark.parametrize("keeps", ["reader", "writer"])
+def test_a_spare_pipe_that_someone_has_open_is_not_used(gate, keeps):
+    with contextlib.ExitStack() as stack:
+        for path in gate.inbox.parent.glob(".spare-*"):
+            reader = stack.enter_context(open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb"))
+            with open(path, "wb", buffering=0) as old:
+                old.write(b'{"last": true, "status": "done", "stdout": "stale"}\n')
+                if keeps == "writer":
+                    stack.callback(os.close, os.dup(old.fileno()))
+                    reader.close()
+        assert gate.submit("echo fresh")["stdout"] == "fresh\n"
 
 
 def test_another_version_of_the_client_is_named(gate):

@@ -54,6 +54,11 @@ def test_a_timeout_is_124(open_gate):
     assert done.returncode == 124 and "timed out" in done.stderr
 
 
+def test_cut_output_is_told(me):
+    done = me.serve("--approve", "all", "--output", "1k").run("submit", "-c", "print(5000 * 'x')")
+    assert "3977 bytes were dropped" in done.stderr
+
+
 def test_the_proposer_sees_each_wait_for_a_person(gate):
     proposer = gate.start("submit", "--lang", "sh", "-c", "echo hi; : > new")
     id = waiting_id(proposer)
