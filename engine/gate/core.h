@@ -6,6 +6,7 @@
 #include "engine/audit/audit.h"
 #include "engine/base/task.h"
 #include "engine/gate/gate.h"
+#include "engine/gate/session.h"
 #include "engine/sandbox/runner.h"
 
 /* Work on more bytes than this goes to a task, so that the loop stays quick. */
@@ -84,6 +85,7 @@ struct gate {
     int64_t running;
     bool applying;
     struct standings standing;
+    struct sessions sessions;
     struct strings seen_files; /* hashes of files that an operator has looked over and kept */
 
     int64_t last_written_at;

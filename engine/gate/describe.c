@@ -166,6 +166,8 @@ bool describe_request(struct gate *gate, const struct arrival *arrival, struct p
     strings_add_all(&proposed->hosts, &proposal->hosts);
     strings_add_all(&proposed->withheld, &proposal->withheld);
     describe_limits(&settings->limits, proposal, proposed);
+    if (settings->sessions && proposal->session)
+        sessions_resume(&gate->sessions, proposed);
     const struct buffer *context = &proposal->context;
     if (context->size > 0 &&
         !blobs_put(gate->blobs, context->data, context->size, &proposed->context, error))

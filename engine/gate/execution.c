@@ -16,6 +16,7 @@ struct execution {
     struct run *run;
     struct visit *visit;
     int inputs;
+    int tmp;
     struct buffer output[2]; /* by stream */
     struct outcome outcome;
 };
@@ -23,8 +24,8 @@ struct execution {
 void execution_queue(struct entry *entry)
 {
     entry->execution = NEW(struct execution);
-    *entry->execution =
-        (struct execution){.entry = entry, .inputs = -1, .outcome = {.written = -1, .tmp = -1}};
+    *entry->execution = (struct execution){
+        .entry = entry, .inputs = -1, .tmp = -1, .outcome = {.written = -1, .tmp = -1}};
     TAILQ_INSERT_TAIL(&entry->gate->to_run, entry, work_link);
 }
 
@@ -34,6 +35,7 @@ void execution_free(struct execution *execution)
         return;
     workspace_leave(execution->entry->gate->workspace, execution->visit);
     fd_close(&execution->inputs);
+    fd_close(&execution->tmp);
     fd_close(&execution->outcome.written);
     fd_close(&execution->outcome.tmp);
     schema_free(&outcome_schema, &execution->outcome);
@@ -67,6 +69,7 @@ static void finish(struct entry *entry, struct finished *finished)
 {
     release(entry);
     entry->story->finished = take(*finished);
+    sessions_update(&entry->gate->sessions, entry->story);
     if (journal_event(entry, EVENT_FINISHED) && entry->row.status == STATUS_HELD)
         review_by_policy(entry);
 }
@@ -110,6 +113,8 @@ static bool collect(void *context, void *answer, struct error *error)
     finished->report = take(outcome->report);
     finished->notes = take(outcome->notes);
     policy_alerts(execution->entry->story, &finished->report, &finished->alerts);
+    if (execution->entry->story->proposed.origin && outcome->tmp >= 0)
+        session_collect(&execution->entry->story->proposed, outcome->tmp, blobs, finished);
     return store_output(blobs, &outcome->out, &finished->out, error) &&
            store_output(blobs, &outcome->err, &finished->err, error) &&
            (outcome->written < 0 || collect_changes(execution, finished, error));
@@ -142,7 +147,8 @@ static void on_end(void *context, struct outcome *outcome, const struct error *f
     outcome = &execution->outcome;
     if (!workspace_refresh(gate->workspace, &error))
         on_collected(execution, NULL, &error);
-    else if (outcome->written >= 0 || outcome->out.size + outcome->err.size > SLOW_SIZE)
+    else if (outcome->written >= 0 || outcome->tmp >= 0 ||
+             outcome->out.size + outcome->err.size > SLOW_SIZE)
         gate_task(gate, &type, execution);
     else
         gate_task_now(&type, execution);
@@ -197,19 +203,33 @@ static struct job job_of(const struct execution *execution)
                    .mixed_owners = execution->visit->mixed_owners},
         .start = proposed->start,
         .inputs = execution->inputs,
-        .tmp = -1,
+        .tmp = execution->tmp,
+        .return_tmp = proposed->origin != NULL,
+        .save_state = proposed->origin != NULL,
     };
+}
+
+typedef int bundle_opener(struct blobs *blobs, const struct content *content, struct error *error);
+
+static bool open_bundles(const struct entry *entry, bundle_opener *open_bundle, int *inputs,
+                         int *tmp, struct error *error)
+{
+    const struct proposed *proposed = &entry->story->proposed;
+    struct blobs *blobs = entry->gate->blobs;
+    return (!proposed->inputs_bundle.sha256 ||
+            (*inputs = open_bundle(blobs, &proposed->inputs_bundle, error)) >= 0) &&
+           (!proposed->tmp.sha256 || (*tmp = open_bundle(blobs, &proposed->tmp, error)) >= 0);
 }
 
 static bool launch(struct execution *execution, struct error *error)
 {
     struct gate *gate = execution->entry->gate;
     const struct story *story = execution->entry->story;
-    const struct content *inputs = &story->proposed.inputs_bundle;
     OWNED_BUFFER struct buffer script = {0};
     if (!blobs_read(gate->blobs, &story_version(story)->script, &script, error))
         return false;
-    if (inputs->sha256 && (execution->inputs = blobs_open_verified(gate->blobs, inputs, error)) < 0)
+    if (!open_bundles(execution->entry, blobs_open_verified, &execution->inputs, &execution->tmp,
+                      error))
         return false;
     execution->visit = workspace_enter(gate->workspace, on_secret, execution, error);
     if (!execution->visit)
@@ -226,10 +246,10 @@ static bool launch(struct execution *execution, struct error *error)
 
 static bool check_inputs(void *context, UNUSED void *answer, struct error *error)
 {
-    const struct entry *entry = ((struct execution *)context)->entry;
-    const struct content *inputs = &entry->story->proposed.inputs_bundle;
-    OWNED_FD int checked = inputs->sha256 ? blobs_open_file(entry->gate->blobs, inputs, error) : -1;
-    return !inputs->sha256 || checked >= 0;
+    OWNED_FD int inputs = -1;
+    OWNED_FD int tmp = -1;
+    return open_bundles(((struct execution *)context)->entry, blobs_open_file, &inputs, &tmp,
+                        error);
 }
 
 static void on_inputs_checked(void *context, UNUSED void *answer, const struct error *failure)
@@ -251,7 +271,7 @@ bool execution_start_next(struct gate *gate)
     TAILQ_REMOVE(&gate->to_run, entry, work_link);
     gate->running++;
     entry->execution->phase = PHASE_CHECKING;
-    if (entry->story->proposed.inputs_bundle.size > SLOW_SIZE)
+    if (entry->story->proposed.inputs_bundle.size + entry->story->proposed.tmp.size > SLOW_SIZE)
         gate_task(gate, &type, entry->execution);
     else
         gate_task_now(&type, entry->execution);

@@ -92,6 +92,7 @@ bool gate_close(struct gate *gate, struct error *error)
     timer_free(gate->expiry_timer);
     schema_free_list(&standing_schema, &gate->standing);
     strings_free(&gate->seen_files);
+    sessions_forget(&gate->sessions, INT64_MAX);
     fd_close(&gate->lock);
     fd_close(&gate->state_folder);
     free(gate->starter.by);

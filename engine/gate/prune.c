@@ -16,6 +16,7 @@ static bool prune(struct audit *audit, int state_folder, int64_t before, const s
 bool prune_stored(struct gate *gate, int64_t before, const struct actor *actor, int64_t *removed,
                   struct error *error)
 {
+    sessions_forget(&gate->sessions, before);
     int64_t latest = gate->tasks > 0 ? gate->busy_since : clock_now();
     return prune(gate->audit, gate->state_folder, before < latest ? before : latest, actor, removed,
                  error);

@@ -40,6 +40,7 @@ struct proposed {
     char *workspace;
     char *start; /* the folder that it starts in */
     char *session;
+    char *origin;             /* the proposer's own folder, if the session is in force */
     struct strings variables; /* NAME=VALUE, carried over in the session */
     struct content tmp;       /* the session's /tmp, a bundle */
     struct changes inputs;
@@ -66,6 +67,13 @@ struct decided {
     int64_t settings;     /* the time of the "started" record whose settings were in force */
 };
 
+/* What a run leaves for the next one in its session. */
+struct carried {
+    char *start;
+    struct strings variables;
+    struct content tmp;
+};
+
 struct finished {
     struct run_report report;
     struct content out;
@@ -74,6 +82,7 @@ struct finished {
     struct strings alerts; /* for the operator: what no flag predicted, and repeated attempts */
     struct changes changes;
     struct content patch; /* the changes, as patch(1) applies them */
+    struct carried carried;
 };
 
 /* A step that needs no more than who, why and which paths. */
@@ -130,6 +139,7 @@ extern const struct schema actor_schema;
 extern const struct schema version_schema;
 extern const struct schema proposed_schema;
 extern const struct schema edited_schema;
+extern const struct schema carried_schema;
 extern const struct schema finished_schema;
 extern const struct schema story_schema;
 

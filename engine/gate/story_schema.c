@@ -28,7 +28,7 @@ const struct schema proposed_schema = SCHEMA(
     FIELD(proposed, limits, FIELD_OBJECT, .schema = &limits_schema),
     FIELD(proposed, raises_limits, FIELD_BOOL), FIELD(proposed, workspace, FIELD_STRING),
     FIELD(proposed, start, FIELD_STRING), FIELD(proposed, session, FIELD_STRING),
-    FIELD(proposed, variables, FIELD_STRINGS),
+    FIELD(proposed, origin, FIELD_STRING), FIELD(proposed, variables, FIELD_STRINGS),
     FIELD(proposed, tmp, FIELD_OBJECT, .schema = &content_schema),
     FIELD(proposed, inputs, FIELD_LIST, .schema = &change_schema),
     FIELD(proposed, inputs_bundle, FIELD_OBJECT, .schema = &content_schema),
@@ -47,13 +47,18 @@ static const struct schema decided_schema =
            FIELD(decided, limits, FIELD_OBJECT, .schema = &limits_schema),
            FIELD(decided, keep, FIELD_BOOL), FIELD(decided, settings, FIELD_NUMBER));
 
+const struct schema carried_schema =
+    SCHEMA(carried, FIELD(carried, start, FIELD_STRING), FIELD(carried, variables, FIELD_STRINGS),
+           FIELD(carried, tmp, FIELD_OBJECT, .schema = &content_schema));
+
 const struct schema finished_schema =
     SCHEMA(finished, FIELD(finished, report, FIELD_INLINE, .schema = &run_report_schema),
            FIELD_NAMED("stdout", finished, out, FIELD_OBJECT, .schema = &content_schema),
            FIELD_NAMED("stderr", finished, err, FIELD_OBJECT, .schema = &content_schema),
            FIELD(finished, notes, FIELD_STRINGS), FIELD(finished, alerts, FIELD_STRINGS),
            FIELD(finished, changes, FIELD_LIST, .schema = &change_schema),
-           FIELD(finished, patch, FIELD_OBJECT, .schema = &content_schema));
+           FIELD(finished, patch, FIELD_OBJECT, .schema = &content_schema),
+           FIELD(finished, carried, FIELD_OBJECT, .schema = &carried_schema));
 
 static const struct schema remark_schema =
     SCHEMA(remark, FIELD(remark, actor, FIELD_INLINE, .schema = &actor_schema),
