@@ -80,6 +80,7 @@ static bool open_runner(struct gate *gate, const struct strings *concealed, stru
         .workspace = settings->workspace,
         .spool = spool,
         .exposed = settings->expose,
+        .toolchains = settings->toolchain,
         .concealed = *concealed,
         .environment = settings->env,
         .interpreters = settings->interpreter,
