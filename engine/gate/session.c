@@ -133,16 +133,11 @@ static void split_variables(const char *at, const char *end, struct strings *var
     }
 }
 
-static bool is_note(const struct bundle_entry *entry, const char *path)
-{
-    return text_equal(entry->path, path_name(path));
-}
-
 static bool read_note(int tmp, const struct bundle_entries *entries, const char *path,
                       struct buffer *text, struct error *error)
 {
     list_each (entry, entries) {
-        if (is_note(entry, path) && entry->type == FILE_REGULAR)
+        if (text_equal(entry->path, path) && entry->type == FILE_REGULAR)
             return bundle_read(tmp, entry, VARIABLES_LIMIT, text, error);
     }
     return true;
@@ -166,10 +161,8 @@ static bool collect_shell(int tmp, const struct bundle_entries *entries, struct 
     split_variables(first.data, first.data + first.size, &before);
     split_variables(last.data + folder_size + 1, last.data + last.size, &after);
     follow_changes(&carried->variables, &before, &after);
-    if (*last.data == '/' && folder_size < PATH_MAX) {
-        free(carried->start);
-        carried->start = text_slice(last.data, folder_size - text_ends(last.data, "\n"));
-    }
+    if (*last.data == '/' && folder_size < PATH_MAX)
+        text_replace(&carried->start, last.data);
     return true;
 }
 
@@ -179,8 +172,9 @@ static bool collect_files(int tmp, const struct bundle_entries *entries, struct 
     OWNED_FD int file = fd_from_bytes(NULL, 0, error);
     struct bundle_writer writer = {file, TMP_LIMIT};
     list_each (entry, entries) {
-        if (file < 0 || (!is_note(entry, SESSION_BEFORE) && !is_note(entry, SESSION_AFTER) &&
-                         !bundle_add_from(&writer, tmp, entry, error)))
+        if (file < 0 ||
+            (!text_equal(entry->path, SESSION_BEFORE) && !text_equal(entry->path, SESSION_AFTER) &&
+             !bundle_add_from(&writer, tmp, entry, error)))
             return false;
     }
     if (writer.size > 0)
