@@ -113,26 +113,24 @@ static bool is_outside(const char *resolved)
 void unit_offer_path(const struct unit *unit, const char *path, struct span where)
 {
     const struct scanner *scanner = unit->scanner;
-    if (!*path)
+    if (!*path || !unit_has_time(unit, where.start))
         return;
     /* The move to a folder outside has its flag; each word after it needs none. */
     bool plain = is_outside(scanner->folder) && !strstr(path, "..");
     const char *folder = plain ? "." : scanner->folder;
-    if (!unit_spend(unit, strlen(folder) / 16, where.start))
-        return;
+
     OWNED_MEMORY char *resolved = path_resolve(scanner->input->workspace, folder, path);
     unit_offer(unit, CONTEXT_PATH, resolved, strlen(resolved), where);
 }
 
 bool unit_offer_unseen(const struct unit *unit, const char *path, struct span where)
 {
-    enum { LOOKUP_COST = 512 };
     const struct scan_input *input = unit->scanner->input;
     if (!input->is_unseen || !*path || strlen(path) >= PATH_MAX ||
-        !unit_spend(unit, LOOKUP_COST, where.start))
+        !unit_has_time(unit, where.start))
         return false;
     OWNED_MEMORY char *resolved = path_resolve(input->workspace, unit->scanner->folder, path);
-    if (is_outside(resolved) || resolved[0] == '\0' || text_equal(resolved, ".") ||
+    if (is_outside(resolved) || text_equal(resolved, ".") ||
         !input->is_unseen(input->context, resolved))
         return false;
     unit_offer(unit, CONTEXT_UNSEEN, resolved, strlen(resolved), where);

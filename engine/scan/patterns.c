@@ -2,6 +2,7 @@
 
 enum { MATCH_LIMIT = 1000000, HEAP_LIMIT_KIB = 4096, STACK_LIMIT = 512 * 1024 };
 
+enum { ATTEMPT_WORK = 256, JIT_AFTER = 64 * 1024 };
 enum { SEARCHED_CONTEXTS = (1 << CONTEXT_CALL) - 1 };
 
 void patterns_free(struct patterns *patterns)
@@ -77,10 +78,10 @@ enum outcome pattern_match(struct patterns *patterns, struct pattern *pattern,
     struct error error;
     if (!pattern->code && !pattern_compile(pattern, &error))
         return OUTCOME_STOPPED;
-    /* Where the host forbids a JIT, PCRE2 interprets. */
-    if (!pattern->jit_tried)
+    /* Until then, and where the host forbids a JIT, PCRE2 interprets. */
+    if (pattern->work < JIT_AFTER &&
+        (pattern->work += ATTEMPT_WORK + subject->size - subject->at) >= JIT_AFTER)
         pcre2_jit_compile(pattern->code, PCRE2_JIT_COMPLETE);
-    pattern->jit_tried = true;
     if (!patterns->match)
         prepare_matching(patterns);
     int result = pcre2_match(pattern->code, (PCRE2_SPTR)subject->code, subject->size, subject->at,

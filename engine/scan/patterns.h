@@ -27,7 +27,7 @@ struct pattern {
     size_t rule; /* its index; or NOWHERE, for a pattern that tells a use */
     enum use use;
     pcre2_code *code;
-    bool jit_tried;
+    size_t work; /* bytes of subjects that it has met, until it is worth machine code */
 };
 
 struct pattern_group {

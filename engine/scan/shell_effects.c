@@ -91,7 +91,7 @@ void shell_reader_run_file(struct shell_reader *reader, const struct shell_word 
                            enum language language)
 {
     OWNED_MEMORY char *path = resolve(reader, value_of(reader, word));
-    bool shown = false;
+
     list_each (file, &reader->written) {
         if (!text_equal(file->path, path))
             continue;
@@ -99,10 +99,9 @@ void shell_reader_run_file(struct shell_reader *reader, const struct shell_word 
             language = language_from_shebang(file->text.text.data, file->text.text.size);
         scan_whole(reader, language ? language : reader->unit->language, &file->text);
         excerpt_free(&file->text);
-        shown = true;
     }
-    if (!shown)
-        unit_offer_unseen(reader->unit, value_of(reader, word), word->source);
+    /* The write may have appended, or not have happened. */
+    unit_offer_unseen(reader->unit, value_of(reader, word), word->source);
 }
 
 void shell_reader_run_input(struct shell_reader *reader, const struct shell_command *command,

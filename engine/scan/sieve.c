@@ -241,8 +241,13 @@ static unsigned walk_alternatives(struct walk *walk, unsigned places)
     walk->nesting++;
     do {
         unsigned reached = places;
-        while (*walk->at && *walk->at != '|' && *walk->at != ')')
+        while (*walk->at && *walk->at != '|' && *walk->at != ')') {
+            /* Past the last place, only the structure matters. */
+            while (!reached && is_word(walk->at[0]) && is_word(walk->at[1]) &&
+                   !(walk->at[0] & 0x80))
+                walk->at++;
             reached = walk_repeated(walk, reached);
+        }
         after |= reached;
     } while (skip(walk, "|"));
     walk->nesting--;

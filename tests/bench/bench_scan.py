@@ -13,8 +13,8 @@ CORPORA = CHECKOUT.parent / "shared" / "corpora"
 LABELLED = [("python", "python", ["network", "subprocess"]),
             ("shell", "bash", ["network", "path-escape"])]
 LIBRARY = Path(sysconfig.get_path("stdlib"))
-PEERS = {"bandit": ["-q", "-r", "--exit-zero"],
-         "ruff": ["check", "-q", "--isolated", "--no-cache", "--exit-zero", "--select", "S"]}
+PEERS = {"bandit": ["-q", "-r"],
+         "ruff": ["check", "-q", "--isolated", "--no-cache", "--select", "S"]}
 
 
 def share(part, whole):
@@ -59,19 +59,24 @@ def speed(user, sources, script):
     print(f"\nLoading the rules takes {ms(load)}.")
 
 
+def checker(user, argv):
+    """Each of these tools exits 1 if it finds something."""
+    status = user.call(argv).returncode
+    assert status in (0, 1), argv
+    return spawner(argv, user.env, status)
+
+
 def beside_peers(user, sources, script):
+    peers = {name: [path, *words] for name, words in PEERS.items() if (path := shutil.which(name))}
     table("Risk rules: whole commands", "input", "signoff scan", *PEERS)
     targets = {"200 lines of Python": script}
-    for count in 20, 200:
+    for count in 10, 100:
         for number, source in enumerate(sources[:count]):
             copy = user.write(f"{count}/{number}.py", source.read_bytes())
         targets[f"{count} files of the standard library"] = copy.parent
     for title, target in targets.items():
-        status = user.run("scan", target).returncode
-        assert status in (0, 1)
-        works = {"signoff": spawner([BINARY, "scan", target], user.env, status)}
-        works.update({peer: spawner([peer, *options, target]) for peer, options in PEERS.items()
-                      if shutil.which(peer)})
+        commands = {"signoff": [BINARY, "scan"], **peers}
+        works = {name: checker(user, [*words, target]) for name, words in commands.items()}
         times = dict(zip(works, map(ms, medians(*works.values(), runs=3))))
         row(title, *(times.get(name, "not installed") for name in ["signoff", *PEERS]))
 

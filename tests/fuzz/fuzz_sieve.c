@@ -12,7 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (start >= size || !text_is_utf8(text, size))
         return 0;
     OWNED_MEMORY char *regex = text_copy(text);
-    struct pattern pattern = {regex, .jit_tried = true};
+    struct pattern pattern = {regex};
     struct cursor subject = {text + start, size - start};
     struct error error;
     struct span found;

@@ -61,7 +61,7 @@ static void it_never_holds_back_a_match(UNUSED void **state)
     for (int i = 0; i < 30000; i++) {
         OWNED_BUFFER struct buffer regex = {0};
         add_random(&regex, &seed, pieces, COUNT_OF(pieces));
-        struct pattern pattern = {regex.data, .jit_tried = true};
+        struct pattern pattern = {regex.data};
         struct error error;
         if (pattern_compile(&pattern, &error))
             matches += check_regex(&patterns, &pattern, &seed);
