@@ -63,8 +63,8 @@ struct row {
     char *id;
     enum status status;
     enum changes_status changes_status;
-    bool busy; /* a keep or an undo is under way */
-    char *name;
+    bool busy;  /* a keep or an undo is under way */
+    char *name; /* or the start of a shell command that has none */
     char *agent;
     char *decided_by;
     char *digest;

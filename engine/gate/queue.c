@@ -5,18 +5,37 @@
 
 /* Finished proposals that stay listed. Older ones are still found by id, in the log. */
 enum { PAST_LIMIT = 1000 };
+enum { TITLE_LIMIT = 60 };
+
+/* An agent's shell commands have no names, and are best told apart by how they start. */
+static char *title_of(const struct story *story)
+{
+    const struct proposed *proposed = &story->proposed;
+    const char *code = buffer_text(&story_version(story)->script.text);
+    code += strspn(code, " \t\n");
+    bool is_shell = proposed->language == LANGUAGE_BASH || proposed->language == LANGUAGE_SH;
+    if (proposed->named || !is_shell || !*code || *code == '#')
+        return text_copy(proposed->name);
+    int size = (int)strcspn(code, "\n");
+    if (size > TITLE_LIMIT) {
+        for (size = TITLE_LIMIT; size > 0 && (code[size] & 0xC0) == 0x80;)
+            size--;
+    }
+    return text_format("%.*s%s", size, code, code[size + strspn(code + size, "\n")] ? " ..." : "");
+}
 
 void queue_update_row(struct entry *entry)
 {
     const struct story *story = entry->story;
     const struct version *version = story_version(story);
     const struct run_report *report = &story->finished.report;
+    OWNED_MEMORY char *title = title_of(story);
     struct row row = {
         .id = story->id,
         .status = story->status,
         .changes_status = story->changes_status,
         .busy = story->last_event == EVENT_KEEPING || story->last_event == EVENT_UNDOING,
-        .name = story->proposed.name,
+        .name = title,
         .agent = story->proposed.agent,
         .decided_by = story->decided.actor.by,
         .digest = version->digest,

@@ -225,3 +225,16 @@ struct strings settings_variable_names(const struct settings *settings)
         strings_add_owned(&names, text_slice(*variable, strcspn(*variable, "=")));
     return names;
 }
+
+struct sandbox_plan settings_plan(const struct settings *settings)
+{
+    return (struct sandbox_plan){
+        .rootfs = settings->rootfs,
+        .workspace = settings->workspace,
+        .exposed = settings->expose,
+        .toolchains = settings->toolchain,
+        .environment = settings->env,
+        .interpreters = settings->interpreter,
+        .limits = settings->limits,
+    };
+}

@@ -1,7 +1,7 @@
 /* The gate's settings: one table feeds the options, the settings file, --help and the log. */
 #pragma once
 
-#include "engine/base/run.h"
+#include "engine/sandbox/job.h"
 #include "engine/scan/scan.h"
 
 enum approve_mode { APPROVE_ASK, APPROVE_UNFLAGGED, APPROVE_ALL };
@@ -73,3 +73,5 @@ void settings_free(struct settings *settings);
 char *settings_default_path(void);
 /* What --env sets, without the values: those may be secrets, and are never shown or logged. */
 struct strings settings_variable_names(const struct settings *settings);
+/* The sandbox that they describe. It borrows from them. */
+struct sandbox_plan settings_plan(const struct settings *settings);

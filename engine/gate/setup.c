@@ -75,17 +75,9 @@ static bool open_runner(struct gate *gate, const struct strings *concealed, stru
     OWNED_FD int made = folder_ensure(gate->state_folder, SPOOL_FOLDER, 0700, error);
     if (made < 0)
         return false;
-    struct sandbox_plan plan = {
-        .rootfs = settings->rootfs,
-        .workspace = settings->workspace,
-        .spool = spool,
-        .exposed = settings->expose,
-        .toolchains = settings->toolchain,
-        .concealed = *concealed,
-        .environment = settings->env,
-        .interpreters = settings->interpreter,
-        .limits = settings->limits,
-    };
+    struct sandbox_plan plan = settings_plan(settings);
+    plan.spool = spool;
+    plan.concealed = *concealed;
     gate->runner = settings->runner ? remote_open(gate->loop, &plan, settings->runner, error)
                                     : sandbox_open(gate->loop, &plan, error);
     return gate->runner;

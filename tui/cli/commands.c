@@ -5,6 +5,7 @@ extern const struct command command_serve __attribute__((weak));
 extern const struct command command_submit __attribute__((weak));
 extern const struct command command_wait __attribute__((weak));
 extern const struct command command_withdraw __attribute__((weak));
+extern const struct command command_info __attribute__((weak));
 extern const struct command command_list __attribute__((weak));
 extern const struct command command_show __attribute__((weak));
 extern const struct command command_approve __attribute__((weak));
@@ -34,17 +35,40 @@ extern const struct command command_demo __attribute__((weak));
 extern const struct command command_worker __attribute__((weak));
 
 const struct command *commands[] = {
-    &command_console,    &command_serve,      &command_submit,
-    &command_wait,       &command_withdraw,   &command_list,
-    &command_show,       &command_approve,    &command_reject,
-    &command_edit,       &command_stop,       &command_keep,
-    &command_discard,    &command_undo,       &command_hidden,
-    &command_standing,   &command_revoke,     &command_reset,
-    &command_scan,       &command_rules,      &command_rules_test,
-    &command_log,        &command_log_verify, &command_log_checkpoint,
-    &command_log_export, &command_log_prune,  &command_mcp,
-    &command_hook,       &command_setup,      &command_doctor,
-    &command_demo,       &command_worker,     NULL,
+    &command_console,
+    &command_serve,
+    &command_submit,
+    &command_wait,
+    &command_withdraw,
+    &command_info,
+    &command_list,
+    &command_show,
+    &command_approve,
+    &command_reject,
+    &command_edit,
+    &command_stop,
+    &command_keep,
+    &command_discard,
+    &command_undo,
+    &command_hidden,
+    &command_standing,
+    &command_revoke,
+    &command_reset,
+    &command_scan,
+    &command_rules,
+    &command_rules_test,
+    &command_log,
+    &command_log_verify,
+    &command_log_checkpoint,
+    &command_log_export,
+    &command_log_prune,
+    &command_mcp,
+    &command_hook,
+    &command_setup,
+    &command_doctor,
+    &command_demo,
+    &command_worker,
+    NULL,
 };
 
 /* Leaves out the commands that this build lacks. */

@@ -1,0 +1,7 @@
+/* The settings that suit everyday development in a project. None of them decides for a person. */
+#pragma once
+
+#include "engine/base/json.h"
+
+/* An object for the workspace's section of the settings: switches that are true, and lists. */
+json_t *suggest_settings(const char *workspace);
