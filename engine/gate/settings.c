@@ -9,6 +9,7 @@
 
 #include "engine/base/file.h"
 #include "engine/sandbox/egress.h"
+#include "engine/sandbox/job.h"
 
 enum { FILE_LIMIT = 1 << 20, FORMAT_VERSION = 1 };
 

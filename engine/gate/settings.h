@@ -1,8 +1,10 @@
 /* The gate's settings: one table feeds the options, the settings file, --help and the log. */
 #pragma once
 
-#include "engine/sandbox/job.h"
+#include "engine/base/run.h"
 #include "engine/scan/scan.h"
+
+struct sandbox_plan;
 
 enum approve_mode { APPROVE_ASK, APPROVE_UNFLAGGED, APPROVE_ALL };
 enum changes_mode { MODE_REVIEW, MODE_KEEP, MODE_DISCARD };
