@@ -11,6 +11,7 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
+#include "engine/base/file.h"
 #include "engine/sandbox/kernel.h"
 
 const struct watched_call watched_calls[] = {

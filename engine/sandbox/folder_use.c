@@ -12,16 +12,32 @@ static char *script_path(const struct run_folder *folder, const char *name)
     return text_format("%s%s%s", folder->script_place, *folder->script_place ? "/" : "", name);
 }
 
+/* The script stands in for a file of its name only if that file is the same script. */
+static char *free_script_path(const struct run_folder *folder, const struct job *job)
+{
+    struct stat status;
+    char *path = script_path(folder, job->name);
+    while (layers_find(&folder->lowers, path, &status) &&
+           !layers_hold(&folder->lowers, path, &job->script)) {
+        OWNED_MEMORY char *name = text_format("proposed-%s", path_name(path));
+        free(path);
+        path = script_path(folder, name);
+    }
+    return path;
+}
+
 static bool write_script(const struct run_folder *folder, const char *name,
-                         const struct buffer *script, struct error *error)
+                         const struct buffer *script, const struct stat *twin, struct error *error)
 {
     unlinkat(folder->script_home, name, 0);
     OWNED_FD int file =
         openat(folder->script_home, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0755);
     if (file < 0)
         return error_system(error, "cannot create the script");
-    return fd_write_all(file, buffer_text(script), script->size, error) ||
-           error_wrap(error, "the script does not fit within the disk limit");
+    if (!fd_write_all(file, buffer_text(script), script->size, error))
+        return error_wrap(error, "the script does not fit within the disk limit");
+    return !twin || copy_attributes(folder->script_home, name, twin) ||
+           error_system(error, "cannot create the script");
 }
 
 /* An overlay remembers a file that is held open, so the script opens by name but is not listed. */
@@ -38,12 +54,12 @@ static void aim_launch(const struct run_folder *folder, const struct job *job, c
     struct stat status;
     bool exists = job->start && stat(job->start, &status) == 0 && S_ISDIR(status.st_mode);
     launch->start = text_copy(exists ? job->start : folder->path);
-    if (text_equal(path_below(folder->path, launch->start), folder->script_place) &&
-        text_equal(path_name(path), job->name))
+    bool at_hand = text_equal(path_below(folder->path, launch->start), folder->script_place);
+    if (at_hand && text_equal(path_name(path), job->name))
         return;
     char **word = &launch->argv.items[launch->argv.count - job->arguments.count - 1];
     free(*word);
-    *word = text_format("%s/%s", folder->path, path);
+    *word = at_hand ? text_copy(path_name(path)) : text_format("%s/%s", folder->path, path);
 }
 
 bool folder_add_script(struct run_folder *folder, const struct job *job, struct launch *launch,
@@ -51,15 +67,10 @@ bool folder_add_script(struct run_folder *folder, const struct job *job, struct 
 {
     if (strchr(job->name, '/') || !tree_path_is_plain(job->name))
         return error_set(error, "the script's name \"%s\" is not a plain file name", job->name);
-    OWNED_MEMORY char *path = script_path(folder, job->name);
     struct stat status;
-    bool taken;
-    /* The script stands in for a file of its name, but never for a folder. */
-    while ((taken = layers_find(&folder->lowers, path, &status)) && S_ISDIR(status.st_mode)) {
-        OWNED_MEMORY char *shorter = path;
-        path = text_format("%s%s", shorter, language_extension(job->language));
-    }
-    if (!write_script(folder, path_name(path), &job->script, error))
+    OWNED_MEMORY char *path = free_script_path(folder, job);
+    bool taken = layers_find(&folder->lowers, path, &status);
+    if (!write_script(folder, path_name(path), &job->script, taken ? &status : NULL, error))
         return false;
     bool placed = folder->is_overlay ? taken || unlist_script(folder, path, error)
                                      : snapshot_take(folder->writes, &folder->snapshot, error);

@@ -3,8 +3,8 @@
 const struct schema sandbox_plan_schema = SCHEMA(
     sandbox_plan, FIELD(sandbox_plan, rootfs, FIELD_STRING),
     FIELD(sandbox_plan, workspace, FIELD_STRING), FIELD(sandbox_plan, spool, FIELD_STRING),
-    FIELD(sandbox_plan, exposed, FIELD_STRINGS), FIELD(sandbox_plan, concealed, FIELD_STRINGS),
-    FIELD(sandbox_plan, environment, FIELD_STRINGS),
+    FIELD(sandbox_plan, git_objects, FIELD_STRING), FIELD(sandbox_plan, exposed, FIELD_STRINGS),
+    FIELD(sandbox_plan, concealed, FIELD_STRINGS), FIELD(sandbox_plan, environment, FIELD_STRINGS),
     FIELD(sandbox_plan, interpreters, FIELD_STRINGS),
     FIELD(sandbox_plan, toolchains, FIELD_STRINGS),
     FIELD(sandbox_plan, limits, FIELD_OBJECT, .schema = &limits_schema));

@@ -8,6 +8,7 @@
 #define SANDBOX_FOLDER "/work"
 #define SANDBOX_INPUTS "/inputs"
 #define SANDBOX_HOME "/sandbox"
+#define SANDBOX_GIT_OBJECTS "/git-objects"
 
 /*
  * What a shell script with save_state leaves in /tmp. Each item ends with a NUL: the exported
@@ -22,6 +23,7 @@ struct sandbox_plan {
     char *rootfs;                /* an unpacked image in place of the host's system, or NULL */
     char *workspace;             /* nothing is run from here while looking for interpreters */
     char *spool;                 /* a private folder on disk for the sandbox's own use */
+    char *git_objects;           /* a host folder, read-only at SANDBOX_GIT_OBJECTS, or NULL */
     struct strings exposed;      /* host paths, read-only */
     struct strings concealed;    /* host paths that stay hidden, whatever they lie in */
     struct strings environment;  /* NAME=VALUE */

@@ -20,18 +20,37 @@ static bool is_whiteout(const struct stat *status)
     return S_ISCHR(status->st_mode) && status->st_rdev == 0;
 }
 
-bool layers_find(const struct layers *layers, const char *path, struct stat *status)
+/* Opens the folder that holds the path, in the layer that has its say. */
+static int find_parent(const struct layers *layers, const char *path, struct stat *status)
 {
     list_each (layer, layers) {
         const char *name;
         struct error error;
         OWNED_FD int parent = tree_open_parent(*layer, path, false, &name, &error);
         if (parent >= 0 && fstatat(parent, name, status, AT_SYMLINK_NOFOLLOW) == 0)
-            return !is_whiteout(status);
+            return is_whiteout(status) ? -1 : take_fd(&parent);
         if (parent < 0 && error.number != ENOENT)
-            return false;
+            return -1;
     }
-    return false;
+    return -1;
+}
+
+bool layers_find(const struct layers *layers, const char *path, struct stat *status)
+{
+    OWNED_FD int parent = find_parent(layers, path, status);
+    return parent >= 0;
+}
+
+bool layers_hold(const struct layers *layers, const char *path, const struct buffer *content)
+{
+    struct stat status;
+    struct error ignored;
+    OWNED_BUFFER struct buffer found = {0};
+    OWNED_FD int parent = find_parent(layers, path, &status);
+    return parent >= 0 && S_ISREG(status.st_mode) &&
+           file_read(parent, path_name(path), content->size, &found, &ignored) &&
+           found.size == content->size &&
+           memcmp(buffer_text(&found), buffer_text(content), found.size) == 0;
 }
 
 bool copy_attributes(int folder, const char *name, const struct stat *status)

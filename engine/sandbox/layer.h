@@ -12,6 +12,8 @@ struct layers {
 void layers_free(struct layers *layers);
 /* What the stack shows at a plain path. False if nothing. */
 bool layers_find(const struct layers *layers, const char *path, struct stat *status);
+/* Is that a regular file with this content? */
+bool layers_hold(const struct layers *layers, const char *path, const struct buffer *content);
 
 /* Makes the folders of a plain path in `layer`, like those `below`, and opens the last. */
 int layer_mirror(int layer, const struct layers *below, const char *path, struct error *error);

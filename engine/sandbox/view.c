@@ -222,6 +222,10 @@ static bool plan_own(struct view *view, const struct setup *setup, struct error 
         if (!show_exposed(&showing, *path, setup->plan.workspace, error))
             return false;
     }
+    if (setup->plan.git_objects) {
+        OWNED_MEMORY char *objects = resolve(setup->plan.git_objects);
+        add_place(&view->own, PLACE_OVERLAY, SANDBOX_GIT_OBJECTS, objects);
+    }
     list_each (shortcut, &setup->shortcuts)
         add_place(&view->own, shortcut->target ? PLACE_LINK : PLACE_PROGRAM, shortcut->path,
                   shortcut->target ? shortcut->target : shortcut->script);

@@ -93,9 +93,12 @@ def test_the_script_is_in_its_folder_but_not_listed(user):
     assert (result["stdout"], result["changes"]) == ('ls -A; cat "$0"', [])
 
 
-def test_a_script_named_like_a_folder_leaves_it_alone(me):
+def test_a_script_leaves_its_namesakes_alone(me):
     gate = me.serve(*KEEP, "--workspace", fill(me, "project"))
     assert gate.submit("cat left/a", "--name", "left")["stdout"] == "left/a"
+    assert gate.submit('cat edit; echo " $0"', "--name", "edit")["stdout"] == "edit proposed-edit\n"
+    saved = me.write("project/saved.sh", 'stat -c %a "$0"; ls "$0"', 0o640)
+    assert gate.submit(saved.read_text(), "--name", "saved.sh")["stdout"] == "640\nsaved.sh\n"
 
 
 def test_private_files_are_readable(user):
