@@ -13,7 +13,7 @@ if [ "${1:-}" = --inside ]; then
     { cat /etc/group; echo 'signoff-test:*:61001:'; } > /run/group
     mount --bind /run/passwd /etc/passwd
     mount --bind /run/group /etc/group
-    PYTHONPATH=tests/e2e "$PYTHON" -m pytest -p conftest tests/remote "$@"
+    PYTHONPATH=tests/e2e "$PYTHON" -m pytest -p e2e_fixtures tests/remote "$@"
     exit
 fi
 

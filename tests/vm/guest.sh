@@ -3,7 +3,7 @@
 export PATH=/usr/local/bin:/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8
 export SIGNOFF_BINARY=/build/signoff SIGNOFF_TEST_DEADLINE=600
 export PYTHONPATH=tests/e2e:tests/vm
-export PYTEST_ADDOPTS="-p conftest -p delegate --noconftest -p no:cacheprovider --color=no"
+export PYTEST_ADDOPTS="-p e2e_fixtures -p delegate --noconftest -p no:cacheprovider --color=no"
 
 prepare() {
     mount -t proc proc /proc
