@@ -237,6 +237,8 @@ bool interpreters_find(const struct sandbox_plan *plan, struct interpreters *fou
     set_path(&search);
     /* Bytecode would be written for every run and kept by none. */
     strings_add(&found->environment, "PYTHONDONTWRITEBYTECODE=1");
+    /* With a new home each time, every npm command would look for updates and raise an alert. */
+    strings_add(&found->environment, "npm_config_update_notifier=false");
     return true;
 }
 

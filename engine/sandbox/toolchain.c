@@ -22,7 +22,8 @@ struct holding {
 static const struct holding holdings[] = {
     {"rust", "CARGO_HOME", NULL, ".cargo", "bin/cargo,registry", "bin,registry,git", "bin",
      "CARGO_NET_OFFLINE=true"},
-    {"rust", "RUSTUP_HOME", NULL, ".rustup", "toolchains", "toolchains,settings.toml"},
+    {"rust", "RUSTUP_HOME", NULL, ".rustup", "toolchains",
+     "toolchains,update-hashes,settings.toml"},
     {"node", "NVM_DIR", NULL, ".nvm,.config/nvm", "versions/node",
      "nvm.sh,nvm-exec,alias,versions/node/*/{" PREFIX_PARTS "}"},
     {"go", "GOROOT", "go", "sdk/go*", "src/runtime/proc.go", "bin,pkg,src,lib,VERSION,go.env",
@@ -101,8 +102,8 @@ bool toolchain_expose(const char *name, const char *workspace, struct interprete
             continue;
         OWNED_MEMORY char *root = find_root(one);
         if (!root && !known)
-            return error_set(error, "it is not installed: there is no %s in ~/{%s}", one->landmark,
-                             one->usual);
+            return error_set(error, "it is not installed in the home folder (looked in %s)%s",
+                             one->usual, one->program ? " or on PATH" : "");
         if (root)
             expose_holding(one, root, &(struct exposure){found, workspace}, path);
         known = true;

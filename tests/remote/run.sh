@@ -6,6 +6,7 @@ set -eu
 if [ "${1:-}" = --inside ]; then
     shift
     ip link set lo up
+    ip address add 127.0.0.2/8 dev lo # with 127.0.0.1 alone, AI_ADDRCONFIG finds no IPv4
     hostname localhost
     mount -t tmpfs -o mode=755 tmpfs /run
     mkdir /run/sshd

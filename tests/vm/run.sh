@@ -1,6 +1,6 @@
 #!/bin/bash
 # run.sh BUILD COMMAND...: runs the command in the checkout, in QEMU, on Debian's stock kernel.
-# The guest has no network. It sees this machine's /usr and /etc, the checkout and BUILD read-only.
+# The guest has no network. It sees this machine's /usr, the checkout and BUILD read-only.
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 build=$1
@@ -43,14 +43,21 @@ make_initrd() {
     (cd "$root" && find . | cpio --quiet -o -H newc) > "$vm/initrd.cpio"
 }
 
+# The disk starts with what anyone may read of /etc.
+make_disk() {
+    rm -rf "$vm/disk" "$vm/root"
+    mkdir "$vm/root"
+    find /etc ! -perm -o=r -prune -o -print | cpio --quiet -pdm "$vm/root"
+    mkfs.ext4 -q -d "$vm/root" "$vm/disk" 8G > /dev/null
+    rm -rf "$vm/root"
+}
+
 boot() {
     local shares=() share
-    for share in usr=/usr etc=/etc checkout="$PWD" build="$build" shared="$PWD/../shared"; do
+    for share in usr=/usr checkout="$PWD" build="$build" shared="$PWD/../shared"; do
         [ ! -d "${share#*=}" ] || shares+=(-virtfs
             "local,path=${share#*=},mount_tag=${share%%=*},security_model=none,readonly=on")
     done
-    rm -f "$vm/disk"
-    mkfs.ext4 -q "$vm/disk" 8G > /dev/null
     timeout --foreground 3h qemu-system-x86_64 -accel tcg -cpu Nehalem \
         -smp 2 -m 4G -nodefaults -nic none -display none -serial stdio -no-reboot "${shares[@]}" \
         -drive "file=$vm/disk,format=raw,if=virtio,cache=unsafe" -initrd "$vm/initrd.cpio" \
@@ -62,5 +69,6 @@ boot() {
 check_tools
 [ -d "$vm/kernel" ] || fetch_kernel
 make_initrd "$@"
+make_disk
 boot
 grep -q '^the guest passed' "$vm/console.txt"

@@ -82,15 +82,7 @@ static int run(const struct invocation *invocation, struct error *error)
     OWNED_SETTINGS struct settings settings = {0};
     if (!load_settings(invocation, &settings, error))
         return -1;
-    struct sandbox_plan plan = {
-        .rootfs = settings.rootfs,
-        .workspace = settings.workspace,
-        .exposed = settings.expose,
-        .environment = settings.env,
-        .interpreters = settings.interpreter,
-        .toolchains = settings.toolchain,
-        .limits = settings.limits,
-    };
+    struct sandbox_plan plan = settings_plan(&settings);
     struct checkup checkup = {0};
     if (!checkup_run(&plan, settings.runner, &checkup, error))
         return -1;
