@@ -17,11 +17,13 @@ struct holding {
     const char *parts;
     const char *path;
     const char *setting; /* a further variable for scripts */
+    /* For a folder that must be writable: the one in the script's home that links to its parts. */
+    const char *stand_in;
 };
 
 static const struct holding holdings[] = {
     {"rust", "CARGO_HOME", NULL, ".cargo", "bin/cargo,registry", "bin,registry,git", "bin",
-     "CARGO_NET_OFFLINE=true"},
+     "CARGO_NET_OFFLINE=true", SANDBOX_HOME "/.cargo"},
     {"rust", "RUSTUP_HOME", NULL, ".rustup", "toolchains",
      "toolchains,update-hashes,settings.toml"},
     {"node", "NVM_DIR", NULL, ".nvm,.config/nvm", "versions/node",
@@ -73,6 +75,17 @@ static char *find_root(const struct holding *holding)
     return NULL;
 }
 
+static void link_parts(const struct holding *holding, const char *root, struct shortcuts *shortcuts)
+{
+    OWNED_STRINGS struct strings parts = {0};
+    install_match(root, holding->parts, &parts);
+    list_each (part, &parts)
+        *list_add(shortcuts) = (struct shortcut){
+            .path = text_format("%s/%s", holding->stand_in, path_name(*part)),
+            .target = text_copy(*part),
+        };
+}
+
 static void expose_holding(const struct holding *holding, const char *root,
                            const struct exposure *exposure, struct strings *path)
 {
@@ -80,8 +93,11 @@ static void expose_holding(const struct holding *holding, const char *root,
     install_expose_parts(exposure, root, holding->parts);
     if (holding->path)
         install_match(root, holding->path, path);
+    if (holding->stand_in)
+        link_parts(holding, root, &exposure->found->shortcuts);
     if (holding->variable)
-        strings_add_owned(environment, text_format("%s=%s", holding->variable, root));
+        strings_add_owned(environment,
+                          text_format("%s=%s", holding->variable, holding->stand_in ?: root));
     if (holding->setting)
         strings_add(environment, holding->setting);
 }
