@@ -18,7 +18,7 @@ static int open_spool(struct run_folder *folder, struct error *error)
     const char *spool = folder->commission->site->setup.plan.spool;
     if (!spool)
         return folder->stage->store;
-    OWNED_MEMORY char *path = text_format("%s/%s", spool, folder->commission->name);
+    OWNED_MEMORY char *path = text_format("%s/%s", spool, folder->commission->name.text);
     if (folder->spool < 0)
         folder->spool = folder_ensure(AT_FDCWD, path, 0700, error);
     return folder->spool;

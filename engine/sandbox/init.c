@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <net/if.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -14,6 +15,7 @@
 #include "engine/base/file.h"
 #include "engine/sandbox/cgroup.h"
 #include "engine/sandbox/egress.h"
+#include "engine/sandbox/kernel.h"
 #include "engine/sandbox/resolver.h"
 #include "engine/sandbox/supervisor.h"
 
@@ -41,12 +43,17 @@ static int bind_loopback(int type, const char *host, int port, struct error *err
     return -1;
 }
 
+/* Without an address besides 127.0.0.1, getaddrinfo with AI_ADDRCONFIG finds not even localhost. */
 static bool start_network(struct sandbox *sandbox, struct error *error)
 {
     static const char name[] = "sandbox";
     struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+    struct ifreq second = {.ifr_name = "lo:1"};
+    struct sockaddr_in address = {AF_INET, 0, {inet_addr(RESOLVER_ADDRESS)}};
+    memcpy(&second.ifr_addr, &address, sizeof address);
     OWNED_FD int control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (ioctl(control, SIOCSIFFLAGS, &loopback) < 0 || sethostname(name, sizeof name - 1) < 0)
+    if (ioctl(control, SIOCSIFFLAGS, &loopback) < 0 || ioctl(control, SIOCSIFADDR, &second) < 0 ||
+        sethostname(name, sizeof name - 1) < 0)
         return error_system(error, "cannot start the sandbox's loopback");
     sandbox->resolver = bind_loopback(SOCK_DGRAM, RESOLVER_ADDRESS, RESOLVER_PORT, error);
     return sandbox->resolver >= 0;
@@ -72,8 +79,8 @@ static bool build(struct sandbox *sandbox, struct error *error)
     const struct commission *commission = sandbox->commission;
     const struct site *site = commission->site;
     const struct limits *limits = &commission->request.limits;
-    if (site->cgroup >= 0 && (sandbox->script.cgroup = cgroup_make(site->cgroup, commission->name,
-                                                                   limits->memory, error)) < 0)
+    if (site->cgroup >= 0 && (sandbox->script.cgroup = cgroup_make(
+                                  site->cgroup, commission->name.text, limits->memory, error)) < 0)
         return false;
     if (!take_over(sandbox, error))
         return false;
@@ -83,10 +90,16 @@ static bool build(struct sandbox *sandbox, struct error *error)
            (sandbox->tmp = folder_ensure(sandbox->stage.store, "tmp", 0, error)) >= 0;
 }
 
+/* The ports are the script's own, so a test server may take 80. */
+static bool free_low_ports(struct error *error)
+{
+    return kernel_write(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0", error);
+}
+
 static bool seal(struct sandbox *sandbox, const struct job *job, struct error *error)
 {
     if (!folder_attach(&sandbox->folder, job, error) || !stage_seal(&sandbox->stage, error) ||
-        !script_prepare(&sandbox->script, sandbox->commission, error))
+        !free_low_ports(error) || !script_prepare(&sandbox->script, sandbox->commission, error))
         return false;
     /* Each change of credentials clears this. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);

@@ -85,11 +85,10 @@ static void clear_up_leftovers(const struct site *site, int folder)
 
 static bool fork_init(struct launcher *launcher, struct commission *commission, struct error *error)
 {
-    struct child child;
     commission->serial = launcher->serial++;
-    snprintf(child.name.text, sizeof child.name.text, NAME_PREFIX "%d-%u", getpid(),
+    snprintf(commission->name.text, sizeof commission->name.text, NAME_PREFIX "%d-%u", getpid(),
              commission->serial);
-    commission->name = child.name.text;
+    struct child child = {.name = commission->name};
     child.pid =
         kernel_fork(CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS, -1);
     if (child.pid < 0)

@@ -39,8 +39,8 @@ struct sandbox_runner {
 };
 
 static const char *const base_environment[] = {
-    "HOME=" SANDBOX_HOME, "USER=sandbox", "LOGNAME=sandbox", "SHELL=/bin/sh",
-    "LANG=C.UTF-8",       "TERM=dumb",    "TMPDIR=/tmp",
+    ("HOME=" SANDBOX_HOME), "USER=sandbox", "LOGNAME=sandbox", "SHELL=/bin/sh",
+    "LANG=C.UTF-8",         "TERM=xterm",   "TMPDIR=/tmp",
 };
 
 /* Each variable replaces an earlier one of its name. */

@@ -17,7 +17,7 @@ struct site {
 struct commission {
     const struct site *site;
     struct request request;
-    const char *name; /* of its cgroup and its folder in the spool, which the launcher removes */
+    struct label name; /* of its cgroup and its folder in the spool, which the launcher removes */
     unsigned serial;
     int socket;
     int out;

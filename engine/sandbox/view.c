@@ -17,13 +17,21 @@
 static const char *const host_system[] = {
     "/{usr,bin,sbin,lib,lib32,lib64,libx32}",
     "/etc/{alternatives,ld.so.cache,ld.so.conf,ld.so.conf.d,ld-musl-*}",
-    "/etc/{localtime,timezone,locale.alias,os-release,debian_version,lsb-release,*-release}",
+    "/etc/{localtime,timezone,locale.alias,os-release,debian_version,issue,*-release}",
     "/etc/{protocols,services,gai.conf,mime.types,magic,shells,inputrc,terminfo,manpath.config}",
     "/etc/{ssl/certs,ssl/cert.pem,ssl/openssl.cnf,ca-certificates/extracted,crypto-policies}",
     "/etc/pki/{ca-trust,java,tls/certs,tls/cert.pem,tls/openssl.cnf}",
     "/etc/{fonts,matplotlibrc,papersize,ImageMagick-*,ghostscript,groff,texmf,xml,sgml}",
     "/etc/{python3*,perl,R,java,java-*,maven/m2.conf,maven/logging,mono,php,fpc*.cfg,gnucobol}",
-    "/var/{cache/fontconfig,lib/texmf,lib/ghostscript,lib/ghc,lib/gems}",
+    "/var/{cache/fontconfig,lib/texmf,lib/ghostscript,lib/ghc,lib/gems,lib/dpkg}",
+};
+
+/* What programs expect to find on any host. */
+static const struct place host_skeleton[] = {
+    {PLACE_FOLDER, "/home"},          {PLACE_FOLDER, "/mnt"},
+    {PLACE_FOLDER, "/opt"},           {PLACE_FOLDER, "/srv"},
+    {PLACE_FOLDER, "/var/log"},       {PLACE_LINK, "/var/lock", "/run/lock"},
+    {PLACE_LINK, "/var/run", "/run"},
 };
 
 /* An image's system is all of it but these. */
@@ -38,6 +46,7 @@ static const struct place fixed_shared[] = {
     {PLACE_TEXT, "/etc/hostname", "sandbox\n"},
     {PLACE_TEXT, "/etc/hosts",
      "127.0.0.1 localhost\n127.0.1.1 sandbox\n::1 localhost ip6-localhost\n"},
+    {PLACE_TEXT, "/etc/machine-id", "5a4db0c55a4db0c55a4db0c55a4db0c5\n"},
     {PLACE_TEXT, "/etc/host.conf", "multi on\n"},
     {PLACE_TEXT, "/etc/resolv.conf", "nameserver " RESOLVER_ADDRESS "\n"},
     {PLACE_TEXT, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
@@ -53,7 +62,7 @@ static const struct place fixed_shared[] = {
     {PLACE_LINK, "/dev/stdin", "/proc/self/fd/0"},
     {PLACE_LINK, "/dev/stdout", "/proc/self/fd/1"},
     {PLACE_LINK, "/dev/stderr", "/proc/self/fd/2"},
-    {PLACE_FOLDER, "/run"},
+    {PLACE_LINK, "/run/lock", "/tmp"},
 };
 
 static const struct place fixed_own[] = {
@@ -146,6 +155,7 @@ static void show(const struct showing *showing, const char *source)
 static void show_host(struct view *view)
 {
     struct showing showing = {&view->shared, &view->concealed};
+    add_table(&view->shared, host_skeleton, COUNT_OF(host_skeleton));
     for (size_t i = 0; i < COUNT_OF(host_system); i++) {
         glob_t found = {0};
         glob(host_system[i], GLOB_BRACE, NULL, &found);
