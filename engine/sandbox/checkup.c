@@ -153,7 +153,7 @@ bool checkup_run(const struct sandbox_plan *plan, const char *runner, struct che
                           : sandbox_open(trial.loop, &whole, error);
     if (!trial.runner || !run_probe(&trial, &plan->limits, error))
         add_failure(&trial, error->text);
-    if (!runner && trial.ran)
+    if (!runner && trial.runner && trial.ran)
         describe_sandbox(trial.runner, checkup);
     else if (!runner)
         checkup_host(&checkup->protections);

@@ -72,6 +72,8 @@ struct request_line {
 
 static bool split_request_line(char *line, struct request_line *parts)
 {
+    if (!line)
+        return false;
     parts->method = strsep(&line, " ");
     parts->target = strsep(&line, " ");
     parts->version = line;

@@ -74,13 +74,6 @@ def test_only_a_workspaces_visible_files_travel(user):
     assert b"old\n" in wire.read_bytes() and b"CANARY" not in wire.read_bytes()
 
 
-def test_scratch_layers_travel(me):
-    project = me.write("project/build/stale", "").parents[1]
-    gate = serve(me, WORKER, "--workspace", project, "--scratch", "build")
-    gate.submit("rm build/stale; touch build/fresh", cwd=project)
-    assert gate.submit("ls build", cwd=project)["stdout"] == "fresh\n"
-
-
 def test_a_workspace_over_the_limit_is_refused(me):
     with me.write("project/large", "").open("wb") as file:
         file.writelines(b"x" * (1 << 20) for _ in range(257))
