@@ -168,9 +168,9 @@ static bool replay_record(void *context, const struct record *record, struct err
     struct index *index = context;
     if (record->seq != index->head.checkpoint.seq + 1)
         return error_set(error,
-                         "in " AUDIT_FILE ", record %" PRId64 " follows record %" PRId64
-                         " (see `signoff log verify`)",
-                         record->seq, index->head.checkpoint.seq);
+                         "at byte %" PRId64 " of " AUDIT_FILE ", record %" PRId64
+                         " follows record %" PRId64 " (see `signoff log verify`)",
+                         record->offset, record->seq, index->head.checkpoint.seq);
     if (block_is_due(index, record)) {
         index_add(index, record);
         return true;

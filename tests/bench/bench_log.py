@@ -8,12 +8,12 @@ import subprocess
 import time
 
 from logs import tail_of, write_chain
-from measure import bench_user, ms, row, table
+from measure import PROGRAMS, bench_user, ms, row, table
 
 SIZES = (100_000, 1_000_000)
 SCRIPTS = [
     "ls -la", "make test 2>&1 | tail -5", "grep -rn TODO . | head", "seq 40", "cat /etc/passwd",
-    "for name in a b c; do\n  echo \"checking $name\"\n  test -f \"$name.txt\" || echo missing\ndone",
+    'for name in a b c; do\n  echo "checking $name"\n  test -f "$name.txt" || echo missing\ndone',
     "echo result > out.txt", "echo curl -s https://example.com/data.json", "uname -a", "seq 2000",
 ]
 
@@ -92,6 +92,9 @@ def measure(user, gate, size):
 
 
 def main():
+    table("Writing a record", "what", "the log", "bare system calls")
+    with bench_user() as user:
+        print(user.call([PROGRAMS / "bench_append"], check=True).stdout, end="")
     table("A long log", "what", "records", "time, peak memory", "peer", "its time and memory")
     with bench_user() as user:
         gate, started, stories = real_stories(user)

@@ -31,10 +31,10 @@ def new_trial(me, shim):
     numbers = itertools.count()
 
     @contextlib.contextmanager
-    def new(*gate_options):
+    def new(*options):
         root = me.folder(f"trial-{next(numbers)}")
         with contextlib.closing(Witness(me, f"{root.name}-witness")) as witness:
-            gate = FaultyGate(me, shim, root, "--expose", witness.folder, "--jobs", 8, *gate_options)
+            gate = FaultyGate(me, shim, root, "--expose", witness.folder, "--jobs", 8, *options)
             yield Trial(gate, witness)
             gate.close()
 

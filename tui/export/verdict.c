@@ -38,8 +38,8 @@ static void explain_good(struct strings *sentences, const struct verdict *verdic
             count_label(verdict->recoveries, "torn line").text);
     if (verdict->torn_bytes > 0)
         say(sentences,
-            "The last line is torn (%s), as by a crash during a write. It is not a record; the "
-            "gate sets it aside when it next starts.",
+            "The last line is torn (%s): a crash cut a write short, or a running gate is making "
+            "one. It is not a record, and the gate sets it aside when it next starts.",
             count_label(verdict->torn_bytes, "byte").text);
 }
 
