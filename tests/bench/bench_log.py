@@ -83,7 +83,7 @@ def measure(user, gate, size):
     line("`log -n 20`", signoff("-n", "20"), "`tail`", cost(user, "tail", "-n", "20", log))
     line("`log --agent`, no match", signoff("--agent", "nobody"))
     line("`log --grep`, no match", signoff("--grep", "no such text"), "`grep -i`",
-         cost(user, "grep", "-civ", "no such text", log))
+         cost(user, "sh", "-c", "! grep -i 'no such text' $0", log))
     line("`log --json`, all", signoff("--json"))
     line("`log`, all", signoff())
     line("`log export`", signoff("export", export))
