@@ -107,7 +107,8 @@ def test_a_writer_that_only_holds_the_pipe_open_harms_nothing(gate):
         assert result_of(gate, "holder")["stdout"] == "still here\n"
 
 
-def test_rubbish_harms_nothing(gate):
+def test_rubbish_harms_nothing(me):
+    gate = me.serve("--approve", "all", env={"ASAN_OPTIONS": "quarantine_size_mb=8"})
     rubbish = random.Random(1).randbytes(1 << 20)
     before = footprint(gate)["memory"]
     with writer(gate) as flood:
