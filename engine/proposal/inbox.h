@@ -34,8 +34,7 @@ struct request {
 struct inbox_setup {
     const char *folder; /* the proposers' folder */
     gid_t group;        /* whose members may propose too, or -1 */
-    const char
-        *alias; /* if `folder` is not in the state folder, the link to make there; else NULL */
+    const char *alias;  /* its usual path, to be made a link if it stands elsewhere; or NULL */
     const struct gate_card *card;
     /* The request is borrowed; take() what you need. Its caller is yours until you end it. */
     void (*on_request)(void *context, struct request *request);

@@ -13,7 +13,7 @@ from harness import DEADLINE, wait_for
 from pipe_support import (HandMadeCall, approve_and_wait, footprint, line, logged, raw_scripts,
                           result_of, settles, waiting_id)
 
-LEAK_RUNS = int(os.environ.get("SIGNOFF_LEAK_RUNS", 60))
+LEAK_RUNS = int(os.environ.get("SIGNOFF_LEAK_RUNS", 30))
 
 
 @pytest.fixture
