@@ -171,6 +171,17 @@ static void read_text(struct framer *framer, bool whole)
     trim(framer);
 }
 
+/* Hands over JSON that only lacks its newline, or that nothing more could mend. */
+static void conclude_json(struct framer *framer)
+{
+    const struct message *message = &framer->message;
+    if (message->outline.broken)
+        tell(framer, message->read);
+    else if (message->outline.closed)
+        finish_message(framer, message->read);
+    trim(framer);
+}
+
 static void release_announcement(struct framer *framer)
 {
     if (framer->announcement.size == 0)
@@ -190,6 +201,7 @@ static bool extend_announcement(struct framer *framer, char byte)
         return false;
     } else if (byte == '\n') {
         read_text(framer, false);
+        conclude_json(framer); /* this call may be asking about it */
         emit(framer, ROUTE_CLIENT, line->data + MARKER_LENGTH, line->size - MARKER_LENGTH);
         buffer_resize(line, 0);
         return true;
@@ -259,13 +271,10 @@ void framer_end(struct framer *framer, size_t closes)
 
 void framer_pause(struct framer *framer, size_t closes)
 {
-    const struct outline *outline = &framer->message.outline;
     release_announcement(framer);
     lift_proposals(framer, closes);
-    if (framer->frames < closes || (outline->closed && !outline->broken)) {
+    if (framer->frames < closes)
         finish_text(framer);
-    } else if (outline->broken) {
-        tell(framer, framer->message.read);
-        trim(framer);
-    }
+    else
+        conclude_json(framer);
 }

@@ -6,12 +6,13 @@
 #include <sys/inotify.h>
 #include <sys/stat.h>
 
+#include "engine/base/clock.h"
 #include "engine/proposal/folder.h"
 
 enum {
     LANE_COUNT = 16,
-    CHUNK = 64 << 10,
-    READS_PER_TURN = 8,
+    CHUNK = 4 << 10, /* a read may be full of proposals, and the loop waits for them all */
+    TURN_MS = 5,
     QUIET_MS = 250,
 };
 
@@ -85,10 +86,16 @@ static void lane_take_over(struct lane *lane)
         lanes->current = lane;
 }
 
-static bool lane_is_free(const struct lane *lane)
+static int lane_events(const struct lane *lane)
 {
     struct pollfd pipe = {.fd = lane->pipe, .events = POLLIN};
-    return !lane->has_writer && (poll(&pipe, 1, 0) == 0 || pipe.revents == POLLHUP);
+    poll(&pipe, 1, 0);
+    return pipe.revents;
+}
+
+static bool lane_is_free(const struct lane *lane)
+{
+    return !lane->has_writer && !(lane_events(lane) & POLLIN);
 }
 
 /* With no lane to spare, or no new pipe, later writers share this one. */
@@ -111,7 +118,7 @@ static enum flow lane_read(struct lane *lane)
 {
     char chunk[CHUNK];
     enum flow flow = FLOW_NONE;
-    for (int reads = 0; reads < READS_PER_TURN; reads++) {
+    for (int64_t end = clock_steady() + TURN_MS; clock_steady() < end;) {
         ssize_t size = read(lane->pipe, chunk, sizeof(chunk));
         if (size > 0) {
             flow = FLOW_SOME;
@@ -126,9 +133,20 @@ static enum flow lane_read(struct lane *lane)
     return FLOW_MORE;
 }
 
+/* What a writer finished before another began is read first, so `signoff wait` can follow it. */
+static bool must_give_way(const struct lane *lane)
+{
+    const struct lanes *lanes = lane->lanes;
+    for (const struct lane *other = lanes->all; other < lanes->all + LANE_COUNT; other++)
+        if (lane == lanes->current && other != lane && other->has_writer &&
+            lane_events(other) & POLLHUP)
+            return true;
+    return false;
+}
+
 static enum flow lane_take_turn(struct lane *lane)
 {
-    enum flow flow = lane_read(lane);
+    enum flow flow = must_give_way(lane) ? FLOW_MORE : lane_read(lane);
     lane->has_writer = flow != FLOW_END;
     if (flow == FLOW_END) {
         timer_stop(lane->quiet);

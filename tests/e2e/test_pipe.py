@@ -69,6 +69,21 @@ def test_broken_json_is_an_error_that_its_proposer_can_read(gate, text):
     assert gate.records("proposed") == []
 
 
+def test_wait_may_follow_a_long_write_at_once(me):
+    gate = me.serve("--dry-run")
+    call = HandMadeCall(gate.inbox.parent).listen()
+    me.own(call.reply)
+    with writer(gate) as batch:
+        before = gate.inbox.stat().st_ino
+        batch.write(b"{")
+        wait_for(lambda: gate.inbox.stat().st_ino != before, "a fresh inbox")
+        stopped(gate)
+        batch.write("".join(line(":", id=f"n{number}") for number in range(400))[1:-1].encode())
+    call.announce(kind="wait", id="n399")
+    gate.process.send_signal(signal.SIGCONT)
+    assert call.answer()["status"] == "rejected"
+
+
 def test_a_slow_script_that_holds_json_is_not_split(gate):
     with writer(gate) as slow:
         before = gate.inbox.stat().st_ino

@@ -11,6 +11,7 @@
 struct heard {
     struct buffer frames; /* all but the announcements, each with its route and size */
     size_t calls;
+    bool has_json;
     size_t visible; /* bytes that are not blank */
 };
 
@@ -51,6 +52,7 @@ static void hear(void *context, const struct frame *frame)
         heard->calls++;
         return;
     }
+    heard->has_json |= frame->route == ROUTE_JSON;
     buffer_format(&heard->frames, "%d %zu ", frame->route, frame->size);
     buffer_add(&heard->frames, frame->data, frame->size);
     prepare(frame);
@@ -94,7 +96,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     require(whole.visible == count_visible(text, size));
     require_same(&whole, listen(text, size, step, MEDDLE_NOT), 0);
     size_t steps = (size + step - 1) / step;
-    if (steps >= 2 && !memchr(text, WIRE_MARKER[0], size))
+    /* A call hurries JSON along, but changes no script. */
+    if (steps >= 2 && !whole.has_json && !memchr(text, WIRE_MARKER[0], size))
         require_same(&whole, listen(text, size, step, MEDDLE_CALL), steps);
     struct heard paused = listen(text, size, step, MEDDLE_PAUSE);
     require(paused.visible <= whole.visible);

@@ -148,6 +148,12 @@ static void an_announcement_is_lifted_from_anywhere(void **state)
     check(*state, "x = " CALL A, 2, CALLED RAW("x = " A));
 }
 
+static void finished_json_comes_before_a_call_behind_it(void **state)
+{
+    check(*state, "{\"code\":\"a\"}" CALL "\n" B, 2, JSON("{\"code\":\"a\"}") CALLED JSON(B));
+    check(*state, "{\"code\":\"a\n" CALL "b\"}\n", 2, JSON("{\"code\":\"a\n") CALLED);
+}
+
 static void a_dead_writer_does_not_swallow_the_next(void **state)
 {
     check(*state, "print(1" A, 2, JSON(A) RAW("print(1"));
@@ -236,6 +242,7 @@ int main(void)
         WITH_RIG(broken_json_is_one_frame_and_spares_the_next),
         WITH_RIG(a_line_stuck_to_torn_json_is_saved),
         WITH_RIG(an_announcement_is_lifted_from_anywhere),
+        WITH_RIG(finished_json_comes_before_a_call_behind_it),
         WITH_RIG(a_dead_writer_does_not_swallow_the_next),
         WITH_RIG(a_stalled_script_ends_whole),
         WITH_RIG(a_silent_writer_holds_nothing_up),
