@@ -8,7 +8,7 @@ const char *source_module_name(const char *name)
     return text_starts(name, "node:") ? name + strlen("node:") : name;
 }
 
-static bool bind(struct source *source, struct span name, const char *meaning)
+static bool try_bind(struct source *source, struct span name, const char *meaning)
 {
     return name.end == name.start ||
            bindings_add_meaning(&source->bindings, source->code + name.start, name.end - name.start,
@@ -17,7 +17,7 @@ static bool bind(struct source *source, struct span name, const char *meaning)
 
 static void bind_imported(struct source *source, struct span name, const char *meaning)
 {
-    if (!bind(source, name, meaning))
+    if (!try_bind(source, name, meaning))
         unit_give_up(source->unit, name.start);
 }
 
@@ -67,7 +67,7 @@ void source_bind_target(struct source *source, const char *meaning)
     if (source->code[start] == '{')
         set_aside(source, start, bind_members(source, start, meaning, false));
     else
-        bind(source, source->target, meaning);
+        try_bind(source, source->target, meaning);
 }
 
 /* Adds "a . b" as "a.b", and returns its end. */
@@ -117,8 +117,7 @@ static size_t read_python_from(struct source *source, size_t at)
     if (source_code_at(source, at) != '*')
         return bind_members(source, at, name.data, true);
     unit_offer_module(source->unit, LANGUAGE_PYTHON, name.data, module);
-    buffer_add_byte(&name, '.');
-    bind(source, (struct span){at, at + 1}, name.data);
+    buffer_add_byte(&name, '.'); if (name.data[0] != '.') bind_imported(source, (struct span){at, at + 1}, name.data);
     return at + 1;
 }
 

@@ -70,7 +70,7 @@ def beside_peers(user, sources, script):
     peers = {name: [path, *words] for name, words in PEERS.items() if (path := shutil.which(name))}
     table("Risk rules: whole commands", "input", "signoff scan", *PEERS)
     targets = {"200 lines of Python": script}
-    for count in 10, 100:
+    for count in 5, 50:
         for number, source in enumerate(sources[:count]):
             copy = user.write(f"{count}/{number}.py", source.read_bytes())
         targets[f"{count} files of the standard library"] = copy.parent

@@ -35,7 +35,7 @@ static size_t check_regex(struct patterns *patterns, struct pattern *pattern, ui
         OWNED_BUFFER struct buffer text = {0};
         add_random(&text, seed, letters, COUNT_OF(letters));
         struct cursor subject = {text.data, text.size,
-                                 text.data[0] & 0x80 || text.size == 1 ? 0 : i % 2};
+                                 buffer_text(&text)[0] & 0x80 || text.size == 1 ? 0 : i % 2};
         struct span found;
         if (pattern_match(patterns, pattern, &subject, false, &found) != OUTCOME_MATCH)
             continue;
