@@ -36,6 +36,8 @@ const struct watched_call watched_calls[] = {
     {SCMP_SYS(rename), CALL_RENAME, {-1, 0}, {-1, 1}},
     {SCMP_SYS(renameat), CALL_RENAME, {0, 1}, {2, 3}},
     {SCMP_SYS(renameat2), CALL_RENAME, {0, 1}, {2, 3}},
+    {SCMP_SYS(chdir), CALL_CHANGE_FOLDER},
+    {SCMP_SYS(fchdir), CALL_CHANGE_FOLDER},
     {SCMP_SYS(execve), CALL_EXEC, {-1, 0}},
     {SCMP_SYS(execveat), CALL_EXEC, {0, 1}},
     {SCMP_SYS(connect), CALL_CONNECT, {-1, 1}},
@@ -73,9 +75,14 @@ static bool read_name(const struct call *call, int argument, char name[PATH_MAX]
            memchr(name, '\0', call_read(call, argument, name, PATH_MAX));
 }
 
+static int folder_of(const struct call *call, struct operand operand)
+{
+    return operand.folder < 0 ? AT_FDCWD : (int)call->arguments[operand.folder];
+}
+
 static char *folder_link(const struct call *call, struct operand operand)
 {
-    int folder = operand.folder < 0 ? AT_FDCWD : (int)call->arguments[operand.folder];
+    int folder = folder_of(call, operand);
     return folder == AT_FDCWD ? text_format("/proc/%d/cwd", call->thread)
                               : text_format("/proc/%d/fd/%d", call->thread, folder);
 }
@@ -160,6 +167,23 @@ int call_open(const struct call *call, struct operand operand, int flags)
     OWNED_MEMORY char *link = folder_link(call, operand);
     OWNED_FD int folder = *name == '/' ? AT_FDCWD : open(link, O_PATH | O_CLOEXEC);
     return open_path(folder, name, flags, RESOLVE_NO_MAGICLINKS);
+}
+
+int call_folder_within(const struct call *call, const char *top)
+{
+    char path[PATH_MAX] = "";
+    OWNED_MEMORY char *link = folder_link(call, (struct operand){-1});
+    bool within = readlink(link, path, sizeof path - 1) > 0 && path_below(top, path);
+    return within ? open(link, O_PATH | O_CLOEXEC) : -1;
+}
+
+bool call_stays_below(const struct call *call, struct operand operand, int current)
+{
+    char name[PATH_MAX];
+    if (current < 0 || folder_of(call, operand) != AT_FDCWD || !read_name(call, operand.name, name))
+        return false;
+    OWNED_FD int file = open_path(current, name, 0, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+    return file >= 0 || errno == ENOENT;
 }
 
 int call_borrow(const struct call *call)

@@ -18,6 +18,7 @@ enum call_purpose {
     CALL_MAKE_FOLDER,
     CALL_RENAME,
     CALL_LINK,
+    CALL_CHANGE_FOLDER,
     CALL_CONNECT, /* the address's size follows it */
     CALL_LISTEN,
     CALL_MEMORY_FILE,
@@ -58,6 +59,10 @@ char *call_path(const struct call *call, struct operand operand);
 bool path_follow_links(char **path, bool also_last);
 /* Opens the operand with O_PATH and these further flags, or returns -1. */
 int call_open(const struct call *call, struct operand operand, int flags);
+/* Opens the caller's current folder if that lies in `top`, or returns -1. */
+int call_folder_within(const struct call *call, const char *top);
+/* Is the operand below `current`, the caller's current folder, with no link on the way? */
+bool call_stays_below(const struct call *call, struct operand operand, int current);
 /* A copy of the descriptor in the first argument, or -1. */
 int call_borrow(const struct call *call);
 /* Can the call itself be waiting, as for the other end of a named pipe? */

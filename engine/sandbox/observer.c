@@ -31,6 +31,7 @@ static const char *const unremarkable[] = {
     "/dev/log",
     (SANDBOX_HOME "/.cache/*"),
     (SANDBOX_HOME "/.npm/*"),
+    (SANDBOX_HOME "/.cargo/.*"),
     (SANDBOX_HOME "/.config/go/telemetry/*"),
     "*/__pycache__",
     "*/__pycache__/*",
@@ -65,9 +66,23 @@ static bool is_outside(const struct observer *observer, const char *path)
     return true;
 }
 
-static char *written_outside(const struct observer *observer, const struct call *call,
+/* A short cut for the usual case: one thread that writes many files where it stands. */
+static bool plainly_inside(struct observer *observer, const struct call *call,
+                           struct operand operand)
+{
+    if (observer->writer != call->thread) {
+        fd_close(&observer->writer_folder);
+        observer->writer = call->thread;
+        observer->writer_folder = call_folder_within(call, observer->folder);
+    }
+    return call_stays_below(call, operand, observer->writer_folder);
+}
+
+static char *written_outside(struct observer *observer, const struct call *call,
                              struct operand operand)
 {
+    if (plainly_inside(observer, call, operand))
+        return NULL;
     OWNED_MEMORY char *path = call_path(call, operand);
     enum call_purpose purpose = call->watched->purpose;
     bool through_last = purpose == CALL_OPEN || purpose == CALL_OPEN_HOW || purpose == CALL_WRITE;
@@ -83,7 +98,7 @@ static bool subject_exists(const struct call *call)
 }
 
 /* `mkdir -p` tries every parent, and libraries make their folders in HOME as they load. */
-static char *made_outside(const struct observer *observer, const struct call *call)
+static char *made_outside(struct observer *observer, const struct call *call)
 {
     OWNED_MEMORY char *path = written_outside(observer, call, call->watched->subject);
     return path && !text_starts(path, SANDBOX_HOME "/.") && !subject_exists(call) ? take(path)
@@ -182,6 +197,9 @@ struct sighting observer_read(struct observer *observer, const struct call *call
         break;
     case CALL_CONNECT:
         return (struct sighting){OBSERVED_CONNECT, {dialled(observer, call)}};
+    case CALL_CHANGE_FOLDER:
+        observer->writer = 0;
+        break;
     case CALL_LISTEN:
         note_own_port(observer, call);
         break;

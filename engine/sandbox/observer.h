@@ -10,6 +10,8 @@ struct observer {
     const char *folder; /* the run's */
     bool has_proxy;
     bool interpreter_started;
+    pid_t writer;       /* the last thread that wrote, or 0 after any change of folder */
+    int writer_folder;  /* its current folder if that is in the run's, else -1 */
     uint8_t *own_ports; /* a bit for each port that the script listens on, or NULL */
 };
 

@@ -6,10 +6,11 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "engine/base/clock.h"
 #include "engine/base/file.h"
 #include "engine/base/process.h"
 
-enum { SPARES = 2, TIDY_AFTER_MS = 2 };
+enum { TIDY_AFTER_MS = 2, HURRY_WITHIN_MS = 10 };
 
 struct sandboxes {
     struct ends *items;
@@ -24,6 +25,8 @@ struct pool {
     struct sandboxes spares;
     struct sandboxes used;
     struct timer *tidy;
+    int64_t last_start;
+    bool hurried; /* jobs come faster than one spare can be replaced */
 };
 
 static void ends_close(struct ends *ends)
@@ -99,7 +102,8 @@ static void refill(struct pool *pool)
 {
     struct ends ends;
     struct error ignored;
-    while (pool->spares.count < SPARES && build(pool, &pool->usual, &ends, &ignored))
+    size_t wanted = pool->hurried ? 2 : 1;
+    while (pool->spares.count < wanted && build(pool, &pool->usual, &ends, &ignored))
         *list_add(&pool->spares) = ends;
 }
 
@@ -209,6 +213,9 @@ bool pool_start(struct pool *pool, const struct order *order, struct ends *ends,
     if (stamp != pool->usual.stamp)
         sandboxes_close(&pool->spares);
     pool->usual.stamp = stamp;
+    int64_t now = clock_steady();
+    pool->hurried = now - pool->last_start < HURRY_WITHIN_MS;
+    pool->last_start = now;
     timer_start(pool->tidy, TIDY_AFTER_MS);
     if (send_order(pool, order, ends, error))
         return true;
@@ -223,5 +230,5 @@ void pool_retire(struct pool *pool, struct ends *ends)
     *list_add(&pool->used) = *ends;
     *ends = (struct ends){-1, {-1, -1}};
     /* Under load there is no idle moment to wait for. */
-    timer_start(pool->tidy, pool->spares.count == 0 ? 0 : TIDY_AFTER_MS);
+    timer_start(pool->tidy, pool->hurried && pool->spares.count == 0 ? 0 : TIDY_AFTER_MS);
 }

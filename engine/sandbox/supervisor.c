@@ -236,7 +236,7 @@ void supervise(const struct supervision *supervision, struct outcome *outcome)
     struct run_report *report = &outcome->report;
     struct supervisor supervisor = {
         *supervision,
-        {report, supervision->folder->path, job->hosts.count > 0},
+        {report, supervision->folder->path, job->hosts.count > 0, .writer_folder = -1},
         {job->limits, supervision->folder, supervision->script->cgroup},
     };
     ioctl(supervision->script->listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS,

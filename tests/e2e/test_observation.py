@@ -53,9 +53,10 @@ def test_writes_outside(gate, user):
     result = gate.submit("""
 echo x > new; echo x > /tmp/scratch; echo x > /dev/null; mkdir -p "$PWD/a/b" ~/.cache/tool
 echo x > /etc/canary; echo x >> ~/.bashrc; (cd old; echo x > ../../beside); mkdir /usr/canary
+echo x > new; cd /etc; echo x > relative
 """)
     assert set(observed(result, "write-outside")) == {
-        "/etc/canary", "/sandbox/.bashrc", f"{user.home}/beside", "/usr/canary"}
+        "/etc/canary", "/sandbox/.bashrc", f"{user.home}/beside", "/usr/canary", "/etc/relative"}
 
 
 def test_writes_through_links(gate):
