@@ -1,0 +1,132 @@
+"""`signoff hook`, called as each agent calls it."""
+
+import json
+import signal
+import subprocess
+
+import pytest
+
+AGENTS = {"claude": "Bash", "codex": "Bash", "gemini": "run_shell_command"}
+
+
+def event(cwd, command, tool="Bash", **more):
+    return json.dumps({"session_id": "session-1", "cwd": str(cwd), "tool_name": tool,
+                       "tool_input": {"command": command, **more}})
+
+
+def new_input(gate, cwd, command, agent="claude", tool=None, **more):
+    done = gate.run("hook", agent, input=event(cwd, command, tool or AGENTS[agent], **more),
+                    check=True)
+    output = json.loads(done.stdout)["hookSpecificOutput"]
+    if agent == "gemini":
+        return output["tool_input"]
+    assert (output["hookEventName"], output["permissionDecision"]) == ("PreToolUse", "allow")
+    assert set(output) <= {"hookEventName", "permissionDecision", "updatedInput",
+                           "additionalContext"}
+    return output["updatedInput"]
+
+
+def assert_blocked(done, words):
+    assert (done.returncode, done.stdout) == (2, "")
+    assert words in done.stderr
+
+
+@pytest.fixture
+def project(me):
+    return me.folder("my project/below").parent
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_the_command_runs_only_in_the_sandbox(user, agent):
+    below = user.folder("my project/below")
+    gate = user.serve("--workspace", below.parent, "--changes", "discard",
+                      dir=user.home / "it's a gate")
+    command = new_input(gate, below, "touch canary; pwd; [[ a ]] && echo bad >&2; exit 7", agent,
+                        description="a look")["command"]
+    (record,) = gate.records("proposed")
+    assert (record["agent"], record["reason"]) == (agent, "a look")
+    assert gate.show(record["id"])["status"] == "pending" and "canary" not in command
+    waiting = user.spawn(["/bin/sh", "-c", command], env={"PATH": "/nowhere"}, cwd="/")
+    gate.run("approve", record["id"], check=True)
+    out, err = waiting.communicate()
+    assert (waiting.returncode, out) == (7, f"{below}\n") and "bad\n" in err
+    assert not (below / "canary").exists()
+
+
+def test_each_agents_own_fields_are_heeded(me, project):
+    gate = me.serve("--workspace", project, "--approve", "all")
+
+    def run(given):
+        return me.call(["sh", "-c", given["command"]])
+
+    assert run(new_input(gate, project, "pwd", "gemini", dir_path="below")).stdout.endswith("low\n")
+    given = new_input(gate, project, "sleep 60", timeout=100, description="d")
+    assert (given["timeout"], given["description"], run(given).returncode) == (600_000, "d", 124)
+    given = new_input(gate, project, "echo on", timeout=7_000_000, run_in_background=True)
+    assert (given["timeout"], run(given).stdout) == (7_000_000, "on\n")
+    given = new_input(gate, project, "echo seen", tool="Monitor", timeout_ms=5)
+    assert set(given) == {"command", "timeout_ms"} and run(given).stdout == "seen\n"
+
+
+def test_only_our_own_wait_is_not_proposed_again(me, project):
+    gate = me.serve("--workspace", project)
+    ours = new_input(gate, project, "ls")["command"]
+    (id,) = [row["id"] for row in gate.list()]
+    for retry in ours, f"signoff wait {id}", f"signoff wait {id} --dir {gate.dir}":
+        assert new_input(gate, project, retry)["command"] == ours
+    assert len(gate.list()) == 1
+
+    others = [f"{ours}; touch x", f"{ours}\ntouch x", f"{ours} --out .", f"{ours}x", f"A=1 {ours}",
+              f"signoff wait {id};ls", "signoff wait $(ls)", "signoff wait --help", "signoff wait ",
+              f"./signoff wait {id}", f"signoff wait {id} --dir /tmp", f"signoff approve {id}"]
+    rewritten = {new_input(gate, project, other)["command"] for other in others}
+    assert len(rewritten - {ours}) == len(others) == len(gate.list()) - 1
+    assert_blocked(gate.run("hook", "claude", input=event(project, f"{ours}\0; ls")), "NUL")
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_no_gate_blocks(me, project, agent):
+    done = me.run("hook", agent, input=event(project, "ls", AGENTS[agent]))
+    assert_blocked(done, "no gate is running")
+    assert "--workspace" in done.stderr
+
+
+def test_a_gate_that_lacks_the_folder_blocks(me, project):
+    bare, other = me.serve(), me.serve("--workspace", project)
+    (project / "out").symlink_to(me.folder("my project 2"))
+    assert_blocked(bare.run("hook", "claude", input=event(project, "ls")), "no workspace")
+    for text in (event(me.home / "my project 2", "ls"), event(project / "out", "ls"),
+                 event(project, "ls", "run_shell_command", dir_path="..")):
+        assert_blocked(other.run("hook", "gemini", input=text), "whose workspace holds")
+    assert bare.list() == other.list() == []
+
+
+def test_bad_input_and_bad_usage_block(me, project):
+    gate = me.serve("--workspace", project)
+    for text, words in [("", "bad JSON"), ("[]", "object"), ("{}", "tool_name"),
+                        ('{"tool_name": "Bash", "cwd": "/"}', "tool_input"),
+                        (event(project, None), "command"), (event(project, ["ls"]), "command"),
+                        (event("relative", "ls"), "absolute"),
+                        (event(project / "gone", "ls"), "No such"),
+                        (event(project, "x" * (5 << 20)), "limit"),
+                        (event(project, "ls", "PowerShell"), "PowerShell")]:
+        assert_blocked(gate.run("hook", "claude", input=text), words)
+    for words in ["cursor"], [], ["claude", "--what"]:
+        assert_blocked(gate.run("hook", *words, input=event(project, "ls")), "signoff")
+    assert gate.list() == []
+
+
+def test_other_tools_are_left_to_the_agent(me, project):
+    assert me.run("hook", "claude", input=event(project, "x", "Read"), check=True).stdout == "{}\n"
+
+
+def test_it_blocks_before_the_agents_deadline(me, project):
+    gate = me.serve("--workspace", project)
+    silent = gate.start("hook", "claude", "--deadline", "0.05", stdin=subprocess.PIPE)
+    assert silent.wait() == 2 and "in time" in silent.stderr.read()
+    gate.process.send_signal(signal.SIGSTOP)
+    done = gate.run("hook", "claude", "--deadline", "0.3", input=event(project, "ls"))
+    gate.process.send_signal(signal.SIGCONT)
+    assert_blocked(done, "in time")
+    id = gate.propose("echo later")
+    assert [row["id"] for row in gate.list() if row["status"] == "pending"] == [id]

@@ -1,0 +1,95 @@
+"""`signoff setup`. tests/agents checks that the real agents accept what it writes."""
+
+import json
+import shutil
+
+import pytest
+
+HOOK_FILES = {"claude": ".claude/settings.local.json", "codex": ".codex/hooks.json",
+              "gemini": ".gemini/settings.json"}
+
+
+@pytest.fixture
+def project(me):
+    return me.folder("project")
+
+
+def files(project):
+    return {str(path.relative_to(project)): path.read_bytes().decode()
+            for path in project.rglob("*") if path.is_file()}
+
+
+def hook_commands(project, agent):
+    (groups,) = json.loads((project / HOOK_FILES[agent]).read_text())["hooks"].values()
+    return [hook["command"] for group in groups for hook in group["hooks"]]
+
+
+@pytest.mark.parametrize("agent", HOOK_FILES)
+def test_it_prints_what_it_would_write_and_writes_it_once(user, agent):
+    project = user.folder("project")
+    printed = user.run("setup", agent, cwd=project, check=True).stdout
+    assert files(project) == {}
+    user.run("setup", agent, "--write", cwd=project, check=True)
+    written = files(project)
+    assert HOOK_FILES[agent] in written
+    assert all(path in printed and text in printed for path, text in written.items())
+    assert "wrote" not in user.run("setup", agent, "--write", cwd=project, check=True).stdout
+    assert files(project) == written
+
+
+@pytest.mark.parametrize("agent", HOOK_FILES)
+def test_a_moved_program_blocks_until_setup_runs_again(me, project, agent):
+    old = shutil.copy(me.binary, me.folder("it's here") / "signoff")
+    me.call([old, "setup", agent, "--write"], cwd=project, check=True)
+    (command,) = hook_commands(project, agent)
+    assert me.call(["sh", "-c", command], input='{"tool_name": "Read"}').returncode == 0
+    old.unlink()
+    done = me.call(["sh", "-c", command])
+    assert done.returncode == 2 and "signoff" in done.stderr
+    me.run("setup", agent, "--write", "--dir", "gate", cwd=project, check=True)
+    (command,) = hook_commands(project, agent)
+    assert command.startswith(f"{me.binary} hook {agent} --dir {project}/gate ")
+
+
+def test_the_rest_of_a_file_stays(me, project):
+    theirs = {"matcher": "Bash", "hooks": [{"type": "command", "command": "lint"}]}
+    before = {"model": "é", "permissions": {"allow": ["Read"]}, "hooks": {"PreToolUse": [theirs]}}
+    path = me.write("project/settings.json", json.dumps(before, indent=4), mode=0o600)
+    (me.folder("project/.claude") / "settings.local.json").symlink_to("../settings.json")
+    me.run("setup", "claude", "--write", cwd=project, check=True)
+    after = json.loads(path.read_text())
+    assert after["model"] == "é" and after["permissions"]["allow"] == ["Read", "mcp__signoff"]
+    assert after["hooks"]["PreToolUse"][0] == theirs and len(after["hooks"]["PreToolUse"]) == 2
+    assert path.read_text() == json.dumps(after, indent=4) and path.stat().st_mode & 0o777 == 0o600
+
+
+def test_the_wait_may_write_to_the_proposers_folder_alone(me, project):
+    me.run("setup", "claude", "--write", cwd=project, check=True)
+    gate = me.start("serve", "--workspace", project)
+    assert "ready" in gate.stdout.readline()
+    state = json.loads(me.run("info", "--json", cwd=project, check=True).stdout)["dir"]
+    settings = json.loads((project / HOOK_FILES["claude"]).read_text())
+    assert settings["sandbox"] == {"filesystem": {"allowWrite": [f"{state}/gate"]}}
+
+
+@pytest.mark.parametrize("agent", HOOK_FILES)
+def test_without_the_hook(me, project, agent):
+    lines = me.run("setup", agent, "--no-hook", "--json", cwd=project, check=True).stdout
+    content = "".join(json.loads(line)["content"] for line in lines.splitlines())
+    assert '"mcp"' in content and "hook" not in content.replace(me.binary, "")
+
+
+@pytest.mark.parametrize("text, words", [
+    ('{"a": 1,', "line 1"), ("[]", "object"), ('{"hooks": []}', '"hooks" should be an object')])
+def test_a_file_it_cannot_read_stops_all_writing(me, project, text, words):
+    me.write("project/.claude/settings.local.json", text)
+    done = me.run("setup", "claude", "--write", cwd=project)
+    assert done.returncode == 125 and words in done.stderr and "settings.local.json" in done.stderr
+    assert files(project) == {".claude/settings.local.json": text}
+
+
+def test_a_projects_link_leads_it_nowhere_else(me, project):
+    (project / ".codex").symlink_to(me.folder("elsewhere"))
+    done = me.run("setup", "codex", "--write", cwd=project)
+    assert done.returncode == 125 and "out of the project" in done.stderr
+    assert files(me.home / "elsewhere") == {}
