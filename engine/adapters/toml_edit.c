@@ -7,34 +7,35 @@
 /* A table's header, or a key and its value, which may take several lines. */
 struct statement {
     const char *start;
-    const char *end; /* before any comment */
+    const char *end; /* before any comment; NULL if it never ends */
     char *name;      /* dotted, without quotes and blanks */
     bool is_header;
 };
 
+/* NULL if the string is never closed. */
 static const char *after_string(const char *at)
 {
     size_t quotes = text_starts(at, "\"\"\"") || text_starts(at, "'''") ? 3 : 1;
     const char *opening = at;
     for (at += quotes; *at && strncmp(at, opening, quotes) != 0; at++)
         at += *opening == '"' && at[0] == '\\' && at[1];
-    while (*at == *opening && (quotes == 3 || quotes-- > 0))
-        at++;
-    return at;
+    if (!*at)
+        return NULL;
+    return at + (quotes == 1 ? 1 : strspn(at, *opening == '"' ? "\"" : "'"));
 }
 
+/* NULL if a string or a bracket is never closed. */
 static const char *statement_end(const char *at)
 {
     const char *end = at;
-    for (int depth = 0; *at && (depth > 0 || (*at != '\n' && *at != '#'));) {
-        bool counts = !strchr(" \t\r", *at);
-        depth += (*at == '[' || *at == '{') - (*at == ']' || *at == '}');
-        at = *at == '"' || *at == '\'' ? after_string(at)
-             : *at == '#'              ? strchrnul(at, '\n')
-                                       : at + 1;
-        end = counts ? at : end;
+    int depth = 0;
+    while (at && *at && (depth > 0 || (*at != '\n' && *at != '#'))) {
+        char byte = *at;
+        depth += (byte == '[' || byte == '{') - (byte == ']' || byte == '}');
+        at = strchr("\"'", byte) ? after_string(at) : byte == '#' ? strchrnul(at, '\n') : at + 1;
+        end = strchr(" \t\r", byte) ? end : at;
     }
-    return end;
+    return depth > 0 ? NULL : end;
 }
 
 static bool next_statement(const char *at, struct statement *statement)
@@ -45,7 +46,7 @@ static bool next_statement(const char *at, struct statement *statement)
         return false;
     *statement = (struct statement){at, statement_end(at), .is_header = *at == '['};
     struct buffer name = {0};
-    for (; at < statement->end && *at != '=' && *at != ']'; at++)
+    for (; statement->end && at < statement->end && *at != '=' && *at != ']'; at++)
         if (!strchr(" \t\"'[", *at))
             buffer_add_byte(&name, *at);
     statement->name = buffer_take(&name);
@@ -71,6 +72,8 @@ static bool find_place(const char *text, const char *table, const char *key, str
     struct statement statement = {.end = text + (text_starts(text, BYTE_ORDER_MARK) ? 3 : 0)};
     while (next_statement(statement.end, &statement)) {
         OWNED_MEMORY char *name = statement.name;
+        if (!statement.end)
+            return error_set(error, "a string or a bracket is never closed");
         OWNED_MEMORY char *whole = text_format("%s%s%s", current, *current ? "." : "", name);
         if (statement.is_header)
             text_replace(&current, name);

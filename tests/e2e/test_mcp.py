@@ -49,10 +49,16 @@ def test_the_proposals_fields_arrive(me):
 
 
 def test_files_travel_as_content(me):
-    mcp = Mcp(me.serve("--approve", "all", "--changes", "keep"), cwd=me.folder("here"))
+    gate = me.serve("--approve", "all")
+    mcp = Mcp(gate, cwd=me.folder("here"))
     secret = me.write("secret", "canary")
     inputs = [{"path": "in/a.txt", "content": "é\n"}, {"path": "b", "content_base64": "AP8="}]
-    report = mcp.run(f"cp in/a.txt text; cp b bytes; ln -s {secret} link", inputs=inputs)
+    mcp.begin("run_script", code=f"cp in/a.txt text; cp b bytes; ln -s {secret} link",
+              language="sh", inputs=inputs, id="copy")
+    wait_for(gate.list, "the proposal")
+    gate.reaches("copy", "held")
+    gate.run("keep", "copy", check=True)
+    report = mcp.report()
     files = {file["path"]: file for file in report["files"]}
     assert files["text"]["content"] == "é\n" and files["bytes"]["content_base64"] == "AP8="
     assert "canary" not in json.dumps(report)

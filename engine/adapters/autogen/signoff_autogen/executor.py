@@ -25,11 +25,11 @@ OPERATORS_OWN = {
 
 
 @dataclass
-class SignoffCodeResult(CodeResult):  # type: ignore[misc,unused-ignore]
+class SignoffCodeResult(CodeResult):
     code_file: str | None
 
 
-class SignoffCodeExecutorConfig(BaseModel):  # type: ignore[misc,unused-ignore]
+class SignoffCodeExecutorConfig(BaseModel):
     timeout: int = 60
     work_dir: str | None = None
     functions_module: str = "functions"
@@ -38,9 +38,7 @@ class SignoffCodeExecutorConfig(BaseModel):  # type: ignore[misc,unused-ignore]
     program: str = "signoff"
 
 
-class SignoffCodeExecutor(
-    CodeExecutor, Component[SignoffCodeExecutorConfig]  # type: ignore[misc,unused-ignore]
-):
+class SignoffCodeExecutor(CodeExecutor, Component[SignoffCodeExecutorConfig]):
     """Proposes each block to a running gate. `timeout` bounds the run, not the review.
 
     `gate_dir` is the gate's --dir. The arguments that only manage a container have no effect.
@@ -66,7 +64,7 @@ class SignoffCodeExecutor(
             if value:
                 raise ValueError(f"signoff takes no {key}: {OPERATORS_OWN[key]}")
         if image:
-            warnings.warn(f"{image} is not used: the gate's --image picks one", stacklevel=2)
+            warnings.warn(f"{image} is not used: the gate's --rootfs picks one", stacklevel=2)
         self._config = SignoffCodeExecutorConfig(
             timeout=timeout, work_dir=str(Path(work_dir).absolute()) if work_dir else None,
             functions_module=functions_module, delete_tmp_files=delete_tmp_files,
