@@ -1,24 +1,14 @@
-/* Cuts two texts into tokens, has them matched, and places the changes where they read best. */
+/* Has the tokens of two texts matched, and places the changes where they read best. */
 #include "engine/base/diff.h"
 
-#include <sodium/crypto_shorthash.h>
+#include <ctype.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "engine/base/diff_match.h"
-#include "engine/base/hash.h"
+#include "engine/base/diff_tokens.h"
 
 enum { SLIDE_LIMIT = 64, INDENT_LIMIT = 200 };
-
-/* Token `n` is the bytes from starts[n] up to starts[n + 1]. */
-struct tokens {
-    const char **starts;
-    uint32_t *ids;
-    bool *shared;
-    size_t count;
-};
-
-enum { BEFORE, AFTER };
 
 /* On each side, the tokens from `from` up to `to` are changed. */
 struct hunk {
@@ -31,110 +21,9 @@ struct hunks {
     size_t count;
 };
 
-typedef const char *token_end(const char *start, const char *end);
-
-static const char *line_end(const char *start, const char *end)
-{
-    const char *newline = memchr(start, '\n', end - start);
-    return newline ? newline + 1 : end;
-}
-
-static bool is_blank(char byte)
-{
-    return byte == ' ' || byte == '\t';
-}
-
-/* All that is not ASCII counts, so that no character is ever split. */
-static bool is_word_byte(char byte)
-{
-    return (byte & 0x80) || byte == '_' || (byte >= '0' && byte <= '9') ||
-           ((byte | 0x20) >= 'a' && (byte | 0x20) <= 'z');
-}
-
-static const char *word_end(const char *start, const char *end)
-{
-    bool (*belongs)(char) = is_blank(*start) ? is_blank : is_word_byte;
-    const char *next = start + 1;
-    while (belongs(*start) && next < end && belongs(*next))
-        next++;
-    return next;
-}
-
-static struct tokens split(const char *text, size_t size, token_end *find_end)
-{
-    const char *start = size > 0 ? text : "";
-    const char *end = start + size;
-    size_t count = 0;
-    for (const char *at = start; at < end; at = find_end(at, end))
-        count++;
-    const char **starts = must_allocate(count + 1, sizeof *starts);
-    starts[0] = start;
-    for (size_t index = 0; index < count; index++)
-        starts[index + 1] = find_end(starts[index], end);
-    return (struct tokens){starts, must_allocate(count + 1, sizeof(uint32_t)),
-                           must_allocate(count + 1, sizeof(bool)), count};
-}
-
-static void tokens_free(struct tokens *tokens)
-{
-    free(tokens->starts);
-    free(tokens->ids);
-    free(tokens->shared);
-}
-
-static size_t token_size(const struct tokens *tokens, size_t index)
-{
-    return tokens->starts[index + 1] - tokens->starts[index];
-}
-
-/* A token's id is the place of its first occurrence, counting through both texts. */
-struct numbering {
-    const struct tokens *sides;
-    struct slot {
-        uint32_t check;
-        uint32_t id_plus_one;
-    } * slots;
-    size_t slot_count;
-    struct hash key; /* secret, so that no text can be made to collide */
-};
-
-static bool has_id(const struct tokens sides[2], uint32_t id, const char *text, size_t size)
-{
-    const struct tokens *side = &sides[id >= sides[BEFORE].count];
-    size_t index = id >= sides[BEFORE].count ? id - sides[BEFORE].count : id;
-    return token_size(side, index) == size && memcmp(side->starts[index], text, size) == 0;
-}
-
-static uint32_t find_id(struct numbering *numbering, const char *text, size_t size, uint32_t fresh)
-{
-    uint32_t hash[crypto_shorthash_BYTES / sizeof(uint32_t)];
-    crypto_shorthash((unsigned char *)hash, (const unsigned char *)text, size,
-                     (const unsigned char *)numbering->key.hex);
-    for (size_t at = hash[0] % numbering->slot_count;; at = (at + 1) % numbering->slot_count) {
-        struct slot *slot = &numbering->slots[at];
-        if (slot->id_plus_one == 0) {
-            *slot = (struct slot){hash[1], fresh + 1};
-            return fresh;
-        }
-        if (slot->check == hash[1] && has_id(numbering->sides, slot->id_plus_one - 1, text, size))
-            return slot->id_plus_one - 1;
-    }
-}
-
-static void number_tokens(const struct tokens sides[2])
-{
-    size_t slot_count = (sides[BEFORE].count + sides[AFTER].count) * 3 / 2 + 1;
-    OWNED_MEMORY struct slot *slots = must_allocate(slot_count, sizeof *slots);
-    struct numbering numbering = {sides, slots, slot_count, hash_random(crypto_shorthash_KEYBYTES)};
-    uint32_t place = 0;
-    for (const struct tokens *side = sides; side < sides + 2; side++)
-        for (size_t at = 0; at < side->count; at++)
-            side->ids[at] = find_id(&numbering, side->starts[at], token_size(side, at), place++);
-}
-
 static struct hunks find_hunks(const struct tokens sides[2])
 {
-    number_tokens(sides);
+    tokens_number(sides);
     diff_match((struct sequence){sides[BEFORE].ids, sides[BEFORE].shared, sides[BEFORE].count},
                (struct sequence){sides[AFTER].ids, sides[AFTER].shared, sides[AFTER].count},
                sides[BEFORE].count + sides[AFTER].count);
@@ -155,7 +44,7 @@ static struct hunks find_hunks(const struct tokens sides[2])
 /* How deep a token is indented; -1 if it is all blank, or past the end. */
 static int indent_of(const struct tokens *tokens, size_t index)
 {
-    size_t size = index < tokens->count ? token_size(tokens, index) : 0;
+    size_t size = index < tokens->count ? tokens_size(tokens, index) : 0;
     for (size_t at = 0; at < size; at++)
         if (at == INDENT_LIMIT || !strchr(" \t\r\n", tokens->starts[index][at]))
             return (int)at;
@@ -220,7 +109,8 @@ static bool touch(const struct tokens *old, const struct hunk *first, const stru
                   bool by_word)
 {
     size_t gap = second->from[BEFORE] - first->to[BEFORE];
-    return gap == 0 || (by_word && gap == 1 && is_blank(*old->starts[first->to[BEFORE]]));
+    return gap == 0 ||
+           (by_word && gap == 1 && isblank((unsigned char)*old->starts[first->to[BEFORE]]));
 }
 
 static void tidy_hunks(const struct tokens sides[2], struct hunks *hunks, bool by_word)
@@ -286,12 +176,12 @@ static struct diff compare(struct tokens before, struct tokens after, bool by_wo
 
 struct diff diff_lines(const char *before, size_t before_size, const char *after, size_t after_size)
 {
-    return compare(split(before, before_size, line_end), split(after, after_size, line_end), false);
+    return compare(tokens_of_lines(before, before_size), tokens_of_lines(after, after_size), false);
 }
 
 struct diff diff_words(const char *before, size_t before_size, const char *after, size_t after_size)
 {
-    return compare(split(before, before_size, word_end), split(after, after_size, word_end), true);
+    return compare(tokens_of_words(before, before_size), tokens_of_words(after, after_size), true);
 }
 
 void diff_free(struct diff *diff)

@@ -6,6 +6,7 @@
  */
 #include "engine/base/diff_match.h"
 
+#include <limits.h>
 #include <sys/param.h>
 
 #include "engine/base/memory.h"
@@ -15,6 +16,7 @@ enum {
     FEWEST_EDITS = 24,
     MOST_EDITS = 1024,
     ANCHOR_DEPTH = 4,
+    PROGRESS_WEIGHT = 8,
 };
 
 struct pair {
@@ -123,15 +125,21 @@ static bool extend_paths(const struct matcher *matcher, const struct pair *pair,
     return false;
 }
 
-/* The path of that many edits that has come furthest. */
-static struct path best_path(const struct matcher *matcher, long edits)
+/*
+ * The path of that many edits that has come furthest, less a little for leaving more of one text
+ * than of the other, as that surplus can never be shared.
+ */
+static struct path best_path(const struct matcher *matcher, const struct pair *pair, long edits)
 {
     struct path best = {edits, 0};
-    long best_progress = -1;
+    long best_score = LONG_MIN;
     for (struct path path = best; path.removals <= edits; path.removals++) {
         long old = row(matcher, edits)[path.removals];
-        if (old >= 0 && old + new_place(path, old) > best_progress) {
-            best_progress = old + new_place(path, old);
+        long new = new_place(path, old);
+        long surplus = labs((long)pair->before.count - old - ((long)pair->after.count - new));
+        long score = PROGRESS_WEIGHT * (old + new) - surplus;
+        if (old >= 0 && score > best_score) {
+            best_score = score;
             best = path;
         }
     }
@@ -147,7 +155,7 @@ static bool search(const struct matcher *matcher, const struct pair *pair, struc
     for (path->edits = 1; path->edits <= matcher->edit_limit; path->edits++)
         if (extend_paths(matcher, pair, path))
             return true;
-    *path = best_path(matcher, matcher->edit_limit);
+    *path = best_path(matcher, pair, matcher->edit_limit);
     return false;
 }
 
