@@ -96,8 +96,9 @@ bool draft_save(const struct draft *draft, struct error *error)
     OWNED_MEMORY char *path = realpath(draft->path, NULL) ?: text_copy(draft->path);
     OWNED_MEMORY char *copy = text_copy(path);
     struct stat status;
-    mode_t mode = stat(path, &status) == 0 ? status.st_mode & ACCESSPERMS : 0644;
-    OWNED_FD int folder = folder_ensure(AT_FDCWD, dirname(copy), 0755, error);
+    mode_t allowed = draft->path[0] == '/' ? 0700 : 0755;
+    mode_t mode = stat(path, &status) == 0 ? status.st_mode & ACCESSPERMS : allowed & DEFFILEMODE;
+    OWNED_FD int folder = folder_ensure(AT_FDCWD, dirname(copy), allowed, error);
     return (folder >= 0 && file_replace(folder, path_name(path), draft->after.data,
                                         draft->after.size, mode, error)) ||
            error_wrap(error, "%s", draft->path);

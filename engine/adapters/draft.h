@@ -31,7 +31,7 @@ void drafts_edit_json(struct drafts *drafts, const char *path, struct json_edit 
 void drafts_edit_toml(struct drafts *drafts, const char *path, struct toml_edit edit);
 
 bool draft_is_changed(const struct draft *draft);
-/* Keeps the file's mode, and a link to it. */
+/* Keeps the file's mode, and a link to it. A new file at an absolute path is private. */
 bool draft_save(const struct draft *draft, struct error *error);
 
 #define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})

@@ -74,7 +74,8 @@ def test_the_wait_may_write_to_the_proposers_folder_alone(me, project):
 
 @pytest.mark.parametrize("agent", HOOK_FILES)
 def test_without_the_hook(me, project, agent):
-    lines = me.run("setup", agent, "--no-hook", "--json", cwd=project, check=True).stdout
+    lines = me.run("setup", agent, "--no-hook", "--no-project", "--json", cwd=project,
+                   check=True).stdout
     content = "".join(json.loads(line)["content"] for line in lines.splitlines())
     assert '"mcp"' in content and "hook" not in content.replace(me.binary, "")
 
@@ -93,3 +94,33 @@ def test_a_projects_link_leads_it_nowhere_else(me, project):
     done = me.run("setup", "codex", "--write", cwd=project)
     assert done.returncode == 125 and "out of the project" in done.stderr
     assert files(me.home / "elsewhere") == {}
+
+
+def test_a_gate_starts_with_the_projects_settings(user):
+    project = user.write("project/package.json", "{}").parent
+    user.call(["git", "init", "-q"], cwd=project, check=True)
+    config = user.home / ".config/signoff/config.json"
+    printed = user.run("setup", cwd=project, check=True).stdout
+    assert "node_modules" in printed and "unflagged" in printed and not config.exists()
+    user.run("setup", "--write", cwd=project, check=True)
+    assert (config.stat().st_mode & 0o777, config.parent.stat().st_mode & 0o777) == (0o600, 0o700)
+    assert "approve" not in config.read_text()
+    gate = user.serve("--workspace", project, "--approve", "all")
+    result = gate.submit("git status --short; mkdir -p node_modules; touch node_modules/a")
+    assert (result["stdout"], result["changes"]) == ("?? package.json\n", [])
+
+
+def test_the_users_own_choices_stay(me, project):
+    me.write("project/package.json", "{}")
+    me.folder("project/.git")
+    config = me.write(".config/signoff/config.json", json.dumps(
+        {"sessions": False, "workspaces": {"~/project": {"git": False, "scratch": ["mine"]}}}))
+    me.run("setup", "--write", cwd=project, check=True)
+    ((key, section),) = json.loads(config.read_text())["workspaces"].items()
+    assert (key, section["git"], "sessions" in section) == ("~/project", False, False)
+    assert section["scratch"][0] == "mine" and "node_modules" in section["scratch"]
+
+
+def test_the_home_folder_is_no_project(me):
+    assert "project's folder" in me.run("setup", "--write").stderr
+    assert not (me.home / ".config").exists()

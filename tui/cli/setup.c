@@ -2,11 +2,13 @@
 
 #include "engine/adapters/setup.h"
 #include "tui/cli/command.h"
+#include "tui/cli/setup_project.h"
 #include "tui/render.h"
 
 struct setup_options {
     bool write;
     bool no_hook;
+    bool no_project;
     bool json;
 };
 
@@ -15,6 +17,7 @@ static const struct schema setup_options_schema = SCHEMA(setup_options,
     FIELD(setup_options, write, FIELD_BOOL, .help = "merge the settings into their files"),
     FIELD(setup_options, no_hook, FIELD_BOOL,
           .help = "add only the MCP tools, and leave the agent's own shell alone"),
+    FIELD(setup_options, no_project, FIELD_BOOL, .help = "suggest no settings for the gate itself"),
     FIELD(setup_options, json, FIELD_BOOL, .help = "print each file's path and content as JSON"));
 /* clang-format on */
 
@@ -28,21 +31,18 @@ static char *named_gate(const char *dir)
     return here ? text_format("%s/%s", here, dir) : text_copy(dir);
 }
 
-static bool draft_settings(const struct invocation *invocation, enum agent agent,
-                           struct drafts *drafts, struct error *error)
+static bool draft_agent(const struct invocation *invocation, enum agent *agent,
+                        struct drafts *drafts, struct error *error)
 {
     const struct setup_options *options = invocation->options;
     OWNED_MEMORY char *dir = named_gate(invocation->dir);
     OWNED_MEMORY char *program = agent_program(error);
-    if (!program)
+    if (!program || !agent_from_name(invocation->operands.items[0], agent, error))
         return false;
     if (dir && !text_is_utf8(dir, strlen(dir)))
         return error_set(error, "agents cannot name %s, which is not UTF-8", dir);
-    setup_agent(&(struct agent_setup){agent, program, dir, !options->no_hook}, drafts);
-    if (!drafts->failed)
-        return true;
-    *error = drafts->failure;
-    return error_wrap(error, "nothing was written (without --write, the settings are printed)");
+    setup_agent(&(struct agent_setup){*agent, program, dir, !options->no_hook}, drafts);
+    return true;
 }
 
 static void tell(const struct draft *draft, const struct setup_options *options)
@@ -61,41 +61,75 @@ static void tell(const struct draft *draft, const struct setup_options *options)
     }
 }
 
-static void tell_next_steps(enum agent agent, const struct setup_options *options)
+static bool carry_out(const struct drafts *drafts, const struct setup_options *options,
+                      struct error *error)
 {
-    if (!options->write) {
+    if (drafts->failed) {
+        *error = drafts->failure;
+        return error_wrap(error, "nothing was written (without --write, the settings are printed)");
+    }
+    if (drafts->count == 0)
+        return error_set(error,
+                         "nothing to set up: name an agent, or run this in a project's folder");
+    list_each (draft, drafts) {
+        if (options->write && draft_is_changed(draft) && !draft_save(draft, error))
+            return false;
+        tell(draft, options);
+    }
+    return true;
+}
+
+static void explain_project(const struct strings *lines)
+{
+    if (lines->count == 0)
+        return;
+    puts("For this workspace:");
+    list_each (line, lines)
+        print_line(stdout, "  %s", *line);
+    puts("To be asked less, add \"approve\": \"unflagged\" yourself: unflagged scripts then run "
+         "unread.\n");
+}
+
+/* `last_step` is the agent's, or NULL. */
+static void explain(const struct strings *project, const char *last_step, bool has_written)
+{
+    if (has_written)
+        putchar('\n');
+    explain_project(project);
+    if (!has_written) {
         puts("With --write, these are merged into the files for you.");
         return;
     }
-    puts("\n1. Run `signoff --workspace .` here, in a terminal of its own.");
-    printf("2. %s\n", setup_last_step(agent));
+    puts("Now run `signoff --workspace .` here, in a terminal of its own.");
+    if (last_step)
+        puts(last_step);
 }
 
 static int run_setup(const struct invocation *invocation, struct error *error)
 {
     const struct setup_options *options = invocation->options;
     OWNED_DRAFTS struct drafts drafts = {.from_nothing = !options->write};
-    enum agent agent;
-    if (!agent_from_name(invocation->operands.items[0], &agent, error) ||
-        !draft_settings(invocation, agent, &drafts, error))
+    OWNED_STRINGS struct strings project = {0};
+    bool has_agent = invocation->operands.count > 0;
+    enum agent agent = AGENT_CLAUDE;
+    if (has_agent && !draft_agent(invocation, &agent, &drafts, error))
         return -1;
-    list_each (draft, &drafts) {
-        if (options->write && draft_is_changed(draft) && !draft_save(draft, error))
-            return -1;
-        tell(draft, options);
-    }
+    if (!options->no_project)
+        setup_project(&drafts, &project);
+    if (!carry_out(&drafts, options, error))
+        return -1;
     if (!options->json)
-        tell_next_steps(agent, options);
+        explain(&project, has_agent ? setup_last_step(agent) : NULL, options->write);
     return 0;
 }
 
 const struct command command_setup = {
     .name = "setup",
-    .operands = "claude|codex|gemini",
+    .operands = "[claude|codex|gemini]",
     .summary = "Print or write the settings that send an agent through the gate",
-    .details = "Run it in the project's folder: the settings are that project's alone.",
+    .details = "Run it in the project's folder: the settings are that project's alone. It also\n"
+               "suggests the gate's own settings for the project; without an agent, only those.",
     .options = &setup_options_schema,
-    .least_operands = 1,
     .most_operands = 1,
     .run = run_setup,
 };
