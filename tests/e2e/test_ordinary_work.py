@@ -65,7 +65,7 @@ def check(user, case, in_workspace):
                          cwd=folder)
     if result["status"] == "held":
         gate.run("discard", result["id"], check=True)
-    assert (result["stdout"], result["exit_code"]) == ("ok\n", 0), result
+    assert (result["stdout"], result["exit_code"]) == ("ok\n", 0), result.get("stderr") or result
     assert case["name"] not in [change["path"] for change in result["changes"]]
 
 
