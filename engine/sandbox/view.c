@@ -44,8 +44,7 @@ static const char *const not_from_image[] = {
 
 static const struct place fixed_shared[] = {
     {PLACE_TEXT, "/etc/hostname", "sandbox\n"},
-    {PLACE_TEXT, "/etc/hosts",
-     "127.0.0.1 localhost\n127.0.1.1 sandbox\n::1 localhost ip6-localhost\n"},
+    {PLACE_TEXT, "/etc/hosts", "127.0.0.1 localhost\n127.0.1.1 sandbox\n::1 ip6-localhost\n"},
     {PLACE_TEXT, "/etc/machine-id", "5a4db0c55a4db0c55a4db0c55a4db0c5\n"},
     {PLACE_TEXT, "/etc/host.conf", "multi on\n"},
     {PLACE_TEXT, "/etc/resolv.conf", "nameserver " RESOLVER_ADDRESS "\n"},
