@@ -72,8 +72,9 @@ class Console:
                           and not (without and without in screen), f"{texts}, not {without}")
 
     def selects(self, name):
-        return self.until(lambda screen: re.search(f"[▸>] .{{5}}{re.escape(name)} ", screen)
-                          and re.search(f"[╭├┬+][─-] {re.escape(name)} ", screen), f"{name} selected")
+        """Waits until the queue points at it and the text pane has its title."""
+        patterns = [f"{start}{re.escape(name)} " for start in ("▸ .{5}", "[╭├┬]─ ")]
+        return self.until(lambda screen: all(re.search(p, screen) for p in patterns), patterns)
 
     def press(self, *keys):
         self.tmux("send-keys", *keys)

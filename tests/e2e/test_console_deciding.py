@@ -94,7 +94,8 @@ def test_hosts_are_granted_only_when_chosen(me, open_console):
         console.decide("a", "w approve without them")
         console.press(key)
     console.sees("Exited with status 0", "0 waiting")
-    assert [record.get("hosts") for record in gate.records("approved")] == [["example.invalid"], None]
+    granted = [record.get("hosts") for record in gate.records("approved")]
+    assert granted == [["example.invalid"], None]
 
 
 def test_the_first_decision_wins_and_the_others_see_it(me, open_console):

@@ -6,14 +6,14 @@
 #include "tui/console/pager.h"
 #include "tui/console/preview.h"
 
-static void add_numbered(struct buffer *text, const char *format_word, int first, int last)
+static void add_numbered(struct buffer *text, const char *start, int first, int last)
 {
     for (int number = first; number <= last; number++)
-        buffer_format(text, "%s%d\n", format_word, number);
+        buffer_format(text, "%s%d\n", start, number);
 }
 
 static void list_diff(struct document *document, const struct buffer *before,
-                      const struct buffer *after, const struct flags *flags)
+                      const struct buffer *after, struct flags flags)
 {
     OWNED_DIFF struct diff diff = diff_lines(before->data, before->size, after->data, after->size);
     listing_add_diff(document, before, &(struct source){after, LANGUAGE_SH, flags}, &diff,
@@ -37,7 +37,7 @@ static void test_a_diff_never_folds_a_flagged_line(UNUSED void **state)
         struct flag flag = {
             .severity = SEVERITY_LOW, .offset = line - after.data, .length = 4, .message = "look"};
         OWNED_DOCUMENT struct document document = {0};
-        list_diff(&document, &before, &after, &(struct flags){&flag, 1});
+        list_diff(&document, &before, &after, (struct flags){&flag, 1});
         assert_int_equal(document.marks.count, 1);
         const struct mark *mark = document.marks.items;
         assert_memory_equal(document.text.data + mark->start, line, strcspn(line, "\n") + 1);
@@ -53,7 +53,7 @@ static void test_only_the_changed_words_stand_out(UNUSED void **state)
     buffer_add_text(&before, "cp draft.txt shared/folder\n");
     buffer_add_text(&after, "cp final.txt shared/folder\n");
     OWNED_DOCUMENT struct document document = {0};
-    list_diff(&document, &before, &after, NULL);
+    list_diff(&document, &before, &after, (struct flags){0});
     assert_int_equal(style_of(&document, "draft"), STYLE_RED | STYLE_REVERSE);
     assert_int_equal(style_of(&document, "final"), STYLE_GREEN | STYLE_REVERSE);
     assert_int_equal(style_of(&document, "shared"), STYLE_RED);

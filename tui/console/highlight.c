@@ -85,7 +85,7 @@ static void colour_words(struct highlight *before, struct highlight *after, stru
 void highlight_changes(struct highlight *before, struct highlight *after, const struct diff *diff)
 {
     colour_pieces(before, after, diff, STYLE_PLAIN);
-    for (size_t index = 0; index < diff->count;) {
+    for (size_t index = 0; diff->items && index < diff->count;) {
         struct stretch removed = stretch_from(diff, index, DIFF_REMOVED);
         struct stretch added = stretch_from(diff, index + removed.count, DIFF_ADDED);
         if (removed.count == added.count) {

@@ -67,8 +67,8 @@ static size_t offset_of(const struct listing *listing, const struct diff_piece *
 /* How many flags from the `first` start before this line ends. The last line takes all. */
 static size_t flags_on(const struct listing *listing, const struct diff_piece *line, size_t first)
 {
-    const struct flags *flags = listing->source->flags;
-    if (!flags || line->kind == DIFF_REMOVED)
+    const struct flags *flags = &listing->source->flags;
+    if (line->kind == DIFF_REMOVED)
         return 0;
     size_t end = offset_of(listing, line) + line->size;
     size_t last = first;
@@ -115,7 +115,7 @@ static void add_notes(struct listing *listing, size_t first, size_t count)
     const struct source *source = listing->source;
     struct document *document = listing->document;
     for (size_t index = first; index < first + count; index++) {
-        const struct flag *flag = &source->flags->items[index];
+        const struct flag *flag = &source->flags.items[index];
         add_margin(listing, LINE_PROSE, SEVERITY_NONE, 0, DIFF_SAME);
         document_write(document, theme_severity(flag->severity), "%s ", theme_sign(SIGN_NOTE));
         document_hang(document);
@@ -152,10 +152,9 @@ static bool ends_in_newline(const struct highlight *side)
 static void add_line(struct listing *listing, const struct diff_piece *line)
 {
     size_t first = listing->next_flag;
-    struct flags flags = {.count = flags_on(listing, line, first)};
-    flags.items = flags.count > 0 ? listing->source->flags->items + first : NULL;
-    size_t number = line->kind == DIFF_REMOVED ? line->old_line : line->new_line;
-    add_margin(listing, LINE_CODE, flags_highest(&flags), number, line->kind);
+    const struct flags *all = &listing->source->flags;
+    struct flags flags = {all->items ? all->items + first : NULL, flags_on(listing, line, first)};
+    add_margin(listing, LINE_CODE, flags_highest(&flags), line->new_line, line->kind);
     add_text(listing, line, &flags);
     if (line->text[line->size - 1] != '\n' &&
         (ends_in_newline(&listing->before) || ends_in_newline(&listing->after)))
@@ -227,8 +226,7 @@ static size_t add_next(struct listing *listing, size_t index, const bool *shown)
 static void add_lines(struct listing *listing, size_t most_changes)
 {
     const struct diff *lines = listing->lines;
-    if (listing->source->flags)
-        highlight_flags(&listing->after, listing->source->flags);
+    highlight_flags(&listing->after, &listing->source->flags);
     listing->digits = MAX(snprintf(NULL, 0, "%zu", lines->count), 2);
     OWNED_MEMORY bool *shown = lines_to_show(listing);
     size_t changes = 0;

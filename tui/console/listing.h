@@ -8,8 +8,8 @@
 struct source {
     const struct buffer *text;
     enum language language;
-    const struct flags *flags; /* or NULL; each gets a mark whose id is its index */
-    const bool *is_new;        /* for each flag, or NULL */
+    struct flags flags; /* borrowed; each gets a mark whose id is its index */
+    const bool *is_new; /* for each flag, or NULL */
 };
 
 void listing_add(struct document *document, const struct source *source);

@@ -86,15 +86,13 @@ void prompt_key(struct console *console)
 {
     struct prompt *prompt = &console->prompt;
     int key = console->stroke.key;
-    if (console->stroke.pasted) {
-        edit(prompt, key < ' ' || key > 0xFF ? ' ' : key);
-    } else if (key == KEY_ESCAPE || key == CONTROL('C')) {
+    if (console->stroke.pasted && (key < ' ' || key > 0xFF))
+        key = ' ';
+    bool is_entered = key == '\n' && prompt->on_enter(console, buffer_text(&prompt->text));
+    if (is_entered || key == KEY_ESCAPE || key == CONTROL('C'))
         prompt_close(prompt);
-    } else if (key != '\n') {
+    else
         edit(prompt, key);
-    } else if (prompt->on_enter(console, buffer_text(&prompt->text))) {
-        prompt_close(prompt);
-    }
 }
 
 int prompt_draw(const struct prompt *prompt, struct pen *pen)

@@ -68,10 +68,10 @@ static void build(struct console *console, struct document *document, bool as_di
     OWNED_MEMORY bool *new_flags = must_allocate(flags->count + 1, sizeof(bool));
     list_each (flag, flags)
         new_flags[flag - flags->items] = is_new(detail, flag);
-    struct source source = {&detail->script, detail->story.proposed.language, flags, new_flags};
+    struct source source = {&detail->script, detail->story.proposed.language, *flags, new_flags};
     facts_add_state(document, &detail->story);
     facts_add_request(document, &detail->story, &console->summary, false);
-    if (!as_diff) {
+    if (!as_diff || !earlier.script) {
         facts_end(document, earlier.script && !differs(detail) ? "The same as before" : NULL);
         listing_add(document, &source);
         return;
