@@ -187,9 +187,9 @@ static void serve_operator(struct console *console)
                 (struct errand){.on_done = on_watching, .on_refused = on_turned_away});
     watch_keyboard(console);
     loop_run(console->loop);
-    editor_abandon(console);
     watch_free(take(console->keyboard));
     terminal_close();
+    editor_abandon(console);
 }
 
 static bool take_leave(struct console *console, struct error *error)

@@ -141,6 +141,9 @@ void editor_open(struct console *console, UNUSED int unused)
 void editor_abandon(struct console *console)
 {
     OWNED_EDITOR struct editor *editor = take(console->editor);
-    if (editor)
-        kill(editor->process, SIGHUP);
+    if (!editor)
+        return;
+    kill(editor->process, SIGHUP);
+    free(take(editor->folder));
+    print_line(stderr, "signoff: what you had saved of your edit is in %s", editor->path);
 }

@@ -4,5 +4,5 @@
 #include "tui/console/state.h"
 
 void editor_open(struct console *console, int unused);
-/* Ends an editor that is still open because the console must leave. */
+/* Ends an editor that is still open because the console must leave, and spares its file. */
 void editor_abandon(struct console *console);

@@ -2,7 +2,7 @@
 
 #include "tui/console/subject.h"
 
-enum { SHELF_LIMIT = 8 };
+enum { SHELF_LIMIT = 8, SHELVED_SCRIPT_LIMIT = 1 << 20 };
 
 struct shelved {
     struct subject subject;
@@ -30,8 +30,10 @@ void shelf_put(struct console *console)
     struct subject *subject = &console->subject;
     const struct story *story = &subject->detail.story;
     struct error unused;
-    bool waits = story->status == STATUS_PENDING || story_allows(story, EVENT_KEEPING, &unused);
-    if (!subject->loaded || !waits || subject->stale || subject->deciding) {
+    bool is_small = subject->detail.script.size <= SHELVED_SCRIPT_LIMIT;
+    bool is_worth_it = (story->status == STATUS_PENDING && is_small) ||
+                       story_allows(story, EVENT_KEEPING, &unused);
+    if (!subject->loaded || !is_worth_it || subject->stale || subject->deciding) {
         subject_clear(subject, console->pagers);
         free(take(subject->id));
         return;
