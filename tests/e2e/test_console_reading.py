@@ -91,3 +91,13 @@ def test_a_revision_of_what_nobody_saw_opens_whole(me, open_console):
     console.sees("2 waiting")
     console.press("j")
     console.sees("[diff]", "- echo harmless", "unchanged lines", without="smuggled")
+
+
+def test_a_session_is_shown_with_the_script(me, open_console):
+    me.folder("project/sub")
+    gate = me.serve("--workspace", me.home / "project", "--sessions")
+    first = gate.propose("cd sub; export MODE=fast\n", "--session", "chat", lang="bash")
+    gate.run("approve", first, check=True)
+    gate.reaches(first, "done")
+    gate.propose("pwd\n", "--session", "chat", lang="bash")
+    open_console(gate).sees("Session  chat", "Folder   ~/project/sub", "MODE=fast")

@@ -173,7 +173,9 @@ static void quit(struct console *console, UNUSED int unused)
 void decide_quit(struct console *console, UNUSED int unused)
 {
     size_t waiting = row_list_count(&console->queue, SECTION_WAITING);
-    size_t running = row_list_count(&console->queue, SECTION_RUNNING);
+    size_t running = 0; /* scripts: a gate that is stopping still finishes a keep or an undo */
+    list_each (row, &console->queue)
+        running += row->status == STATUS_RUNNING;
     if (!console->summary.own_engine || waiting + running == 0) {
         console_leave(console);
         return;
