@@ -8,6 +8,7 @@
 #include "engine/gate/gate.h"
 #include "engine/gate/session.h"
 #include "engine/sandbox/runner.h"
+#include "engine/workspace/layering.h"
 
 /* Work on more bytes than this goes to a task, so that the loop stays quick. */
 enum { SLOW_SIZE = 64 << 10 };
@@ -71,6 +72,7 @@ struct gate {
     struct rules *rules;
     struct workspace *workspace;
     struct held *held;
+    struct layering *layering;
     struct runner *runner;
     struct inbox *inbox;
     struct intake *intake;
@@ -242,6 +244,9 @@ bool recover_queue(struct gate *gate, struct error *error);
 /* prune.c */
 bool prune_stored(struct gate *gate, int64_t before, const struct actor *actor, int64_t *removed,
                   struct error *error);
+
+/* reset.c: empties the scratch layer, and answers the ticket itself */
+void reset_begin(struct gate *gate, const struct actor *actor, struct ticket ticket);
 
 /* detail.c and summary.c: for operators to read */
 bool detail_of(struct entry *entry, struct detail *detail, struct error *error);

@@ -8,7 +8,7 @@
 #include "engine/base/tree.h"
 #include "engine/gate/policy.h"
 
-enum phase { PHASE_QUEUED, PHASE_CHECKING, PHASE_RUNNING, PHASE_COLLECTING };
+enum phase { PHASE_QUEUED, PHASE_PREPARING, PHASE_RUNNING, PHASE_COLLECTING };
 
 struct execution {
     struct entry *entry;
@@ -34,6 +34,7 @@ void execution_free(struct execution *execution)
     if (!execution)
         return;
     workspace_leave(execution->entry->gate->workspace, execution->visit);
+    layering_finish(execution->entry->gate->layering, execution->entry->row.id);
     fd_close(&execution->inputs);
     fd_close(&execution->tmp);
     fd_close(&execution->outcome.written);
@@ -90,7 +91,10 @@ static bool collect_changes(const struct execution *execution, struct finished *
     struct finished_run run = {id, execution->outcome.written,
                                gate->settings->workspace ? -1 : execution->inputs,
                                execution->visit};
-    if (!held_collect(gate->held, &run, &finished->changes, error))
+    /* A run that was stopped may have seen a secret, which must not live on in scratch. */
+    bool trusted = !execution->entry->story->cancelled.actor.by;
+    if (!layering_collect(gate->layering, gate->held, run, trusted, &finished->changes,
+                          &finished->notes, error))
         return false;
     if (finished->changes.count == 0)
         return true;
@@ -183,7 +187,7 @@ static char *file_name_of(const struct proposed *proposed)
     const char *name = path_name(proposed->name);
     if (proposed->named && tree_path_is_plain(name) && strlen(name) <= NAME_MAX)
         return text_copy(name);
-    return text_format("signoff-script%s", language_extension(proposed->language));
+    return text_format(NAMELESS_SCRIPT "%s", language_extension(proposed->language));
 }
 
 /* Borrows from the story. */
@@ -236,6 +240,9 @@ static bool launch(struct execution *execution, struct error *error)
         return false;
     struct job job = job_of(execution);
     OWNED_MEMORY char *name = file_name_of(&story->proposed);
+    OWNED_STRINGS struct strings layers = {0};
+    layering_list(gate->layering, story->id, &layers);
+    job.folder.layers = layers;
     job.name = name;
     job.script = script;
     execution->phase = PHASE_RUNNING;
@@ -244,15 +251,16 @@ static bool launch(struct execution *execution, struct error *error)
     return execution->run;
 }
 
-static bool check_inputs(void *context, UNUSED void *answer, struct error *error)
+static bool prepare(void *context, UNUSED void *answer, struct error *error)
 {
     OWNED_FD int inputs = -1;
     OWNED_FD int tmp = -1;
-    return open_bundles(((struct execution *)context)->entry, blobs_open_file, &inputs, &tmp,
-                        error);
+    const struct entry *entry = ((struct execution *)context)->entry;
+    return open_bundles(entry, blobs_open_file, &inputs, &tmp, error) &&
+           layering_prepare(entry->gate->layering, entry->row.id, error);
 }
 
-static void on_inputs_checked(void *context, UNUSED void *answer, const struct error *failure)
+static void on_prepared(void *context, UNUSED void *answer, const struct error *failure)
 {
     struct execution *execution = context;
     struct error error;
@@ -264,14 +272,19 @@ static void on_inputs_checked(void *context, UNUSED void *answer, const struct e
 
 bool execution_start_next(struct gate *gate)
 {
-    static const struct task_type type = {&no_answer, check_inputs, on_inputs_checked};
+    static const struct task_type type = {&no_answer, prepare, on_prepared};
     struct entry *entry = TAILQ_FIRST(&gate->to_run);
     if (!entry || gate->running >= gate->settings->jobs)
         return false;
     TAILQ_REMOVE(&gate->to_run, entry, work_link);
     gate->running++;
-    entry->execution->phase = PHASE_CHECKING;
-    if (entry->story->proposed.inputs_bundle.size + entry->story->proposed.tmp.size > SLOW_SIZE)
+    entry->execution->phase = PHASE_PREPARING;
+    const struct proposed *proposed = &entry->story->proposed;
+    bool layered = layering_is_used(gate->layering);
+    struct error error;
+    if (layered && !workspace_refresh(gate->workspace, &error))
+        on_prepared(entry->execution, NULL, &error);
+    else if (layered || proposed->inputs_bundle.size + proposed->tmp.size > SLOW_SIZE)
         gate_task(gate, &type, entry->execution);
     else
         gate_task_now(&type, entry->execution);

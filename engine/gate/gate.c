@@ -68,6 +68,7 @@ static void close_parts(struct gate *gate)
     operators_close(gate->operators);
     intake_free(gate->intake);
     queue_clear(gate);
+    layering_close(gate->layering);
     if (gate->held)
         held_close(gate->held);
     if (gate->workspace)

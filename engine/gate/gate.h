@@ -37,3 +37,5 @@ const char *gate_inbox_path(const struct gate *gate);
 /* OPERATION_PRUNE for a state folder where no gate is running. */
 bool gate_prune_stopped(const char *state_folder, int64_t before, int64_t *removed,
                         struct error *error);
+/* Likewise OPERATION_RESET. */
+bool gate_reset_stopped(const char *state_folder, struct error *error);

@@ -148,6 +148,12 @@ static bool prune(struct order_call *call, struct error *error)
     return prune_stored(call->gate, call->order.before, call->actor, &call->answer.count, error);
 }
 
+static bool reset(struct order_call *call, UNUSED struct error *error)
+{
+    reset_begin(call->gate, call->actor, call->ticket);
+    return true;
+}
+
 static bool quit(struct order_call *call, struct error *error)
 {
     if (call->gate->own_engine)
@@ -182,6 +188,7 @@ static const struct {
     [OPERATION_HIDDEN] = {hidden},
     [OPERATION_STANDING] = {standing},
     [OPERATION_REVOKE] = {revoke_standing},
+    [OPERATION_RESET] = {reset, .answers_later = true},
     [OPERATION_PRUNE] = {prune},
     [OPERATION_QUIT] = {quit},
 };

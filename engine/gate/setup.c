@@ -78,6 +78,7 @@ static bool open_runner(struct gate *gate, const struct strings *concealed, stru
     struct sandbox_plan plan = settings_plan(settings);
     plan.spool = spool;
     plan.concealed = *concealed;
+    plan.git_objects = (char *)layering_git_objects(gate->layering);
     gate->runner = settings->runner ? remote_open(gate->loop, &plan, settings->runner, error)
                                     : sandbox_open(gate->loop, &plan, error);
     return gate->runner;
@@ -89,8 +90,14 @@ static bool open_workspace_and_runner(struct gate *gate, struct error *error)
     OWNED_STRINGS struct strings concealed = concealed_paths(gate);
     struct workspace_settings hiding = {settings->workspace, settings->hide, settings->show,
                                         concealed};
+    struct layering_settings layering = {gate->state_path, settings->git, SANDBOX_GIT_OBJECTS,
+                                         &settings->scratch, settings->scratch_size};
+    if (settings->git && settings->runner)
+        return error_set(error, "--git does not work with --runner, as no history travels");
     return (gate->workspace = workspace_open(gate->loop, &hiding, error)) &&
            (gate->held = held_open(gate->state_folder, gate->workspace, error)) &&
+           (gate->layering =
+                layering_open(gate->state_folder, gate->workspace, &layering, error)) &&
            open_runner(gate, &concealed, error);
 }
 

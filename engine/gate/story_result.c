@@ -80,6 +80,10 @@ static void add_changes(const struct story *story, struct result *result)
 {
     bool kept_some = story->changes_status == CHANGES_DISCARDED && story->kept_new.paths.count > 0;
     schema_copy_list(&change_schema, &result->changes, &story->finished.changes);
+    list_each (change, &result->changes) {
+        if (change->group)
+            change->group[strcspn(change->group, "\n")] = '\0'; /* its title will do */
+    }
     result->changes_status = kept_some ? CHANGES_KEPT : story->changes_status;
     if (result->changes_status == CHANGES_KEPT)
         list_not_kept(story, &result->not_kept);

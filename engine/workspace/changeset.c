@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 
 #include "engine/workspace/paths.h"
 
@@ -10,16 +11,17 @@ static const struct schema imprint_schema =
            FIELD(imprint, seconds, FIELD_NUMBER), FIELD(imprint, nanoseconds, FIELD_NUMBER),
            FIELD(imprint, content, FIELD_NUMBER));
 
-const struct schema step_schema =
-    SCHEMA(step, FIELD(step, path, FIELD_STRING, .required = true),
-           FIELD(step, before, FIELD_OBJECT, .schema = &imprint_schema),
-           FIELD(step, after, FIELD_OBJECT, .schema = &imprint_schema),
-           FIELD(step, owner, FIELD_NUMBER), FIELD(step, group, FIELD_NUMBER),
-           FIELD(step, partner, FIELD_NUMBER), FIELD(step, quiet, FIELD_BOOL),
-           FIELD(step, disturbed, FIELD_BOOL), FIELD(step, skipped, FIELD_STRING));
+const struct schema step_schema = SCHEMA(
+    step, FIELD(step, path, FIELD_STRING, .required = true),
+    FIELD(step, before, FIELD_OBJECT, .schema = &imprint_schema),
+    FIELD(step, after, FIELD_OBJECT, .schema = &imprint_schema), FIELD(step, owner, FIELD_NUMBER),
+    FIELD(step, group, FIELD_NUMBER), FIELD(step, partner, FIELD_NUMBER),
+    FIELD(step, quiet, FIELD_BOOL), FIELD(step, disturbed, FIELD_BOOL),
+    FIELD(step, repository, FIELD_BOOL), FIELD(step, skipped, FIELD_STRING));
 
 static const struct schema changeset_schema = SCHEMA(
     changeset, FIELD(changeset, format, FIELD_NUMBER), FIELD(changeset, workspace, FIELD_STRING),
+    FIELD(changeset, git_folder, FIELD_STRING), FIELD(changeset, git_hash_size, FIELD_NUMBER),
     FIELD(changeset, steps, FIELD_LIST, .schema = &step_schema));
 
 void changeset_free(struct changeset *set)
@@ -142,7 +144,16 @@ const struct step *step_origin(const struct steps *steps, const struct step *ste
 
 bool step_is_listed(const struct step *step)
 {
+    if (step->repository)
+        return !step->parent;
     return !step->quiet && !(step->partner && step->after.state.type == FILE_NONE);
+}
+
+bool step_is_git_index(const struct step *step)
+{
+    return step->repository &&
+           (fnmatch(GIT_NAME "/worktrees/*/index", step->path, FNM_PATHNAME) == 0 ||
+            text_equal(step->path, GIT_NAME "/index"));
 }
 
 void imprint_set_time(struct imprint *imprint, struct timespec time)

@@ -9,6 +9,9 @@
 
 enum { HELD_FORMAT = 1 };
 
+#define GIT_NAME ".git"
+#define GIT_OBJECTS GIT_NAME "/objects"
+
 /* One side of a step: all that it takes to make the file again. */
 struct imprint {
     struct file_state state;
@@ -27,6 +30,7 @@ struct step {
     int64_t partner; /* which step, from 1; 0 for none */
     bool quiet;      /* no change: a folder on the way, or a file with only a new time */
     bool disturbed;  /* someone else changed it during the run */
+    bool repository; /* it comes from a graft (see git/repository.h) */
     char *skipped;
 
     /* Not stored. */
@@ -38,6 +42,7 @@ struct step {
     int64_t disk_size;                  /* likewise */
     bool hidden;
     bool ignored;
+    bool leads_to_scratch;
 };
 
 struct steps {
@@ -48,6 +53,8 @@ struct steps {
 struct changeset {
     int64_t format;
     char *workspace;
+    char *git_folder; /* what .git stands for in the steps from a graft */
+    int64_t git_hash_size;
     struct steps steps;
 
     /* Not stored. */
@@ -78,8 +85,10 @@ void steps_link(struct steps *steps);
 struct step *steps_find(const struct steps *steps, const char *path);
 /* The step that has this one's `before`: the old path of a renamed file, or else itself. */
 const struct step *step_origin(const struct steps *steps, const struct step *step);
-/* Is it a change of its own in the list that people see? */
+/* Is it a change of its own in the list that people see? A whole graft is one. */
 bool step_is_listed(const struct step *step);
+
+bool step_is_git_index(const struct step *step);
 
 void imprint_set_time(struct imprint *imprint, struct timespec time);
 struct timespec imprint_time(const struct imprint *imprint);

@@ -1,9 +1,11 @@
 #include "engine/workspace/check.h"
 
 #include <errno.h>
+#include <fcntl.h>
 
 #include "engine/base/file.h"
 #include "engine/workspace/content.h"
+#include "engine/workspace/git/staged.h"
 #include "engine/workspace/paths.h"
 #include "engine/workspace/place.h"
 
@@ -24,11 +26,27 @@ static bool has_mode(const struct tree_node *place, const struct imprint *side)
     return mode_without_set_id(place->status.st_mode) == mode_without_set_id(side->state.mode);
 }
 
-/* A file that we may not read can be known only by its size and time. */
-static bool compare_place(const struct look *look, const struct tree_node *place,
-                          const struct imprint *side, bool *same, struct error *error)
+/* `git status` rewrites the index with the same entries, and that is no edit. */
+static bool compare_git_index(const struct plan *plan, const struct tree_node *place,
+                              const struct imprint *side, bool *same, struct error *error)
 {
+    OWNED_BUFFER struct buffer index = {0};
+    struct hash digest;
+    if (!file_read(place->folder, place->name, INT32_MAX, &index, error))
+        return false;
+    *same = index.size > 0 && staged_digest(&index, plan->set.git_hash_size, &digest, error) &&
+            text_equal(digest.hex, side->state.sha256);
+    return true;
+}
+
+/* A file that we may not read can be known only by its size and time. */
+static bool compare_place(const struct look *look, const struct step *step,
+                          const struct tree_node *place, bool *same, struct error *error)
+{
+    const struct imprint *side = expected(look, step);
     enum file_type type = place_type(place);
+    if (type == FILE_REGULAR && side->state.type == type && step_is_git_index(step))
+        return compare_git_index(look->plan, place, side, same, error);
     bool same_time = imprint_has_time(side, place->status.st_mtim);
     *same = type == side->state.type &&
             (type != FILE_REGULAR ||
@@ -68,8 +86,8 @@ static bool check_step(const struct look *look, const struct step *step, const c
 {
     OWNED_PLACE(place);
     bool same;
-    if (!place_find(look->plan->top, path, &place, error) ||
-        !compare_place(look, &place, expected(look, step), &same, error))
+    if (!plan_find(look->plan, path, &place, error) ||
+        !compare_place(look, step, &place, &same, error))
         return false;
     if (!same)
         strings_add(look->differences, step->path);
@@ -138,6 +156,20 @@ static bool fit_folder(const struct look *look, const struct ground *ground,
     return true;
 }
 
+/* An object is the same whoever wrote it, and later commits may need it, so none is ever removed.
+ */
+static bool fit_git_step(const struct plan *plan, const struct step *step,
+                         const struct tree_node *place, struct error *error)
+{
+    OWNED_MEMORY char *lock = text_format("%s.lock", place->name);
+    if (path_within(GIT_OBJECTS, step->path) &&
+        (plan_undoes(plan) || place_type(place) != FILE_NONE))
+        leave_out(plan, step);
+    return faccessat(place->folder, lock, F_OK, 0) < 0 ||
+           error_set(error, "Git is at work in the repository, since %s.lock exists; try again",
+                     step->path);
+}
+
 /* Two runs may well make the same folder. */
 static bool fit_step(const struct look *look, const struct ground *ground, const struct step *step,
                      struct error *error)
@@ -147,14 +179,19 @@ static bool fit_step(const struct look *look, const struct ground *ground, const
     enum file_type to = plan_to(plan, step)->state.type;
     OWNED_PLACE(place);
     bool same;
-    if (!place_find(plan->top, step->path, &place, error))
+    if (!plan_find(plan, step->path, &place, error))
         return error->number == EACCES;
-    if (!compare_place(look, &place, plan_from(plan, step), &same, error))
+    if (step->repository && !fit_git_step(plan, step, &place, error))
+        return false;
+    if (!plan_takes(plan, step))
+        return true;
+    if (!compare_place(look, step, &place, &same, error))
         return false;
     bool made = from == FILE_NONE && to == FILE_FOLDER && place_type(&place) == FILE_FOLDER;
     bool homeless = place.folder < 0 && !plan_swaps(plan, step->parent);
-    bool barred = !plan_undoes(plan) &&
-                  ((step->disturbed && !made) || keepable_is_hidden(ground, step->path));
+    bool barred =
+        !plan_undoes(plan) && ((step->disturbed && !made) ||
+                               (!step->repository && keepable_is_hidden(ground, step->path)));
     if (barred || homeless || !(same || made)) {
         strings_add(look->differences, step->path);
         return true;
@@ -168,7 +205,7 @@ static void note_lock(struct plan *plan, const struct step *step)
     struct error error;
     OWNED_PLACE(place);
     const struct file_state *from = &plan_from(plan, step)->state;
-    bool found = place_find(plan->top, step->path, &place, &error);
+    bool found = plan_find(plan, step->path, &place, &error);
     int64_t mode = found ? place.status.st_mode & ALLPERMS : from->mode;
     bool folder = (found ? place_type(&place) : from->type) == FILE_FOLDER;
     if (folder && (mode & S_IRWXU) != S_IRWXU && (!found || place.status.st_uid == geteuid()))
@@ -199,7 +236,10 @@ bool check_plan(struct plan *plan, const struct ground *ground, struct strings *
     struct look look = {plan, false, true, &found};
     for (size_t i = plan->set.steps.count; i-- > 0;) {
         const struct step *step = &plan->set.steps.items[i];
-        if (plan_takes(plan, step) && !step->quiet && !fit_step(&look, ground, step, error))
+        bool guards =
+            step->repository && step->before.state.type != FILE_FOLDER && !plan_undoes(plan);
+        if (plan_takes(plan, step) && (!step->quiet || guards) &&
+            !fit_step(&look, ground, step, error))
             return false;
     }
     for (size_t i = found.count; i-- > 0;)

@@ -11,7 +11,7 @@ static void take_step(const struct plan *plan, const struct step *step)
 static void take_tree(const struct plan *plan, const struct step *top)
 {
     for (const struct step *step = top, *end = plan_end_of(plan, top); step < end; step++) {
-        if (!step->quiet)
+        if (!step->quiet || step->repository)
             take_step(plan, step);
         if (step->partner)
             take_step(plan, &plan->set.steps.items[step->partner - 1]);
@@ -24,7 +24,7 @@ static bool take_path(const struct plan *plan, const char *chosen, struct error 
         chosen += 2;
     OWNED_MEMORY char *path = text_slice(chosen, strlen(chosen) - text_ends(chosen, "/"));
     const struct step *step = steps_find(&plan->set.steps, path);
-    if (!step)
+    if (!step || (step->repository && step->parent))
         return error_set(error, "%s is not among the changes", chosen);
     take_tree(plan, step);
     return true;
@@ -51,7 +51,7 @@ static void take_times(const struct plan *plan)
             return;
     }
     list_each (step, &plan->set.steps) {
-        if (step->quiet && step->after.state.type == FILE_REGULAR)
+        if (step->quiet && !step->repository && step->after.state.type == FILE_REGULAR)
             take_step(plan, step);
     }
 }

@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "engine/workspace/content.h"
-#include "engine/workspace/flatten.h"
+#include "engine/workspace/git/repository.h"
 #include "engine/workspace/paths.h"
 #include "engine/workspace/place.h"
 #include "engine/workspace/renames.h"
@@ -19,6 +19,11 @@ struct clearing {
     struct strings removed;
 };
 
+static bool is_out_of_reach(const struct ground *ground, const char *path)
+{
+    return keepable_is_hidden(ground, path) || keepable_is_layered(ground, path);
+}
+
 static enum tree_step note_removed(void *context, const struct tree_node *node,
                                    UNUSED struct error *error)
 {
@@ -26,14 +31,14 @@ static enum tree_step note_removed(void *context, const struct tree_node *node,
     OWNED_MEMORY char *path = path_join(clearing->folder, node->path);
     if (!steps_find(clearing->written, path))
         strings_add(&clearing->removed, path);
-    return keepable_is_hidden(clearing->ground, path) ? TREE_SKIP : TREE_CONTINUE;
+    return is_out_of_reach(clearing->ground, path) ? TREE_SKIP : TREE_CONTINUE;
 }
 
 static bool search_cleared(struct clearing *clearing, const struct step *step, struct error *error)
 {
     OWNED_PLACE(place);
     if (!step->cleared || (step->parent && step->parent->cleared) ||
-        keepable_is_hidden(clearing->ground, step->path))
+        is_out_of_reach(clearing->ground, step->path))
         return true;
     if (!place_find(clearing->ground->top, step->path, &place, error))
         return false;
@@ -134,6 +139,30 @@ static bool is_needless(const struct step *step)
     return step->quiet && after != FILE_FOLDER && !retimed;
 }
 
+/* A new folder that holds nothing but scratch lives in the scratch layer. */
+static void ignore_ways_to_scratch(struct steps *steps)
+{
+    OWNED_MEMORY bool *holds_more = must_allocate(steps->count, sizeof(*holds_more));
+    for (size_t i = steps->count; i-- > 0;) {
+        struct step *step = &steps->items[i];
+        if (step->leads_to_scratch && !holds_more[i] && step->before.state.type == FILE_NONE)
+            step->ignored = true;
+        if (step->parent && step->ignored)
+            step->parent->leads_to_scratch |= step->leads_to_scratch;
+        else if (step->parent)
+            holds_more[step->parent - steps->items] = true;
+    }
+}
+
+static void add_graft(struct graft *graft, struct changeset *set)
+{
+    set->git_folder = text_copy(graft->repository->common);
+    set->git_hash_size = graft->repository->hash_size;
+    list_each (step, &graft->steps)
+        *list_add(&set->steps) = take(*step);
+    steps_sort(&set->steps);
+}
+
 static void drop_needless(struct steps *steps)
 {
     bool changed = false;
@@ -153,8 +182,7 @@ static void drop_needless(struct steps *steps)
 bool compare_written(const struct ground *ground, struct changeset *set, struct error *error)
 {
     struct steps *steps = &set->steps;
-    if (!bundle_list(set->bundle, &set->entries, error) ||
-        !flatten_entries(&set->entries, steps, error) || !add_removed(ground, steps, error))
+    if (!add_removed(ground, steps, error))
         return false;
     list_each (step, steps) {
         if (!describe(ground, set->bundle, step, error))
@@ -164,7 +192,10 @@ bool compare_written(const struct ground *ground, struct changeset *set, struct 
         if (!step->ignored)
             keepable_judge_change(ground, steps, step);
     }
+    ignore_ways_to_scratch(steps);
     drop_needless(steps);
+    if (ground->graft && ground->graft->steps.count)
+        add_graft(ground->graft, set);
     renames_pair(steps);
     return true;
 }
@@ -178,7 +209,8 @@ static enum change_kind kind_of(const struct step *step)
     return step->after.state.type == FILE_NONE ? CHANGE_DELETED : CHANGE_MODIFIED;
 }
 
-void compare_publish(const struct steps *steps, struct changes *changes)
+void compare_publish(const struct ground *ground, const struct steps *steps,
+                     struct changes *changes)
 {
     list_each (step, steps) {
         if (!step_is_listed(step))
@@ -190,6 +222,8 @@ void compare_publish(const struct steps *steps, struct changes *changes)
                                   .from = origin == step ? NULL : text_copy(origin->path),
                                   .warning = text_copy(step->warning),
                                   .skipped = text_copy(step->skipped)};
+        if (step->repository)
+            change->group = text_copy(ground->graft->description);
         file_state_publish(&change->before, &origin->before.state);
         file_state_publish(&change->after, &step->after.state);
     }

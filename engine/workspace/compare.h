@@ -3,8 +3,9 @@
 
 #include "engine/workspace/keepable.h"
 
-/* Fills the steps of a set that so far has only the run's bundle. None means that nothing changed.
+/* Completes the steps that flatten_bundle made. None are left if nothing changed.
  */
 bool compare_written(const struct ground *ground, struct changeset *set, struct error *error);
 /* The list that people see. */
-void compare_publish(const struct steps *steps, struct changes *changes);
+void compare_publish(const struct ground *ground, const struct steps *steps,
+                     struct changes *changes);

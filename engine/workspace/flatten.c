@@ -1,5 +1,6 @@
 #include "engine/workspace/flatten.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 #include "engine/workspace/paths.h"
@@ -82,7 +83,8 @@ static bool add_entry(struct flattening *flattening, size_t number, struct error
     return true;
 }
 
-bool flatten_entries(const struct bundle_entries *entries, struct steps *steps, struct error *error)
+static bool flatten_entries(const struct bundle_entries *entries, struct steps *steps,
+                            struct error *error)
 {
     struct flattening flattening = {entries, steps};
     OWNED_MEMORY size_t *order = must_allocate(entries->count, sizeof(*order));
@@ -95,4 +97,11 @@ bool flatten_entries(const struct bundle_entries *entries, struct steps *steps, 
     free(flattening.above.items);
     steps_link(steps);
     return done == entries->count;
+}
+
+bool flatten_bundle(int bundle, struct changeset *set, struct error *error)
+{
+    set->bundle = fcntl(bundle, F_DUPFD_CLOEXEC, 0);
+    return bundle_list(set->bundle, &set->entries, error) &&
+           flatten_entries(&set->entries, &set->steps, error);
 }

@@ -3,6 +3,6 @@
 
 #include "engine/workspace/changeset.h"
 
-/* Sets each step's path, `written`, `cleared` and the type of its `after`. Borrows the entries. */
-bool flatten_entries(const struct bundle_entries *entries, struct steps *steps,
-                     struct error *error);
+/* Fills an empty set, giving each step its path, `written`, `cleared` and the type of its `after`.
+ */
+bool flatten_bundle(int bundle, struct changeset *set, struct error *error);

@@ -8,6 +8,7 @@
 
 #include "engine/base/file.h"
 #include "engine/workspace/compare.h"
+#include "engine/workspace/flatten.h"
 #include "engine/workspace/journal.h"
 #include "engine/workspace/shelf.h"
 #include "engine/workspace/store.h"
@@ -81,15 +82,14 @@ void held_close(struct held *held)
 static bool collect(struct held *held, const struct finished_run *run, int top,
                     struct changes *changes, struct error *error)
 {
-    struct ground ground = {held->workspace, run->visit, top};
+    struct ground ground = {held->workspace, run->visit, top, run->scratch, run->graft};
     OWNED_CHANGESET(set);
     set.format = HELD_FORMAT;
     set.workspace = text_copy(workspace_settings(held->workspace)->path);
-    set.bundle = fcntl(run->written, F_DUPFD_CLOEXEC, 0);
-    if (!compare_written(&ground, &set, error) ||
+    if (!flatten_bundle(run->written, &set, error) || !compare_written(&ground, &set, error) ||
         (set.steps.count && !store_changeset(held->folder, run->id, &ground, &set, error)))
         return error_wrap(error, "cannot hold the changes");
-    compare_publish(&set.steps, changes);
+    compare_publish(&ground, &set.steps, changes);
     return true;
 }
 

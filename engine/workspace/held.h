@@ -22,6 +22,10 @@ struct finished_run {
     int written;    /* the untrusted bundle from the outcome, or -1 */
     int inputs;     /* without a workspace, the bundle that the folder began as; or -1 */
     const struct visit *visit;
+
+    /* For layering_collect to set. */
+    const struct strings *scratch; /* globs: what was written there is no change */
+    struct graft *graft;           /* stands in for what was written to .git; its steps are taken */
 };
 
 /* Works out what really changed, sorted by path, and stores it unless that is nothing. */

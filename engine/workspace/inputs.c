@@ -181,10 +181,44 @@ int inputs_admit(const struct workspace *workspace, int bundle, int64_t limit,
     OWNED_CHANGESET(set);
     OWNED_FD int copy = fd_from_bytes(NULL, 0, error);
     struct bundle_writer writer = {copy, limit};
-    bool admitted = copy >= 0 && bundle_list(bundle, &set.entries, error) &&
-                    flatten_entries(&set.entries, &set.steps, error);
+    bool admitted = copy >= 0 && flatten_bundle(bundle, &set, error);
     list_each (step, &set.steps)
         admitted = admitted && admit_step(&settings, bundle, step, &writer, withheld, error);
     admitted = admitted && list_files(copy, files, error);
     return admitted && lseek(copy, 0, SEEK_SET) == 0 ? take_fd(&copy) : -1;
+}
+
+static bool look_for_secret(int folder, struct step *step, struct strings *withheld,
+                            struct error *error)
+{
+    OWNED_PLACE(place);
+    step->hidden = step->parent && step->parent->hidden;
+    if (step->hidden)
+        return true;
+    if (!place_find(folder, step->path, &place, error))
+        return false;
+    struct suspect suspect = suspect_on_disk(&place);
+    step->hidden = suspect.type != FILE_NONE &&
+                   secrets_judge_alone(&(struct workspace_settings){0}, &suspect) >= ZONE_HIDDEN;
+    if (step->hidden)
+        strings_add(withheld, step->path);
+    return true;
+}
+
+bool inputs_deliver(int bundle, int folder, struct strings *withheld, struct error *error)
+{
+    OWNED_CHANGESET(set);
+    bool going = flatten_bundle(bundle, &set, error);
+    list_each (step, &set.steps)
+        going = going && look_for_secret(folder, step, withheld, error);
+    if (!going || withheld->count == 0)
+        return going && bundle_unpack(bundle, folder, error);
+    OWNED_FD int rest = fd_from_bytes(NULL, 0, error);
+    struct bundle_writer writer = {rest, INT64_MAX};
+    going = rest >= 0;
+    list_each (step, &set.steps) {
+        if (step->written && !step->hidden)
+            going = going && bundle_add_from(&writer, bundle, step->written, error);
+    }
+    return going && bundle_unpack(rest, folder, error);
 }

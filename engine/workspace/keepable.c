@@ -62,17 +62,26 @@ static bool glob_starts_with(const char *glob, const char *name)
     return strncasecmp(glob, name, strlen(name)) == 0 && glob[strlen(name)] == '/';
 }
 
-static const struct rule *find_rule(const struct step *step)
+static const struct rule *find_rule(const char *path, bool link)
 {
-    bool link = step->after.state.type == FILE_SYMLINK;
     for (const struct rule *rule = rules; rule < rules + COUNT_OF(rules); rule++) {
         for (const char *const *glob = rule->globs; *glob; glob++) {
-            if (glob_matches_end(*glob, step->path) ||
-                (link && glob_starts_with(*glob, path_name(step->path))))
+            if (glob_matches_end(*glob, path) || (link && glob_starts_with(*glob, path_name(path))))
                 return rule;
         }
     }
     return NULL;
+}
+
+const char *keepable_warning(const char *path)
+{
+    OWNED_MEMORY char *above = text_copy(path);
+    const struct rule *rule = find_rule(path, true);
+    for (char *slash; !rule && (slash = strrchr(above, '/')) && slash > above;) {
+        *slash = '\0';
+        rule = find_rule(above, false);
+    }
+    return rule ? rule->why : NULL;
 }
 
 static uint64_t inode_at(int top, const char *path)
@@ -112,13 +121,26 @@ bool keepable_is_hidden(const struct ground *ground, const char *path)
            is_hidden_in_other_case(ground, path);
 }
 
+bool keepable_is_layered(const struct ground *ground, const char *path)
+{
+    return path_within(GIT_NAME, path) ? ground->graft != NULL
+                                       : ground->scratch && globs_match(ground->scratch, path);
+}
+
+/* What the workspace itself has below a scratch glob is never changed, not even with its folder. */
 void keepable_judge_path(const struct ground *ground, struct step *step)
 {
     const struct step *parent = step->parent;
-    const struct rule *rule = find_rule(step);
     bool goes_with_folder = parent && parent->after.state.type != FILE_FOLDER;
-    step->ignored =
-        (parent && parent->ignored) || (rule && rule->treatment == IGNORE && !goes_with_folder);
+    step->ignored = parent && parent->ignored;
+    if (!step->ignored && keepable_is_layered(ground, step->path)) {
+        step->ignored = step->leads_to_scratch = true;
+        keepable_skip(step, "it is scratch");
+    }
+    if (step->ignored)
+        return;
+    const struct rule *rule = find_rule(step->path, step->after.state.type == FILE_SYMLINK);
+    step->ignored = rule && rule->treatment == IGNORE && !goes_with_folder;
     step->hidden = (parent && parent->hidden) || keepable_is_hidden(ground, step->path);
     step->warning = rule && rule->treatment == WARN ? rule->why : parent ? parent->warning : NULL;
 }
@@ -154,7 +176,9 @@ void keepable_judge_change(const struct ground *ground, const struct steps *step
 void keepable_skip(struct step *step, const char *why)
 {
     text_replace(&step->skipped, why);
-    why = step->hidden ? "it holds a hidden file" : "it holds a file that stays";
+    why = step->hidden    ? "it holds a hidden file"
+          : step->ignored ? "it holds scratch"
+                          : "it holds a file that stays";
     for (struct step *above = step->parent;
          above && above->after.state.type != FILE_FOLDER && !above->skipped; above = above->parent)
         above->skipped = text_copy(why);

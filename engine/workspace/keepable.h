@@ -7,11 +7,17 @@
 struct ground {
     const struct workspace *workspace;
     const struct visit *visit;
-    int top; /* the folder as it is now, or -1 for an empty one */
+    int top;                       /* the folder as it is now, or -1 for an empty one */
+    const struct strings *scratch; /* as in struct finished_run */
+    struct graft *graft;
 };
 
 /* Is this path one that the run could not see, or that has become a secret since? */
 bool keepable_is_hidden(const struct ground *ground, const char *path);
+/* Is it scratch or Git's, and so dealt with elsewhere? */
+bool keepable_is_layered(const struct ground *ground, const char *path);
+/* Why a person must look at a change to the file at this path, or NULL. */
+const char *keepable_warning(const char *path);
 /* Sets `ignored`, `hidden` and `warning` by the step's path. Its parent must have been judged. */
 void keepable_judge_path(const struct ground *ground, struct step *step);
 /* Sets `skipped` and `warning` once the sides of every step are known. */

@@ -31,18 +31,22 @@ char *path_join(const char *folder, const char *name)
     return text_format("%s%s%s", folder, *folder ? "/" : "", name);
 }
 
-/* The index of the first item that does not come before the path. */
-static size_t cover_position(const struct strings *cover, const char *path)
+size_t path_position(const void *items, size_t count, size_t item_size, const char *path)
 {
     size_t low = 0;
-    for (size_t high = cover->count; low < high;) {
+    for (size_t high = count; low < high;) {
         size_t middle = low + (high - low) / 2;
-        if (path_compare(cover->items[middle], path) < 0)
+        if (path_compare(*(char *const *)((const char *)items + middle * item_size), path) < 0)
             low = middle + 1;
         else
             high = middle;
     }
     return low;
+}
+
+static size_t cover_position(const struct strings *cover, const char *path)
+{
+    return path_position(cover->items, cover->count, sizeof(char *), path);
 }
 
 bool cover_holds(const struct strings *cover, const char *path)

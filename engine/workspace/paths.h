@@ -10,6 +10,10 @@ bool path_within(const char *folder, const char *path);
 /* `folder` may be "". The caller frees the result. */
 char *path_join(const char *folder, const char *name);
 
+/* In an array in tree order of structs that start with a path: the first that is not before `path`.
+ */
+size_t path_position(const void *items, size_t count, size_t item_size, const char *path);
+
 /* A cover is a list in tree order in which no path lies below another. */
 bool cover_holds(const struct strings *cover, const char *path);
 void cover_add(struct strings *cover, const char *path);

@@ -40,6 +40,7 @@ void plan_free(struct plan *plan)
     changeset_free(&plan->set);
     round_free(&plan->round);
     fd_close(&plan->top);
+    fd_close(&plan->git);
 }
 
 bool plan_load(struct plan *plan, int folder, struct error *error)
@@ -56,10 +57,24 @@ bool plan_load(struct plan *plan, int folder, struct error *error)
     return sound || error_set(error, "the record of what was kept of %s is damaged", round->id);
 }
 
+static bool open_top(const char *path, int *top, struct error *error)
+{
+    *top = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return *top >= 0 || error_system(error, "cannot open %s", path);
+}
+
 bool plan_open_workspace(struct plan *plan, struct error *error)
 {
-    plan->top = open(plan->set.workspace, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return plan->top >= 0 || error_system(error, "cannot open %s", plan->set.workspace);
+    return open_top(plan->set.workspace, &plan->top, error) &&
+           (!plan->set.git_folder || open_top(plan->set.git_folder, &plan->git, error));
+}
+
+bool plan_find(const struct plan *plan, const char *path, struct tree_node *place,
+               struct error *error)
+{
+    const char *in_git = plan->git >= 0 ? path_below(GIT_NAME, path) : NULL;
+    return in_git && *in_git ? place_find(plan->git, in_git, place, error)
+                             : place_find(plan->top, path, place, error);
 }
 
 char *plan_mark(const struct plan *plan, const struct step *step)

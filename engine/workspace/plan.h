@@ -36,6 +36,7 @@ struct plan {
     struct changeset set;
     struct round round;
     int top; /* the workspace */
+    int git; /* the set's git_folder, or -1 */
 };
 
 enum where { IN_PLACE, ASIDE };
@@ -43,7 +44,8 @@ enum where { IN_PLACE, ASIDE };
 extern const struct schema round_schema;
 
 #define OWNED_ROUND OWNED(round_free)
-#define OWNED_PLAN(name) OWNED(plan_free) struct plan name = {.set.bundle = -1, .top = -1}
+#define OWNED_PLAN(name)                                                                           \
+    OWNED(plan_free) struct plan name = {.set.bundle = -1, .top = -1, .git = -1}
 
 void round_free(struct round *round);
 bool round_read(int folder, const char *name, struct round *round, struct error *error);
@@ -51,6 +53,10 @@ void plan_free(struct plan *plan);
 /* Loads the change set of the plan's round. */
 bool plan_load(struct plan *plan, int folder, struct error *error);
 bool plan_open_workspace(struct plan *plan, struct error *error);
+
+/* As place_find, in the workspace or its repository. */
+bool plan_find(const struct plan *plan, const char *path, struct tree_node *place,
+               struct error *error);
 
 char *plan_mark(const struct plan *plan, const struct step *step);
 bool plan_takes(const struct plan *plan, const struct step *step);

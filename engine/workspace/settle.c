@@ -17,7 +17,7 @@ static bool set_mode(const struct tree_node *place, int64_t mode, struct error *
 static bool unlock(const struct plan *plan, const struct step *step, struct error *error)
 {
     OWNED_PLACE(place);
-    return place_find(plan->top, step->path, &place, error) &&
+    return plan_find(plan, step->path, &place, error) &&
            set_mode(&place, (place.status.st_mode & ALLPERMS) | S_IRWXU, error);
 }
 
@@ -35,7 +35,7 @@ static bool remove_aside(const struct plan *plan, const struct step *unit, struc
 {
     OWNED_MEMORY char *path = plan_path(plan, unit, unit, ASIDE);
     OWNED_PLACE(place);
-    if (!place_find(plan->top, path, &place, error))
+    if (!plan_find(plan, path, &place, error))
         return false;
     return place_type(&place) == FILE_NONE || (folder_remove(place.folder, place.name, error) &&
                                                (!flush || flush_add(flush, place.folder, error)));
@@ -60,9 +60,9 @@ static bool settle_step(const struct plan *plan, const struct step *step, bool t
     const struct imprint *to = plan_to(plan, step);
     OWNED_PLACE(place);
     bool sets_folder = taken && !step->quiet && to->state.type == FILE_FOLDER;
-    if (!lock && !sets_folder && !(taken && step->quiet))
+    if (!lock && !sets_folder && !(taken && step->quiet && !step->repository))
         return true;
-    if (!place_find(plan->top, step->path, &place, error))
+    if (!plan_find(plan, step->path, &place, error))
         return false;
     if (!sets_folder)
         return lock ? set_mode(&place, lock->mode, error) : retime(plan, step, &place, error);

@@ -47,10 +47,11 @@ static bool set_owner(const struct step *origin, int folder, int file, bool *is_
 }
 
 /* An edit in place would have left the file's access list and user attributes alone. */
-static bool copy_attributes(int top, const struct step *step, int file, struct error *error)
+static bool copy_attributes(const struct plan *plan, const struct step *step, int file,
+                            struct error *error)
 {
     OWNED_PLACE(place);
-    if (!place_find(top, step->path, &place, error))
+    if (!plan_find(plan, step->path, &place, error))
         return false;
     OWNED_FD int old = place_type(&place) == FILE_REGULAR ? place_open(&place) : -1;
     char names[XATTR_LIST_MAX];
@@ -73,7 +74,7 @@ static bool fill_file(const struct plan *plan, const struct step *step, int file
     int64_t mode = has_owner ? to->state.mode : mode_without_set_id(to->state.mode);
     bool replaces = plan_from(plan, step)->state.type == FILE_REGULAR;
     return bundle_extract(plan->set.bundle, changeset_content(&plan->set, to), file, error) &&
-           (!replaces || copy_attributes(plan->top, step, file, error)) &&
+           (!replaces || copy_attributes(plan, step, file, error)) &&
            (fchmod(file, mode) == 0 || error_system(error, "cannot set its mode"));
 }
 
@@ -91,7 +92,7 @@ static bool stage_step(const struct plan *plan, const struct step *step, const c
     const struct imprint *to = plan_to(plan, step);
     OWNED_PLACE(place);
     bool has_owner;
-    if (!place_find(plan->top, path, &place, error))
+    if (!plan_find(plan, path, &place, error))
         return false;
     if (place.folder < 0)
         return error_set(error, "its folder is gone");

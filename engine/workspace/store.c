@@ -5,6 +5,7 @@
 #include <sys/statvfs.h>
 
 #include "engine/workspace/content.h"
+#include "engine/workspace/git/repository.h"
 #include "engine/workspace/index.h"
 #include "engine/workspace/place.h"
 
@@ -19,7 +20,7 @@ struct storing {
 
 static bool store_after(struct storing *storing, struct step *step, struct error *error)
 {
-    if (step->after.state.type != FILE_REGULAR || step->quiet)
+    if (step->after.state.type != FILE_REGULAR || step->quiet || step->repository)
         return true;
     struct bundle_entry entry = *step->written;
     entry.path = CONTENT_NAME;
@@ -49,7 +50,7 @@ static bool copy_before(struct storing *storing, struct step *step, struct error
 /* Bytes that were only moved, or given a new mode, are stored once. */
 static bool store_before(struct storing *storing, struct step *step, struct error *error)
 {
-    if (step->before.state.type != FILE_REGULAR || step->quiet ||
+    if (step->before.state.type != FILE_REGULAR || step->quiet || step->repository ||
         (step->skipped && !step->before.state.sha256))
         return true;
     const struct step *twin = step->partner ? &storing->set->steps.items[step->partner - 1] : step;
@@ -76,9 +77,22 @@ static bool check_room(const struct storing *storing, struct error *error)
                      size_label(needed).text, size_label(room).text);
 }
 
+/* These come first, as their steps already count them so. */
+static bool store_graft(struct storing *storing, struct error *error)
+{
+    int contents = storing->ground->graft->contents;
+    OWNED_ENTRIES struct bundle_entries entries = {0};
+    bool stored = bundle_list(contents, &entries, error);
+    list_each (entry, &entries)
+        stored = stored && bundle_add_from(&storing->writer, contents, entry, error);
+    storing->count = (int64_t)entries.count;
+    return stored;
+}
+
 static bool fill(struct storing *storing, struct error *error)
 {
-    bool stored = check_room(storing, error);
+    bool stored =
+        check_room(storing, error) && (!storing->set->git_folder || store_graft(storing, error));
     list_each (step, &storing->set->steps)
         stored = stored && store_after(storing, step, error);
     list_each (step, &storing->set->steps)

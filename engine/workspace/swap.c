@@ -26,7 +26,7 @@ static bool names_find(const struct plan *plan, const struct step *unit, struct 
 {
     names->aside = plan_aside_name(plan, unit);
     names->spare = text_format("%s-spare", names->aside);
-    return place_find(plan->top, unit->path, &names->place, error);
+    return plan_find(plan, unit->path, &names->place, error);
 }
 
 static bool exists(int folder, const char *name)

@@ -7,6 +7,9 @@
 #include "engine/base/loop.h"
 #include "engine/base/text.h"
 
+/* The file name, less its extension, of a script that was proposed without one. */
+#define NAMELESS_SCRIPT "signoff-script"
+
 struct workspace;
 
 struct workspace_settings {

@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <string.h>
 
 #include "engine/base/diff.h"
 #include "engine/base/file.h"
@@ -129,6 +130,7 @@ static void print_changes(const struct story *story, const struct result *result
         print_line(stdout, "  %-10s %s%s%s%s", change_kind_names[change->kind], change->from ?: "",
                    change->from ? " -> " : "", change->path,
                    change->after.type == FILE_FOLDER ? "/" : "");
+        print_fact("", change->group);
         print_fact("  ! look", change->warning);
         print_fact("  ! skipped", change->skipped);
     }
@@ -136,6 +138,14 @@ static void print_changes(const struct story *story, const struct result *result
     print_each("not kept", &result->not_kept);
     print_fact("not applied",
                story->last_event == EVENT_NOT_APPLIED ? story->not_applied.message : NULL);
+}
+
+static void print_groups(const struct changes *changes)
+{
+    list_each (change, changes) {
+        if (change->group)
+            print_section("Repository", &(struct buffer){change->group, strlen(change->group)});
+    }
 }
 
 static void print_shown(const struct shown *shown)
@@ -152,6 +162,7 @@ static void print_shown(const struct shown *shown)
     print_section("Output", &detail->out);
     print_section("Errors", &detail->err);
     print_changes(&detail->story, result);
+    print_groups(&detail->story.finished.changes);
     print_section("Patch", &shown->patch);
 }
 

@@ -1,0 +1,189 @@
+#include "engine/workspace/git/files.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "engine/workspace/git/settings.h"
+#include "engine/workspace/paths.h"
+
+/* The first glob that matches the path, or a folder above it, decides. */
+static const struct {
+    enum git_role role;
+    bool own;
+    const char *const *globs;
+} roles[] = {
+    {GIT_LITTER, false, GLOBS("*.lock", "*/.*")},
+    {GIT_OBJECT, false,
+     GLOBS("objects/[0-9a-f][0-9a-f]", "objects/pack/pack-*.pack", "objects/pack/pack-*.idx")},
+    {GIT_FOREIGN, false, GLOBS("objects/info/*alternates", "refs/replace", "logs/refs/replace")},
+    {GIT_LITTER, false,
+     GLOBS("objects", "COMMIT_EDITMSG", "TAG_EDITMSG", "FETCH_HEAD", "MERGE_RR", "gc.*",
+           "info/refs", "index.*")},
+    {GIT_SHOWN, false, GLOBS("shallow", "info/exclude", "info/attributes")},
+    {GIT_REF, true, GLOBS("HEAD", "refs/bisect", "refs/worktree", "refs/rewritten")},
+    {GIT_REF, false, GLOBS("refs", "packed-refs")},
+    {GIT_INDEX, true, GLOBS("index")},
+    {GIT_LOG, true, GLOBS("logs/HEAD", "logs/refs/bisect", "logs/refs/worktree")},
+    {GIT_LOG, false, GLOBS("logs/refs")},
+    {GIT_BOOKMARK, true, GLOBS("ORIG_HEAD", "AUTO_MERGE")},
+    {GIT_STATE, true,
+     GLOBS("MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "MERGE_AUTOSTASH", "SQUASH_MSG",
+           "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "BISECT_*")},
+    {GIT_PLAN, true, GLOBS("rebase-merge", "rebase-apply", "sequencer")},
+};
+
+static size_t find_role(const char *path)
+{
+    for (size_t i = 0; i < COUNT_OF(roles); i++) {
+        for (const char *const *glob = roles[i].globs; *glob; glob++) {
+            if (fnmatch(*glob, path, FNM_LEADING_DIR) == 0)
+                return i;
+        }
+    }
+    return COUNT_OF(roles);
+}
+
+enum git_role git_role_of(const char *path)
+{
+    size_t found = find_role(path);
+    return found < COUNT_OF(roles) ? roles[found].role : GIT_FOREIGN;
+}
+
+bool git_is_own(const char *path)
+{
+    size_t found = find_role(path);
+    return found < COUNT_OF(roles) && roles[found].own;
+}
+
+static void file_free(struct git_file *file)
+{
+    free(file->path);
+    buffer_free(&file->content);
+}
+
+void git_files_free(struct git_files *files)
+{
+    list_each (file, files)
+        file_free(file);
+    free(take(*files).items);
+}
+
+static size_t position(const struct git_files *files, const char *path)
+{
+    return path_position(files->items, files->count, sizeof(struct git_file), path);
+}
+
+struct git_file *git_files_find(const struct git_files *files, const char *path)
+{
+    size_t at = position(files, path);
+    return at < files->count && text_equal(files->items[at].path, path) ? &files->items[at] : NULL;
+}
+
+const struct buffer *git_files_content(const struct git_files *files, const char *path)
+{
+    static const struct buffer empty = {""};
+    const struct git_file *file = git_files_find(files, path);
+    return file ? &file->content : &empty;
+}
+
+bool git_files_have_below(const struct git_files *files, const char *folder)
+{
+    size_t at = position(files, folder) + (git_files_find(files, folder) != NULL);
+    return at < files->count && path_within(folder, files->items[at].path);
+}
+
+struct git_file *git_files_set(struct git_files *files, const char *path, const char *data,
+                               size_t size)
+{
+    struct git_file *file = git_files_find(files, path);
+    if (!file) {
+        size_t at = position(files, path);
+        list_add(files);
+        file = &files->items[at];
+        memmove(file + 1, file, (files->count - 1 - at) * sizeof(*file));
+        *file = (struct git_file){text_copy(path)};
+    }
+    file->modified = (struct timespec){0};
+    buffer_free(&file->content);
+    buffer_reserve(&file->content, size);
+    buffer_add(&file->content, data, size);
+    return file;
+}
+
+void git_files_remove(struct git_files *files, const char *path)
+{
+    size_t first = position(files, path);
+    size_t end = first;
+    while (end < files->count && path_within(path, files->items[end].path))
+        file_free(&files->items[end++]);
+    if (end > first)
+        memmove(files->items + first, files->items + end,
+                (files->count - end) * sizeof(struct git_file));
+    files->count -= end - first;
+}
+
+void git_files_copy(struct git_files *to, const struct git_files *from)
+{
+    list_each (file, from) {
+        struct git_file *copy =
+            git_files_set(to, file->path, file->content.data, file->content.size);
+        copy->mode = file->mode;
+        copy->modified = file->modified;
+    }
+}
+
+static bool have_same_bytes(const struct git_file *left, const struct git_file *right)
+{
+    return left->content.size == right->content.size &&
+           memcmp(left->content.data, right->content.data, left->content.size) == 0;
+}
+
+void git_files_compare(const struct git_files *left, const struct git_files *right,
+                       struct strings *paths)
+{
+    for (size_t i = 0, j = 0; i < left->count || j < right->count;) {
+        int order = i == left->count    ? 1
+                    : j == right->count ? -1
+                                        : path_compare(left->items[i].path, right->items[j].path);
+        if (order || !have_same_bytes(&left->items[i], &right->items[j]))
+            strings_add(paths, order <= 0 ? left->items[i].path : right->items[j].path);
+        i += order <= 0;
+        j += order >= 0;
+    }
+}
+
+bool git_files_write(const struct git_files *files, int bundle, struct error *error)
+{
+    struct bundle_writer writer = {bundle, INT64_MAX};
+    list_each (file, files) {
+        struct bundle_entry entry = {file->path, FILE_REGULAR, file->mode ? file->mode : 0644,
+                                     file->modified, (int64_t)file->content.size};
+        if (!bundle_add(&writer, &entry, file->content.data, error))
+            return false;
+    }
+    return true;
+}
+
+bool git_files_read(struct git_files *files, int bundle, struct error *error)
+{
+    OWNED_ENTRIES struct bundle_entries entries = {0};
+    bool read = bundle_list(bundle, &entries, error);
+    list_each (entry, &entries) {
+        struct git_file *file = git_files_set(files, entry->path, "", 0);
+        file->mode = entry->mode;
+        file->modified = entry->modified;
+        read = read && bundle_read(bundle, entry, INT32_MAX, &file->content, error);
+    }
+    return read;
+}
+
+void git_files_scrub(struct git_files *files)
+{
+    list_each (file, files) {
+        if (git_role_of(file->path) != GIT_LOG)
+            continue;
+        OWNED_BUFFER struct buffer text = take(file->content);
+        buffer_reserve(&file->content, text.size);
+        git_add_scrubbed(&file->content, text.data, text.size);
+    }
+}

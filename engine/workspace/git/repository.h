@@ -1,0 +1,49 @@
+/*
+ * Git for scripts. The real .git stays hidden. Each run gets a plain stand-in for it, with the refs
+ * and the index, no hooks, harmless settings, and the real objects read-only. What the run leaves
+ * there is untrusted: it is read as data, checked and rebuilt by the host's git in a folder that no
+ * script has written, and only then becomes steps of the change set.
+ */
+#pragma once
+
+#include "engine/workspace/changeset.h"
+
+/* Below a run's own folder. */
+#define GIT_LAYER "layer"
+#define GIT_ORIGINAL "original"
+
+enum { GIT_SHA1_SIZE = 20, GIT_SHA256_SIZE = 32 };
+
+struct repository {
+    char *program;
+    char *workspace;
+    char *common; /* the folder with the objects and refs */
+    char *own;    /* the one with HEAD and the index; in a linked worktree it is below `common` */
+    char *objects;
+    int64_t hash_size; /* in bytes */
+};
+
+/* Fails, with the cause, where scripts cannot be given the workspace's repository. */
+bool repository_open(struct repository *repository, const char *workspace, struct error *error);
+void repository_free(struct repository *repository);
+
+/* Makes GIT_LAYER in an empty folder. The script will find the real objects at `objects_inside`. */
+bool repository_prepare(const struct repository *repository, const char *folder,
+                        const struct strings *hidden, const char *objects_inside,
+                        struct error *error);
+
+/* What a run did to the repository, ready to join its change set. */
+struct graft {
+    const struct repository *repository;
+    struct steps steps; /* the first is .git itself; none if nothing changed */
+    int contents;       /* the bundle whose entries the steps count */
+    char *description;  /* a title, and below it the details */
+};
+
+#define OWNED_GRAFT(name) OWNED(graft_free) struct graft name = {.contents = -1}
+
+void graft_free(struct graft *graft);
+/* Fails if the run left the repository in a state that cannot be kept. Notes are for its proposer.
+ */
+bool repository_collect(const struct repository *repository, const char *folder, int written,
+                        struct graft *graft, struct strings *notes, struct error *error);

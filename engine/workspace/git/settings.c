@@ -1,0 +1,121 @@
+#include "engine/workspace/git/settings.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <string.h>
+
+#include "engine/base/file.h"
+#include "engine/workspace/git/command.h"
+
+enum { IGNORE_FILE_LIMIT = 1 << 20 };
+
+static const char *const passed_on[] = {
+    "user.name",           "user.email",      "author.name",     "author.email",
+    "committer.name",      "committer.email", "core.autocrlf",   "core.eol",
+    "core.safecrlf",       "core.filemode",   "core.symlinks",   "core.ignorecase",
+    "core.quotepath",      "core.abbrev",     "core.whitespace", "init.defaultbranch",
+    "branch.*.remote",     "branch.*.merge",  "branch.*.rebase", "remote.*.url",
+    "remote.*.fetch",      "pull.rebase",     "pull.ff",         "merge.ff",
+    "merge.conflictstyle", "diff.algorithm",  "diff.renames",
+};
+
+/* An overlay gives files other inodes and change times, which must not look like edits. */
+static const char fixed[] = "[core]\n\tbare = false\n\tlogallrefupdates = true\n"
+                            "\tcheckstat = minimal\n\ttrustctime = false\n"
+                            "[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n";
+
+void git_add_scrubbed(struct buffer *out, const char *text, size_t size)
+{
+    const char *end = text + size;
+    for (const char *mark; (mark = memmem(text, end - text, "://", 3));) {
+        const char *url = mark + 3;
+        buffer_add(out, text, url - text);
+        text = url + strcspn(url, " \t\n");
+        const char *at = memrchr(url, '@', text - url);
+        url = at ? at + 1 : url;
+        const char *query = memchr(url, '?', text - url);
+        buffer_add(out, url, (query ? query : text) - url);
+    }
+    buffer_add(out, text, end - text);
+}
+
+static void add_quoted(struct buffer *out, const char *text, size_t size)
+{
+    buffer_add_byte(out, '"');
+    for (size_t i = 0; i < size; i++) {
+        if (strchr("\"\\\n", text[i]))
+            buffer_add_byte(out, '\\');
+        buffer_add(out, text[i] == '\n' ? "n" : text + i, 1);
+    }
+    buffer_add_byte(out, '"');
+}
+
+static void add_setting(struct buffer *config, const char *key, const char *name, const char *value)
+{
+    const char *first = strchr(key, '.');
+    const char *last = strrchr(key, '.');
+    OWNED_BUFFER struct buffer clean = {0};
+    buffer_format(config, "[%.*s%s", (int)(first - key), key, first < last ? " " : "");
+    if (first < last)
+        add_quoted(config, first + 1, last - first - 1);
+    buffer_format(config, "]\n\t%s = ", name ? name : last + 1);
+    git_add_scrubbed(&clean, value, strlen(value));
+    add_quoted(config, clean.data, clean.size);
+    buffer_add_byte(config, '\n');
+}
+
+/* Without its filter, a file that is stored encrypted or elsewhere must not be added as it is. */
+static bool take_setting(struct buffer *config, const char *key, const char *value,
+                         struct error *error)
+{
+    bool is_on = text_index(WORDS("false", "no", "off", "0", ""), value) < 0;
+    if (is_on && text_index(WORDS("core.sparsecheckout", "core.splitindex"), key) >= 0)
+        return error_set(error, "it does not work with %s", key);
+    if (fnmatch("filter.*.clean", key, 0) == 0 || fnmatch("filter.*.process", key, 0) == 0)
+        add_setting(config, key, "required", "true");
+    for (size_t i = 0; i < COUNT_OF(passed_on); i++) {
+        if (fnmatch(passed_on[i], key, 0) == 0 && !strstr(key, "://"))
+            add_setting(config, key, NULL, value);
+    }
+    return true;
+}
+
+/* A script could have made a file in the workspace a link to anything. */
+static void read_ignored(const struct repository *repository, const char *named,
+                         struct buffer *ignored)
+{
+    struct error missing;
+    const char *settings = getenv("XDG_CONFIG_HOME");
+    OWNED_MEMORY char *path = named && *named == '~' ? text_format("%s%s", path_home(), named + 1)
+                              : named                ? text_copy(named)
+                              : settings && *settings
+                                  ? text_format("%s/git/ignore", settings)
+                                  : text_format("%s/.config/git/ignore", path_home());
+    if (*path == '/' && !path_below(repository->workspace, path))
+        file_read(AT_FDCWD, path, IGNORE_FILE_LIMIT, ignored, &missing);
+}
+
+bool git_settings_read(const struct repository *repository, struct buffer *config,
+                       struct buffer *ignored, struct error *error)
+{
+    OWNED_BUFFER struct buffer list = {0};
+    const char *ignore_file = NULL;
+    if (!git_run(&(struct git_call){repository}, WORDS("config", "--list", "-z"), NULL, &list,
+                 error))
+        return false;
+    buffer_add_text(config, fixed);
+    if (repository->hash_size == GIT_SHA256_SIZE)
+        buffer_add_text(config, "[core]\n\trepositoryformatversion = 1\n"
+                                "[extensions]\n\tobjectformat = sha256\n");
+    for (char *next = list.data; next < list.data + list.size;) {
+        char *value = next;
+        next += strlen(next) + 1;
+        const char *key = strsep(&value, "\n");
+        if (text_equal(key, "core.excludesfile"))
+            ignore_file = value;
+        if (!take_setting(config, key, value ? value : "true", error))
+            return false;
+    }
+    read_ignored(repository, ignore_file, ignored);
+    return true;
+}

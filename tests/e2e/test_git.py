@@ -1,0 +1,173 @@
+"""--git: scripts use a stand-in for .git, and what they do there is reviewed as commits."""
+
+import pytest
+from test_run_folder import WITHOUT_XATTRS
+from trees import APPROVE, KEEP, hold, project, snapshot
+
+DATES = {"GIT_AUTHOR_DATE": "@1700000000 +0000", "GIT_COMMITTER_DATE": "@1700000000 +0000"}
+DATED = "".join(f"export {name}='{value}'; " for name, value in DATES.items())
+STATE = ("git for-each-ref; git symbolic-ref -q HEAD || :; git ls-files -sv; git status -s; "
+         "git stash list; git reflog; git fsck --strict --no-dangling 2>&1")
+DAY = [
+    "echo 2 >a; echo new >b; git add -A",
+    "git commit -qm 'Add b'",
+    "git switch -qc topic/one; git mv b c; git commit -qam 'Move b'",
+    "echo 3 >a; git stash -q; echo 4 >a; git stash -q",
+    "git stash drop -q stash@{1}; git switch -q main; git tag -a -m tag v1",
+    "git stash pop -q; git commit -qam four; git switch -qc side v1; echo 5 >a; git commit -qam five",
+    "git merge -q main || git status --short",
+    "echo 6 >a; git commit -qam merged; git branch -qD topic/one old; git branch topic",
+    "git commit -q --amend -m again; git switch -q --detach",
+]
+
+
+def shell(user, top, code):
+    return user.call(["sh", "-ec", code], cwd=top, env=DATES, check=True).stdout
+
+
+def repository(user, name="project", init=""):
+    user.write(".gitconfig", "[user]\nname = Op\nemail = op@example.test\n")
+    top = project(user, {"a": "1\n", ".env": "tracked\n"}, name=name)
+    shell(user, top, f"git init -qb main {init}; git add -A; git commit -qm first; git branch old; "
+          "git gc -q")
+    return top
+
+
+def serve(user, top, *options, **more):
+    return user.serve("--workspace", top, "--git", *options, **more)
+
+
+def do(gate, code):
+    """Runs the code, and keeps whatever is held."""
+    shown = gate.reaches(gate.propose(f"set -e; {DATED}{code}"), "held", "done", "error")
+    assert (shown["exit_code"], shown.get("notes")) == (0, None), shown
+    if shown["status"] == "held":
+        gate.run("keep", shown["id"], check=True)
+    return shown
+
+
+@pytest.mark.parametrize("kind", ["plain", "worktree", "sha256-index4-copied"])
+def test_a_day_of_git_ends_as_it_does_directly(me, kind):
+    init = "--object-format=sha256" if "sha256" in kind else ""
+    top, twin = (repository(me, name, init) for name in ("project", "twin"))
+    for folder in top, twin:
+        if kind == "worktree":
+            shell(me, folder, f"git switch -q --detach; git worktree add -q {folder}-tree main")
+        if "index4" in kind:
+            shell(me, folder, "git update-index --index-version 4")
+    if kind == "worktree":
+        top, twin = me.home / "project-tree", me.home / "twin-tree"
+    gate = serve(me, top, *APPROVE, wrapper=WITHOUT_XATTRS if "copied" in kind else ())
+    states, ids = [shell(me, top, STATE)], []
+    for code in DAY:
+        ids.append(do(gate, code)["id"])
+        shell(me, twin, code)
+        states.append(shell(me, top, STATE))
+        assert states[-1] == shell(me, twin, STATE), code
+    for id, state in zip(reversed(ids), reversed(states[:-1])):
+        gate.run("undo", id, check=True)
+        assert shell(me, top, STATE) == state
+
+
+def test_reading_leaves_nothing_to_review_and_shows_no_credential(user):
+    top = repository(user)
+    user.write(".config/git/ignore", "*.swp\n")
+    shell(user, top, "git remote add origin https://me:canary@example.test/r.git; touch a x.swp; "
+          "git config http.extraHeader canary; git config alias.x '!canary'; "
+          "git update-ref -m 'pull https://canary@example.test' refs/heads/new HEAD; "
+          "echo canary | tee .git/FETCH_HEAD .git/hooks/pre-push; chmod -R go= .git")
+    before = snapshot(top)
+    result = serve(user, top, *APPROVE).submit(
+        "git status --short; git diff; git log --format='%an %s'; git remote get-url origin; "
+        "git config user.email; git gc -q; grep -r canary .git /git-objects")
+    assert result["stdout"] == "Op first\nhttps://example.test/r.git\nop@example.test\n", result
+    assert result["changes_status"] == "none" and snapshot(top) == before
+
+
+def test_a_commit_is_reviewed_as_a_commit(user):
+    top = repository(user)
+    gate = serve(user, top, *APPROVE)
+    held = hold(gate, "echo fixed >a; git commit -qam 'Fix the parser'")
+    assert [change["path"] for change in held["changes"]] == [".git", "a"]
+    assert held["changes"][0]["group"].startswith('git: commit "Fix the parser", main moved ')
+    assert "+fixed" in gate.run("show", held["id"]).stdout.partition("Patch")[0]
+    assert "Fix the parser" in str(gate.records("finished"))
+    gate.run("keep", held["id"], check=True)
+    assert shell(user, top, "git show --format= --name-status; git ls-files -v") == \
+        "M\ta\nH .env\nH a\n"
+    assert {facts[1] for facts in snapshot(top).values()} == {user.uid}
+
+
+def test_hooks_settings_and_unchecked_objects_are_never_kept(me):
+    top = repository(me)
+    gate = serve(me, top, *KEEP)
+    before = snapshot(top)
+    for code, words in [
+        ("mkdir .git/hooks; echo x >.git/hooks/pre-commit; git config a.b c", "never kept"),
+        ("git commit -q --allow-empty -m x; git replace old HEAD; git reset -q old", "never kept"),
+        ("echo " + "1" * 40 + " >.git/refs/heads/main", "cannot be kept"),
+        ("echo 'ref: ../../x' >.git/HEAD", "cannot be kept"),
+        ("echo junk >.git/index", "cannot be kept"),
+        ("ln -s /etc .git/refs/heads/link", "cannot be kept"),
+        ("rm -r .git", "cannot be kept"),
+        ("""blob=$(echo x | git hash-object -w --stdin)
+            tree=$(printf '100644 blob %s\\t.git\\n' $blob | git mktree)
+            git branch bad $(git commit-tree -m x $tree)""", "cannot be kept"),
+    ]:
+        result = gate.submit(code)
+        assert words in " ".join(result["notes"]) and snapshot(top) == before, (code, result)
+
+
+def test_risky_changes_to_history_wait_for_a_person(me):
+    gate = serve(me, repository(me), *KEEP)
+    assert gate.submit("git commit -q --allow-empty -m x; git branch -qd old")["changes_status"] \
+        == "kept"
+    for code, words in [
+        ("git reset -q HEAD~", "no longer be on any branch"),
+        ("git rebase -q --exec false HEAD~", "unfinished rebase"),
+        ("echo x >.envrc; git add .envrc; rm .envrc", "runs by itself"),
+        ("echo x >.envrc; git add .; git commit -qm x; git rm -q .envrc", "runs by itself"),
+    ]:
+        assert words in hold(gate, code)["changes"][0]["warning"], code
+
+
+def test_the_operators_own_work_is_never_overwritten(me):
+    top = repository(me)
+    gate = serve(me, top, *APPROVE)
+    for theirs in ["git commit -q --allow-empty -m theirs", "echo x >staged; git add staged",
+                   "git commit -q --allow-empty -m packed; git gc -q", "git switch -qc other"]:
+        held = hold(gate, "echo 2 >a; git commit -qam ours")
+        shell(me, top, theirs)
+        state = shell(me, top, STATE)
+        assert "conflict" in gate.run("keep", held["id"]).stderr, theirs
+        assert shell(me, top, STATE) == state
+    held = hold(gate, "echo 2 >a; git commit -qam ours")
+    shell(me, top, "touch .env; git status; echo 2 | git hash-object -w --stdin; >.git/index.lock")
+    assert "index.lock" in gate.run("keep", held["id"]).stderr
+    (top / ".git/index.lock").unlink()
+    gate.run("keep", held["id"], check=True)
+    shell(me, top, "git status; git branch later")
+    gate.run("undo", held["id"], check=True)
+    assert shell(me, top, "git fsck; git log -1 --format=%s later; cat a").endswith("ours\n1\n")
+
+
+def test_a_new_repository_gets_its_first_commit(me):
+    me.write(".gitconfig", "[user]\nname = Op\nemail = op@example.test\n")
+    top = project(me, {"a": "1\n"})
+    shell(me, top, "git init -qb main")
+    do(serve(me, top, *APPROVE), "git add a; git commit -qm first")
+    assert shell(me, top, "git status --short; git log --format=%s") == "first\n"
+
+
+def test_a_filtered_file_is_not_committed_as_it_is(me):
+    top = repository(me)
+    shell(me, top, "git config filter.crypt.clean rev; echo '*.vault filter=crypt' >.gitattributes")
+    assert serve(me, top, *KEEP).submit("echo x >a.vault; git add a.vault")["exit_code"] != 0
+
+
+def test_it_is_refused_where_it_cannot_work(me):
+    top = repository(me)
+    for options, words in [((me.folder(top / "sub"),), "top of the workspace"),
+                           ((top, "--show", ".git"), "--show"), ((top, "--runner", "x"), "--runner")]:
+        refused = me.run("serve", "--dir", me.home / "state", "--git", "--workspace", *options)
+        assert refused.returncode != 0 and words in refused.stderr
