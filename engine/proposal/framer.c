@@ -174,11 +174,13 @@ static void read_text(struct framer *framer, bool whole)
 /* Hands over JSON that only lacks its newline, or that nothing more could mend. */
 static void conclude_json(struct framer *framer)
 {
-    const struct message *message = &framer->message;
-    if (message->outline.broken)
+    struct message *message = &framer->message;
+    if (message->outline.broken) {
         tell(framer, message->read);
-    else if (message->outline.closed)
+        message->at_line_start = true; /* for the next writer */
+    } else if (message->outline.closed) {
         finish_message(framer, message->read);
+    }
     trim(framer);
 }
 

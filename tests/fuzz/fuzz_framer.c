@@ -93,14 +93,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const char *text = (const char *)data + 1;
     size--;
     struct heard whole = listen(text, size, size, MEDDLE_NOT);
-    require(whole.visible == count_visible(text, size));
+    /* Nothing is lost, but for the rest of broken JSON that was refused early, ahead of a call. */
+    size_t visible = count_visible(text, size);
+    require(whole.has_json && whole.calls > 0 ? whole.visible <= visible
+                                              : whole.visible == visible);
     require_same(&whole, listen(text, size, step, MEDDLE_NOT), 0);
     size_t steps = (size + step - 1) / step;
     /* A call hurries JSON along, but changes no script. */
     if (steps >= 2 && !whole.has_json && !memchr(text, WIRE_MARKER[0], size))
         require_same(&whole, listen(text, size, step, MEDDLE_CALL), steps);
     struct heard paused = listen(text, size, step, MEDDLE_PAUSE);
-    require(paused.visible <= whole.visible);
+    require(paused.visible <= visible);
     buffer_free(&paused.frames);
     buffer_free(&whole.frames);
     return 0;

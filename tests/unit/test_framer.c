@@ -152,6 +152,7 @@ static void finished_json_comes_before_a_call_behind_it(void **state)
 {
     check(*state, "{\"code\":\"a\"}" CALL "\n" B, 2, JSON("{\"code\":\"a\"}") CALLED JSON(B));
     check(*state, "{\"code\":\"a\n" CALL "b\"}\n", 2, JSON("{\"code\":\"a\n") CALLED);
+    check(*state, "{\"code\":\"a\nb" CALL B, 3, JSON("{\"code\":\"a\nb") CALLED JSON(B));
 }
 
 static void a_dead_writer_does_not_swallow_the_next(void **state)
