@@ -81,3 +81,11 @@ def test_cancelling_withdraws(me):
         run(gate, me.folder("work"), (":", "sh"),
             operator=lambda cancel: first_id(gate) and cancel())
     gate.reaches(first_id(gate), "withdrawn")
+
+
+def test_a_revision_replaces_the_saved_script(me):
+    outcome = run(me.serve("--approve", "all"), me.folder("work"),
+                  *((f"# filename: lib/a.py\nprint({n})", "python") for n in (1, 2)),
+                  *((f"# filename: b.py\nprint({n})", "python") for n in (3, 4)),
+                  ("import b, lib.a", "python"))
+    assert (outcome.exit_code, outcome.output) == (0, "1\n2\n3\n4\n4\n2\n")

@@ -65,6 +65,9 @@ class SignoffCodeExecutor(CodeExecutor, Component[SignoffCodeExecutorConfig]):
                 raise ValueError(f"signoff takes no {key}: {OPERATORS_OWN[key]}")
         if image:
             warnings.warn(f"{image} is not used: the gate's --rootfs picks one", stacklevel=2)
+        if work_dir and Path(work_dir).resolve() == Path.cwd().resolve():
+            warnings.warn("Using the current directory as work_dir is deprecated.",
+                          DeprecationWarning, stacklevel=2)
         self._config = SignoffCodeExecutorConfig(
             timeout=timeout, work_dir=str(Path(work_dir).absolute()) if work_dir else None,
             functions_module=functions_module, delete_tmp_files=delete_tmp_files,

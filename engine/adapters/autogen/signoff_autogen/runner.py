@@ -68,7 +68,8 @@ class Runner:
             # The gate withdraws the proposal of a `submit` that ends early.
             if process.returncode is None:
                 process.kill()
-        return await process.wait(), output.decode(errors="replace")
+            status = await process.wait()
+        return status, output.decode(errors="replace")
 
     async def _run_block(self, code: str, language: str, folder: Path) -> Outcome:
         try:
