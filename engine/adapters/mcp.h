@@ -6,7 +6,7 @@
 #include "engine/base/error.h"
 
 struct mcp_setup {
-    const char *dir;  /* as for client_open; the gate is looked up anew for every call */
+    const char *dir;  /* as for client_open; the gate may come and go */
     int64_t patience; /* milliseconds that a tool call waits before it says "not yet" */
     int input;        /* both are taken */
     int output;

@@ -7,7 +7,7 @@
 #include "engine/base/clock.h"
 #include "engine/base/hash.h"
 
-enum { ID_DIGITS = 12, PROGRESS_STEPS = 10 };
+enum { ID_DIGITS = 12, PROGRESS_STEPS = 10, LOOKUP_MILLISECONDS = 1000 };
 
 /*
  * A proposal's errand outlives an answer of "not yet", since its open call is what makes the gate
@@ -169,18 +169,29 @@ static void request_release(struct request *request)
     fd_close(&request->inputs);
 }
 
+/* A gate may start or stop at any time, but calls in quick succession need not each search. */
+static bool find_gate(struct mcp_calls *calls, struct error *error)
+{
+    OWNED_FD int lifeline = calls->client && clock_steady() - calls->found_at < LOOKUP_MILLISECONDS
+                                ? lifeline_open(client_folder(calls->client))
+                                : -1;
+    if (lifeline >= 0)
+        return true;
+    client_close(calls->client);
+    calls->client = client_open(calls->dir, NULL, error);
+    calls->found_at = clock_steady();
+    return calls->client || error_wrap(error, "Nothing was done. Tell the user, who can mend this");
+}
+
 static bool call_gate(struct errand *errand, const struct tool_call *call, struct error *error)
 {
     OWNED(request_release)
     struct request request = {.kind = call->kind, .inputs = -1, .wants_files = true};
-    if (!read_arguments(errand, call, &request, error))
+    struct mcp_calls *calls = errand->calls;
+    if (!read_arguments(errand, call, &request, error) || !find_gate(calls, error))
         return false;
-    struct client *client = client_open(errand->calls->dir, NULL, error);
-    if (!client)
-        return error_wrap(error, "Nothing was done. Tell the user, who can mend this");
     struct call_events events = {on_update, on_end, errand};
-    errand->call = client_call(client, errand->calls->loop, &request, &events, error);
-    client_close(client);
+    errand->call = client_call(calls->client, calls->loop, &request, &events, error);
     return errand->call != NULL;
 }
 
@@ -220,4 +231,5 @@ void mcp_calls_abandon(struct mcp_calls *calls)
         next = LIST_NEXT(errand, link);
         errand_free(errand);
     }
+    client_close(take(calls->client));
 }

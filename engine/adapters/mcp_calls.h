@@ -12,7 +12,10 @@ struct mcp_calls {
     int64_t patience;
     struct loop *loop;
     struct rpc *rpc;
-    LIST_HEAD(, errand) errands; /* starts zeroed */
+    /* The rest starts zeroed. */
+    struct client *client;
+    int64_t found_at;
+    LIST_HEAD(, errand) errands;
 };
 
 struct tool_call {

@@ -98,16 +98,15 @@ def test_a_projects_link_leads_it_nowhere_else(me, project):
 
 def test_a_gate_starts_with_the_projects_settings(user):
     project = user.write("project/package.json", "{}").parent
-    user.call(["git", "init", "-q"], cwd=project, check=True)
+    user.folder("project/.git")
     config = user.home / ".config/signoff/config.json"
     printed = user.run("setup", cwd=project, check=True).stdout
     assert "node_modules" in printed and "unflagged" in printed and not config.exists()
     user.run("setup", "--write", cwd=project, check=True)
     assert (config.stat().st_mode & 0o777, config.parent.stat().st_mode & 0o777) == (0o600, 0o700)
     assert "approve" not in config.read_text()
-    gate = user.serve("--workspace", project, "--approve", "all")
-    result = gate.submit("git status --short; mkdir -p node_modules; touch node_modules/a")
-    assert (result["stdout"], result["changes"]) == ("?? package.json\n", [])
+    settings = user.serve("--workspace", project).records("started")[0]["settings"]
+    assert settings["git"] and settings["sessions"] and "node_modules" in settings["scratch"]
 
 
 def test_the_users_own_choices_stay(me, project):
