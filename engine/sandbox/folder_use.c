@@ -89,8 +89,10 @@ static enum tree_step measure_node(void *context, const struct tree_node *node,
     enum { SMALLEST = 4096 };
     struct measuring *measuring = context;
     const struct stat *status = &node->status;
+    /* A file with several names is met once for each. */
     if (snapshot_is_older(measuring->snapshot, status))
-        measuring->bytes += MAX(status->st_blocks * S_BLKSIZE, SMALLEST);
+        measuring->bytes +=
+            MAX(status->st_blocks * S_BLKSIZE / MAX((int64_t)status->st_nlink, 1), SMALLEST);
     return TREE_CONTINUE;
 }
 

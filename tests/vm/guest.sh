@@ -1,7 +1,7 @@
 #!/bin/bash
 # guest.sh COMMAND...: process 1 of the guest. Does what systemd would, and runs the command.
 export PATH=/usr/local/bin:/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8
-export SIGNOFF_BINARY=/build/signoff SIGNOFF_TEST_DEADLINE=600
+export SIGNOFF_BINARY=/build/signoff SIGNOFF_TEST_DEADLINE=180
 export PYTHONPATH=tests/e2e:tests/vm
 export PYTEST_ADDOPTS="-p e2e_fixtures -p delegate --noconftest -p no:cacheprovider --color=no"
 
