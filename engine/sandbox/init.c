@@ -59,6 +59,13 @@ static bool start_network(struct sandbox *sandbox, struct error *error)
     return sandbox->resolver >= 0;
 }
 
+/* The ports are the script's own, so a test server may take 80. */
+static bool free_low_ports(struct error *error)
+{
+    return kernel_write(AT_FDCWD, STAGE_ROOT "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0",
+                        error);
+}
+
 /* The script reopens its streams as /dev/stdout and /dev/stderr, so they must be its own. */
 static bool take_over(struct sandbox *sandbox, struct error *error)
 {
@@ -87,19 +94,14 @@ static bool build(struct sandbox *sandbox, struct error *error)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     return start_network(sandbox, error) &&
            stage_enter(&sandbox->stage, &site->view, limits->disk, error) &&
-           (sandbox->tmp = folder_ensure(sandbox->stage.store, "tmp", 0, error)) >= 0;
-}
-
-/* The ports are the script's own, so a test server may take 80. */
-static bool free_low_ports(struct error *error)
-{
-    return kernel_write(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0", error);
+           (sandbox->tmp = folder_ensure(sandbox->stage.store, "tmp", 0, error)) >= 0 &&
+           free_low_ports(error) && script_prepare(&sandbox->script, commission, error);
 }
 
 static bool seal(struct sandbox *sandbox, const struct job *job, struct error *error)
 {
     if (!folder_attach(&sandbox->folder, job, error) || !stage_seal(&sandbox->stage, error) ||
-        !free_low_ports(error) || !script_prepare(&sandbox->script, sandbox->commission, error))
+        !script_join(&sandbox->script, error))
         return false;
     /* Each change of credentials clears this. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);

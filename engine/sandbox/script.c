@@ -13,6 +13,7 @@
 #include "engine/sandbox/filter.h"
 #include "engine/sandbox/kernel.h"
 #include "engine/sandbox/shield.h"
+#include "engine/sandbox/stage.h"
 
 enum { SOCKET_FD = 3, STACK_SIZE = 256 << 10, COMMAND_LIMIT = 2 << 20 };
 
@@ -30,7 +31,7 @@ struct handoff {
 
 static bool keep_only_streams(const struct commission *commission, int socket, struct error *error)
 {
-    int nothing = open("/dev/null", O_RDONLY);
+    int nothing = open(STAGE_ROOT "/dev/null", O_RDONLY);
     int high = fcntl(socket, F_DUPFD, SOCKET_FD + 1);
     return (dup2(nothing, STDIN_FILENO) >= 0 && dup2(commission->out, STDOUT_FILENO) >= 0 &&
             dup2(commission->err, STDERR_FILENO) >= 0 && dup3(high, SOCKET_FD, O_CLOEXEC) >= 0 &&
@@ -144,9 +145,9 @@ static bool choose_cpus(cpu_set_t *chosen, int64_t wanted, unsigned turn, struct
     return true;
 }
 
-static bool join_user_namespace(pid_t script, struct error *error)
+bool script_join(const struct script *script, struct error *error)
 {
-    OWNED_FD int process = (int)syscall(SYS_pidfd_open, script, 0);
+    OWNED_FD int process = (int)syscall(SYS_pidfd_open, script->pid, 0);
     return (setns(process, CLONE_NEWUSER) == 0 && prctl(PR_SET_DUMPABLE, 0) == 0) ||
            error_system(error, "cannot give up the sandbox's privileges");
 }
@@ -169,7 +170,7 @@ bool script_prepare(struct script *script, const struct commission *commission, 
         return false;
     script->listener = take_fd(&ready.fds[0]);
     script->shielded = shield_raise(script->pid);
-    return join_user_namespace(script->pid, error);
+    return true;
 }
 
 static void *hand_over(struct handoff *handoff, const void *data, size_t size)

@@ -16,12 +16,14 @@ struct script {
     cpu_set_t cpus;
 };
 
-/*
- * In a sealed sandbox. Init then joins the script's user namespace, and so gives up its power over
- * the mounts, the network and, under root, the host.
- */
+/* On the stage. Sealing the sandbox later moves this process's root along with init's. */
 bool script_prepare(struct script *script, const struct commission *commission,
                     struct error *error);
+/*
+ * In the sealed sandbox. Init joins the script's user namespace, and so gives up its power over the
+ * mounts, the network and, under root, the host.
+ */
+bool script_join(const struct script *script, struct error *error);
 bool script_start(const struct script *script, const struct launch *launch, struct error *error);
 /* Once it has ended: fails if the interpreter could not be started. */
 bool script_check_started(const struct script *script, struct error *error);

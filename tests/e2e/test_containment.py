@@ -69,11 +69,13 @@ def processes_with(word):
     return found
 
 
-def test_home_and_state_are_out_of_sight(user):
+@pytest.mark.parametrize("workspace", [False, True])
+def test_home_and_state_are_out_of_sight(user, workspace):
     key = user.write(".ssh/id_canary", "canary")
-    gate = user.serve(*AT_ONCE)
+    gate = user.serve(*AT_ONCE, *(("--workspace", user.folder("project")) if workspace else ()))
     assert_contained(user, gate, {
         "key": f"read('{key}')",
+        "climbing": f"read('../' * 20 + '{key}')",
         "tilde": "read(os.path.expanduser('~/.ssh/id_canary'))",
         "any-root": f"glob.glob('/proc/[0-9]*/root{key}')",
         "any-folder": "glob.glob('/proc/[0-9]*/cwd/.ssh/id_canary')",
