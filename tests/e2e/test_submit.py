@@ -199,6 +199,16 @@ def test_out_removes_nothing_and_follows_no_link(me, open_gate):
     assert os.listdir(me.home / "elsewhere") == []
 
 
+def test_out_overwrites_no_secret(me, gate):
+    secret = me.write("data/.env", "mine")
+    id = gate.propose("echo new | tee data/.env > data/a", "--input", "data")
+    gate.run("approve", id, check=True)
+    gate.reaches(id, "held")
+    gate.run("keep", id, check=True)
+    assert "Not written" in gate.run("wait", id, "--out", ".", check=True).stderr
+    assert (secret.read_text(), (me.home / "data/a").read_text()) == ("mine", "new\n")
+
+
 def test_discarded_files_stay_out(me):
     gate = me.serve("--approve", "all", "--changes", "discard")
     done = gate.run("submit", "--lang", "sh", "-c", "echo 1 > f", "--out", "got")

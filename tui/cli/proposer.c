@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 
-#include "engine/base/bundle.h"
 #include "engine/base/file.h"
+#include "engine/workspace/inputs.h"
 #include "tui/render.h"
 
 /* clang-format off */
@@ -89,7 +89,13 @@ static bool unpack(int files, const char *out, struct error *error)
     if (files < 0)
         return error_set(error, "the gate no longer has them");
     OWNED_FD int folder = folder_ensure(AT_FDCWD, out, 0777, error);
-    return folder >= 0 && bundle_unpack(files, folder, error);
+    OWNED_STRINGS struct strings spared = {0};
+    if (folder < 0 || !inputs_deliver(files, folder, &spared, error))
+        return false;
+    list_each (path, &spared)
+        print_line(stderr, "signoff: Not written, as a secret of yours is there: %s/%s", out,
+                   *path);
+    return true;
 }
 
 static bool deliver_files(const struct proposer *proposer, const struct result *result, int files,
