@@ -1,7 +1,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <string.h>
 
 #include "engine/sandbox/runner.h"
 #include "tui/cli/options.h"
@@ -20,40 +19,6 @@ static void fill_standard_descriptors(void)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
             exit(EXIT_BROKEN);
     }
-}
-
-/* How many of the words spell the command's name, or -1 if they do not. */
-static int name_length(const struct command *command, char **words)
-{
-    int count = 0;
-    for (const char *name = command->name; *name; name += *name == ' ', count++) {
-        size_t size = strcspn(name, " ");
-        if (!words[count] || strlen(words[count]) != size || strncmp(words[count], name, size) != 0)
-            return -1;
-        name += size;
-    }
-    return count;
-}
-
-/* Takes the command's name out of the words. Only --dir may stand before it. */
-static const struct command *take_command(char ***words, int *count)
-{
-    char **first = *words;
-    int before =
-        *count > 1 && text_equal(*first, "--dir") ? 2 : *count && text_starts(*first, "--dir=");
-    const struct command *found = commands[0];
-    int longest = 0;
-    for (const struct command *const *command = commands; *command; command++) {
-        int length = name_length(*command, first + before);
-        if (length > longest) {
-            found = *command;
-            longest = length;
-        }
-    }
-    memmove(first + longest, first, (size_t)before * sizeof(*first));
-    *words += longest;
-    *count -= longest;
-    return found;
 }
 
 static int run(const struct command *command, int count, char **words)
@@ -89,7 +54,7 @@ int main(int argc, char **argv)
 
     char **words = argv + 1;
     int count = argc - 1;
-    const struct command *command = take_command(&words, &count);
+    const struct command *command = command_take(&words, &count);
     int status = run(command, count, words);
     if (fflush(stdout) != 0 && errno != EPIPE) {
         perror("signoff: cannot write the output");

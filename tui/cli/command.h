@@ -28,3 +28,8 @@ struct command {
 
 /* Every command, in the order of --help, ending with NULL. The first is bare `signoff`. */
 extern const struct command *commands[];
+
+/* Takes a command's name out of the words, which end with NULL. Only --dir may stand before it. */
+const struct command *command_take(char ***words, int *count);
+/* The rest of `other`'s name if it comes under `command`, as "verify" does under `log`; or NULL. */
+const char *command_below(const struct command *command, const struct command *other);

@@ -1,5 +1,7 @@
 #include "tui/cli/command.h"
 
+#include <string.h>
+
 extern const struct command command_console __attribute__((weak));
 extern const struct command command_serve __attribute__((weak));
 extern const struct command command_submit __attribute__((weak));
@@ -32,6 +34,7 @@ extern const struct command command_hook __attribute__((weak));
 extern const struct command command_setup __attribute__((weak));
 extern const struct command command_doctor __attribute__((weak));
 extern const struct command command_demo __attribute__((weak));
+extern const struct command command_complete;
 extern const struct command command_worker __attribute__((weak));
 
 const struct command *commands[] = {
@@ -68,6 +71,7 @@ const struct command *commands[] = {
     &command_doctor,
     &command_demo,
     &command_worker,
+    &command_complete,
     NULL,
 };
 
@@ -81,4 +85,49 @@ __attribute__((constructor)) static void close_gaps(void)
             table[kept++] = table[i];
     }
     table[kept] = NULL;
+}
+
+/* How many of the words spell the command's name, or -1 if they do not. */
+static int name_length(const struct command *command, char **words)
+{
+    int count = 0;
+    for (const char *name = command->name; *name; name += *name == ' ', count++) {
+        size_t size = strcspn(name, " ");
+        if (!words[count] || strlen(words[count]) != size || strncmp(words[count], name, size) != 0)
+            return -1;
+        name += size;
+    }
+    return count;
+}
+
+const struct command *command_take(char ***words, int *count)
+{
+    char **first = *words;
+    int before =
+        *count > 1 && text_equal(*first, "--dir") ? 2 : *count && text_starts(*first, "--dir=");
+    const struct command *found = commands[0];
+    int longest = 0;
+    for (const struct command *const *command = commands; *command; command++) {
+        int length = name_length(*command, first + before);
+        if (length > longest) {
+            found = *command;
+            longest = length;
+        }
+    }
+    for (int i = before; i-- > 0;) {
+        char *word = first[i];
+        first[i] = first[i + longest];
+        first[i + longest] = word;
+    }
+    *words += longest;
+    *count -= longest;
+    return found;
+}
+
+const char *command_below(const struct command *command, const struct command *other)
+{
+    size_t size = strlen(command->name);
+    if (other == command || !text_starts(other->name, command->name))
+        return NULL;
+    return size == 0 ? other->name : other->name[size] == ' ' ? other->name + size + 1 : NULL;
 }

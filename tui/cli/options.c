@@ -179,13 +179,11 @@ static void print_option(const struct field *option)
     print_entry(term.data, option->help);
 }
 
-/* Under `log` come `log verify` and its like; under bare `signoff`, all commands. */
 static void print_subcommands(const struct command *command)
 {
-    OWNED_MEMORY char *prefix = text_format("%s%s", command->name, *command->name ? " " : "");
     const char *heading = "\nCommands:\n";
     for (const struct command *const *other = commands; *other; other++) {
-        if (*other != command && text_starts((*other)->name, prefix)) {
+        if (command_below(command, *other)) {
             fputs(heading, stdout);
             heading = "";
             print_entry((*other)->name, (*other)->summary);
