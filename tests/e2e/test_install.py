@@ -1,13 +1,12 @@
 """What `make install` ships, shell completion, and the demo."""
 
-import json
 import os
 import subprocess
 from pathlib import Path
 
 import pytest
 from harness import CHECKOUT
-from terminal import Console
+from terminal import console_opener  # noqa: F401
 
 
 def test_an_installation_is_whole_and_works_without_the_checkout(me):
@@ -53,3 +52,23 @@ def test_completion_offers_the_ids_that_wait(me):
     gate = me.serve()
     id = gate.propose("true", "--name", "job\x1b.sh")
     assert gate.run("complete", "--", "approve", "").stdout == f"{id}\tjob^[.sh\n"
+
+
+def test_the_demo_lets_you_approve_reject_and_edit(user, open_console):
+    console = open_console(user, "demo", size=(100, 30), env={"EDITOR": "sed -i s/8.2f/9.1f/"})
+    console.sees("3 waiting")
+    console.decide("a", "added totals.csv", "north,640.50")
+    console.decide("a", "HIGH network", "HIGH secrets")
+    console.press("r")
+    console.type("no keys")
+    console.decide("Enter", "revision 2", '"refunded"')
+    console.press("e")
+    console.sees("still needs approval")
+    console.decide("a", "modified totals.csv", "518.0")
+    console.decide("a", "0 waiting", "Changes kept by")
+    console.press("q")
+    assert console.exit_status() == 0
+    (command,) = (line for line in console.screen("-J", "-S", "-").split("\n") if " log " in line)
+    log = user.call(["sh", "-c", command], check=True).stdout
+    assert [log.count(f" {event} ") for event in ("approved", "rejected", "edited")] == [2, 1, 1]
+    assert "north,518.00" in (user.home / ".cache/signoff/demo/totals.csv").read_text()
