@@ -84,4 +84,4 @@ clean:
 
 # A folder's own rules (embedded data, benchmarks, slow tests) stand beside its files.
 include $(wildcard rules/*.mk tui/*/*.mk tests/*/*.mk)
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(wildcard $(addsuffix /*.d,$(BUILD)/tui $(BUILD)/tui/* $(BUILD)/engine/* $(BUILD)/tests/*))
