@@ -117,7 +117,9 @@ static size_t read_python_from(struct source *source, size_t at)
     if (source_code_at(source, at) != '*')
         return bind_members(source, at, name.data, true);
     unit_offer_module(source->unit, LANGUAGE_PYTHON, name.data, module);
-    buffer_add_byte(&name, '.'); if (name.data[0] != '.') bind_imported(source, (struct span){at, at + 1}, name.data);
+    buffer_add_byte(&name, '.');
+    if (name.data[0] != '.')
+        bind_imported(source, (struct span){at, at + 1}, name.data);
     return at + 1;
 }
 
