@@ -122,13 +122,15 @@ static void tell_actor(const struct telling *telling)
         tell(telling, text_starts(by, "policy:") ? "policy set by" : "identity",
              "uid %s, login uid %s", uid_label(json_object_get(telling->record, "uid")).text,
              uid_label(json_object_get(telling->record, "login_uid")).text);
+    else if (json_object_get(telling->record, "route"))
+        tell(telling, "sender", "uid %s, route %s",
+             uid_label(json_object_get(telling->record, "uid")).text,
+             json_member_text(telling->record, "route") ?: "unknown");
 }
 
 static void tell_proposed(const struct telling *telling, const struct proposed *proposed)
 {
     tell_text(telling, "reason", proposed->reason);
-    tell(telling, "sender", "uid %s, route %s",
-         uid_label(json_object_get(telling->record, "uid")).text, route_names[proposed->route]);
     tell(telling, "interpreter", "%s%s", proposed->interpreter ? proposed->interpreter : "none",
          proposed->guessed ? " (the language was guessed)" : "");
     tell_words(telling, "arguments", &proposed->args);
@@ -218,9 +220,9 @@ static void tell_finished(const struct telling *telling, const struct finished *
 /* Whatever the headline has not said, under the record's own keys. */
 static void tell_members(const struct telling *telling)
 {
-    static const char *const told[] = {"v",       "seq",     "prev",     "time",  "event",
-                                       "id",      "status",  "by",       "uid",   "login_uid",
-                                       "message", "version", "settings", "blobs", NULL};
+    static const char *const told[] = {
+        "v",   "seq",       "prev",    "time",    "event",    "id",    "status", "by",
+        "uid", "login_uid", "message", "version", "settings", "blobs", "route",  NULL};
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach((json_t *)telling->record, key, value)
