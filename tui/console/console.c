@@ -15,7 +15,7 @@
 #include "tui/console/terminal.h"
 
 enum {
-    LOADING_DELAY_MS = 8, /* most proposals load sooner, and so appear without a blank frame */
+    LOADING_DELAY_MS = 4, /* most proposals load sooner, and so appear without a blank frame */
     RUNNING_TICK_MS = 1000,
     NOTICES_KEPT = 200,
 };

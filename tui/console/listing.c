@@ -29,7 +29,8 @@ static bool is_blank(char byte)
     return byte == ' ' || byte == '\t';
 }
 
-void listing_add_code(struct document *document, const char *styles, const char *text, size_t size)
+/* With a count in place of each long run of blanks. */
+static void add_code(struct document *document, const char *styles, const char *text, size_t size)
 {
     size_t added = 0;
     for (size_t at = 0; size > LONGEST_BLANK_RUN && at < size; at++) {
@@ -68,7 +69,7 @@ static size_t offset_of(const struct listing *listing, const struct diff_piece *
 static size_t flags_on(const struct listing *listing, const struct diff_piece *line, size_t first)
 {
     const struct flags *flags = &listing->source->flags;
-    if (line->kind == DIFF_REMOVED)
+    if (!flags->items || line->kind == DIFF_REMOVED)
         return 0;
     size_t end = offset_of(listing, line) + line->size;
     size_t last = first;
@@ -135,11 +136,11 @@ static void add_text(struct listing *listing, const struct diff_piece *line,
     list_each (flag, flags) {
         size_t offset = offset_of(listing, line);
         size_t start = MAX(MIN((size_t)flag->offset, offset + size), offset + added) - offset;
-        listing_add_code(document, styles + added, line->text + added, start - added);
+        add_code(document, styles + added, line->text + added, start - added);
         document_mark(document, listing->next_flag++);
         added = start;
     }
-    listing_add_code(document, styles + added, line->text + added, size - added);
+    add_code(document, styles + added, line->text + added, size - added);
     for (size_t i = 1; i <= flags->count; i++)
         document->marks.items[document->marks.count - i].end = document->text.size;
 }

@@ -20,7 +20,5 @@ void listing_add(struct document *document, const struct source *source);
 void listing_add_diff(struct document *document, const struct buffer *before,
                       const struct source *source, const struct diff *diff, size_t most_changes);
 
-/* Adds styled text to the last line, with a count in place of each long run of blanks. */
-void listing_add_code(struct document *document, const char *styles, const char *text, size_t size);
 /* Adds "HIGH network: sends a request". */
 void listing_add_flag(struct document *document, const struct flag *flag, bool is_new);
