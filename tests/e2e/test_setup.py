@@ -98,7 +98,7 @@ def test_a_projects_link_leads_it_nowhere_else(me, project):
 
 def test_a_gate_starts_with_the_projects_settings(user):
     project = user.write("project/package.json", "{}").parent
-    user.folder("project/.git")
+    user.call(["git", "init", "-q"], cwd=project, check=True)
     config = user.home / ".config/signoff/config.json"
     printed = user.run("setup", cwd=project, check=True).stdout
     assert "node_modules" in printed and "unflagged" in printed and not config.exists()
