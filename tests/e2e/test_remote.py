@@ -74,6 +74,14 @@ def test_only_a_workspaces_visible_files_travel(user):
     assert b"old\n" in wire.read_bytes() and b"CANARY" not in wire.read_bytes()
 
 
+def test_scratch_layers_and_sessions_travel(me):
+    project = me.write("project/build/stale", "").parents[1]
+    gate = serve(me, WORKER, "--workspace", project, "--scratch", "build", "--sessions")
+    for code in ("cd build; rm stale; touch fresh; echo kept > /tmp/note", "ls; cat /tmp/note"):
+        result = gate.submit(code, "--session", "one", cwd=project)
+    assert result["stdout"] == "fresh\nkept\n"
+
+
 def test_a_workspace_over_the_limit_is_refused(me):
     with me.write("project/large", "").open("wb") as file:
         file.writelines(b"x" * (1 << 20) for _ in range(257))
