@@ -9,47 +9,57 @@
 #include "engine/base/hash.h"
 #include "engine/workspace/place.h"
 
-enum {
-    BLOCK = 64 << 10,
-    BINARY_PROBE = 8000, /* as far as Git looks for a NUL */
-    IN_MEMORY_LIMIT = 16 << 20,
-    PLAIN_HASH_LIMIT = 256 << 20,
-};
+#define WITH_GAPS "gaps:"
+
+enum { BLOCK = 64 << 10, IN_MEMORY_LIMIT = 16 << 20 };
 
 static bool is_zero(const char *data, size_t size)
 {
     return data[0] == 0 && memcmp(data, data + 1, size - 1) == 0;
 }
 
-/* The start of the next block that may hold data. */
+/* The start of the next block that may hold data, or of the last part, which is less than a block.
+ */
 static int64_t skip_holes(int file, int64_t offset, int64_t size)
 {
     int64_t data = lseek(file, offset, SEEK_DATA);
-    return data >= 0 ? data - data % BLOCK : errno == ENXIO ? size : offset;
+    data = data >= 0 ? MIN(data, size) : errno == ENXIO ? size : offset;
+    return MAX(offset, data - data % BLOCK);
+}
+
+/* `places` hashes where each block of `data` lies, which matters only if some were left out. */
+static char *spell_digest(struct hasher *data, struct hasher *places, bool has_gaps)
+{
+    struct hash plain = hasher_finish(data);
+    hasher_add(places, plain.hex, HASH_LENGTH);
+    return has_gaps ? text_format(WITH_GAPS "%s", hasher_finish(places).hex) : text_copy(plain.hex);
 }
 
 static bool digest(int file, struct file_state *state, struct error *error)
 {
-    bool plain = state->size <= PLAIN_HASH_LIMIT;
     char block[BLOCK];
-    struct hasher hasher;
-    hasher_start(&hasher);
+    struct hasher data;
+    struct hasher places;
+    bool has_gaps = false;
+    hasher_start(&data);
+    hasher_start(&places);
     for (int64_t at = 0; at < state->size;) {
         ssize_t count = pread(file, block, MIN(state->size - at, BLOCK), at);
         if (count < 0)
             return error_system(error, "cannot read it");
         if (count == 0)
             break;
-        if (at == 0)
-            state->binary = memchr(block, 0, MIN(count, BINARY_PROBE)) != NULL;
-        bool counts = plain || !is_zero(block, count);
-        if (counts && !plain)
-            hasher_add(&hasher, &at, sizeof(at));
-        if (counts)
-            hasher_add(&hasher, block, count);
-        at = counts || count < BLOCK ? at + count : skip_holes(file, at + count, state->size);
+        state->binary = state->binary || memchr(block, 0, count);
+        if (count == BLOCK && is_zero(block, count)) {
+            has_gaps = true;
+            at = skip_holes(file, at + count, state->size);
+            continue;
+        }
+        hasher_add(&places, &at, sizeof(at));
+        hasher_add(&data, block, count);
+        at += count;
     }
-    state->sha256 = text_copy(hasher_finish(&hasher).hex);
+    state->sha256 = spell_digest(&data, &places, has_gaps);
     return true;
 }
 
@@ -90,7 +100,7 @@ bool content_describe_entry(int bundle, const struct bundle_entry *entry, struct
 void file_state_publish(struct file_state *to, const struct file_state *from)
 {
     schema_copy(&file_state_schema, to, from);
-    if (to->size > PLAIN_HASH_LIMIT)
+    if (to->sha256 && text_starts(to->sha256, WITH_GAPS))
         free(take(to->sha256));
 }
 

@@ -5,8 +5,8 @@
 #include "engine/base/tree.h"
 
 /*
- * These fill a zeroed state. Past a size its sha256 covers only the blocks that are not all zero:
- * good for comparing, but not the file's SHA-256, so file_state_publish leaves it out.
+ * These fill a zeroed state. Its sha256 leaves out blocks that are all zero. It is then still good
+ * for comparing, but not the file's SHA-256, so file_state_publish drops it.
  */
 bool content_describe_place(const struct tree_node *place, struct file_state *state,
                             struct error *error);

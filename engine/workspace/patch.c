@@ -3,7 +3,7 @@
 #include "engine/base/diff.h"
 #include "engine/workspace/content.h"
 
-enum { TEXT_LIMIT = 64 << 20 };
+enum { TEXT_LIMIT = 64 << 20, PATCH_LIMIT = 256 << 20 };
 
 /* Git's names for an empty file and for none. patch(1) needs them to delete an empty file. */
 #define EMPTY_BLOB "e69de29"
@@ -95,8 +95,9 @@ static bool add_section(struct buffer *out, const struct section *section, struc
                 content_equal(&section->before->state, &section->after->state);
     if (!section->before && !section->after)
         return true;
-    if (!same && !(is_text(section->before) && is_text(section->after))) {
-        add_line(out, "# Not in this patch, as it is binary or very large: ", section->new_path,
+    bool fits = is_text(section->before) && is_text(section->after) && out->size < PATCH_LIMIT;
+    if (!same && !fits) {
+        add_line(out, "# Not in this patch, as it is binary or too large: ", section->new_path,
                  "\n");
         return true;
     }

@@ -13,8 +13,8 @@ for i in range(%d):
 """
 
 
-def make_project(user, count):
-    top = user.folder(f"project-{count}")
+def make_project(user, count, name="project"):
+    top = user.folder(f"{name}-{count}")
     for i in range(count):
         folder = top / f"package-{i // 500}" / f"module-{i // 20}"
         folder.mkdir(parents=True, exist_ok=True)
@@ -45,12 +45,13 @@ def time_change(user, gate, top, code):
     timed.append(seconds(lambda: user.call(["sh", "-c", "cp -a made ../copy && sync -f ../copy"],
                                            cwd=top, check=True)))
     timed.append(seconds(lambda: gate.run("undo", held[0], check=True)))
-    user.call(["rm", "-r", top.parent / "copy"], check=True)
+    timed.append(seconds(lambda: user.call(["rm", "-r", top.parent / "copy"], check=True)))
     return timed
 
 
 def by_change_size(user):
-    table("Keeping and undoing", "change", "run until held", "keep", "`cp -a` and `sync`", "undo")
+    table("Keeping and undoing", "change", "run until held", "keep", "`cp -a` and `sync`", "undo",
+          "`rm -r`")
     top = user.folder("changing")
     gate = user.serve("--workspace", top, "--approve", "all")
     large = "import os; os.mkdir('made'); open('made/data', 'wb').write(os.urandom(%d << 20))"
@@ -61,6 +62,20 @@ def by_change_size(user):
         row(name, *(ms(sorted(times)[1]) for times in zip(*turns)))
 
 
+def with_git(user):
+    table("`git status` through the gate", "tracked files", "with `--git`", "directly")
+    for size in 500, 5_000:
+        top = make_project(user, size, "repository")
+        user.call(["sh", "-ec", "git init -q; git add -A; git -c user.name=A -c user.email=a@a "
+                   "commit -qm first"], cwd=top, check=True)
+        gate = user.serve("--workspace", top, "--approve", "all", "--git")
+        gated = [user.binary, "submit", "--dir", gate.dir, "--lang", "sh", "-c", "git status"]
+        times = medians(spawner(gated, user.env), spawner(["git", "-C", top, "status"], user.env),
+                        runs=20, pause=0.1)
+        row(f"{size:,}", *map(ms, times))
+
+
 with bench_user() as someone:
     by_workspace_size(someone)
     by_change_size(someone)
+    with_git(someone)

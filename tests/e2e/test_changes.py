@@ -164,3 +164,11 @@ def test_without_a_workspace_files_travel(user):
     assert "data/b.csv" in gate.run("show", result["id"]).stdout
     assert texts(out) == {"sum": "123", "data/a.csv": "4\n"}
     assert texts(data)["a.csv"] == "1"
+
+
+def test_git_applies_a_patch_that_swaps_a_file_and_a_folder(me):
+    top, twin = (project(me, {"f": "1\n", "d/x": "2\n"}, name) for name in ("project", "twin"))
+    gate = me.serve("--workspace", top, *KEEP)
+    id = gate.submit("rm -r f d; mkdir f; echo 3 >f/y; echo 4 >d")["id"]
+    me.call(["git", "apply"], input=gate.run("show", id, "--patch").stdout, cwd=twin, check=True)
+    assert snapshot(twin) == snapshot(top)

@@ -1,6 +1,9 @@
 """--git: scripts use a stand-in for .git, and what they do there is reviewed as commits."""
 
+import os
+
 import pytest
+from harness import SECOND_UID
 from test_run_folder import WITHOUT_XATTRS
 from trees import APPROVE, KEEP, hold, project, snapshot
 
@@ -98,6 +101,18 @@ def test_a_commit_is_reviewed_as_a_commit(user):
     assert {facts[1] for facts in snapshot(top).values()} == {user.uid}
 
 
+@pytest.mark.skipif(os.getuid() != 0, reason="needs root")
+def test_a_gate_run_by_root_works_in_anothers_private_repository(make_user):
+    owner = make_user(SECOND_UID)
+    top = repository(owner)
+    shell(owner, top, "git config user.name O; git config user.email o@example.test; chmod -R go= .")
+    gate = serve(make_user(0), top, *APPROVE, "--scratch", "build")
+    do(gate, "mkdir build; echo 2 >build/x; git log; git branch topic/a")
+    do(gate, "echo 3 >>build/x; cp build/x a; git commit -qam second")
+    assert shell(owner, top, "git show HEAD:a") == "2\n3\n"
+    assert {facts[1] for facts in snapshot(top).values()} == {SECOND_UID}
+
+
 def test_hooks_settings_and_unchecked_objects_are_never_kept(me):
     top = repository(me)
     gate = serve(me, top, *KEEP)
@@ -155,7 +170,9 @@ def test_a_new_repository_gets_its_first_commit(me):
     me.write(".gitconfig", "[user]\nname = Op\nemail = op@example.test\n")
     top = project(me, {"a": "1\n"})
     shell(me, top, "git init -qb main")
-    do(serve(me, top, *APPROVE), "git add a; git commit -qm first")
+    gate = serve(me, top, *APPROVE)
+    assert do(gate, "git add a")["changes"][0]["group"] == "git: changes staged"
+    do(gate, "git commit -qm first")
     assert shell(me, top, "git status --short; git log --format=%s") == "first\n"
 
 

@@ -168,6 +168,19 @@ static void a_vast_sparse_file_is_quick(UNUSED void **state)
     project_shell(&project, "test $(tail -c 4 vast) = end; test $(du -k vast | cut -f1) -lt 9000");
 }
 
+static void holes_and_zeros_are_the_same(UNUSED void **state)
+{
+    OWNED_PROJECT struct project project = project_new("");
+    project_shell(&project, "truncate -s 200000 a");
+    project_collect(&project, "-a");
+    project_shell(&project, "head -c 200000 /dev/zero >a");
+    assert_string_equal(project_keep(&project, NULL), "");
+    project_undo(&project);
+    project_collect(&project, "-a");
+    project_shell(&project, "printf x | dd of=a seek=70000 bs=1 conv=notrunc status=none");
+    assert_string_equal(project_keep(&project, NULL), "a");
+}
+
 static void impossible_bundles_are_refused(UNUSED void **state)
 {
     struct error error;
@@ -238,6 +251,17 @@ static void without_a_workspace_kept_files_go_back(UNUSED void **state)
     assert_fails(held_undo(project.held, "run", &project.applied, &error), "proposer");
 }
 
+static void delivery_spares_the_proposers_secrets(UNUSED void **state)
+{
+    struct error error;
+    OWNED_PROJECT struct project out = project_new("d/.env=s; .git/config=s");
+    OWNED_STRINGS struct strings withheld = {0};
+    OWNED_FD int files = spell_bundle("d/.env=x; d/a=1; .git/hooks/h=x; .env=new");
+    assert_works(inputs_deliver(files, out.work.fd, &withheld, &error));
+    assert_string_equal(project_tree(&out), ".env=new; .git/; .git/config=s; d/; d/.env=s; d/a=1");
+    assert_int_equal(withheld.count, 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -252,6 +276,8 @@ int main(void)
         cmocka_unit_test(warns_of_links_that_lead_out),
         cmocka_unit_test(both_sides_are_stored),
         cmocka_unit_test(a_vast_sparse_file_is_quick),
+        cmocka_unit_test(holes_and_zeros_are_the_same),
+        cmocka_unit_test(delivery_spares_the_proposers_secrets),
         cmocka_unit_test(impossible_bundles_are_refused),
         cmocka_unit_test(inputs_travel_without_secrets),
         cmocka_unit_test(without_a_workspace_kept_files_go_back),
