@@ -1,7 +1,5 @@
 #include "engine/workspace/index.h"
 
-#include <string.h>
-
 enum { FIRST_SLOTS = 16 };
 
 void index_free(struct index *index)
@@ -43,30 +41,30 @@ uint64_t index_get(const struct index *index, uint64_t key)
     return index->count ? find_slot(index, key)->value : 0;
 }
 
-uint64_t fingerprint_add(uint64_t fingerprint, const void *data, size_t size)
+uint64_t fingerprint_add(uint64_t fingerprint, uint64_t number)
 {
-    for (const unsigned char *byte = data; size-- > 0; byte++) {
-        fingerprint = (fingerprint + *byte + 1) * UINT64_C(0x9e3779b97f4a7c15);
-        fingerprint ^= fingerprint >> 32;
-    }
-    return fingerprint;
+    fingerprint = (fingerprint + number + 1) * UINT64_C(0x9e3779b97f4a7c15);
+    return fingerprint ^ fingerprint >> 32;
 }
 
 uint64_t fingerprint_path(const char *path)
 {
-    return fingerprint_add(0, path, strlen(path));
+    uint64_t fingerprint = 0;
+    while (*path)
+        fingerprint = fingerprint_add(fingerprint, (unsigned char)*path++);
+    return fingerprint;
 }
 
 uint64_t fingerprint_inode(const struct stat *status)
 {
-    uint64_t facts[] = {status->st_dev, status->st_ino};
-    return fingerprint_add(0, facts, sizeof(facts));
+    return fingerprint_add(fingerprint_add(0, status->st_dev), status->st_ino);
 }
 
 uint64_t fingerprint_status(const struct stat *status)
 {
-    int64_t facts[] = {status->st_mode, status->st_size, status->st_ctim.tv_sec,
-                       status->st_ctim.tv_nsec};
-    size_t size = S_ISDIR(status->st_mode) ? sizeof(*facts) : sizeof(facts);
-    return fingerprint_add(fingerprint_inode(status), facts, size) | 1;
+    int64_t facts[] = {status->st_size, status->st_ctim.tv_sec, status->st_ctim.tv_nsec};
+    uint64_t fingerprint = fingerprint_add(fingerprint_inode(status), status->st_mode);
+    for (size_t i = 0; i < COUNT_OF(facts) && !S_ISDIR(status->st_mode); i++)
+        fingerprint = fingerprint_add(fingerprint, facts[i]);
+    return fingerprint | 1;
 }

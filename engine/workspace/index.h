@@ -28,8 +28,8 @@ void index_set(struct index *index, uint64_t key, uint64_t value);
 /* 0 if the key is missing. */
 uint64_t index_get(const struct index *index, uint64_t key);
 
-/* Extends a fingerprint, which starts as 0, by more bytes. */
-uint64_t fingerprint_add(uint64_t fingerprint, const void *data, size_t size);
+/* Extends a fingerprint, which starts as 0, by a number. A path's is made of its bytes. */
+uint64_t fingerprint_add(uint64_t fingerprint, uint64_t number);
 uint64_t fingerprint_path(const char *path);
 uint64_t fingerprint_inode(const struct stat *status);
 /* Changes when the file does; for a folder, only when it is replaced or its mode changes. */

@@ -45,7 +45,7 @@ static bool is_marked(const struct traces *traces, const char *path, bool exists
     for (const char *at = path; *at; at++) {
         if (*at == '/' && index_get(&traces->marks, fingerprint) & inherited)
             return true;
-        fingerprint = fingerprint_add(fingerprint, at, 1);
+        fingerprint = fingerprint_add(fingerprint, (unsigned char)*at);
     }
     return index_get(&traces->marks, fingerprint) != 0;
 }

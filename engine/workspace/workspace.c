@@ -1,7 +1,6 @@
 #include "engine/workspace/workspace.h"
 
 #include <fcntl.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "engine/base/clock.h"
@@ -229,31 +228,6 @@ static void add_globs(struct strings *globs, const struct strings *given, const 
     }
 }
 
-/* The real path, as far as the path exists. */
-static char *resolve(const char *path)
-{
-    OWNED_MEMORY char *start = text_copy(path);
-    for (char *end = start + strlen(start); end && end > start; end = strrchr(start, '/')) {
-        *end = '\0';
-        OWNED_MEMORY char *real = realpath(start, NULL);
-        if (real)
-            return text_format("%s%s", real, path + (end - start));
-    }
-    return text_copy(path);
-}
-
-/* A link on the way is concealed as well, so that no script can make it lead elsewhere. */
-static bool conceal(struct workspace_settings *settings, const char *path, struct error *error)
-{
-    char *real = resolve(path);
-    strings_add_owned(&settings->concealed, real);
-    if (!text_equal(real, path))
-        strings_add(&settings->concealed, path);
-    return !path_below(real, settings->path) ||
-           error_set(error, "the workspace %s lies in %s, which scripts must not see",
-                     settings->path, path);
-}
-
 static bool adopt_settings(struct workspace_settings *settings,
                            const struct workspace_settings *given, struct error *error)
 {
@@ -262,15 +236,17 @@ static bool adopt_settings(struct workspace_settings *settings,
     add_globs(&settings->show, &given->show, given->path);
     if (!settings->path)
         return true;
-    OWNED_MEMORY char *home = resolve(path_home());
+    OWNED_MEMORY char *home = realpath(path_home(), NULL);
     if (text_equal(settings->path, "/") || text_equal(settings->path, home))
         return error_set(error, "the workspace cannot be %s: name the folder of one project",
                          text_equal(settings->path, "/") ? "/" : "the home folder");
-    if (path_below(settings->path, home))
+    if (home && path_below(settings->path, home))
         strings_add(&settings->concealed, home);
     list_each (path, &given->concealed) {
-        if (!conceal(settings, *path, error))
-            return false;
+        if (path_below(*path, settings->path))
+            return error_set(error, "the workspace %s lies in %s, which scripts must not see",
+                             settings->path, *path);
+        strings_add(&settings->concealed, *path);
     }
     return true;
 }

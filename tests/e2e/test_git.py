@@ -17,7 +17,8 @@ DAY = [
     "git switch -qc topic/one; git mv b c; git commit -qam 'Move b'",
     "echo 3 >a; git stash -q; echo 4 >a; git stash -q",
     "git stash drop -q stash@{1}; git switch -q main; git tag -a -m tag v1",
-    "git stash pop -q; git commit -qam four; git switch -qc side v1; echo 5 >a; git commit -qam five",
+    "git stash pop -q; git commit -qam four; git switch -qc side v1",
+    "echo 5 >a; git commit -qam five",
     "git merge -q main || git status --short",
     "echo 6 >a; git commit -qam merged; git branch -qD topic/one old; git branch topic",
     "git commit -q --amend -m again; git switch -q --detach",
@@ -105,7 +106,7 @@ def test_a_commit_is_reviewed_as_a_commit(user):
 def test_a_gate_run_by_root_works_in_anothers_private_repository(make_user):
     owner = make_user(SECOND_UID)
     top = repository(owner)
-    shell(owner, top, "git config user.name O; git config user.email o@example.test; chmod -R go= .")
+    shell(owner, top, "cat ~/.gitconfig >>.git/config; chmod -R go= .")
     gate = serve(make_user(0), top, *APPROVE, "--scratch", "build")
     do(gate, "mkdir build; echo 2 >build/x; git log; git branch topic/a")
     do(gate, "echo 3 >>build/x; cp build/x a; git commit -qam second")
@@ -185,6 +186,7 @@ def test_a_filtered_file_is_not_committed_as_it_is(me):
 def test_it_is_refused_where_it_cannot_work(me):
     top = repository(me)
     for options, words in [((me.folder(top / "sub"),), "top of the workspace"),
-                           ((top, "--show", ".git"), "--show"), ((top, "--runner", "x"), "--runner")]:
+                           ((top, "--show", ".git"), "--show"),
+                           ((top, "--runner", "x"), "--runner")]:
         refused = me.run("serve", "--dir", me.home / "state", "--git", "--workspace", *options)
         assert refused.returncode != 0 and words in refused.stderr

@@ -44,7 +44,8 @@ def test_it_lies_over_what_the_workspace_has_there(me):
     before = snapshot(top / "build")
     gate = me.serve("--workspace", top, *KEEP, *SCRATCH)
     listing = "find build -type f | sort | xargs"
-    for code, files in [("rm build/a; echo >build/d/n", "build/d/b build/d/n"), ("rm -r build", None),
+    for code, files in [("rm build/a; echo >build/d/n", "build/d/b build/d/n"),
+                        ("rm -r build", None),
                         ("mkdir -p build/d; echo >build/z", "build/z"),
                         ("rm -r build; mkdir build; echo >build/a", "build/a")]:
         output(gate, code)

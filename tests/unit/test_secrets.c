@@ -107,13 +107,13 @@ static void shown_git_is_read_only(UNUSED void **state)
 
 static void own_files_are_hidden_whatever_is_shown(UNUSED void **state)
 {
-    OWNED_PROJECT struct project project = project_new("state/log=x; alias->state");
-    OWNED_MEMORY char *folder = path_join(project.work.path, "alias");
+    OWNED_PROJECT struct project project = project_new("state/log=x");
+    OWNED_MEMORY char *folder = path_join(project.work.path, "state");
     OWNED_MEMORY char *file = path_join(project.work.path, "conf/later.json");
     project_shell(&project, "ln state/log copy");
     project_open(&project, &(struct workspace_settings){.show = *LIST("state", "conf"),
                                                         .concealed = *LIST(folder, file)});
-    assert_string_equal(project_enter(&project), "alias; copy; state");
+    assert_string_equal(project_enter(&project), "copy; state");
     assert_string_equal(project_collect(&project, "conf/later.json={}"),
                         "added conf; added conf/later.json (skipped)");
     assert_string_equal(project_collect(&project, "conf->elsewhere"), "added conf (skipped)");

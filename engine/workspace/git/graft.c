@@ -115,10 +115,8 @@ static void shape_folder(const struct grafting *grafting, const struct git_files
     bool before = git_files_have_below(&sides[SIDE_BEFORE], step->path);
     bool after = git_files_have_below(&sides[SIDE_AFTER], step->path);
     const char *in_refs = path_below(GIT_NAME "/refs", step->path);
-    if (path_within(GIT_OBJECTS, step->path))
-        after = true;
-    else if (before && in_refs && !strchr(in_refs, '/'))
-        after = true;
+    bool is_fixture = before && in_refs && !strchr(in_refs, '/');
+    after = after || is_fixture || path_within(GIT_OBJECTS, step->path);
     set_folder(grafting, &step->before, before);
     set_folder(grafting, &step->after, after);
     step->quiet = before && after;
