@@ -7,8 +7,9 @@
 /* A table's header, or a key and its value, which may take several lines. */
 struct statement {
     const char *start;
-    const char *end; /* before any comment; NULL if it never ends */
-    char *name;      /* dotted, without quotes and blanks */
+    const char *value; /* what follows the name */
+    const char *end;   /* before any comment; NULL if the statement is malformed */
+    char *name;        /* dotted, without quotes and blanks */
     bool is_header;
 };
 
@@ -24,18 +25,32 @@ static const char *after_string(const char *at)
     return at + (quotes == 1 ? 1 : strspn(at, *opening == '"' ? "\"" : "'"));
 }
 
-/* NULL if a string or a bracket is never closed. */
+/* NULL if quotes or brackets do not pair up. */
 static const char *statement_end(const char *at)
 {
     const char *end = at;
     int depth = 0;
-    while (at && *at && (depth > 0 || (*at != '\n' && *at != '#'))) {
+    while (at && *at && depth >= 0 && (depth > 0 || (*at != '\n' && *at != '#'))) {
         char byte = *at;
         depth += (byte == '[' || byte == '{') - (byte == ']' || byte == '}');
         at = strchr("\"'", byte) ? after_string(at) : byte == '#' ? strchrnul(at, '\n') : at + 1;
         end = strchr(" \t\r", byte) ? end : at;
     }
-    return depth > 0 ? NULL : end;
+    return depth != 0 ? NULL : end;
+}
+
+/* Reads on from `at`, within a statement whose quotes pair up, to the end of its name. */
+static const char *read_name(const char *at, struct buffer *name)
+{
+    while (!strchr("=[]{}#\r\n", *at)) {
+        const char *next = strchr("\"'", *at) ? after_string(at) : at + 1;
+        if (next > at + 1)
+            buffer_add(name, at + 1, next - at - 2);
+        else if (!strchr(" \t", *at))
+            buffer_add_byte(name, *at);
+        at = next;
+    }
+    return at;
 }
 
 static bool next_statement(const char *at, struct statement *statement)
@@ -44,20 +59,29 @@ static bool next_statement(const char *at, struct statement *statement)
         at = strchrnul(at, '\n');
     if (!*at)
         return false;
-    *statement = (struct statement){at, statement_end(at), .is_header = *at == '['};
+    *statement = (struct statement){at, .end = statement_end(at), .is_header = *at == '['};
     struct buffer name = {0};
-    for (; statement->end && at < statement->end && *at != '=' && *at != ']'; at++)
-        if (!strchr(" \t\"'[", *at))
-            buffer_add_byte(&name, *at);
+    const char *after_name = statement->end ? read_name(at + strspn(at, "["), &name) : "";
     statement->name = buffer_take(&name);
+    if (*after_name == (statement->is_header ? ']' : '='))
+        statement->value = after_name + 1 + strspn(after_name + 1, " \t");
+    else
+        statement->end = NULL;
     return true;
 }
 
 struct place {
     const char *table_end; /* the end of the table's last line; NULL if there is no table */
     const char *start;     /* of the key's statement; NULL if there is none */
+    const char *value;
     const char *end;
 };
+
+static const char *line_end(const char *from)
+{
+    const char *end = strchrnul(from, '\n');
+    return end - (end > from && end[-1] == '\r');
+}
 
 /* Is one dotted name the other, or within it? */
 static bool is_within(const char *name, const char *outer)
@@ -73,16 +97,18 @@ static bool find_place(const char *text, const char *table, const char *key, str
     while (next_statement(statement.end, &statement)) {
         OWNED_MEMORY char *name = statement.name;
         if (!statement.end)
-            return error_set(error, "a string or a bracket is never closed");
+            return error_set(error, "bad TOML at: %.*s", (int)strcspn(statement.start, "\r\n"),
+                             statement.start);
         OWNED_MEMORY char *whole = text_format("%s%s%s", current, *current ? "." : "", name);
         if (statement.is_header)
             text_replace(&current, name);
         if (text_equal(current, table))
-            place->table_end = statement.end + strcspn(statement.end, "\r\n");
+            place->table_end = line_end(statement.end);
         if (statement.is_header)
             continue;
         if (text_equal(current, table) && text_equal(name, key))
-            *place = (struct place){place->table_end, statement.start, statement.end};
+            *place =
+                (struct place){place->table_end, statement.start, statement.value, statement.end};
         if (!is_within(current, table) && (is_within(table, whole) || is_within(whole, table)))
             return error_set(error, "%s is not written as a [table] of its own", whole);
     }
@@ -98,13 +124,12 @@ static void splice(struct buffer *text, const char *from, const char *to, const 
 static bool add_item(struct buffer *text, const struct place *place, const struct toml_edit *edit,
                      struct error *error)
 {
-    const char *equals = strchrnul(place->start, '=');
-    const char *bracket = *equals ? equals + 1 + strspn(equals + 1, " \t") : equals;
+    const char *bracket = place->value;
     if (*bracket != '[')
         return error_set(error, "%s should be a list", edit->key);
     OWNED_BUFFER struct buffer item = {0};
     json_write(&item, edit->value);
-    if (bracket < place->end && memmem(bracket, place->end - bracket, item.data, item.size))
+    if (memmem(bracket, place->end - bracket, item.data, item.size))
         return true;
     buffer_add_text(&item, ", ");
     splice(text, bracket + 1, bracket + 1, item.data);

@@ -65,6 +65,7 @@ static void test_toml_keeps_its_other_lines(UNUSED void **state)
                 "[a.b]\nk = \"v\" # c\ny = \"\"\n");
     assert_toml("s = \"\"\"\n[a.b]\nk = \"\"\"\"\n", false,
                 "s = \"\"\"\n[a.b]\nk = \"\"\"\"\n\n[a.b]\nk = \"v\"\n");
+    assert_toml("[[p.'=]']]\n", false, "[[p.'=]']]\n\n[a.b]\nk = \"v\"\n");
     assert_toml("[a.b]\nk = [\"x\"]", true, "[a.b]\nk = [\"v\", \"x\"]");
 }
 
@@ -73,8 +74,9 @@ static void test_toml_in_another_style_is_refused(UNUSED void **state)
     assert_toml("a = { c = 1 }\n", false, "a is not written as a [table]");
     assert_toml("[a]\nb.k = 1\n", false, "a.b.k is not written");
     assert_toml("[a.b]\nk = 1\n", true, "k should be a list");
-    assert_toml("x = [1,\n", false, "never closed");
-    assert_toml("x = \"open\n", false, "never closed");
+    assert_toml("x = [1,\n", false, "bad TOML at: x = [1,");
+    assert_toml("x = \"open\n", false, "bad TOML");
+    assert_toml("[a.b]\nk #= []\n", true, "bad TOML at: k #");
 }
 
 int main(void)
