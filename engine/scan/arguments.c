@@ -192,6 +192,11 @@ static void offer_joined_path(const struct source *source, const struct argument
         unit_offer_path(source->unit, buffer_text(&path), where);
 }
 
+static bool is_url(const char *text)
+{
+    return is_word(text[0]) && text_starts(text + name_size(text, strlen(text), 0, 0), "://");
+}
+
 static void read_argument(const struct source *source, const struct argument *argument,
                           enum use use)
 {
@@ -199,6 +204,8 @@ static void read_argument(const struct source *source, const struct argument *ar
     if (use == USE_CODE)
         unit_scan_inner(source->unit, source->unit->language, &argument->value,
                         (struct span){0, argument->value.text.size});
+    else if (is_url(text))
+        unit_offer(source->unit, CONTEXT_PATH, text, strlen(text), argument->where);
     else /* Perl's open has the mode before the name. */
         unit_offer_path(source->unit, text + strspn(text, "+<> "), argument->where);
 }

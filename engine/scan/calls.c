@@ -132,6 +132,8 @@ static enum use offer(struct source *source, const char *prefix, struct name *na
     buffer_add(subject, name->text + from, name->size + !bracketed - from);
     if (prefix && !unit_wants(source->unit, CONTEXT_CALL, subject->data, subject->size))
         return USE_NONE;
+    if (source_only_mentions(source, name->where))
+        return USE_NONE;
     if (bracketed || source->syntax->bare_calls)
         add_arguments(source, name->next, bracketed);
     return unit_offer(source->unit, CONTEXT_CALL, subject->data, subject->size, name->where);
@@ -219,7 +221,9 @@ static bool is_mere_label(const struct source *source, const struct name *name)
     char next = source_code_at(source, name->next);
     char after = source_code_at(source, name->next + 1);
     if (next == '=')
-        return after != '=' && after != '~';
+        return after != '=' && after != '~' && (after != '>' || name->last_dot == NOWHERE);
+    if (name->last_dot != NOWHERE)
+        return false;
     if (next == ':')
         return name->next == name->where.end;
     size_t start = name->where.start;
@@ -242,7 +246,7 @@ size_t source_read_name(struct source *source, size_t at, bool member, enum use 
         is_word(source_code_at(source, name.next)) &&
         words_have(source->syntax->definers, name.text, name.size))
         return source_word_end(source, name.next);
-    if (name.last_dot == NOWHERE && is_mere_label(source, &name))
+    if (is_mere_label(source, &name))
         return name.where.end;
     if (source->syntax->dotted_modules)
         fold_name(&name);

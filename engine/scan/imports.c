@@ -1,7 +1,7 @@
 /* Import statements in Python and JavaScript. They are read first, for a use may come before. */
 #include "engine/scan/source.h"
 
-enum { CLAUSE_LIMIT = 8192, MODULE_LIMIT = 200 };
+enum { CLAUSE_LIMIT = 8192, MODULE_LIMIT = 200, PATTERN_DEPTH_LIMIT = 8 };
 
 const char *source_module_name(const char *name)
 {
@@ -26,28 +26,63 @@ static struct span word_at(const struct source *source, size_t at)
     return (struct span){at, source_word_end(source, at)};
 }
 
-/* The name after "as" or ":" if one follows `word`, and else `word`. */
-static struct span local_name(const struct source *source, struct span word, bool lines)
+/* Past the "as" or ":" that follows a name, or NOWHERE. */
+static size_t after_renaming(const struct source *source, size_t name_end, bool lines)
 {
-    size_t at = source_skip(source, word.end, lines);
+    size_t at = source_skip(source, name_end, lines);
     size_t size = source_code_at(source, at) == ':' ? 1 : source_word_is(source, at, "as") ? 2 : 0;
-    return size ? word_at(source, source_skip(source, at + size, lines)) : word;
+    return size ? source_skip(source, at + size, lines) : NOWHERE;
 }
 
-/* Binds "a, b as c", in brackets or up to the end of the line. Returns where that ends. */
-static size_t bind_members(struct source *source, size_t at, const char *module, bool imports)
+/* Up to the comma or brace that ends the "= value" at `at`, if there is one. */
+static size_t skip_default(const struct source *source, size_t at)
+{
+    if (source_code_at(source, at) != '=')
+        return at;
+    for (int open = 0; at < source->size; at++) {
+        char c = source_code_at(source, at);
+        open += is_one_of(c, "([{") - is_one_of(c, ")]}");
+        if (open < 0 || (open == 0 && c == ','))
+            break;
+    }
+    return at;
+}
+
+static size_t bind_members(struct source *source, size_t at, const char *module, int depth);
+
+/* Binds a, a as b, a: b, "a": b, a: {b} or ...a. Returns where that ends. */
+static size_t bind_member(struct source *source, size_t at, const char *module, int depth,
+                          bool lines)
+{
+    bool rest = cursor_sees(&(struct cursor){source->code, source->size, at}, "...");
+    struct span key = word_at(source, rest ? at + strlen("...") : at);
+    OWNED_EXCERPT struct excerpt member = {0};
+    if (source_string_at(source, at))
+        key.start = key.end = source_read_string(source, at, &member);
+    excerpt_add(&member, source->code + key.start, key.end - key.start, key.start);
+    const char *name = buffer_text(&member.text);
+    OWNED_MEMORY char *meaning = rest || text_equal(name, "default")
+                                     ? text_copy(module)
+                                     : text_format("%s.%s", module, name);
+    if (source->syntax->dotted_modules && *name)
+        unit_offer_module(source->unit, source->unit->language, meaning, key);
+    at = after_renaming(source, key.end, lines);
+    if (source_code_at(source, at) == '{' && depth < PATTERN_DEPTH_LIMIT) {
+        at = bind_members(source, at, meaning, depth + 1);
+        return at + (at < source->size);
+    }
+    struct span local = at == NOWHERE ? key : word_at(source, at);
+    bind_imported(source, local, meaning);
+    return local.end;
+}
+
+/* Binds a list of members, in brackets or up to the end of the line. Returns where that ends. */
+static size_t bind_members(struct source *source, size_t at, const char *module, int depth)
 {
     bool lines = is_one_of(source_code_at(source, at), "({");
     for (at += lines;; at++) {
-        struct span member = word_at(source, source_skip(source, at, lines));
-        struct span local = local_name(source, member, lines);
-        OWNED_MEMORY char *meaning = text_format(
-            "%s.%.*s", module, (int)(member.end - member.start), source->code + member.start);
-        bind_imported(source, local,
-                      source_word_is(source, member.start, "default") ? module : meaning);
-        if (imports && member.end > member.start)
-            unit_offer_module(source->unit, source->unit->language, meaning, member);
-        at = source_skip(source, local.end, lines);
+        at = bind_member(source, source_skip(source, at, lines), module, depth, lines);
+        at = skip_default(source, source_skip(source, at, lines));
         if (source_code_at(source, at) != ',')
             return at;
     }
@@ -65,7 +100,7 @@ void source_bind_target(struct source *source, const char *meaning)
 {
     size_t start = source->target.start;
     if (source->code[start] == '{')
-        set_aside(source, start, bind_members(source, start, meaning, false));
+        set_aside(source, start, bind_members(source, start, meaning, 0));
     else
         try_bind(source, source->target, meaning);
 }
@@ -95,8 +130,9 @@ static size_t read_python_import(struct source *source, size_t at)
         if (!name.size)
             return at;
         unit_offer_module(source->unit, LANGUAGE_PYTHON, name.data, module);
-        struct span local = local_name(source, module, false);
-        bool renamed = local.start != at;
+        size_t alias = after_renaming(source, module.end, false);
+        bool renamed = alias != NOWHERE;
+        struct span local = renamed ? word_at(source, alias) : module;
         name.data[renamed ? name.size : strcspn(name.data, ".")] = '\0';
         bind_imported(source, renamed ? local : word_at(source, at), name.data);
         at = source_skip(source, local.end, false);
@@ -115,7 +151,7 @@ static size_t read_python_from(struct source *source, size_t at)
         return NOWHERE;
     at = source_skip(source, source_word_end(source, at), false);
     if (source_code_at(source, at) != '*')
-        return bind_members(source, at, name.data, true);
+        return bind_members(source, at, name.data, 0);
     unit_offer_module(source->unit, LANGUAGE_PYTHON, name.data, module);
     buffer_add_byte(&name, '.');
     if (name.data[0] != '.')
@@ -128,7 +164,7 @@ static void bind_clause(struct source *source, size_t at, size_t end, const char
     for (; at < end; at = source_skip(source, at, true)) {
         struct span word = word_at(source, at);
         if (source_code_at(source, at) == '{')
-            word.end = bind_members(source, at, module, false);
+            word.end = bind_members(source, at, module, 0);
         else if (!source_word_is(source, at, "as from"))
             bind_imported(source, word, module);
         at = word.end > at ? word.end : at + 1;

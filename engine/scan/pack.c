@@ -10,7 +10,7 @@ const char *const context_names[] = {
 };
 
 static const char *const use_names[] = {
-    "", "text", "path", "paths", "path-parts", "command", "code", "module", NULL,
+    "", "types", "text", "path", "paths", "path-parts", "command", "code", "module", NULL,
 };
 
 const struct schema rule_schema = SCHEMA(
@@ -84,7 +84,37 @@ static bool read_contexts(const struct strings *names, unsigned *contexts, struc
     return true;
 }
 
-static bool add_patterns(struct reading *reading, const struct strings *texts, struct pattern model,
+/* Writes out each (?&NAME) that names a term. Any other is left for PCRE2. */
+static char *expand_terms(const json_t *terms, const char *pattern)
+{
+    struct buffer text = {0};
+    for (const char *at = NULL; (at = strstr(pattern, "(?&"));) {
+        const char *name = at + strlen("(?&");
+        size_t size = strcspn(name, ")");
+        const char *term =
+            name[size] ? json_string_value(json_object_getn(terms, name, size)) : NULL;
+        buffer_add(&text, pattern, (term ? at : name) - pattern);
+        if (term)
+            buffer_format(&text, "(?:%s)", term);
+        pattern = term ? name + size + 1 : name;
+    }
+    buffer_add_text(&text, pattern);
+    return buffer_take(&text);
+}
+
+static bool add_terms(struct rules *rules, json_t *terms, struct error *error)
+{
+    bool valid = !terms || json_is_object(terms);
+    const char *name = NULL;
+    json_t *term = NULL;
+    json_object_foreach(terms, name, term) valid &= json_is_string(term);
+    if (!rules->terms)
+        rules->terms = must_exist(json_object());
+    json_object_update(rules->terms, terms);
+    return valid || error_set(error, "\"terms\" must give a string for each name");
+}
+
+static bool add_patterns(struct reading *reading, struct strings *texts, struct pattern model,
                          struct error *error)
 {
     if (texts->count == 0)
@@ -92,7 +122,8 @@ static bool add_patterns(struct reading *reading, const struct strings *texts, s
     list_each (text, texts) {
         struct pattern *pattern = list_add(&reading->rules->patterns);
         *pattern = model;
-        pattern->text = text_copy(*text);
+        pattern->text = expand_terms(reading->rules->terms, *text);
+        text_replace(text, pattern->text);
         if (!**text)
             return error_set(error, "\"pattern\" is empty");
         if (!reading->pack->built_in && !pattern_compile(pattern, error))
@@ -172,6 +203,7 @@ static bool read_object(struct reading *reading, json_t *object, struct error *e
 {
     OWNED_JSON json_t *rules = take_member(object, "rules");
     OWNED_JSON json_t *hints = take_member(object, "arguments");
+    OWNED_JSON json_t *terms = take_member(object, "terms");
     if (json_integer_value(json_object_get(object, "version")) > PACK_VERSION)
         return error_set(error, "it needs a newer signoff: this one reads version %d",
                          PACK_VERSION);
@@ -181,6 +213,7 @@ static bool read_object(struct reading *reading, json_t *object, struct error *e
     unsigned languages = 0;
     return read_strictly(&header_schema, object, &reading->header, error) &&
            read_languages(&reading->header.languages, &languages, error) &&
+           add_terms(reading->rules, terms, error) &&
            read_entries(reading, rules, "rule", read_rule, error) &&
            read_entries(reading, hints, "arguments", read_hint, error);
 }

@@ -7,6 +7,7 @@
 struct rules {
     struct rule_list list;
     struct patterns patterns;
+    json_t *terms; /* pieces of patterns, by name, from the packs read so far */
     struct hash digest;
 };
 

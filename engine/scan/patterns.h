@@ -11,6 +11,7 @@
 /* What a function does with its arguments. */
 enum use {
     USE_NONE,
+    USE_TYPES,
     USE_TEXT,
     USE_PATH,
     USE_PATHS,

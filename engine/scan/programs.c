@@ -15,6 +15,10 @@ struct reading {
     bool options_over;
 };
 
+/* Options that take a pattern or a message in any program. */
+static const char common_texts[] = "--exclude --include --exclude-dir --ignore --filter --format "
+                                   "--delimiter --separator --field-separator --regexp --message";
+
 static void label_command(struct reading reading);
 
 static const char *next_value(const struct reading *reading)
@@ -43,16 +47,16 @@ static int apply_option(struct reading *reading, const char *option, size_t size
     if (code || words_have(program->instead, option, size)) {
         reading->operand = program->rest;
         /* As in grep FILE -e PATTERN. */
-        if (reading->first && reading->first->role == WORD_TEXT)
+        if (reading->first && (program->first == WORD_TEXT || program->first == WORD_SED))
             reading->first->role = program->rest;
     }
     if (words_have(program->inlines, option, size))
         reading->operand = WORD_CODE;
     if (code)
-        return WORD_CODE;
+        return program->first == WORD_SED ? WORD_SED : WORD_CODE;
     if (words_have(program->modules, option, size))
         return WORD_MODULE;
-    if (words_have(program->texts, option, size))
+    if (words_have(program->texts, option, size) || words_have(common_texts, option, size))
         return WORD_TEXT;
     return words_have(program->files, option, size) ? WORD_FILE : -1;
 }
@@ -122,6 +126,11 @@ static bool label_operand(struct reading *reading)
     }
     if (role == WORD_PROGRAM)
         return false;
+    /* As in BSD's sed -i '', and awk's FS=/. */
+    if ((role == WORD_SED && !*text) || (skip && reading->program->assigns)) {
+        label(reading, WORD_TEXT, 0);
+        return true;
+    }
     if (role == WORD_JOINED) {
         reading->word->words = reading->end - reading->word;
         label(reading, WORD_JOINED, 0);

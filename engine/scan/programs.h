@@ -16,6 +16,7 @@ struct program {
     const char *instead;    /* options that take the place of the first operand */
     const char *inlines;    /* options that turn the first operand into code */
     enum language language; /* of its code, where that is not the calling shell's */
+    bool assigns;           /* NAME=VALUE is no file */
     bool long_options;      /* "-abc" is one option */
 };
 

@@ -82,6 +82,8 @@ static void read_word(struct shell_reader *reader, const struct shell_word *word
                         (struct span){word->value.start + word->skip, word->value.end});
     } else if (word->role == WORD_JOINED) {
         shell_reader_run_joined(reader, word);
+    } else if (word->role == WORD_SED) {
+        shell_reader_run_sed(reader, word);
     } else if (word->role == WORD_ASSIGNMENT) {
         read_assignment(reader, word);
     } else if (word->role != WORD_TEXT && word->role != WORD_INPUT) {

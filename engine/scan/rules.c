@@ -139,6 +139,7 @@ void rules_free(struct rules *rules)
         free(rule->pack);
     schema_free_list(&rule_schema, &rules->list);
     patterns_free(&rules->patterns);
+    json_decref(rules->terms);
     free(rules);
 }
 

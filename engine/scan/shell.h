@@ -12,6 +12,7 @@ enum word_role {
     WORD_MODULE, /* a program that an interpreter finds, as after python -m */
     WORD_SCRIPT, /* a file that an interpreter runs */
     WORD_CODE,
+    WORD_SED,    /* a script for sed */
     WORD_JOINED, /* code that goes on to the end of the command */
     WORD_ASSIGNMENT,
     WORD_READ,    /* < FILE */

@@ -52,8 +52,9 @@ static inline bool program_is(const struct shell_reader *reader, const struct sh
 const struct shell_word *shell_reader_main_program(const struct shell_reader *reader,
                                                    const struct shell_command *command);
 
-/* These scan what is run as code: words that are joined, a file, and a command's input. */
+/* These scan what is run as code: joined words, a sed script, a file, and a command's input. */
 void shell_reader_run_joined(const struct shell_reader *reader, const struct shell_word *word);
+void shell_reader_run_sed(const struct shell_reader *reader, const struct shell_word *word);
 /* `language` is LANGUAGE_UNKNOWN where the file's own first line decides. */
 void shell_reader_run_file(struct shell_reader *reader, const struct shell_word *word,
                            enum language language);

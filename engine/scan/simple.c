@@ -9,8 +9,8 @@
 static const char not_simple[] =
     "! [[ ]] { } case coproc do done elif else esac fi for function if in select then time until "
     "while . alias bind builtin command compgen complete declare enable eval exec export fc "
-    "getopts "
-    "hash jobs let local mapfile read readarray readonly set shopt source trap typeset unset";
+    "getopts hash jobs let local mapfile read readarray readonly set shopt source trap typeset "
+    "unset";
 
 static bool is_control(char c)
 {
@@ -34,12 +34,24 @@ static bool read_quoted(struct cursor *in, struct buffer *word)
     return true;
 }
 
+/*
+ * As in tests/test_*.py. Below a named folder, and not after a part's leading dot, what a glob
+ * matches cannot be an option, a hidden file or "..".
+ */
+static bool may_glob(const struct buffer *word)
+{
+    const char *slash = word->size ? memrchr(word->data, '/', word->size) : NULL;
+    return slash && is_word(word->data[0]) && slash[1] != '.';
+}
+
 /* "~" expands at the start of a word, and in bash after "=" and ":" too. */
 static bool is_plain(char c, const struct buffer *word)
 {
     if (c == '~')
         return word->size && !memchr(word->data, '=', word->size < 256 ? word->size : 256) &&
                word->size < 256;
+    if (c == '*' || c == '?')
+        return may_glob(word);
     return (is_word(c) && !(c & 0x80)) || is_one_of(c, "-+=.,:/@%^");
 }
 
@@ -70,7 +82,7 @@ static bool add_word(struct cursor *in, struct strings *words)
         return false;
     const char *text = buffer_text(&word);
     if (words->count == 0 &&
-        (!*text || *text == '%' || strchr(text, '=') || words_have(not_simple, text, word.size)))
+        (!*text || *text == '%' || strpbrk(text, "=*?") || words_have(not_simple, text, word.size)))
         return false;
     /* Bash's printf -v, test -v and wait -p assign, or evaluate a subscript. */
     if (words->count &&

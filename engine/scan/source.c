@@ -1,15 +1,18 @@
 /* Walks a script in Python, JavaScript, Perl or Ruby, handing on its names and strings. */
 #include "engine/scan/source.h"
 
+/* Deeper brackets share their places with outer ones. */
+enum { BRACKET_PLACES = 64 };
+
 struct walk {
     struct source *source;
     size_t at;
     struct span last; /* the last name, or {…} */
-    size_t brace;     /* where the last "{" is */
     size_t member;    /* where a name would follow a separator */
     size_t call;      /* where the last call's "(" would be */
     enum use use;     /* of that call */
-    uint64_t quiet;   /* a bit for each open bracket: its strings are no paths */
+    size_t depth;
+    struct bracket brackets[BRACKET_PLACES];
     size_t string_ends[MARK_DEPTH_LIMIT + 1];
 };
 
@@ -67,19 +70,35 @@ static void read_assignment(struct walk *walk)
     source->assigned = inner;
 }
 
+static void open_bracket(struct walk *walk, char opener)
+{
+    struct bracket bracket = {walk->at, opener};
+    if (walk->at == walk->call) {
+        bracket.quiet = walk->use == USE_TEXT || walk->use >= USE_PATH_PARTS;
+        bracket.types = walk->use == USE_TYPES;
+    } else if (opener != '{') {
+        bracket.quiet = walk->source->bracket->quiet;
+        bracket.types = walk->source->bracket->types;
+    }
+    walk->brackets[++walk->depth % BRACKET_PLACES] = bracket;
+    walk->source->bracket = &walk->brackets[walk->depth % BRACKET_PLACES];
+}
+
+static void close_bracket(struct walk *walk)
+{
+    if (walk->source->bracket->opener == '{')
+        walk->last = (struct span){walk->source->bracket->at, walk->at + 1};
+    walk->depth -= walk->depth > 0;
+    walk->source->bracket = &walk->brackets[walk->depth % BRACKET_PLACES];
+}
+
 static void read_punctuation(struct walk *walk, char c)
 {
     size_t size = 1;
     if (c == '(' || c == '[' || c == '{') {
-        bool quiet = walk->at == walk->call ? walk->use == USE_TEXT || walk->use >= USE_PATH_PARTS
-                                            : c != '{' && walk->quiet & 1;
-        walk->quiet = walk->quiet << 1 | quiet;
-        walk->brace = c == '{' ? walk->at : walk->brace;
+        open_bracket(walk, c);
     } else if (c == ')' || c == ']' || c == '}') {
-        walk->quiet >>= 1;
-        if (c == '}' && walk->brace != NOWHERE)
-            walk->last = (struct span){walk->brace, walk->at + 1};
-        walk->brace = c == '}' ? NOWHERE : walk->brace;
+        close_bracket(walk);
     } else if (c == '=') {
         read_assignment(walk);
     } else if (c == '.' && source_code_at(walk->source, walk->at + 1) == '.') {
@@ -116,7 +135,7 @@ static void read_text(struct walk *walk)
     unsigned char mark = source->marks[walk->at];
     size_t *end = &walk->string_ends[mark_depth(mark)];
     if (mark & MARK_QUOTE && walk->at >= *end && source_string_at(source, walk->at)) {
-        bool quiet = walk->at == walk->call ? walk->use != USE_NONE : walk->quiet & 1;
+        bool quiet = walk->at == walk->call ? walk->use != USE_NONE : source->bracket->quiet;
         *end = source_read_loose_string(source, walk->at, quiet);
     }
     walk->at += run_size(source->marks, source->size, walk->at);
@@ -124,8 +143,9 @@ static void read_text(struct walk *walk)
 
 static void walk_source(struct source *source)
 {
-    struct walk walk = {source, .brace = NOWHERE, .member = NOWHERE, .call = NOWHERE};
+    struct walk walk = {source, .member = NOWHERE, .call = NOWHERE};
     source->assigned = NOWHERE;
+    source->bracket = walk.brackets;
     while (walk.at < source->size && !source->unit->scanner->out_of_time) {
         char c = source->code[walk.at];
         int kind = mark_kind(source->marks[walk.at]);
@@ -138,6 +158,7 @@ static void walk_source(struct source *source)
         else
             read_punctuation(&walk, c);
     }
+    source->bracket = NULL;
 }
 
 void read_source(const struct unit *unit)

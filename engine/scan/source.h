@@ -8,6 +8,13 @@
 /* Stands for what only a run would tell: to a shell, a variable that can hold no command. */
 #define UNKNOWN "$?"
 
+struct bracket {
+    size_t at;
+    char opener; /* NUL outside all brackets */
+    bool quiet;  /* its strings are no paths */
+    bool types;  /* its names are types, unless they are called */
+};
+
 struct source {
     const struct unit *unit;
     const struct syntax *syntax;
@@ -16,9 +23,10 @@ struct source {
     unsigned char *marks;
     struct bindings bindings;
     struct buffer subject;
-    struct span target; /* the name, or {…}, before the last "=" */
-    size_t assigned;    /* where the value after it starts */
-    bool required;      /* a name was bound to a module by a call, perhaps after its use */
+    const struct bracket *bracket; /* the innermost that is open */
+    struct span target;            /* the name, or {…}, before the last "=" */
+    size_t assigned;               /* where the value after it starts */
+    bool required; /* a name was bound to a module by a call, perhaps after its use */
 };
 
 /* The byte if it is code, else NUL. */
@@ -53,6 +61,9 @@ size_t source_read_loose_string(struct source *source, size_t at, bool quiet);
 
 /* arguments.c: reads the arguments after a name as paths, a command or code. */
 void source_read_arguments(struct source *source, size_t at, enum use use);
+
+/* mentions.c: is the name neither called here nor handed on to be called? */
+bool source_only_mentions(const struct source *source, struct span name);
 
 /* calls.c: offers the name at `at`, and returns its end. `member`: a "." stands before it. */
 size_t source_read_name(struct source *source, size_t at, bool member, enum use *use);

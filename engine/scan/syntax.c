@@ -79,6 +79,10 @@ static const struct syntax syntaxes[LANGUAGE_COUNT] = {
                         "elif else except finally for from global if import in is lambda nonlocal "
                         "not or pass raise return try while with yield",
             .definers = "def class",
+            .mock_members = "return_value side_effect called call_count call_args call_args_list "
+                            "mock_calls reset_mock assert_called assert_called_once "
+                            "assert_called_with assert_called_once_with assert_any_call "
+                            "assert_has_calls assert_not_called",
             .openers = "#\"'",
             .comment = "#",
             .comment_ends = "\r",
@@ -90,6 +94,7 @@ static const struct syntax syntaxes[LANGUAGE_COUNT] = {
             .module_endings = (const char *const[]){".py", "/__init__.py", NULL},
             .dotted_modules = true,
             .docstrings = true,
+            .annotations = true,
             .joiner = '+',
         },
     [LANGUAGE_JAVASCRIPT] =
@@ -101,6 +106,9 @@ static const struct syntax syntaxes[LANGUAGE_COUNT] = {
             .operators = "await case delete do else in instanceof new of return throw typeof void "
                          "yield",
             .definers = "function class",
+            .type_tests = "typeof instanceof",
+            .mock_members = "mock mockClear mockReset mockImplementation mockReturnValue "
+                            "mockResolvedValue mockRejectedValue",
             .openers = "/\"'`",
             .comment = "//",
             .comment_ends = "\r \xe2\x80\xa8 \xe2\x80\xa9",

@@ -26,6 +26,8 @@ struct syntax {
     const char *keywords;
     const char *operators;      /* the words that a value may follow */
     const char *definers;       /* the words that a new name follows */
+    const char *type_tests;     /* the words after which a name is only looked at */
+    const char *mock_members;   /* members that only a mock of a function has */
     const char *openers;        /* the bytes that may start a comment, string or variable */
     const char *comment;        /* up to the end of the line */
     const char *comment_ends;   /* line ends other than \n, as a list of words */
@@ -45,6 +47,7 @@ struct syntax {
     bool relative_modules; /* only "./x" and its like are files of the workspace */
     bool quoted_members;   /* a["b"] is a.b */
     bool docstrings;
+    bool annotations;
     bool free_form;  /* an expression goes on past the end of a line */
     char name_byte;  /* one more byte that a name may hold */
     char joiner;     /* the operator that joins strings */

@@ -26,6 +26,7 @@ static void plain_commands_give_their_words(UNUSED void **state)
         {"pytest -k 'a or b' t.py::x", "[pytest][-k][a or b][t.py::x];"},
         {"git diff HEAD~1 |\n wc -l && ls;\n", "[git][diff][HEAD~1];[wc][-l];[ls];"},
         {"# why\ngrep \"a\\|\\$b$\" \\\n a\\ b ''", "[grep][a\\|$b$][a b][];"},
+        {"pytest tests/*/test_?.py", "[pytest][tests/*/test_?.py];"},
         {"make CC=gcc || echo '$(x) é'", "[make][CC=gcc];[echo][$(x) é];"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -66,6 +67,11 @@ static void anything_more_fails(UNUSED void **state)
         "[[ a ]]",
         "a *",
         "a b?",
+        "a b/.*/c",
+        "a b/'.'?",
+        "a -b/*",
+        "a /*",
+        "b/* a",
         "a [b]",
         "a {b,c}",
         "a ~",
