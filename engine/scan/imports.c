@@ -193,16 +193,26 @@ static size_t read_javascript_import(struct source *source, size_t start)
 
 typedef size_t statement_reader(struct source *source, size_t at);
 
+/* Where the keyword next stands, or NOWHERE. Its "m" is found several times faster than it is. */
+static size_t find_keyword(const struct source *source, size_t from, const char *keyword)
+{
+    size_t lead = strcspn(keyword, "m");
+    struct cursor in = {source->code, source->size, from + lead};
+    for (; in.at < in.size && (in.at = cursor_find(&in, 'm')) < in.size; in.at++) {
+        size_t at = in.at - lead;
+        if (in.code[at] == keyword[0] && !is_word(source_code_at(source, at - 1)) &&
+            source_word_is(source, at, keyword))
+            return at;
+    }
+    return NOWHERE;
+}
+
 static void read_statements(struct source *source, const char *keyword, statement_reader *read)
 {
     size_t size = strlen(keyword);
-    for (size_t at = 0; at < source->size && !source->unit->scanner->out_of_time; at += size) {
-        const char *found = memmem(source->code + at, source->size - at, keyword, size);
-        if (!found)
+    for (size_t at = 0; (at = find_keyword(source, at, keyword)) != NOWHERE; at += size) {
+        if (source->unit->scanner->out_of_time)
             return;
-        at = found - source->code;
-        if (is_word(source_code_at(source, at - 1)) || !source_word_is(source, at, keyword))
-            continue;
         size_t end = read(source, source_skip(source, at + size, !source->syntax->dotted_modules));
         if (end != NOWHERE)
             set_aside(source, at, end);

@@ -137,9 +137,40 @@ static void lex_newline(struct lexer *lexer)
         lex_line_start(lexer);
 }
 
+/*
+ * Moves to the next opener, or to the word that may be a string's prefix, and leaves `last` as
+ * the byte of code before it. False at the end of the script.
+ */
+static bool skip_plain_code(struct lexer *lexer)
+{
+    static const signed char steps[256] = {
+        ['('] = 1, ['['] = 1, ['{'] = 1, [')'] = -1, [']'] = -1, ['}'] = -1};
+    const char *code = lexer->in.code;
+    size_t start = lexer->in.at;
+    size_t at = start;
+    ptrdiff_t brackets = (ptrdiff_t)lexer->brackets;
+    for (; at < lexer->in.size && !lexer->opens[(unsigned char)code[at]]; at++) {
+        brackets += steps[(unsigned char)code[at]];
+        brackets = brackets < 0 ? 0 : brackets;
+    }
+    if (at == lexer->in.size)
+        return false;
+    while (at > start && is_word(code[at - 1]))
+        at--;
+    lexer->brackets = brackets;
+    lexer->in.at = at;
+    while (at > start && is_blank(code[at - 1]))
+        at--;
+    if (at > start)
+        lexer->last = (struct span){at - 1, at};
+    return true;
+}
+
 void lex_code(struct lexer *lexer, bool formatted)
 {
     while (lexer->in.at < lexer->in.size) {
+        if (lexer->syntax->plain_code && !lexer->depth && !skip_plain_code(lexer))
+            return;
         char c = lexer->in.code[lexer->in.at];
         if (is_blank(c))
             mark(lexer, run_size(lexer->in.code, lexer->in.size, lexer->in.at), TOKEN_CODE);

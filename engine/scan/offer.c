@@ -5,6 +5,7 @@
 
 /* How far a searching regex sees from where it starts. */
 enum { SEARCH_WINDOW = 4096 };
+enum { LEAST_BLANKS = 16 };
 /* No rule, however it is written, may hold the gate up for longer: in microseconds. */
 enum { TIME_ALLOWANCE = 300000, BYTES_PER_MICROSECOND = 4 };
 
@@ -30,8 +31,7 @@ static int64_t microseconds(clockid_t clock)
 
 bool unit_has_time(const struct unit *unit, size_t at)
 {
-    /* Processor time is what counts, so that a busy machine raises no flag; but it is slow to read.
-     */
+    /* Processor time counts, so that a busy machine raises no flag; but it is slow to read. */
     struct scanner *scanner = unit->scanner;
     int64_t tick = microseconds(CLOCK_MONOTONIC_COARSE);
     if (scanner->out_of_time || tick == scanner->tick)
@@ -72,7 +72,10 @@ static void record(const struct unit *unit, const struct pattern *pattern, enum 
 
 static const struct pattern_groups *groups_for(const struct unit *unit, enum context context)
 {
-    return patterns_for(&unit->scanner->rules->patterns, unit->language, context);
+    struct patterns *patterns = &unit->scanner->rules->patterns;
+    if (!patterns->groups[unit->language][context].built)
+        patterns_group(patterns, unit->language, context);
+    return &patterns->groups[unit->language][context];
 }
 
 bool unit_wants(const struct unit *unit, enum context context, const char *start, size_t size)
@@ -155,8 +158,33 @@ static void search_group(const struct unit *unit, const struct pattern_group *gr
     }
 }
 
+static bool is_space(char c)
+{
+    return c == ' ' || c == '\n' || c == '\t' || c == '\r';
+}
+
+/* Indentation starts as they do, so a regex that searched for them would be run on every line. */
+static void offer_blanks(const struct unit *unit)
+{
+    for (size_t at = 0; at < unit->size; at += LEAST_BLANKS) {
+        if (!is_space(unit->code[at]))
+            continue;
+        size_t start = at;
+        while (start > 0 && is_space(unit->code[start - 1]))
+            start--;
+        while (at < unit->size && is_space(unit->code[at]))
+            at++;
+        if (at - start < LEAST_BLANKS || at == unit->size)
+            continue;
+        const char *newline = memrchr(unit->code + start, '\n', at - start);
+        size_t shown = newline ? (size_t)(newline + 1 - unit->code) : start;
+        unit_offer(unit, CONTEXT_BLANKS, unit->code + start, at - start, (struct span){shown, at});
+    }
+}
+
 void unit_search(const struct unit *unit)
 {
+    offer_blanks(unit);
     const struct pattern_groups *groups = groups_for(unit, CONTEXT_CODE);
     list_each (group, groups)
         search_group(unit, group);

@@ -5,8 +5,8 @@
 enum { PACK_VERSION = 1 };
 
 const char *const context_names[] = {
-    "code",   "comment", "docstring", "string", "heredoc", "call",
-    "import", "command", "pipeline",  "path",   "unseen",  NULL,
+    "code",    "comment",  "docstring", "string", "heredoc", "call", "import",
+    "command", "pipeline", "path",      "unseen", "blanks",  NULL,
 };
 
 static const char *const use_names[] = {
@@ -77,7 +77,7 @@ static bool read_contexts(const struct strings *names, unsigned *contexts, struc
         if (context < 0)
             return error_set(error,
                              "the context \"%s\" is not code, comment, docstring, string, heredoc, "
-                             "call, import, command, pipeline, path or unseen",
+                             "call, import, command, pipeline, path, unseen or blanks",
                              *name);
         *contexts |= 1U << context;
     }

@@ -34,9 +34,10 @@ bool pattern_compile(struct pattern *pattern, struct error *error)
     return error_set(error, "%s, at offset %zu of the pattern %s", reason, offset, pattern->text);
 }
 
-static void build_groups(struct patterns *patterns, struct pattern_groups *groups,
-                         enum language language, unsigned contexts)
+void patterns_group(struct patterns *patterns, enum language language, enum context context)
 {
+    unsigned contexts = context == CONTEXT_CODE ? SEARCHED_CONTEXTS : 1U << context;
+    struct pattern_groups *groups = &patterns->groups[language][context];
     struct pattern_group *group = NULL;
     list_each (pattern, patterns) {
         if (!(pattern->languages >> language & 1) || !(pattern->contexts & contexts))
@@ -50,16 +51,6 @@ static void build_groups(struct patterns *patterns, struct pattern_groups *group
         group->patterns[group->count++] = pattern;
     }
     groups->built = true;
-}
-
-const struct pattern_groups *patterns_for(struct patterns *patterns, enum language language,
-                                          enum context context)
-{
-    struct pattern_groups *groups = &patterns->groups[language][context];
-    if (!groups->built)
-        build_groups(patterns, groups, language,
-                     context == CONTEXT_CODE ? SEARCHED_CONTEXTS : 1U << context);
-    return groups;
 }
 
 static void prepare_matching(struct patterns *patterns)

@@ -57,9 +57,8 @@ enum outcome { OUTCOME_NO_MATCH, OUTCOME_MATCH, OUTCOME_STOPPED };
 void patterns_free(struct patterns *patterns);
 /* The error names the place in the regex. */
 bool pattern_compile(struct pattern *pattern, struct error *error);
-/* Add no pattern after this. CONTEXT_CODE stands for all the contexts that are searched. */
-const struct pattern_groups *patterns_for(struct patterns *patterns, enum language language,
-                                          enum context context);
+/* Builds one list of groups; add no pattern after it. CONTEXT_CODE stands for all searched ones. */
+void patterns_group(struct patterns *patterns, enum language language, enum context context);
 /* Matches at subject->at. The subject must be UTF-8; `cut` says that more follows its end. */
 enum outcome pattern_match(struct patterns *patterns, struct pattern *pattern,
                            const struct cursor *subject, bool cut, struct span *found);

@@ -17,6 +17,7 @@ enum context {
     CONTEXT_PIPELINE,
     CONTEXT_PATH,
     CONTEXT_UNSEEN,
+    CONTEXT_BLANKS,
     CONTEXT_COUNT,
 };
 

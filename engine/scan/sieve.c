@@ -5,7 +5,6 @@
 #include <utf8proc.h>
 
 #include "engine/base/text.h"
-#include "engine/scan/words.h"
 
 /* Steps are bounded because a repeated group is walked again for each place. */
 enum { ALL_PLACES = (1 << SIEVE_DEPTH) - 1, STEP_LIMIT = 20000, NESTING_LIMIT = 32 };
@@ -266,15 +265,6 @@ void sieve_add(struct sieve *sieve, int bit, const char *regex)
                                << (place * LANE_BITS + bit % LANE_BITS);
 }
 
-uint64_t sieve_test(const struct sieve *sieve, const char *text, size_t size)
-{
-    uint64_t passed = UINT64_MAX;
-    for (size_t at = 0, place = 0; at < size && place < SIEVE_DEPTH && passed; at++)
-        if (!is_continuation_byte(text[at]))
-            passed &= sieve->passes[place++][(unsigned char)text[at]];
-    return passed;
-}
-
 /*
  * Runs over ASCII until the last four bytes may start a match, and returns the first place not
  * ruled out. Each lane of `state` holds the regexes that have got one byte further than the lane
@@ -284,7 +274,10 @@ static size_t skim(const struct sieve *sieve, const char *text, size_t size, siz
 {
     uint64_t state = 0;
     size_t at = start;
-    for (; at < size && !(text[at] & 0x80); at++) {
+#pragma GCC unroll 8
+    for (; at < size; at++) {
+        if (text[at] & 0x80)
+            break;
         state = (state << LANE_BITS | LANE) & sieve->lanes[(int)text[at]];
         if (state >> (LANES - 1) * LANE_BITS)
             break;

@@ -16,7 +16,7 @@ struct walk {
     size_t string_ends[MARK_DEPTH_LIMIT + 1];
 };
 
-size_t source_skip(const struct source *source, size_t at, bool lines)
+size_t source_skip_gap(const struct source *source, size_t at, bool lines)
 {
     while (at < source->size) {
         char c = source_code_at(source, at);
@@ -30,17 +30,6 @@ size_t source_skip(const struct source *source, size_t at, bool lines)
             break;
     }
     return at;
-}
-
-size_t source_word_end(const struct source *source, size_t at)
-{
-    if (at >= source->size)
-        return at;
-    unsigned char mark = source->marks[at];
-    if (mark_kind(mark) != TOKEN_CODE && mark_kind(mark) != TOKEN_VARIABLE)
-        return at;
-    at += mark_kind(mark) == TOKEN_VARIABLE;
-    return at + name_size(source->code, source->size, at, source->syntax->name_byte);
 }
 
 bool source_word_is(const struct source *source, size_t at, const char *words)

@@ -41,10 +41,28 @@ static inline bool source_string_at(const struct source *source, size_t at)
     return at < source->size && mark_token(source->marks[at]) == TOKEN_STRING;
 }
 
-/* Past blanks and continuations and, with `lines`, past line ends and comments too. */
-size_t source_skip(const struct source *source, size_t at, bool lines);
+size_t source_skip_gap(const struct source *source, size_t at, bool lines);
+
+/* Past blanks, continuations and comments and, with `lines`, past line ends too. */
+static inline size_t source_skip(const struct source *source, size_t at, bool lines)
+{
+    at += source_code_at(source, at) == ' ';
+    char c = source_code_at(source, at);
+    return (unsigned char)c > ' ' && c != '\\' ? at : source_skip_gap(source, at, lines);
+}
+
 /* The end of the name or variable at `at`; `at` itself if there is none. */
-size_t source_word_end(const struct source *source, size_t at);
+static inline size_t source_word_end(const struct source *source, size_t at)
+{
+    if (at >= source->size)
+        return at;
+    unsigned char mark = source->marks[at];
+    if (mark_kind(mark) != TOKEN_CODE && mark_kind(mark) != TOKEN_VARIABLE)
+        return at;
+    at += mark_kind(mark) == TOKEN_VARIABLE;
+    return at + name_size(source->code, source->size, at, source->syntax->name_byte);
+}
+
 bool source_word_is(const struct source *source, size_t at, const char *words);
 
 /* imports.c: binds what import statements name, and marks them so that they are read no more. */

@@ -83,7 +83,7 @@ static const struct syntax syntaxes[LANGUAGE_COUNT] = {
                             "mock_calls reset_mock assert_called assert_called_once "
                             "assert_called_with assert_called_once_with assert_any_call "
                             "assert_has_calls assert_not_called",
-            .openers = "#\"'",
+            .openers = "#\"'\\",
             .comment = "#",
             .comment_ends = "\r",
             .prefixes = "rbfut",
@@ -93,6 +93,7 @@ static const struct syntax syntaxes[LANGUAGE_COUNT] = {
             .globals = "builtins __builtins__",
             .module_endings = (const char *const[]){".py", "/__init__.py", NULL},
             .dotted_modules = true,
+            .plain_code = true,
             .docstrings = true,
             .annotations = true,
             .joiner = '+',

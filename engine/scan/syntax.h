@@ -28,7 +28,7 @@ struct syntax {
     const char *definers;       /* the words that a new name follows */
     const char *type_tests;     /* the words after which a name is only looked at */
     const char *mock_members;   /* members that only a mock of a function has */
-    const char *openers;        /* the bytes that may start a comment, string or variable */
+    const char *openers;        /* may start a comment, string, variable or continuation */
     const char *comment;        /* up to the end of the line */
     const char *comment_ends;   /* line ends other than \n, as a list of words */
     const char *manual_open;    /* starts a comment when a line starts with it and a letter */
@@ -46,6 +46,7 @@ struct syntax {
     bool dotted_modules;
     bool relative_modules; /* only "./x" and its like are files of the workspace */
     bool quoted_members;   /* a["b"] is a.b */
+    bool plain_code;       /* an opener always opens, whatever tokens stand before it */
     bool docstrings;
     bool annotations;
     bool free_form;  /* an expression goes on past the end of a line */

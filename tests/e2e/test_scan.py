@@ -151,12 +151,20 @@ def test_a_bad_rule_is_refused_by_file_and_number(me, change, words):
 @pytest.mark.parametrize("text, mode, words", [
     ('{"rules": [\n{"id" 1}]}', 0o644, "line 2"),
     ('{"version": 2, "rules": []}', 0o644, "newer signoff"),
+    ('{"terms": {"a": 1}, "rules": []}', 0o644, '"terms" must give a string'),
     ('{"rule": []}', 0o644, '"rules" must be a list'),
     ('{"rules": []}', 0o666, "other users can write"),
 ])
 def test_a_bad_pack_is_refused(me, text, mode, words):
     done = me.run("rules", "--rules", me.write("bad.json", text, mode=mode))
     assert done.returncode == 2 and "bad.json" in done.stderr and words in done.stderr
+
+
+def test_terms_stand_for_pieces_of_patterns(me):
+    rule = {**RULE, "pattern": r"(?&scheme)://(?&stage)\.(?<n>\d)(?&n)"}
+    pack = me.write("team.json", json.dumps({"terms": {"stage": "prod|test"}, "rules": [rule]}))
+    for code, raised in ("x = 'ftp://test.12'", ["team.prod"]), ("x = 'ftp://prod'", []):
+        assert rules_of(me, code, "--lang", "python", "--rules", pack) == raised
 
 
 def test_rules_test_names_each_failing_example(me):
