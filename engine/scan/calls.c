@@ -187,6 +187,18 @@ static enum use offer_all(struct source *source, struct name *name)
     return use ? use : method_use;
 }
 
+/* In import("fs").then(fs => …), the function's parameter is the module. */
+static void bind_parameter(struct source *source, size_t bracket, const char *module)
+{
+    size_t at = source_skip(source, bracket + 1, true);
+    while (source_word_is(source, at, "async function"))
+        at = source_skip(source, source_word_end(source, at), true);
+    at = source_skip(source, at + (source_code_at(source, at) == '('), true);
+    source->target = (struct span){at, source_word_end(source, at)};
+    if (at < source->size)
+        source_bind_target(source, module);
+}
+
 /* require("fs").rm is read as fs.rm. */
 static void read_module_call(struct source *source, const struct name *call)
 {
@@ -211,6 +223,10 @@ static void read_module_call(struct source *source, const struct name *call)
     read_members(source, &name);
     if (name.size > name.root || source_code_at(source, name.next) == '(')
         source_read_arguments(source, name.next, offer(source, NULL, &name, 0));
+    if (words_have(".then", name.text + name.root, name.size - name.root)) {
+        bind_parameter(source, name.next, module);
+        return;
+    }
     source->required |= name.where.start == source->assigned;
     bind_if_assigned(source, module, &name);
 }

@@ -225,6 +225,8 @@ void source_read_imports(struct source *source)
         read_statements(source, "from", read_python_from);
         read_statements(source, "import", read_python_import);
     } else if (source->unit->language == LANGUAGE_JAVASCRIPT) {
+        /* This one module is there without being imported. */
+        bindings_add_meaning(&source->bindings, "process", strlen("process"), "process");
         read_statements(source, "import", read_javascript_import);
     }
 }

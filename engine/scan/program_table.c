@@ -59,29 +59,30 @@ static const struct program programs[] = {
      .files = "-I -C"},
 
     /* Programs with a pattern or a small program before their files. */
-    {"grep egrep fgrep zgrep bzgrep pcregrep rg ag ack git:grep", .first = WORD_TEXT,
-     .files = "-f --file",
+    {"grep egrep fgrep rgrep zgrep zegrep bzgrep xzgrep pcregrep rg ag ack git:grep",
+     .first = WORD_TEXT, .files = "-f --file",
      .texts = "-e -d -A -B -C -D -m -g -t --glob --type --max-count --context --after-context "
               "--before-context",
      .instead = "-e -f --regexp --file --files"},
     {"sed gsed", .first = WORD_SED, .codes = "-e --expression", .texts = "-l", .files = "-f --file",
      .instead = "-f --file"},
-    {"awk gawk mawk nawk", .first = WORD_TEXT, .texts = "-F -v -e", .files = "-f --file",
+    {"awk gawk mawk nawk", .first = WORD_TEXT, .texts = "-F -v -e -W", .files = "-f --file",
      .instead = "-f -e --file", .assigns = true},
     {"jq yq", .first = WORD_TEXT, .files = "-f --from-file", .instead = "-f --from-file"},
     {"rename prename gh:api", .first = WORD_TEXT},
 
     /* Programs that take text, not files. */
-    {"echo printf tr expr basename dirname pgrep pkill yes logger read seq let return unset "
+    {"echo printf tr expr basename dirname pgrep pkill killall yes logger read seq let return "
+     "unset "
      "locate",
      .first = WORD_TEXT, .rest = WORD_TEXT},
     {"csplit", .rest = WORD_TEXT},
-    {"cut paste date", .texts = "-d --output-delimiter"},
+    {"cut paste comm date", .texts = "-d --output-delimiter"},
     {"sort join split", .texts = "-t"},
     {"column nl tac", .texts = "-s -o"},
     {"tree", .texts = "-I -P"},
     {"stat vi vim ex", .texts = "-c --printf"},
-    {"zip unzip diff", .texts = "-x"},
+    {"zip unzip diff", .texts = "-x -I"},
     {"tar", .texts = "--transform", .codes = "--to-command --use-compress-program"},
     {"rsync", .texts = "-f --rsync-path --out-format", .codes = "-e --rsh"},
     {"openssl", .long_options = true, .texts = "-subj"},
@@ -93,6 +94,10 @@ static const struct program programs[] = {
     {"for select", .first = WORD_TEXT},
     {"export local declare typeset readonly", .first = WORD_ASSIGNMENT, .rest = WORD_ASSIGNMENT},
     {"alias", .first = WORD_CODE, .rest = WORD_CODE},
+
+    /* Programs that save what a URL holds. */
+    {"curl", .outputs = "-o --output"},
+    {"wget", .outputs = "-O --output-document"},
 
     /* Programs whose operands are for another host or a container. */
     {"ssh autossh", .first = WORD_TEXT, .rest = WORD_TEXT, .files = "-i -E -F -S"},

@@ -54,6 +54,8 @@ static int apply_option(struct reading *reading, const char *option, size_t size
         reading->operand = WORD_CODE;
     if (code)
         return program->first == WORD_SED ? WORD_SED : WORD_CODE;
+    if (words_have(program->outputs, option, size))
+        return WORD_WRITTEN;
     if (words_have(program->modules, option, size))
         return WORD_MODULE;
     if (words_have(program->texts, option, size) || words_have(common_texts, option, size))

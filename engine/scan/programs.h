@@ -10,6 +10,7 @@ struct program {
     enum word_role rest;
     const char *texts;      /* options whose value is no file */
     const char *files;      /* options whose value is a file */
+    const char *outputs;    /* options whose value is a file to write */
     const char *codes;      /* options whose value is code */
     const char *modules;    /* options whose value is a module to run */
     const char *commands;   /* options that a command follows, up to ";" or "+" */

@@ -6,6 +6,18 @@ static bool is_program(const struct shell_word *word)
     return word->role == WORD_PROGRAM || word->role == WORD_MODULE;
 }
 
+const struct shell_word *shell_reader_main_program(const struct shell_reader *reader,
+                                                   const struct shell_command *command)
+{
+    if (command->arguments.start == command->arguments.end)
+        return NULL;
+    const struct shell_word *word = reader->batch->arguments.items + command->arguments.start;
+    const struct shell_word *end = reader->batch->arguments.items + command->arguments.end;
+    while (word + word->words < end)
+        word += word->words;
+    return word;
+}
+
 static void add_subject_word(struct buffer *subject, const char *text)
 {
     size_t start = subject->size;
@@ -106,7 +118,9 @@ static void read_command(struct shell_reader *reader, const struct shell_command
     if (command->background != NOWHERE)
         unit_offer(reader->unit, CONTEXT_COMMAND, "& ", 2,
                    (struct span){command->background, command->background + 1});
-    shell_reader_note_effects(reader, command);
+    shell_reader_note_subshells(reader, command->subshells);
+    shell_reader_note_written(reader, command);
+    shell_reader_note_move(reader, command);
 }
 
 /* Offers the pipeline from each of its commands on. */
@@ -153,10 +167,21 @@ static bool read_batch(void *context, const struct shell_batch *batch)
     return true;
 }
 
+static void free_reader(struct shell_reader *reader)
+{
+    list_each (saved, &reader->saved)
+        free(saved->folder);
+    list_each (file, &reader->written)
+        written_file_free(file);
+    free(reader->saved.items);
+    free(reader->written.items);
+    buffer_free(&reader->subject);
+}
+
 void read_shell(const struct unit *unit)
 {
     struct shell_reader reader = {unit};
     unit_give_up(unit, shell_parse(unit->language, unit->code, unit->size, unit->marks, read_batch,
                                    &reader));
-    shell_reader_free(&reader);
+    free_reader(&reader);
 }

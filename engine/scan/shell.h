@@ -16,7 +16,7 @@ enum word_role {
     WORD_JOINED, /* code that goes on to the end of the command */
     WORD_ASSIGNMENT,
     WORD_READ,    /* < FILE */
-    WORD_WRITTEN, /* > FILE */
+    WORD_WRITTEN, /* > FILE, or curl -o FILE */
     WORD_INPUT,   /* the text of a here-document or here-string */
 };
 

@@ -1,9 +1,12 @@
-/* What read_shell.c, which offers commands, shares with shell_effects.c, which follows them. */
+/* What read_shell.c, which offers commands, shares with the files that follow what they do. */
 #pragma once
 
 #include "engine/base/file.h"
 #include "engine/scan/shell.h"
 #include "engine/scan/unit.h"
+
+/* Of saved folders, and of written files. */
+enum { REMEMBERED_LIMIT = 64 };
 
 /* Where the script was before a subshell moved. */
 struct saved_folder {
@@ -14,7 +17,8 @@ struct saved_folder {
 /* A file that the script wrote out, and may go on to run. */
 struct written_file {
     char *path;
-    struct excerpt text;
+    char *writer;        /* a program's name */
+    struct excerpt text; /* empty unless the script spells it out */
 };
 
 struct shell_reader {
@@ -48,6 +52,12 @@ static inline bool program_is(const struct shell_reader *reader, const struct sh
     return words_have(names, name, strlen(name));
 }
 
+static inline char *resolve_path(const struct shell_reader *reader, const char *path)
+{
+    const struct scanner *scanner = reader->unit->scanner;
+    return path_resolve(scanner->input->workspace, scanner->folder, path);
+}
+
 /* The program that does a command's work, behind any sudo or env; or NULL. */
 const struct shell_word *shell_reader_main_program(const struct shell_reader *reader,
                                                    const struct shell_command *command);
@@ -61,6 +71,9 @@ void shell_reader_run_file(struct shell_reader *reader, const struct shell_word 
 void shell_reader_run_input(struct shell_reader *reader, const struct shell_command *command,
                             enum language language);
 
-/* Notes the folder that a command moves to, and the file that it writes. */
-void shell_reader_note_effects(struct shell_reader *reader, const struct shell_command *command);
-void shell_reader_free(struct shell_reader *reader);
+void shell_reader_note_written(struct shell_reader *reader, const struct shell_command *command);
+void written_file_free(struct written_file *file);
+
+/* `change` is 1 where a subshell opens, and -1 where it closes and its moves are undone. */
+void shell_reader_note_subshells(struct shell_reader *reader, int change);
+void shell_reader_note_move(struct shell_reader *reader, const struct shell_command *command);

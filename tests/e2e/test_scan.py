@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from harness import wait_for
 
 RULE = {"id": "team.prod", "category": "network", "severity": "high", "message": "names prod",
         "contexts": "string", "pattern": r"prod\.internal", "match": "x = 'prod.internal'",
@@ -194,3 +195,21 @@ def test_a_slow_rule_cannot_hold_up_a_scan(me):
     pack = write_pack(me, {**RULE, "pattern": r"\w{0,30}\w{0,30}\w{0,30}\w{0,3}[!?]"})
     script = f"x = '{'a' * 200_000}'"
     assert rules_of(me, script, "--lang", "python", "--rules", pack) == ["scan.incomplete"]
+
+
+def test_a_file_is_unseen_until_the_operator_keeps_those_bytes(me):
+    helper = me.write("w/helper.py", "print(1)")
+    gate = me.serve("--workspace", helper.parent)
+
+    def flagged():
+        shown = gate.show(gate.propose("import helper, json", lang="python"))
+        return [flag["rule"] for flag in shown["flags"]] == ["any.dynamic-code.unseen-file"]
+
+    assert flagged()
+    rewrite = gate.propose("echo 'print(2)' > helper.py")
+    gate.run("approve", rewrite, check=True)
+    wait_for(lambda: gate.run("keep", rewrite).returncode == 0, "the change to be kept")
+    wait_for(lambda: "2" in helper.read_text(), "the file to change")
+    assert not flagged()
+    helper.write_text("print(3)")
+    assert flagged()
