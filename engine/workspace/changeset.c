@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <string.h>
 
 #include "engine/workspace/paths.h"
 
@@ -105,6 +106,18 @@ const struct bundle_entry *changeset_content(const struct changeset *set,
                                              const struct imprint *side)
 {
     return side->content ? &set->entries.items[side->content - 1] : NULL;
+}
+
+bool list_size_add(struct list_size *size, const struct step *step, struct error *error)
+{
+    enum { COUNT_LIMIT = 100000, BYTES_LIMIT = 16 << 20 };
+    size->bytes += (int64_t)strlen(step->path);
+    if (step->written && step->written->target)
+        size->bytes += step->written->size;
+    if (++size->count > COUNT_LIMIT)
+        return error_set(error, "there are over %d files and folders", COUNT_LIMIT);
+    return size->bytes <= BYTES_LIMIT ||
+           error_set(error, "the paths add up to over %s", size_label(BYTES_LIMIT).text);
 }
 
 static int by_path(const void *left, const void *right)

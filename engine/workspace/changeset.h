@@ -79,6 +79,14 @@ const struct bundle_entry *changeset_content(const struct changeset *set,
 /* Fails unless stored JSON has the format that this program writes. */
 bool held_check_format(const json_t *stored, struct error *error);
 
+/* A list of files goes into a line of the log and into every result, so its size has a limit. */
+struct list_size {
+    int64_t count;
+    int64_t bytes;
+};
+
+bool list_size_add(struct list_size *size, const struct step *step, struct error *error);
+
 void steps_sort(struct steps *steps);
 /* Needed whenever the steps have moved. */
 void steps_link(struct steps *steps);

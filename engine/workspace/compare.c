@@ -115,11 +115,22 @@ static bool is_unchanged(const struct step *step)
                mode_without_set_id(step->after.state.mode);
 }
 
+static bool judge_paths(const struct ground *ground, struct steps *steps, struct error *error)
+{
+    struct list_size size = {0};
+    list_each (step, steps) {
+        keepable_judge_path(ground, step);
+        if (!step->ignored && !list_size_add(&size, step, error))
+            return error_set(error, "%s; do it in parts, or put generated files under --scratch",
+                             error->text);
+    }
+    return true;
+}
+
 /* Nothing of a hidden file is read: its change is reported as if it were not there. */
 static bool describe(const struct ground *ground, int bundle, struct step *step,
                      struct error *error)
 {
-    keepable_judge_path(ground, step);
     if (step->ignored)
         return true;
     if ((!step->hidden && !describe_before(ground, step, error)) ||
@@ -182,7 +193,7 @@ static void drop_needless(struct steps *steps)
 bool compare_written(const struct ground *ground, struct changeset *set, struct error *error)
 {
     struct steps *steps = &set->steps;
-    if (!add_removed(ground, steps, error))
+    if (!add_removed(ground, steps, error) || !judge_paths(ground, steps, error))
         return false;
     list_each (step, steps) {
         if (!describe(ground, set->bundle, step, error))

@@ -182,6 +182,9 @@ int inputs_admit(const struct workspace *workspace, int bundle, int64_t limit,
     OWNED_FD int copy = fd_from_bytes(NULL, 0, error);
     struct bundle_writer writer = {copy, limit};
     bool admitted = copy >= 0 && flatten_bundle(bundle, &set, error);
+    struct list_size size = {0};
+    list_each (step, &set.steps)
+        admitted = admitted && list_size_add(&size, step, error);
     list_each (step, &set.steps)
         admitted = admitted && admit_step(&settings, bundle, step, &writer, withheld, error);
     admitted = admitted && list_files(copy, files, error);

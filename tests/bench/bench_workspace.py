@@ -1,6 +1,7 @@
 """What a workspace costs: by its size, and by the size of a change."""
 
 import itertools
+import statistics
 import subprocess
 
 from measure import bench_user, medians, ms, row, seconds, spawner, table
@@ -44,8 +45,8 @@ def time_change(user, gate, top, code):
     timed.append(seconds(lambda: gate.run("keep", held[0], check=True)))
     timed.append(seconds(lambda: user.call(["sh", "-c", "cp -a made ../copy && sync -f ../copy"],
                                            cwd=top, check=True)))
-    timed.append(seconds(lambda: gate.run("undo", held[0], check=True)))
-    timed.append(seconds(lambda: user.call(["rm", "-r", top.parent / "copy"], check=True)))
+    timed.append(seconds(lambda: gate.run("undo", held[0], check=True, timeout=None)))
+    timed.append(seconds(lambda: subprocess.run(["rm", "-r", top.parent / "copy"], check=True)))
     return timed
 
 
@@ -56,10 +57,10 @@ def by_change_size(user):
     gate = user.serve("--workspace", top, "--approve", "all")
     large = "import os; os.mkdir('made'); open('made/data', 'wb').write(os.urandom(%d << 20))"
     for name, code in itertools.chain(
-            ((f"{count:,} new files", FILL % count) for count in (1_000, 10_000)),
+            ((f"{count:,} new files", FILL % count) for count in (1_000, 10_000, 50_000)),
             ((f"one file of {size} MB", large % size) for size in (10, 100))):
-        turns = [time_change(user, gate, top, code) for _ in range(3)]
-        row(name, *(ms(sorted(times)[1]) for times in zip(*turns)))
+        turns = [time_change(user, gate, top, code) for _ in range(1 if "50," in name else 3)]
+        row(name, *(ms(statistics.median(times)) for times in zip(*turns)))
 
 
 def with_git(user):

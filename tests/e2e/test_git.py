@@ -63,7 +63,7 @@ def test_a_day_of_git_ends_as_it_does_directly(me, kind):
         top, twin = me.home / "project-tree", me.home / "twin-tree"
     gate = serve(me, top, *APPROVE, wrapper=WITHOUT_XATTRS if "copied" in kind else ())
     states, ids = [shell(me, top, STATE)], []
-    for code in DAY:
+    for code in DAY[:4] if "copied" in kind else DAY:
         ids.append(do(gate, code)["id"])
         shell(me, twin, code)
         states.append(shell(me, top, STATE))

@@ -197,6 +197,27 @@ static void impossible_bundles_are_refused(UNUSED void **state)
     }
 }
 
+static void too_many_changes_are_refused(UNUSED void **state)
+{
+    struct error error;
+    OWNED_PROJECT struct project project = project_new("");
+    OWNED_BUFFER struct buffer many = {0};
+    OWNED_BUFFER struct buffer deep = {0};
+    for (int i = 0; i <= 100000; i++)
+        buffer_format(&many, "f%d=; ", i);
+    for (int i = 0; i < 3000; i++)
+        buffer_add_text(&deep, "folder/");
+    project_enter(&project);
+    for (const char *const *written = TEXTS(many.data, deep.data); *written; written++) {
+        OWNED_FD int bundle = spell_bundle(*written);
+        struct finished_run run = {"run", bundle, -1, project.visit};
+        assert_fails(held_collect(project.held, &run, &project.changes, &error), "--scratch");
+        assert_fails(
+            inputs_admit(project.workspace, bundle, INT64_MAX, &project.changes, NULL, &error) >= 0,
+            " over ");
+    }
+}
+
 static void assert_bundle(int bundle, const char *tree)
 {
     struct error error;
@@ -278,6 +299,7 @@ int main(void)
         cmocka_unit_test(a_vast_sparse_file_is_quick),
         cmocka_unit_test(holes_and_zeros_are_the_same),
         cmocka_unit_test(delivery_spares_the_proposers_secrets),
+        cmocka_unit_test(too_many_changes_are_refused),
         cmocka_unit_test(impossible_bundles_are_refused),
         cmocka_unit_test(inputs_travel_without_secrets),
         cmocka_unit_test(without_a_workspace_kept_files_go_back),
