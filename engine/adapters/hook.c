@@ -156,6 +156,7 @@ static bool propose(struct hook *hook, struct error *error)
                      .reason = hook->call.tool_input.description,
                      .session = hook->call.session_id,
                      .cwd = hook->folder,
+                     .fixed_cwd = hook->agent != AGENT_CLAUDE,
                      .timeout = time_limit(hook)},
         .inputs = -1,
         .detached = true,

@@ -79,6 +79,7 @@ struct gate {
     struct operators *operators;
 
     struct entries entries; /* in order of arrival */
+    void *by_id;            /* the same, for tsearch */
     size_t entry_count;
     size_t past_count;
     struct entries to_visit;

@@ -167,7 +167,7 @@ bool describe_request(struct gate *gate, const struct arrival *arrival, struct p
     strings_add_all(&proposed->withheld, &proposal->withheld);
     describe_limits(&settings->limits, proposal, proposed);
     if (settings->sessions && proposal->session)
-        sessions_resume(&gate->sessions, proposed);
+        sessions_resume(&gate->sessions, proposal->fixed_cwd, proposed);
     const struct buffer *context = &proposal->context;
     if (context->size > 0 &&
         !blobs_put(gate->blobs, context->data, context->size, &proposed->context, error))

@@ -1,25 +1,11 @@
-/* From an approval on disk to an outcome in the log. */
-#include "engine/gate/core.h"
+/* From an approval on disk to a running sandbox, and the stopping of one. */
+#include "engine/gate/execution.h"
 
 #include <limits.h>
 #include <string.h>
 
 #include "engine/base/file.h"
 #include "engine/base/tree.h"
-#include "engine/gate/policy.h"
-
-enum phase { PHASE_QUEUED, PHASE_PREPARING, PHASE_RUNNING, PHASE_COLLECTING };
-
-struct execution {
-    struct entry *entry;
-    enum phase phase;
-    struct run *run;
-    struct visit *visit;
-    int inputs;
-    int tmp;
-    struct buffer output[2]; /* by stream */
-    struct outcome outcome;
-};
 
 void execution_queue(struct entry *entry)
 {
@@ -59,14 +45,14 @@ static void release(struct entry *entry)
     execution_free(take(entry->execution));
 }
 
-static void fail(struct entry *entry, const char *what, const struct error *error)
+void execution_fail(struct entry *entry, const char *what, const struct error *error)
 {
     OWNED_MEMORY char *message = text_format("%s: %s", what, error->text);
     release(entry);
     decide_fail(entry, message);
 }
 
-static void finish(struct entry *entry, struct finished *finished)
+void execution_finish(struct entry *entry, struct finished *finished)
 {
     release(entry);
     entry->story->finished = take(*finished);
@@ -80,82 +66,7 @@ static void finish_unstarted(struct entry *entry)
     struct finished finished = {
         .report = {.exit_code = EXIT_NOT_RUN, .stop_reason = STOP_CANCELLED}};
     strings_add(&finished.notes, "It was stopped before it started.");
-    finish(entry, &finished);
-}
-
-static bool collect_changes(const struct execution *execution, struct finished *finished,
-                            struct error *error)
-{
-    struct gate *gate = execution->entry->gate;
-    const char *id = execution->entry->row.id;
-    struct finished_run run = {id, execution->outcome.written,
-                               gate->settings->workspace ? -1 : execution->inputs,
-                               execution->visit};
-    /* A run that was stopped may have seen a secret, which must not live on in scratch. */
-    bool trusted = !execution->entry->story->cancelled.actor.by;
-    if (!layering_collect(gate->layering, gate->held, run, trusted, &finished->changes,
-                          &finished->notes, error))
-        return false;
-    if (finished->changes.count == 0)
-        return true;
-    OWNED_FD int patch = held_patch(gate->held, id, error);
-    return patch >= 0 && blobs_put_file(gate->blobs, patch, INT64_MAX, &finished->patch, error);
-}
-
-static bool store_output(struct blobs *blobs, const struct buffer *output, struct content *content,
-                         struct error *error)
-{
-    return output->size == 0 || blobs_put(blobs, output->data, output->size, content, error);
-}
-
-static bool collect(void *context, void *answer, struct error *error)
-{
-    struct execution *execution = context;
-    struct finished *finished = answer;
-    struct outcome *outcome = &execution->outcome;
-    struct blobs *blobs = execution->entry->gate->blobs;
-    finished->report = take(outcome->report);
-    finished->notes = take(outcome->notes);
-    policy_alerts(execution->entry->story, &finished->report, &finished->alerts);
-    if (execution->entry->story->proposed.origin && outcome->tmp >= 0)
-        session_collect(&execution->entry->story->proposed, outcome->tmp, blobs, finished);
-    return store_output(blobs, &outcome->out, &finished->out, error) &&
-           store_output(blobs, &outcome->err, &finished->err, error) &&
-           (outcome->written < 0 || collect_changes(execution, finished, error));
-}
-
-static void on_collected(void *context, void *finished, const struct error *failure)
-{
-    struct entry *entry = ((struct execution *)context)->entry;
-    if (failure)
-        fail(entry, "the script ran, but its outcome could not be stored and no change was kept",
-             failure);
-    else
-        finish(entry, finished);
-}
-
-static void on_end(void *context, struct outcome *outcome, const struct error *failure)
-{
-    static const struct task_type type = {&finished_schema, collect, on_collected};
-    struct execution *execution = context;
-    struct gate *gate = execution->entry->gate;
-    struct error error;
-    execution->phase = PHASE_COLLECTING;
-    if (failure) {
-        fail(execution->entry, gate->settings->runner ? "the worker failed" : "the sandbox failed",
-             failure);
-        return;
-    }
-    execution->outcome = *outcome;
-    *outcome = (struct outcome){.written = -1, .tmp = -1};
-    outcome = &execution->outcome;
-    if (!workspace_refresh(gate->workspace, &error))
-        on_collected(execution, NULL, &error);
-    else if (outcome->written >= 0 || outcome->tmp >= 0 ||
-             outcome->out.size + outcome->err.size > SLOW_SIZE)
-        gate_task(gate, &type, execution);
-    else
-        gate_task_now(&type, execution);
+    execution_finish(entry, &finished);
 }
 
 static void on_output(void *context, enum stream stream, const char *data, size_t size)
@@ -173,7 +84,10 @@ static void on_output(void *context, enum stream stream, const char *data, size_
 
 static void on_secret(void *context, const char *path)
 {
-    const struct execution *execution = context;
+    struct execution *execution = context;
+    if (execution->phase == PHASE_COLLECTING)
+        return;
+    execution->may_know_secret = true;
     struct actor actor = gate_actor(execution->entry->gate, "gate");
     OWNED_MEMORY char *message =
         text_format("a secret, %s, appeared in the workspace during the run", path);
@@ -247,7 +161,7 @@ static bool launch(struct execution *execution, struct error *error)
     job.script = script;
     execution->phase = PHASE_RUNNING;
     execution->run = gate->runner->type->start(
-        gate->runner, &job, &(struct run_events){on_output, on_end, execution}, error);
+        gate->runner, &job, &(struct run_events){on_output, execution_on_end, execution}, error);
     return execution->run;
 }
 
@@ -267,7 +181,7 @@ static void on_prepared(void *context, UNUSED void *answer, const struct error *
     if (execution->entry->story->cancelled.actor.by)
         finish_unstarted(execution->entry);
     else if (failure || !launch(execution, &error))
-        fail(execution->entry, "the script did not run", failure ?: &error);
+        execution_fail(execution->entry, "the script did not run", failure ?: &error);
 }
 
 bool execution_start_next(struct gate *gate)

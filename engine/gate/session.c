@@ -28,7 +28,7 @@ static struct session *find(const struct sessions *sessions, const struct propos
 }
 
 /* A proposer that has moved since its last command means the new place. */
-void sessions_resume(const struct sessions *sessions, struct proposed *proposed)
+void sessions_resume(const struct sessions *sessions, bool keeps_folder, struct proposed *proposed)
 {
     const struct session *session = find(sessions, proposed);
     if (!proposed->start)
@@ -36,7 +36,7 @@ void sessions_resume(const struct sessions *sessions, struct proposed *proposed)
     proposed->origin = text_copy(proposed->start);
     if (!session)
         return;
-    if (session->state.start && text_equal(session->origin, proposed->origin))
+    if (!keeps_folder && session->state.start && text_equal(session->origin, proposed->origin))
         text_replace(&proposed->start, session->state.start);
     strings_add_all(&proposed->variables, &session->state.variables);
     schema_copy(&content_schema, &proposed->tmp, &session->state.tmp);

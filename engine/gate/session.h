@@ -13,7 +13,7 @@ struct sessions {
 };
 
 /* Gives a proposal, which so far starts in its proposer's folder, the state of its session. */
-void sessions_resume(const struct sessions *sessions, struct proposed *proposed);
+void sessions_resume(const struct sessions *sessions, bool keeps_folder, struct proposed *proposed);
 /* Takes over those parts of the state that a finished run changed. */
 void sessions_update(struct sessions *sessions, const struct story *story);
 /* Ends the sessions that were last used before this time. */

@@ -121,7 +121,8 @@ static bool open_inbox(struct gate *gate, gid_t group, struct error *error)
         if (gate_interpreter(gate, language, error))
             strings_add(&languages, language_names[language]);
     }
-    struct gate_card card = {SIGNOFF_VERSION, settings->workspace, languages, settings->limits};
+    struct gate_card card = {SIGNOFF_VERSION, settings->workspace, languages, settings->limits,
+                             settings->sessions};
     gate->inbox_path = text_format("%s/" GATE_INBOX, folder);
     struct inbox_setup setup = {
         .folder = folder,

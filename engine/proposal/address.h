@@ -9,6 +9,7 @@ struct gate_card {
     char *workspace;          /* or NULL */
     struct strings languages; /* those that have an interpreter */
     struct limits limits;
+    bool sessions;
 };
 
 extern const struct schema gate_card_schema;

@@ -22,7 +22,8 @@ struct proposal {
     char *reason;
     struct buffer context;
     char *session;
-    char *cwd; /* the proposer's current folder */
+    char *cwd;      /* the proposer's current folder */
+    bool fixed_cwd; /* start there, wherever the session has moved to */
     struct strings args;
     struct strings hosts;
     int64_t timeout; /* milliseconds; 0 for the gate's own limit */

@@ -3,8 +3,9 @@
 import os
 
 import pytest
+from harness import wait_for
 from test_run_folder import WITHOUT_XATTRS
-from trees import APPROVE, KEEP, pause_after, project, texts
+from trees import APPROVE, KEEP, project, texts
 
 SECRETS = [".env", "a/b/.env.production", "a/.git/config", ".ssh/key", ".aws/credentials",
            ".azure/token", "a/.kube/config", ".netrc", "a/.npmrc", ".pypirc", "a/id_rsa",
@@ -42,9 +43,12 @@ def test_a_secret_made_just_before_the_run_is_hidden(me):
 def test_a_secret_that_appears_stops_the_run(user):
     top = project(user, {"sub/a": ""})
     gate = user.serve("--workspace", top, *APPROVE)
-    id = pause_after(gate, ":")
+    id = gate.propose("echo started; while :; do cat sub/.env 2>/dev/null | tee -a copy; done")
+    wait_for(lambda: "| started" in gate.run("show", id).stdout)
     user.write(top / "sub/.env", "canary")
     result = gate.reaches(id, "done")
+    assert (result["stdout"], result["changes"]) == ("", [])
+    assert "canary" not in (gate.dir / "audit.jsonl").read_text()
     assert result["stop_reason"] == "cancelled" and "sub/.env" in result["message"]
 
 

@@ -1,5 +1,7 @@
 """Sessions carry a folder, variables and /tmp from run to run, as one shell would."""
 
+import json
+
 import pytest
 
 STATE = 'echo "${PWD##*/}|$ONE|$TWO|$(cat /tmp/note 2>/dev/null)"'
@@ -40,13 +42,26 @@ def test_state_carries_over_within_a_session_only(user, lang):
 def test_sessions_are_off_unless_the_operator_turns_them_on(me):
     gate = me.serve("--approve", "all")
     in_session(gate, "export ONE=1; echo n >/tmp/note")
-    assert in_session(gate, STATE)["stdout"] == "work|||\n"
+    done = gate.run("submit", "--session", "s", "--lang", "sh", "-c", STATE)
+    assert done.stdout == "work|||\n" and "without --sessions" in done.stderr
 
 
 def test_a_proposer_that_moves_starts_in_its_new_folder(gate, project):
     in_session(gate, "cd 'a b'; export ONE=1", cwd=project)
     for _ in range(2):
         assert in_session(gate, STATE, cwd=project / "other")["stdout"] == "other|1||\n"
+
+
+@pytest.mark.parametrize("agent, folder", [("claude", "other"), ("codex", "project")])
+def test_a_hook_starts_where_its_agent_believes_it_is(me, gate, project, agent, folder):
+    def run(command):
+        event = {"session_id": "s", "cwd": str(project), "tool_name": "Bash",
+                 "tool_input": {"command": command}}
+        answer = json.loads(gate.run("hook", agent, input=json.dumps(event)).stdout)
+        return me.call(["sh", "-c", answer["hookSpecificOutput"]["updatedInput"]["command"]]).stdout
+
+    run("cd other; export ONE=1")
+    assert run(STATE) == f"{folder}|1||\n"
 
 
 def test_each_run_still_has_a_fresh_sandbox(gate):

@@ -79,6 +79,14 @@ static bool read_script(const struct invocation *invocation, struct proposal *pr
     return file_read(AT_FDCWD, path, READ_LIMIT, &proposal->code, error);
 }
 
+static void warn_unless_sessions(const struct client *client)
+{
+    OWNED_CARD struct gate_card card = {0};
+    struct error ignored;
+    if (client_read_card(client, &card, &ignored) && !card.sessions)
+        fputs("signoff: this gate runs without --sessions, so nothing carries over\n", stderr);
+}
+
 static int propose(const struct invocation *invocation, struct client *client, struct error *error)
 {
     struct submit_options *options = invocation->options;
@@ -95,6 +103,8 @@ static int propose(const struct invocation *invocation, struct client *client, s
     struct request request = {
         .proposal = options->proposal, .inputs = inputs, .detached = options->no_wait};
     request.proposal.cwd = cwd;
+    if (request.proposal.session && !options->telling.json)
+        warn_unless_sessions(client);
     request.proposal.args = invocation->rest;
     request.proposal.withheld = withheld;
     return proposer_call(invocation, client, request, &options->telling, error);
