@@ -4,6 +4,7 @@
 #include <sys/queue.h>
 
 #include "engine/audit/audit.h"
+#include "engine/base/map.h"
 #include "engine/base/task.h"
 #include "engine/gate/gate.h"
 #include "engine/gate/session.h"
@@ -79,7 +80,7 @@ struct gate {
     struct operators *operators;
 
     struct entries entries; /* in order of arrival */
-    void *by_id;            /* the same, for tsearch */
+    struct map by_id;
     size_t entry_count;
     size_t past_count;
     struct entries to_visit;

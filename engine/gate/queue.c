@@ -1,7 +1,6 @@
 #include "engine/gate/core.h"
 
 #include <errno.h>
-#include <search.h>
 #include <string.h>
 
 /* Finished proposals that stay listed. Older ones are still found by id, in the log. */
@@ -69,11 +68,6 @@ static void adopt_story(struct entry *entry, struct story *story)
     entry->gate->past_count -= take(entry->is_past);
 }
 
-static int compare_ids(const void *left, const void *right)
-{
-    return strcmp(((const struct entry *)left)->row.id, ((const struct entry *)right)->row.id);
-}
-
 struct entry *queue_add(struct gate *gate, struct story *story)
 {
     struct entry *entry = NEW(struct entry);
@@ -88,7 +82,7 @@ struct entry *queue_add(struct gate *gate, struct story *story)
         TAILQ_INSERT_BEFORE(later, entry, link);
     else
         TAILQ_INSERT_TAIL(&gate->entries, entry, link);
-    must_exist(tsearch(entry, &gate->by_id, compare_ids));
+    map_set(&gate->by_id, entry->row.id, entry);
     gate->entry_count++;
     return entry;
 }
@@ -111,15 +105,9 @@ bool queue_read_story(struct gate *gate, const char *id, struct story *story, st
     return true;
 }
 
-static struct entry *find_listed(struct gate *gate, const char *id)
-{
-    struct entry **found = tfind(&(struct entry){.row.id = (char *)id}, &gate->by_id, compare_ids);
-    return found ? *found : NULL;
-}
-
 struct entry *queue_find(struct gate *gate, const char *id, struct error *error)
 {
-    struct entry *entry = find_listed(gate, id);
+    struct entry *entry = map_get(&gate->by_id, id);
     if (entry && entry->story)
         return entry;
     OWNED_STORY struct story story = {0};
@@ -163,7 +151,7 @@ static void drop_story(struct entry *entry)
 static void remove_entry(struct gate *gate, struct entry *entry)
 {
     TAILQ_REMOVE(&gate->entries, entry, link);
-    tdelete(entry, &gate->by_id, compare_ids);
+    map_set(&gate->by_id, entry->row.id, NULL);
     gate->entry_count--;
     gate->past_count -= entry->is_past;
     execution_free(entry->execution);

@@ -1,9 +1,9 @@
 /* What a proposer is told of its story. */
 #include "engine/gate/story.h"
 
-#include <search.h>
 #include <string.h>
 
+#include "engine/base/map.h"
 #include "engine/sandbox/job.h"
 
 static void read_content(struct blobs *blobs, const struct content *content, struct buffer *out,
@@ -14,27 +14,17 @@ static void read_content(struct blobs *blobs, const struct content *content, str
         strings_add_owned(notes, text_format("Part of this result is missing: %s.", error.text));
 }
 
-static int compare_paths(const void *left, const void *right)
-{
-    return strcmp(left, right);
-}
-
-static void leave_alone(UNUSED void *path)
-{
-}
-
 static void list_not_kept(const struct story *story, struct strings *not_kept)
 {
-    void *kept = NULL;
+    OWNED_MAP struct map kept = {0};
     list_each (path, &story->kept_new.paths)
-        must_exist(tsearch(*path, &kept, compare_paths));
+        map_set(&kept, *path, *path);
     list_each (path, &story->reviewed.paths)
-        must_exist(tsearch(*path, &kept, compare_paths));
+        map_set(&kept, *path, *path);
     list_each (change, &story->finished.changes) {
-        if (!tfind(change->path, &kept, compare_paths))
+        if (!map_get(&kept, change->path))
             strings_add(not_kept, change->path);
     }
-    tdestroy(kept, leave_alone);
 }
 
 static void note_grants(const struct story *story, struct strings *notes)
