@@ -130,3 +130,11 @@ def test_it_blocks_before_the_agents_deadline(me, project):
     assert_blocked(done, "in time")
     id = gate.propose("echo later")
     assert [row["id"] for row in gate.list() if row["status"] == "pending"] == [id]
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_cd_lasts_only_where_the_agent_expects_it_to(me, project, agent):
+    gate = me.serve("--workspace", project, "--approve", "all", "--sessions")
+    for command in "cd below; export KEPT=yes", 'echo "$KEPT $PWD"':
+        done = me.call(["sh", "-c", new_input(gate, project, command, agent)["command"]])
+    assert done.stdout == f"yes {project / 'below' if agent == 'claude' else project}\n"
