@@ -27,7 +27,7 @@ struct command {
 };
 
 /* Every command, in the order of --help, ending with NULL. The first is bare `signoff`. */
-extern const struct command *commands[];
+extern const struct command *const commands[];
 
 /* Takes a command's name out of the words, which end with NULL. Only --dir may stand before it. */
 const struct command *command_take(char ***words, int *count);

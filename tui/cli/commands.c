@@ -2,42 +2,42 @@
 
 #include <string.h>
 
-extern const struct command command_console __attribute__((weak));
-extern const struct command command_serve __attribute__((weak));
-extern const struct command command_submit __attribute__((weak));
-extern const struct command command_wait __attribute__((weak));
-extern const struct command command_withdraw __attribute__((weak));
-extern const struct command command_info __attribute__((weak));
-extern const struct command command_list __attribute__((weak));
-extern const struct command command_show __attribute__((weak));
-extern const struct command command_approve __attribute__((weak));
-extern const struct command command_reject __attribute__((weak));
-extern const struct command command_edit __attribute__((weak));
-extern const struct command command_stop __attribute__((weak));
-extern const struct command command_keep __attribute__((weak));
-extern const struct command command_discard __attribute__((weak));
-extern const struct command command_undo __attribute__((weak));
-extern const struct command command_hidden __attribute__((weak));
-extern const struct command command_standing __attribute__((weak));
-extern const struct command command_revoke __attribute__((weak));
-extern const struct command command_reset __attribute__((weak));
-extern const struct command command_scan __attribute__((weak));
-extern const struct command command_rules __attribute__((weak));
-extern const struct command command_rules_test __attribute__((weak));
-extern const struct command command_log __attribute__((weak));
-extern const struct command command_log_verify __attribute__((weak));
-extern const struct command command_log_checkpoint __attribute__((weak));
-extern const struct command command_log_export __attribute__((weak));
-extern const struct command command_log_prune __attribute__((weak));
-extern const struct command command_mcp __attribute__((weak));
-extern const struct command command_hook __attribute__((weak));
-extern const struct command command_setup __attribute__((weak));
-extern const struct command command_doctor __attribute__((weak));
-extern const struct command command_demo __attribute__((weak));
+extern const struct command command_console;
+extern const struct command command_serve;
+extern const struct command command_submit;
+extern const struct command command_wait;
+extern const struct command command_withdraw;
+extern const struct command command_info;
+extern const struct command command_list;
+extern const struct command command_show;
+extern const struct command command_approve;
+extern const struct command command_reject;
+extern const struct command command_edit;
+extern const struct command command_stop;
+extern const struct command command_keep;
+extern const struct command command_discard;
+extern const struct command command_undo;
+extern const struct command command_hidden;
+extern const struct command command_standing;
+extern const struct command command_revoke;
+extern const struct command command_reset;
+extern const struct command command_scan;
+extern const struct command command_rules;
+extern const struct command command_rules_test;
+extern const struct command command_log;
+extern const struct command command_log_verify;
+extern const struct command command_log_checkpoint;
+extern const struct command command_log_export;
+extern const struct command command_log_prune;
+extern const struct command command_mcp;
+extern const struct command command_hook;
+extern const struct command command_setup;
+extern const struct command command_doctor;
+extern const struct command command_demo;
 extern const struct command command_complete;
-extern const struct command command_worker __attribute__((weak));
+extern const struct command command_worker;
 
-const struct command *commands[] = {
+const struct command *const commands[] = {
     &command_console,
     &command_serve,
     &command_submit,
@@ -74,18 +74,6 @@ const struct command *commands[] = {
     &command_complete,
     NULL,
 };
-
-/* Leaves out the commands that this build lacks. */
-__attribute__((constructor)) static void close_gaps(void)
-{
-    const struct command *volatile *table = commands;
-    size_t kept = 0;
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (table[i])
-            table[kept++] = table[i];
-    }
-    table[kept] = NULL;
-}
 
 /* How many of the words spell the command's name, or -1 if they do not. */
 static int name_length(const struct command *command, char **words)
