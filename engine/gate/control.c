@@ -1,5 +1,7 @@
 #include "engine/gate/control.h"
 
+#include "engine/base/file.h"
+
 static const char *const operation_names[] = {
     "watch",    "list",   "search", "show",    "result", "seen", "approve", "reject",
     "edit",     "stop",   "keep",   "discard", "undo",   "file", "patch",   "hidden",
@@ -76,4 +78,45 @@ const struct schema news_schema = SCHEMA(
 void answer_free(struct answer *answer)
 {
     schema_free(&answer_schema, answer);
+}
+
+static struct buffer *text_of(struct detail *detail, const struct field *field)
+{
+    return field->type == FIELD_BYTES ? (struct buffer *)((char *)detail + field->offset) : NULL;
+}
+
+int detail_pack(struct detail *detail, struct error *error)
+{
+    OWNED_FD int file = fd_from_bytes(NULL, 0, error);
+    for (const struct field *field = detail_schema.fields; file >= 0 && field->name; field++) {
+        if (!text_of(detail, field))
+            continue;
+        OWNED_BUFFER struct buffer text = take(*text_of(detail, field));
+        if (!fd_write_all(file, &text.size, sizeof text.size, error) ||
+            !fd_write_all(file, text.data, text.size, error))
+            return -1;
+    }
+    return take_fd(&file);
+}
+
+static bool read_text(int file, struct buffer *text)
+{
+    size_t size;
+    if (read(file, &size, sizeof size) != sizeof size || size > INT32_MAX)
+        return false;
+    if (size == 0)
+        return true;
+    if (read(file, buffer_reserve(text, size), size) != (ssize_t)size)
+        return false;
+    buffer_resize(text, size);
+    return true;
+}
+
+bool detail_unpack(struct detail *detail, int file, struct error *error)
+{
+    for (const struct field *field = detail_schema.fields; field->name; field++) {
+        if (text_of(detail, field) && !read_text(file, text_of(detail, field)))
+            return error_set(error, "its %s is missing", field->name);
+    }
+    return true;
 }

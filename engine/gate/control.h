@@ -160,3 +160,7 @@ extern const struct schema news_schema;
 #define OWNED_ANSWER OWNED(answer_free)
 
 void answer_free(struct answer *answer);
+
+/* A detail's texts travel beside it in a file, each after its size: JSON is slow for long ones. */
+int detail_pack(struct detail *detail, struct error *error);
+bool detail_unpack(struct detail *detail, int file, struct error *error);

@@ -7,12 +7,13 @@
 
 enum { MOSTLY_THE_SAME = 50, COMPARE_LIMIT = 256 << 10 };
 
-static bool read_previous(const struct entry *previous, struct detail *detail)
+static bool read_previous(const struct entry *previous, int64_t limit, struct detail *detail)
 {
     struct gate *gate = previous->gate;
     OWNED_STORY struct story story = {0};
     struct error error;
     if (!queue_read_story(gate, previous->row.id, &story, &error) ||
+        story_version(&story)->script.size > limit ||
         !blobs_read(gate->blobs, &story_version(&story)->script, &detail->previous, &error))
         return false;
     detail->previous_id = text_copy(story.id);
@@ -23,8 +24,6 @@ static bool read_previous(const struct entry *previous, struct detail *detail)
 
 static bool is_mostly_the_same(const struct buffer *before, const struct buffer *after)
 {
-    if (before->size > COMPARE_LIMIT || after->size > COMPARE_LIMIT)
-        return false;
     OWNED_DIFF struct diff diff =
         diff_lines(buffer_text(before), before->size, buffer_text(after), after->size);
     return diff_similarity(&diff) >= MOSTLY_THE_SAME;
@@ -65,11 +64,12 @@ static void find_revised(struct entry *entry, struct detail *detail)
     const struct entry *previous = find_earlier(entry, has_same_name, &count);
     detail->revision = count + 1;
     if (previous) {
-        read_previous(previous, detail);
+        read_previous(previous, INT64_MAX, detail);
         return;
     }
     previous = find_earlier(entry, has_same_agent, &count);
-    if (!previous || !read_previous(previous, detail))
+    if (!previous || detail->script.size > COMPARE_LIMIT ||
+        !read_previous(previous, COMPARE_LIMIT, detail))
         return;
     if (is_mostly_the_same(&detail->previous, &detail->script)) {
         detail->revision++;

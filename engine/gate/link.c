@@ -49,7 +49,8 @@ static void pass_answer(struct link *link, const json_t *message, int file)
     list_remove(&link->questions, at);
     OWNED_ANSWER struct answer answer = {0};
     struct error error;
-    if (!schema_from_json(&answer_schema, message, &answer, &error)) {
+    if (!schema_from_json(&answer_schema, message, &answer, &error) ||
+        (answer.detail.story.id && !detail_unpack(&answer.detail, file, &error))) {
         error_prefix(&error, "the engine's answer is unreadable (is it another version?)");
         text_replace(&answer.error, error.text);
     }

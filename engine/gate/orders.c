@@ -64,7 +64,9 @@ static bool result(struct order_call *call, UNUSED struct error *error)
 
 static bool show(struct order_call *call, struct error *error)
 {
-    return detail_of(call->entry, &call->answer.detail, error);
+    if (detail_of(call->entry, &call->answer.detail, error))
+        call->file = detail_pack(&call->answer.detail, error);
+    return call->file >= 0;
 }
 
 static bool seen(struct order_call *call, UNUSED struct error *error)
