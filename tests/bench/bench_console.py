@@ -46,7 +46,7 @@ def repaint(terminal, key, back):
 def time_less(user, key, back):
     if not shutil.which("less"):
         return "-"
-    terminal = RawTerminal(user, ["sh", "-c", "exec less -N script.py 2>&0"], SIZE)
+    terminal = RawTerminal(user, ["less", "-N", "script.py"], SIZE)
     terminal.reads("total_1 ")
     taken = repaint(terminal, key, back)
     terminal.process.kill()

@@ -36,7 +36,7 @@ class Console:
         config = user.write(self.folder / "config", CONFIG)
         self.client = ["tmux", "-u", "-S", self.folder / "socket", "-f", config]
         self.server = user.spawn([*self.client, "-D"], env={"TZ": "UTC", **(env or {})})
-        wait_for((self.folder / "socket").exists, "tmux")
+        wait_for(lambda: user.call([*self.client, "-N", "list-sessions"]).returncode == 0, "tmux")
         line = shlex.join(map(str, [user.binary, *words]))
         self.tmux("new-session", "-d", "-x", size[0], "-y", size[1],
                   command or f"exec {line} 2>{self.errors}")
@@ -105,9 +105,13 @@ class Console:
 
     def exit_status(self):
         self.until(lambda _: has_ended(self.pid), "the console to end")
-        self.server.send_signal(signal.SIGCHLD)  # tmux 3.3 now and then misses the real one
-        wait_for(lambda: self.variable("pane_dead_status"), "tmux to notice")
-        return int(self.variable("pane_dead_status"))
+
+        def noticed():
+            self.server.send_signal(signal.SIGCHLD)  # tmux 3.3 now and then misses one
+            signalled = self.variable("pane_dead_signal")
+            return f"-{signalled}" if signalled else self.variable("pane_dead_status")
+
+        return int(wait_for(noticed, "tmux to notice"))
 
     def printed(self):
         return self.errors.read_text(errors="replace") if self.errors.exists() else ""
@@ -127,7 +131,7 @@ class RawTerminal:
         fcntl.ioctl(self.slave, termios.TIOCSWINSZ, struct.pack("4H", size[1], size[0], 0, 0))
         self.modes = termios.tcgetattr(self.slave)
         self.written = b""
-        self.process = user.spawn(argv, stdin=self.slave, stdout=self.slave,
+        self.process = user.spawn(argv, stdin=self.slave, stdout=self.slave, stderr=self.slave,
                                   env={"TERM": "xterm-256color", **env})
 
     def listen(self, silence=0):
@@ -142,6 +146,13 @@ class RawTerminal:
         start = len(self.written)
         os.write(self.master, keys.encode())
         wait_for(lambda: self.listen() and text.encode() in self.written[start:], text)
+
+    def finish(self):
+        """Waits for the program to end, and returns all that it wrote."""
+        wait_for(lambda: not self.listen() and self.process.poll() is not None, "its end")
+        self.listen()
+        assert_no_sanitizer_report(self.written)
+        return self.written
 
     def close(self):
         os.close(self.master)
@@ -183,3 +194,18 @@ def console_opener(make_user):
     yield open_console
     for console in consoles:
         console.close()
+
+
+@pytest.fixture(name="raw_terminal")
+def raw_terminal_opener():
+    """Runs a gate's console, or with `words` a subcommand, on a bare pty."""
+    terminals = []
+
+    def open_terminal(gate, *words, **env):
+        terminals.append(RawTerminal(gate.user, [gate.user.binary, *words],
+                                     SIGNOFF_DIR=str(gate.dir), **env))
+        return terminals[-1]
+
+    yield open_terminal
+    for terminal in terminals:
+        terminal.close()

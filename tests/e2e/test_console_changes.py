@@ -54,7 +54,13 @@ def test_a_warning_asks_and_nothing_ticked_keeps_nothing(me, open_console):
     console.decide("a", "Keep these too?")
     console.press("n", "t")
     console.decide("a", "No file is ticked")
-    console.decide("r", "Changes discarded", "+echo hi")
+    console.decide("r", "Discard 1 change by job.sh?", "There is no undo")
+    console.press("r", "Enter", "n")
+    console.sees("r discard")
+    assert gate.show(id)["changes_status"] == "pending"
+    console.decide("r", "Discard 1 change")
+    console.press("y")
+    console.sees("Changes discarded", "+echo hi")
     assert gate.json("wait", id)["changes_status"] == "discarded"
     assert not (workspace / ".bashrc").exists()
 
@@ -71,7 +77,7 @@ def test_ticks_outlast_a_look_elsewhere_and_a_conflict(me, open_console):
     console.press("k")
     console.sees("[ ] A junk.txt")
     console.decide("a", "Conflict: nothing was kept", "[ ] M notes.md", "[x] A new.txt")
-    console.decide("a", "echo other")
+    console.decide("a", "Kept 1 change")
     assert (workspace / "notes.md").read_text() == "mine\n"
     assert (workspace / "new.txt").exists() and not (workspace / "junk.txt").exists()
 
@@ -81,3 +87,18 @@ def test_capital_a_keeps_without_a_second_look(me, open_console):
     gate.propose("echo new > new.txt\n")
     open_console(gate).decide("A", "Changes kept")
     assert (workspace / "new.txt").exists()
+
+
+def test_a_commit_is_one_row_with_its_message_and_diff(me, open_console):
+    me.write(".gitconfig", "[user]\nname = Op\nemail = op@example.test\n")
+    top = me.write("project/a", "1\n").parent
+    me.call(["sh", "-ec", "git init -qb main; git add a; git commit -qm one"], cwd=top, check=True)
+    gate = me.serve("--workspace", top, "--git")
+    run_to_held(gate, "echo 2 >> a; git commit -qam 'Count on'\n")
+    console = open_console(gate, size=(120, 40))
+    screen = console.sees('[x] git: commit "Count on", main moved', "Op <op@", "+2", "Files  1/2")
+    assert "0 files" not in screen and "Enter open" not in screen
+    console.press("Space")
+    console.sees("[ ] git: commit", "(left out)")
+    console.decide("a", "Changes kept")
+    assert me.call(["git", "status", "-s"], cwd=top).stdout == " M a\n"

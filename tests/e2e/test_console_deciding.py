@@ -2,9 +2,11 @@
 
 import os
 import signal
+import time
 
+import pytest
 from harness import Gate, wait_for
-from terminal import console_opener  # noqa: F401
+from terminal import GLANCE, console_opener, raw_terminal_opener  # noqa: F401
 
 UPLOAD = "curl -d @data https://example.invalid/\n"
 
@@ -58,10 +60,67 @@ def test_no_accident_approves(me, open_console):
     console.sees("Ignored pasted text")
     console.type("aaaa")
     console.sees("Ignored a: it came in a burst")
+    console.press("C-l")
+    console.sees(without="Ignored")
+    console.type("ay")
+    console.sees("Ignored a: it came in a burst")
     console.paste("\x1b[201~a")
     console.press("?")
     console.sees("Help")
     assert [status(gate, first), status(gate, second)] == ["pending", "pending"]
+
+
+def test_a_quick_operator_is_obeyed(me, raw_terminal):
+    gate = me.serve()
+    for word in ("AAA", "BBB", "CCC", "DDD"):
+        gate.propose(f"echo {word}\n")
+    terminal = raw_terminal(gate)
+    terminal.reads("approve")
+    for count in range(1, 4):
+        time.sleep(GLANCE)
+        terminal.reads("over", "a")
+        assert len(gate.records("approved")) == count
+    assert b"Ignored" not in terminal.written
+
+
+def test_a_held_key_approves_only_once(me, raw_terminal):
+    gate = me.serve()
+    ids = [gate.propose(f"echo {word}\n") for word in ("first", "second")]
+    terminal = raw_terminal(gate)
+    terminal.reads("approve")
+    time.sleep(GLANCE)
+    start = time.monotonic()
+    terminal.reads("over", "a")
+    time.sleep(GLANCE)
+    first_repeat = time.monotonic()
+    for _ in range(2):
+        os.write(terminal.master, b"a")
+        time.sleep(0.02)
+    if first_repeat - start > 0.6 or time.monotonic() - first_repeat > 0.1:
+        pytest.skip("this machine is too busy to repeat a key as a keyboard does")
+    terminal.reads("Ignored")
+    assert [status(gate, id) for id in ids] == ["done", "pending"]
+
+
+def test_an_arrival_does_not_take_the_selection_from_a_run_or_a_reader(me, open_console):
+    gate = me.serve()
+    gate.propose("echo started; exec sleep 600\n", "--name", "long.sh")
+    console = open_console(gate)
+    console.decide("a", "    started")
+    gate.propose("echo second\n", "--name", "second.sh")
+    console.sees("1 waiting", "a go to waiting")
+    console.selects("long.sh")
+    console.press("a")
+    console.selects("second.sh")
+    console.decide("a", "Exited with status 0")
+    console.press("s")
+    console.sees("[script]")
+    third = gate.propose("echo third\n", "--name", "third.sh")
+    console.sees("1 waiting", "a go to waiting")
+    console.selects("second.sh")
+    console.press("a")
+    console.selects("third.sh")
+    assert status(gate, third) == "pending"
 
 
 def test_grave_and_unseen_flags_ask_for_confirmation(me, open_console):
@@ -82,6 +141,17 @@ def test_grave_and_unseen_flags_ask_for_confirmation(me, open_console):
     assert status(gate, grave) == "pending"
 
 
+def test_a_nameless_command_goes_by_its_words(me, open_console):
+    gate = me.serve()
+    command = "echo a command that is rather longer than a name"
+    gate.propose(f"{command}\n")
+    console = open_console(gate)
+    console.sees(f"▸ -    {command} ")
+    console.decide("a", f"Approved {command}.")
+    gate.propose("echo next\n")
+    console.sees("a approve", without="Approved")
+
+
 def test_hosts_are_granted_only_when_chosen(me, open_console):
     gate = me.serve()
     for name in ("with.sh", "without.sh"):
@@ -91,8 +161,10 @@ def test_hosts_are_granted_only_when_chosen(me, open_console):
     for name, key in (("with.sh", "y"), ("without.sh", "w")):
         console.selects(name)
         console.sees("network access to example.invalid", "a time limit of 10m, up from 5m")
-        console.decide("a", "w approve without them")
+        console.resize(40, 10)
+        console.decide("a", "y with the hosts  w without  n go back")
         console.press(key)
+        console.resize(80, 24)
     console.sees("Exited with status 0", "0 waiting")
     granted = [record.get("hosts") for record in gate.records("approved")]
     assert granted == [["example.invalid"], None]

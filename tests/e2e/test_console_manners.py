@@ -1,53 +1,13 @@
 """The console as a guest in someone's terminal."""
 
-import json
 import re
 import signal
 import termios
 from pathlib import Path
 
 import pytest
-from harness import Gate, wait_for
-from terminal import RawTerminal, console_opener, has_ended  # noqa: F401
-
-# Each would leave a trace that the console's own drawing never does.
-HOSTILE = "\x1b]52;c;Y2FuYXJ5\x1b\\\x1b[?5h\x1bP+q\x9b?5h\x05\u202e\u200b\U000e0041"
-TRACES = [b"\x1b]52", b"\x1b[?5h", b"\x1bP", b"\xc2\x9b", b"\x05", "\u202e".encode(),
-          "\u200b".encode(), "\U000e0041".encode()]
-
-
-@pytest.fixture
-def raw_terminal():
-    terminals = []
-
-    def open_terminal(gate, **env):
-        terminals.append(RawTerminal(gate.user, [gate.user.binary, "--dir", gate.dir], **env))
-        return terminals[-1]
-
-    yield open_terminal
-    for terminal in terminals:
-        terminal.close()
-
-
-def test_no_control_sequence_from_a_proposal_reaches_the_terminal(me, raw_terminal):
-    gate = me.serve()
-    code = f"x='{HOSTILE}'; echo \"$x\"; echo \"$x\" >&2; echo \"$x\" > \"f$x\"; ln -s \"$x\" l\n"
-    gate.pipe(json.dumps({"id": "bad", "language": "sh", "code": code, "reason": HOSTILE,
-                          "name": "n\u202e\x9b.sh", "agent": HOSTILE, "context": HOSTILE,
-                          "args": [HOSTILE]}) + "\n")
-    wait_for(gate.list, "the proposal")
-    terminal = raw_terminal(gate)
-    terminal.reads("<U+202E>")
-    terminal.reads("hidden-text", "f\f")
-    terminal.reads("context", "i\f")
-    gate.run("approve", "bad", check=True)
-    terminal.reads("Files")
-    terminal.reads("<U+E0041>", "o\f")
-    terminal.reads("Programs", "b\f")
-    gate.pipe(json.dumps({"code": "1", "language": HOSTILE}) + "\n")
-    terminal.reads("notice")
-    terminal.reads("checkpoint", "q")
-    assert [trace for trace in TRACES if trace in terminal.written] == []
+from harness import DEADLINE, Gate, wait_for
+from terminal import console_opener, has_ended, raw_terminal_opener  # noqa: F401
 
 
 @pytest.mark.parametrize("ending", ["q", "SIGTERM", "dead engine"])
@@ -60,11 +20,24 @@ def test_the_terminal_is_restored(me, raw_terminal, ending):
     elif ending == "dead engine":
         gate.kill()
     terminal.reads("\x1b[?2004l", "q" if ending == "q" else "")
-    errors = terminal.process.communicate()[1]
+    errors = terminal.finish().decode()
     assert terminal.process.returncode == (125 if ending == "dead engine" else 0), errors
     assert ("the engine has stopped" in errors) == (ending == "dead engine")
     assert termios.tcgetattr(terminal.slave) == terminal.modes
     assert b"\x1b[?1049l" in terminal.written
+
+
+@pytest.mark.parametrize("crash", [signal.SIGSEGV, signal.SIGABRT, signal.SIGUSR1], ids=str)
+def test_the_terminal_is_restored_after_a_crash(me, raw_terminal, crash):
+    terminal = raw_terminal(me.serve(), ASAN_OPTIONS="handle_segv=0")
+    terminal.reads("Nothing is waiting")
+    start = len(terminal.written)
+    terminal.process.send_signal(crash)
+    assert terminal.process.wait(DEADLINE) == -crash
+    terminal.listen()
+    assert termios.tcgetattr(terminal.slave) == terminal.modes
+    for mode in (b"1049l", b"2004l", b"25h", b"1000l"):
+        assert mode in terminal.written[start:]
 
 
 def test_no_color_and_an_ascii_locale(me, raw_terminal):

@@ -101,3 +101,14 @@ def test_a_session_is_shown_with_the_script(me, open_console):
     gate.reaches(first, "done")
     gate.propose("pwd\n", "--session", "chat", lang="bash")
     open_console(gate).sees("Session  chat", "Folder   ~/project/sub", "MODE=fast")
+
+
+def test_settings_that_do_not_fit_the_header_are_in_the_info(me, open_console):
+    gate = me.serve("--workspace", me.folder("project"), "--sessions", "--approve", "unflagged",
+                    "--keep-new", "reports/*.png")
+    gate.propose("rm -r build\n")
+    console = open_console(gate, size=(40, 12))
+    console.until(lambda screen: screen.splitlines()[1].endswith("…"), "a sign of more")
+    console.sees("rm -r build")
+    console.press("i", "G")
+    console.sees("· keep new reports/*.png")

@@ -3,12 +3,11 @@
 #include "engine/base/file.h"
 #include "tui/console/change_list.h"
 
-static struct change *add(struct story *story, enum file_type type, char *path)
+static void add(struct story *story, enum file_type type, char *path)
 {
     struct change *change = list_add(&story->finished.changes);
     change->path = path;
     change->after.type = type;
-    return change;
 }
 
 /* a.txt, then new/ with new/deep/ and ten files in each, then z.txt. */
@@ -32,7 +31,7 @@ static void test_a_new_folder_is_one_row_that_opens(UNUSED void **state)
     assert_int_equal(change_list_tally(&list, 1, list.rows.items[1].count).files, 20);
     change_list_flip(&list, &list.rows.items[1]);
     assert_int_equal(list.rows.count, 14);
-    assert_int_equal(list.rows.items[2].kind, CHANGE_ROW_FOLDER);
+    assert_true(list.rows.items[2].folds);
     assert_int_equal(list.rows.items[13].depth, 0);
 }
 
@@ -66,28 +65,11 @@ static void test_the_paths_sent_keep_exactly_the_ticked_files(UNUSED void **stat
     }
 }
 
-static void test_a_group_is_kept_or_left_together(UNUSED void **state)
-{
-    OWNED_STORY struct story story = {0};
-    add(&story, FILE_REGULAR, text_copy(".git/index"))->group = text_copy("a commit");
-    add(&story, FILE_REGULAR, text_copy(".gitignore"));
-    add(&story, FILE_REGULAR, text_copy("sub/.git/HEAD"))->group = text_copy("a commit");
-    OWNED(change_list_free) struct change_list list = {0};
-    change_list_fill(&list, &story, &(struct change_list){0});
-    assert_int_equal(list.rows.count, 2);
-    change_list_toggle(&list, 1, 1);
-    OWNED_STRINGS struct strings paths = {0};
-    change_list_paths(&list, &paths);
-    assert_int_equal(paths.count, 1);
-    assert_string_equal(paths.items[0], ".gitignore");
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_new_folder_is_one_row_that_opens),
         cmocka_unit_test(test_the_paths_sent_keep_exactly_the_ticked_files),
-        cmocka_unit_test(test_a_group_is_kept_or_left_together),
     };
     return cmocka_run_group_tests_name("console changes", tests, NULL, NULL);
 }

@@ -23,8 +23,8 @@ const struct action actions[] = {
 
     {{'a'}, "a", "keep the ticked changes", decide_keep, 0, WHEN_HELD, "keep", .decides = true,
      .section = "The changes that a run made"},
-    {{'r'}, "r", "discard them all", decide_discard, 0, WHEN_HELD, "discard", .decides = true},
-    {{'\n'}, "Enter", "open or close a folder, a commit or a summary", files_open, 0, WHEN_FOLDED,
+    {{'r'}, "r", "discard them all, for good", decide_discard, 0, WHEN_HELD, "discard", .decides = true},
+    {{'\n'}, "Enter", "open or close a folder, a summary or a long diff", files_open, 0, WHEN_FOLDED,
      "open"},
     {{' '}, "Space", "tick or untick a file", files_toggle, 0, WHEN_CHOOSING, "tick"},
     {{'t'}, "t", "tick or untick all", files_toggle_all, 0, WHEN_CHOOSING, NULL,
@@ -36,6 +36,8 @@ const struct action actions[] = {
 
     {{'j', KEY_DOWN}, "j k", "down and up in the lit pane; so do the arrows", move_line, 1,
      .section = "Moving"},
+    {{'a'}, "a", "from a proposal that needs nothing, to the first that waits", move_to_waiting, 0,
+     WHEN_AWAY, "go to waiting"},
     {{'k', KEY_UP}, .run = move_line, -1},
     {{'l', KEY_RIGHT}, "h l", "light the previous or next pane", move_focus, 1},
     {{'h', KEY_LEFT}, .run = move_focus, -1},

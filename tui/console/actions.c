@@ -2,8 +2,7 @@
 
 #include "tui/console/files.h"
 #include "tui/console/move.h"
-#include "tui/console/screen.h"
-#include "tui/console/terminal.h"
+#include "tui/console/row_list.h"
 
 static unsigned subject_situation(const struct console *console)
 {
@@ -33,7 +32,11 @@ unsigned actions_situation(const struct console *console)
         return situation | WHEN_PAGE;
     situation |= console->subject.loaded ? subject_situation(console) : 0;
     situation |= console->last_kept ? WHEN_UNDOABLE : 0;
-    return situation | (situation & (WHEN_PENDING | WHEN_HELD) ? 0 : WHEN_IDLE);
+    if (situation & (WHEN_PENDING | WHEN_HELD))
+        return situation;
+    bool others_wait = row_list_count(&console->queue, SECTION_WAITING) > 0;
+    bool is_in_queue = console->subject.loaded && !console->history_query;
+    return situation | WHEN_IDLE | (others_wait && is_in_queue ? WHEN_AWAY : 0);
 }
 
 static bool answers_to(const struct action *action, int key)
@@ -58,53 +61,4 @@ int actions_key_of_view(enum view_id view)
     while (action->run != move_to_view || action->argument != (int)view)
         action++;
     return action->keys[0];
-}
-
-static void refuse(struct console *console, const struct keystroke *stroke)
-{
-    const struct action *action = actions_find(stroke->key, ~0U);
-    guard_fumbled(&console->guard, stroke->time);
-    if (action && action->refusal)
-        console_say(console, STYLE_CAUTION, "%s",
-                    console->page ? "Esc leaves this page first." : action->refusal);
-}
-
-static bool may_decide(struct console *console, const struct action *action)
-{
-    const struct subject *subject = &console->subject;
-    if (subject->id && (!subject->shown || subject->stale || subject->deciding))
-        guard_shown(&console->guard, console->stroke.time);
-    const char *refusal = guard_refusal(&console->guard, &console->stroke);
-    if (refusal)
-        console_say(console, STYLE_CAUTION, "Ignored %s: %s.", action->label, refusal);
-    return !refusal;
-}
-
-static void act(struct console *console, const struct keystroke *stroke)
-{
-    const struct action *action = actions_find(stroke->key, actions_situation(console));
-    if (!action)
-        refuse(console, stroke);
-    else if (!action->decides || may_decide(console, action))
-        action->run(console, action->argument);
-}
-
-void actions_take(struct console *console, const struct keystroke *stroke)
-{
-    console->stroke = *stroke;
-    if (stroke->pasted && !console->prompt.label) {
-        guard_fumbled(&console->guard, stroke->time);
-        console_say(console, STYLE_CAUTION, "Ignored pasted text.");
-        return;
-    }
-    pager_free(&console->message);
-    screen_arrange(console);
-    if (stroke->key == CONTROL('Z') && !stroke->pasted)
-        console_suspend(console, true);
-    else if (console->prompt.label)
-        prompt_key(console);
-    else if (console->dialog.title)
-        dialog_key(console);
-    else
-        act(console, stroke);
 }

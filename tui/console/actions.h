@@ -19,6 +19,7 @@ enum situation {
     WHEN_UNDOABLE = 1 << 11,
     WHEN_FLAGS = 1 << 12, /* flags are in view */
     WHEN_SUBJECT = 1 << 13,
+    WHEN_AWAY = 1 << 14, /* the proposal needs nothing, but another does */
 };
 
 struct action {
@@ -40,4 +41,3 @@ extern const struct action actions[];
 unsigned actions_situation(const struct console *console);
 const struct action *actions_find(int key, unsigned situation);
 int actions_key_of_view(enum view_id view);
-void actions_take(struct console *console, const struct keystroke *stroke);

@@ -89,9 +89,8 @@ void approve_ask(struct console *console, int approval)
     }
     facts_add_grants(&text, &detail->story, &console->summary);
     const struct choice choices[] = {
-        {'y', wants_hosts ? "approve with the hosts" : "approve", approve,
-         approval | APPROVE_HOSTS},
-        {wants_hosts ? 'w' : 0, "approve without them", approve, approval},
+        {'y', wants_hosts ? "with the hosts" : "approve", approve, approval | APPROVE_HOSTS},
+        {wants_hosts ? 'w' : 0, "without", approve, approval},
         {0},
     };
     const char *more = approval & APPROVE_KEEPING ? " and keep its changes"

@@ -6,15 +6,6 @@
 
 enum { FOLDED_FROM = 8 }; /* changes below a new or removed folder */
 
-static int by_group(const void *left_item, const void *right_item)
-{
-    const struct change *left = ((const struct change_item *)left_item)->change;
-    const struct change *right = ((const struct change_item *)right_item)->change;
-    if (text_equal(left->group, right->group))
-        return (left > right) - (left < right);
-    return !left->group ? 1 : !right->group ? -1 : strcmp(left->group, right->group);
-}
-
 static int by_text(const void *left, const void *right)
 {
     return strcmp(*(char *const *)left, *(char *const *)right);
@@ -35,82 +26,42 @@ static bool holds(const struct strings *paths, const char *path)
                                        paths->count, sizeof *paths->items, by_text);
 }
 
-static const char *group_at(const struct change_list *list, size_t index)
-{
-    return list->items[index].change->group;
-}
-
 /* The item, with all that lies below it. */
-static size_t extent(const struct change_list *list, size_t first, size_t end)
+static size_t extent(const struct change_list *list, size_t first)
 {
     size_t last = first + 1;
-    while (last < end &&
+    while (last < list->count &&
            path_below(list->items[first].change->path, list->items[last].change->path))
         last++;
     return last - first;
 }
 
-static size_t group_extent(const struct change_list *list, size_t first)
-{
-    size_t last = first + 1;
-    while (last < list->count && text_equal(group_at(list, first), group_at(list, last)))
-        last++;
-    return last - first;
-}
-
-static struct change_row row_from(const struct change_list *list, size_t first, size_t end)
+static struct change_row row_from(const struct change_list *list, size_t first)
 {
     const struct change *change = list->items[first].change;
-    size_t count = extent(list, first, end);
+    size_t count = extent(list, first);
     bool is_whole = (change->before.type == FILE_FOLDER) != (change->after.type == FILE_FOLDER);
-    bool folds = is_whole && count > FOLDED_FROM;
-    return (struct change_row){folds ? CHANGE_ROW_FOLDER : CHANGE_ROW_SINGLE, first, count};
+    return (struct change_row){first, count, .folds = is_whole && count > FOLDED_FROM};
 }
 
-static void add_rows(struct change_list *list, size_t first, size_t end, int depth)
+static void arrange(struct change_list *list)
 {
     struct {
         size_t *items;
         size_t count;
     } open_ends = {0};
-    for (size_t index = first; index < end;) {
+    free(take(list->rows).items);
+    for (size_t index = 0; index < list->count;) {
         while (open_ends.count > 0 && open_ends.items[open_ends.count - 1] <= index)
             open_ends.count--;
-        struct change_row row = row_from(list, index, end);
-        row.depth = depth + (int)open_ends.count;
+        struct change_row row = row_from(list, index);
+        row.depth = (int)open_ends.count;
         *list_add(&list->rows) = row;
-        bool is_folder = row.kind == CHANGE_ROW_FOLDER;
-        if (is_folder && list->items[index].open)
+        if (row.folds && list->items[index].open)
             *list_add(&open_ends) = index + row.count;
-        index += is_folder && !list->items[index].open ? row.count : 1;
+        index += row.folds && !list->items[index].open ? row.count : 1;
     }
     free(open_ends.items);
-}
-
-static void arrange(struct change_list *list)
-{
-    free(take(list->rows).items);
-    size_t index = 0;
-    while (index < list->count && group_at(list, index)) {
-        size_t count = group_extent(list, index);
-        *list_add(&list->rows) = (struct change_row){CHANGE_ROW_GROUP, index, count};
-        if (list->items[index].group_open)
-            add_rows(list, index, index + count, 1);
-        index += count;
-    }
-    add_rows(list, index, list->count, 0);
-}
-
-static void leave_out(struct change_list *list, size_t first, size_t count, bool left_out)
-{
-    size_t end = first + count;
-    while (first > 0 && group_at(list, first) &&
-           text_equal(group_at(list, first), group_at(list, first - 1)))
-        first--;
-    if (group_at(list, end - 1))
-        end += group_extent(list, end - 1) - 1;
-    for (size_t index = first; index < end; index++)
-        list->items[index].left_out = left_out;
 }
 
 void change_list_fill(struct change_list *list, const struct story *story,
@@ -129,14 +80,10 @@ void change_list_fill(struct change_list *list, const struct story *story,
             .already_kept = holds(&kept_new, change->path),
         };
     }
-    if (list->count > 0)
-        qsort(list->items, list->count, sizeof *list->items, by_group);
     bool carries_over = !was_kept && earlier->count == list->count;
-    for (size_t index = 0; index < list->count; index++) {
-        bool was_left_out = carries_over && earlier->items[index].left_out;
-        if (!list->items[index].left_out && (was_left_out || list->items[index].conflicts))
-            leave_out(list, index, 1, true);
-    }
+    list_each (item, list)
+        item->left_out |=
+            item->conflicts || (carries_over && earlier->items[item - list->items].left_out);
     list->patch_wanted = story->changes_status == CHANGES_DISCARDED;
     arrange(list);
 }
@@ -180,23 +127,17 @@ struct change_tally change_list_tally(const struct change_list *list, size_t fir
     return tally;
 }
 
-bool change_row_is_open(const struct change_list *list, const struct change_row *row)
-{
-    const struct change_item *item = &list->items[row->first];
-    return row->kind == CHANGE_ROW_GROUP ? item->group_open : item->open;
-}
-
 void change_list_flip(struct change_list *list, const struct change_row *row)
 {
-    struct change_item *item = &list->items[row->first];
-    bool *open = row->kind == CHANGE_ROW_GROUP ? &item->group_open : &item->open;
-    *open = !*open;
+    list->items[row->first].open = !list->items[row->first].open;
     arrange(list);
 }
 
 void change_list_toggle(struct change_list *list, size_t first, size_t count)
 {
-    leave_out(list, first, count, change_list_tally(list, first, count).chosen > 0);
+    bool left_out = change_list_tally(list, first, count).chosen > 0;
+    for (size_t index = first; index < first + count; index++)
+        list->items[index].left_out = left_out;
 }
 
 void change_list_paths(const struct change_list *list, struct strings *paths)

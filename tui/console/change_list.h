@@ -12,25 +12,22 @@ struct change_item {
     bool conflicts;
     bool already_kept; /* by --keep-new */
     bool open;         /* its folder is unfolded, or its whole diff is shown */
-    bool group_open;   /* the group that starts here is unfolded */
     bool abridged;     /* its preview has more to open */
     enum preview_state state;
     struct buffer before; /* while the other side loads */
     struct document preview;
 };
 
-enum change_row_kind { CHANGE_ROW_SINGLE, CHANGE_ROW_FOLDER, CHANGE_ROW_GROUP };
-
 /* A row stands for the `count` items from the `first`. */
 struct change_row {
-    enum change_row_kind kind;
     size_t first;
     size_t count;
     int depth;
+    bool folds; /* a new or removed folder of many files */
 };
 
 struct change_list {
-    struct change_item *items; /* in tree order, with each group together at the front */
+    struct change_item *items; /* in tree order */
     size_t count;
     struct {
         struct change_row *items;
@@ -56,10 +53,9 @@ void change_list_free(struct change_list *list);
 
 bool change_is_chosen(const struct change_item *item);
 struct change_tally change_list_tally(const struct change_list *list, size_t first, size_t count);
-bool change_row_is_open(const struct change_list *list, const struct change_row *row);
 /* Folds or unfolds, after which all rows are new. */
 void change_list_flip(struct change_list *list, const struct change_row *row);
-/* Leaves all of a stretch out, or if it is, takes all of it back in. Groups stay whole. */
+/* Leaves all of a stretch out, or if it is, takes all of it back in. */
 void change_list_toggle(struct change_list *list, size_t first, size_t count);
 /* Adds the paths that keep what is chosen and nothing else; none if that is everything. */
 void change_list_paths(const struct change_list *list, struct strings *paths);

@@ -3,9 +3,9 @@
 #include <signal.h>
 
 #include "engine/base/clock.h"
-#include "tui/console/actions.h"
 #include "tui/console/editor.h"
 #include "tui/console/errand.h"
+#include "tui/console/keys.h"
 #include "tui/console/news.h"
 #include "tui/console/phrase.h"
 #include "tui/console/row_list.h"
@@ -33,6 +33,7 @@ static void paint(void *context)
 {
     struct console *console = context;
     console->paint_due = 0;
+    timer_stop(console->paint_timer);
     if (!terminal_is_ours() || console->leaving)
         return;
     terminal_set_title(row_list_count(&console->queue, SECTION_WAITING));
@@ -82,9 +83,12 @@ static void on_keys(void *context, int events)
     terminal_read(&strokes);
     list_each (stroke, &strokes)
         if (terminal_is_ours() && !console->leaving)
-            actions_take(console, stroke);
+            keys_take(console, stroke);
     free(strokes.items);
-    console_repaint(console, console->fetching && !console->subject.loaded ? LOADING_DELAY_MS : 0);
+    if (console->fetching && !console->subject.loaded)
+        console_repaint(console, LOADING_DELAY_MS);
+    else
+        paint(console); /* before the next key, which may answer a question that this one asked */
 }
 
 static void watch_keyboard(struct console *console)
@@ -228,6 +232,7 @@ static void console_free(struct console *console)
     free(console->last_kept);
     free(console->sought);
     timer_free(console->paint_timer);
+    timer_free(console->doubt_timer);
     loop_free(console->loop);
 }
 
@@ -241,6 +246,7 @@ bool console_run(int socket, struct error *error)
     OWNED(console_free) struct console console = {.loop = loop};
     console.link = link_new(loop, socket, &(struct link_events){news_hear, on_lost, &console});
     console.paint_timer = timer_new(loop, paint, &console);
+    console.doubt_timer = timer_new(loop, keys_end_doubt, &console);
     if (!route_signals(&console, error) || !terminal_open(error))
         return false;
     serve_operator(&console);

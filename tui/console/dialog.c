@@ -46,10 +46,11 @@ void dialog_key(struct console *console)
             return;
         }
     }
+    int rows = key == KEY_NPAGE || key == KEY_PPAGE ? dialog->pager.height : 1;
     if (key == 'j' || key == KEY_DOWN || key == KEY_NPAGE || key == KEY_WHEEL_DOWN)
-        pager_scroll(&dialog->pager, 1);
+        pager_scroll(&dialog->pager, rows);
     else if (key == 'k' || key == KEY_UP || key == KEY_PPAGE || key == KEY_WHEEL_UP)
-        pager_scroll(&dialog->pager, -1);
+        pager_scroll(&dialog->pager, -rows);
     else if (key == 'n' || key == 'q' || key == KEY_ESCAPE || key == CONTROL('C'))
         dialog_close(dialog);
 }

@@ -21,12 +21,12 @@ static struct change_item *current_item(const struct console *console)
 bool files_current_opens(const struct console *console)
 {
     const struct change_item *item = current_item(console);
-    return current_row(console)->kind != CHANGE_ROW_SINGLE || item->abridged || item->open;
+    return current_row(console)->folds || item->abridged || item->open;
 }
 
 void files_open(struct console *console, UNUSED int unused)
 {
-    if (current_row(console)->kind == CHANGE_ROW_SINGLE)
+    if (!current_row(console)->folds)
         current_item(console)->state = PREVIEW_WANTED;
     change_list_flip(&console->subject.changes, current_row(console));
     console->pagers[VIEW_CHANGES].is_built = false;
@@ -108,7 +108,7 @@ static bool on_destination(struct console *console, const char *typed)
 void files_copy_out(struct console *console, UNUSED int unused)
 {
     const struct change *change = current_item(console)->change;
-    if (current_row(console)->kind != CHANGE_ROW_SINGLE ||
+    if (current_row(console)->folds ||
         (change->after.type != FILE_REGULAR && change->before.type != FILE_REGULAR)) {
         console_say(console, STYLE_CAUTION, "Only a regular file can be copied out.");
         return;

@@ -57,6 +57,12 @@ void move_focus(struct console *console, int direction)
         console->focus = (enum pane)pane;
 }
 
+void move_to_waiting(struct console *console, UNUSED int unused)
+{
+    console->focus = PANE_QUEUE;
+    subject_select(console, row_list_next_waiting(&console->queue, 0)->id);
+}
+
 void move_to_text(struct console *console, UNUSED int unused)
 {
     if (console->subject.id)
@@ -175,6 +181,7 @@ void move_back(struct console *console, UNUSED int unused)
         console->focus = PANE_QUEUE;
     else if (console->history_query)
         move_out_of_history(console);
+    console->browsing = console->focus != PANE_QUEUE;
 }
 
 void move_redraw(UNUSED struct console *console, UNUSED int unused)

@@ -6,6 +6,7 @@
 void move_line(struct console *console, int direction);
 void move_end(struct console *console, int direction);
 void move_focus(struct console *console, int direction);
+void move_to_waiting(struct console *console, int unused);
 void move_to_text(struct console *console, int unused);
 void move_text(struct console *console, int rows);
 void move_page(struct console *console, int halves);

@@ -21,11 +21,10 @@ static void hear_summary(struct console *console, struct summary *summary)
 static bool is_occupied(const struct console *console)
 {
     return console->dialog.title || console->prompt.label || console->editor ||
-           console->history_query;
+           console->history_query || console->browsing;
 }
 
-/* After a decision: the run that this console started, if it is held by now, or the next in line.
- */
+/* After a decision: the run that this console started, if it is held by now, or else the next. */
 static void move_on(struct console *console, const struct row *decided)
 {
     const struct row *next = row_list_find(&console->queue, console->last_approved);
@@ -40,7 +39,6 @@ static void move_on(struct console *console, const struct row *decided)
         decided->alert_count == 0)
         console_say(console, decided->exit_code ? STYLE_CAUTION : STYLE_GREEN, "%s is over: %s.",
                     decided->name, phrase_outcome(decided).text);
-    console->focus = PANE_QUEUE;
     subject_select(console, next->id);
 }
 
@@ -57,9 +55,12 @@ static void follow_subject(struct console *console, const struct row *row)
 static void greet(struct console *console, const struct row *row, bool arrives)
 {
     bool is_only = arrives && row_list_count(&console->queue, SECTION_WAITING) == 1;
-    bool is_reading = is_occupied(console) || console->focus != PANE_QUEUE;
-    if (!console->history_query && (!console->subject.id || (is_only && !is_reading)))
-        subject_select(console, row->id);
+    bool is_reading = is_occupied(console) || console->subject.followed;
+    if (console->history_query || (console->subject.id && (!is_only || is_reading)))
+        return;
+    if (arrives && console->notices_read == console->notices.count)
+        pager_free(&console->message); /* which would seem to be about the arrival */
+    subject_select(console, row->id);
 }
 
 static void hear_row(struct console *console, struct row *news)

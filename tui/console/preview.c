@@ -99,18 +99,29 @@ bool preview_build(struct document *document, const char *path, const struct buf
     return added + removed > most;
 }
 
+static unsigned patch_style(const char *line)
+{
+    static const struct {
+        const char *start;
+        unsigned style;
+    } styles[] = {
+        {"+", STYLE_GREEN},    {"-", STYLE_RED},        {"@@", STYLE_CYAN},
+        {"diff ", STYLE_BOLD}, {"index ", STYLE_FAINT}, {"commit ", STYLE_YELLOW},
+    };
+    for (size_t i = 0; i < COUNT_OF(styles); i++)
+        if (text_starts(line, styles[i].start))
+            return styles[i].style;
+    return STYLE_PLAIN;
+}
+
 void preview_add_patch(struct document *document, const char *text)
 {
     while (*text) {
         size_t size = strcspn(text, "\n");
-        unsigned style = *text == '+'              ? STYLE_GREEN
-                         : *text == '-'            ? STYLE_RED
-                         : text_starts(text, "@@") ? STYLE_CYAN
-                                                   : STYLE_PLAIN;
         document_line(document, LINE_CODE);
         document_add(document, STYLE_PLAIN, "  ", 2);
         document_hang(document);
-        document_add(document, style, text, size);
+        document_add(document, patch_style(text), text, size);
         text += size + (text[size] == '\n');
     }
 }

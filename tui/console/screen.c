@@ -172,15 +172,24 @@ static void draw_panes(struct console *console)
     bars_draw_titles(console);
 }
 
+/* For what has no scrollbar: a sign in the right margin says that there is more. */
+static void draw_abridged(const struct pager *pager, struct area area)
+{
+    pager_draw(pager, area, NULL);
+    struct pen margin = pen_at((struct area){area.top, COLS - 1, 1, 1}, area.height - 1);
+    if (area.height > 0 && pager->rows.count > (size_t)area.height)
+        pen_write(&margin, STYLE_CAUTION, "%s", theme_sign(SIGN_MORE));
+}
+
 void screen_draw(struct console *console)
 {
     screen_arrange(console);
     theme_use(STYLE_PLAIN);
     erase();
     bars_draw_header(console, pen_at((struct area){0, 0, 1, COLS}, 0));
-    pager_draw(&console->modes, modes_area(console), NULL);
+    draw_abridged(&console->modes, modes_area(console));
     draw_panes(console);
-    pager_draw(&console->message, message_area(console), NULL);
+    draw_abridged(&console->message, message_area(console));
     struct pen foot = pen_at((struct area){0, 0, LINES, COLS}, LINES - 1);
     if (console->prompt.label)
         (void)move(LINES - 1, prompt_draw(&console->prompt, &foot));

@@ -31,6 +31,12 @@ struct subject {
     struct change_list changes;
 };
 
+/* A deciding key that waits a moment, in case it turns out to be held down. */
+struct doubted {
+    const struct action *action; /* or NULL */
+    unsigned serial;
+};
+
 struct console {
     struct loop *loop;
     struct link *link;
@@ -59,6 +65,7 @@ struct console {
     struct pager message;
     enum view_id page; /* a view that covers the subject's, or VIEW_NONE */
     enum pane focus;
+    bool browsing; /* the operator has looked around since deciding, so the selection is theirs */
     bool zoomed;
     char *sought;
     struct layout layout;
@@ -67,6 +74,8 @@ struct console {
     struct prompt prompt;
     struct guard guard;
     struct keystroke stroke; /* the one being acted on */
+    struct doubted doubted;
+    struct timer *doubt_timer;
     struct editor *editor;
 
     struct watch *keyboard;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "tui/console/errand.h"
+#include "tui/console/row_list.h"
 #include "tui/console/shelf.h"
 
 enum { LIVE_OUTPUT_KEPT = 256 << 10 };
@@ -53,11 +54,10 @@ static void take_output(struct subject *subject, struct detail *detail)
     subject->output_cut = false;
 }
 
-static bool stands_as_before(const struct story *old, const struct story *new)
+static bool stands_as_before(const struct story *before, const struct story *now)
 {
-    return old->last_event == new->last_event &&
-           old->updated_at ==
-               new->updated_at &&text_equal(story_version(old)->digest, story_version(new)->digest);
+    return before->last_event == now->last_event && before->updated_at == now->updated_at &&
+           text_equal(story_version(before)->digest, story_version(now)->digest);
 }
 
 static void renew(struct console *console, struct detail *detail)
@@ -154,7 +154,8 @@ void subject_add_output(struct console *console, const struct buffer *data, bool
 
 const char *subject_name(const struct console *console)
 {
-    return console->subject.detail.story.proposed.name;
+    const struct row *row = row_list_find(console_listed(console), console->subject.id);
+    return row ? row->name : console->subject.detail.story.proposed.name;
 }
 
 const struct flags *subject_flags(const struct console *console)

@@ -11,5 +11,6 @@ void subject_clear(struct subject *subject, struct pager *pagers);
 void subject_refresh(struct console *console);
 void subject_add_output(struct console *console, const struct buffer *data, bool is_stderr);
 
+/* As the queue has it, where a nameless command goes by its first words. */
 const char *subject_name(const struct console *console);
 const struct flags *subject_flags(const struct console *console);

@@ -1,9 +1,11 @@
 #include "tui/console/terminal.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 
 #include "engine/base/clock.h"
+#include "tui/console/rescue.h"
 #include "tui/console/theme.h"
 #include "tui/render.h"
 
@@ -13,6 +15,9 @@ enum {
     ESCAPE_DELAY_MS = 25,
     PASTE_SILENCE_MS = 2000, /* after which a paste that never ended is over */
 };
+
+#define WINDOW_TAKEN "\033[22;0t\033[?2004h"             /* save the title; bracket pastes */
+#define WINDOW_RETURNED "\033[?2004l\033]2;\a\033[23;0t" /* the reverse */
 
 static struct {
     SCREEN *screen;
@@ -36,7 +41,8 @@ static void take_over(void)
     terminal.ours = true;
     terminal.pasting = false;
     terminal.titled = 0;
-    send_control("\033[22;0t\033[?2004h"); /* save the title; bracket pastes */
+    rescue_set_needed(true);
+    send_control(WINDOW_TAKEN);
 }
 
 static void set_modes(void)
@@ -56,8 +62,9 @@ static void set_modes(void)
 
 bool terminal_open(struct error *error)
 {
-    if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
-        return error_set(error, "the console needs a terminal; `signoff serve` runs without one");
+    struct termios found;
+    if (tcgetattr(STDIN_FILENO, &found) < 0)
+        return error_system(error, "the console needs a terminal");
     const char *type = getenv("TERM") ? getenv("TERM") : "";
     (void)render_is_unicode();
     terminal.screen = newterm(NULL, stdout, stdin);
@@ -67,6 +74,7 @@ bool terminal_open(struct error *error)
     }
     (void)atexit(terminal_close);
     terminal.is_window = !text_starts(type, "linux") && !text_starts(type, "vt");
+    rescue_prepare(&found, terminal.is_window ? WINDOW_RETURNED : "");
     set_modes();
     theme_start();
     take_over();
@@ -89,7 +97,8 @@ void terminal_release(void)
         return;
     flushinp(); /* keys meant for the console must not reach the shell */
     endwin();
-    send_control("\033[?2004l\033]2;\a\033[23;0t");
+    send_control(WINDOW_RETURNED);
+    rescue_set_needed(false);
 }
 
 void terminal_reclaim(void)
@@ -184,6 +193,11 @@ void terminal_read(struct keystrokes *strokes)
     }
     list_each (stroke, strokes)
         stroke->in_burst = arrived > 1;
+}
+
+bool terminal_has_keys(void)
+{
+    return poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 0) > 0;
 }
 
 void terminal_set_title(size_t waiting)

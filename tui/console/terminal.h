@@ -17,7 +17,7 @@ struct keystrokes {
 };
 
 bool terminal_open(struct error *error);
-/* Also happens at exit. */
+/* Also happens at exit, and on a crash. */
 void terminal_close(void);
 
 /* Lends the terminal out, as it was found, and takes it back without what was typed meanwhile. */
@@ -30,4 +30,5 @@ void terminal_resized(void);
 
 /* Adds every key that has arrived. */
 void terminal_read(struct keystrokes *strokes);
+bool terminal_has_keys(void);
 void terminal_set_title(size_t waiting);

@@ -103,10 +103,17 @@ static void add_heading(struct document *document, const struct change *change)
     document_write(document, STYLE_BOLD, "%s%s  ", change->path, is_folder(change) ? "/" : "");
 }
 
+/* A change to the repository is told as its commits: a title, and then their text. */
 static void add_single(struct document *document, const struct change_item *item)
 {
-    add_heading(document, item->change);
-    add_states(document, item->change);
+    const char *group = item->change->group;
+    size_t title_size = group ? strcspn(group, "\n") : 0;
+    if (group) {
+        document_add(document, STYLE_BOLD, group, title_size);
+    } else {
+        add_heading(document, item->change);
+        add_states(document, item->change);
+    }
     document_write(document, STYLE_CAUTION, "%s ",
                    item->already_kept ? " (already kept)"
                    : item->left_out   ? " (left out)"
@@ -115,6 +122,8 @@ static void add_single(struct document *document, const struct change_item *item
                item->conflicts ? "someone else changed it after the run began" : NULL);
     add_remark(document, STYLE_DANGER, "Warning", item->change->warning);
     add_remark(document, STYLE_CAUTION, "Never applied", item->change->skipped);
+    if (group)
+        preview_add_patch(document, group + title_size + strspn(group + title_size, "\n"));
     document_append(document, &item->preview);
 }
 
@@ -131,21 +140,14 @@ static void add_folded_warnings(struct document *document, const struct change_l
         document_say(document, STYLE_RED, "    and %zu more", count - WARNINGS_LISTED);
 }
 
-static void add_many(struct document *document, const struct change_list *list,
-                     const struct change_row *row)
+static void add_folder(struct document *document, const struct change_list *list,
+                       const struct change_row *row)
 {
-    const struct change *change = list->items[row->first].change;
     struct change_tally tally = change_list_tally(list, row->first, row->count);
-    size_t first_line = row->kind == CHANGE_ROW_GROUP ? strcspn(change->group, "\n") : 0;
-    if (row->kind == CHANGE_ROW_GROUP)
-        document_write(document, STYLE_BOLD, "%.*s  ", (int)first_line, change->group);
-    else
-        add_heading(document, change);
+    add_heading(document, list->items[row->first].change);
     document_write(document, STYLE_FAINT, "%s, %s ", phrase_count(tally.files, "file").text,
                    phrase_size(tally.size).text);
-    if (row->kind == CHANGE_ROW_GROUP && change->group[first_line])
-        preview_add_patch(document, change->group + first_line + 1);
-    if (!change_row_is_open(list, row))
+    if (!list->items[row->first].open)
         add_folded_warnings(document, list, row);
 }
 
@@ -156,12 +158,11 @@ static void build(struct console *console, struct document *document)
     add_verdict(document, console);
     list_each (row, &list->rows) {
         document_line(document, LINE_RULE);
-        struct mark *mark =
-            document_mark(document, 2 * row->first + (row->kind == CHANGE_ROW_GROUP));
-        if (row->kind == CHANGE_ROW_SINGLE)
-            add_single(document, &list->items[row->first]);
+        struct mark *mark = document_mark(document, row->first);
+        if (row->folds)
+            add_folder(document, list, row);
         else
-            add_many(document, list, row);
+            add_single(document, &list->items[row->first]);
         mark->end = document->text.size;
     }
     document_append(document, &list->patch);
@@ -184,10 +185,10 @@ static void draw_change(const struct console *console, struct pen *pen, size_t i
         pen_write(pen, STYLE_PLAIN, "%s", tick_of(tally));
     if (tally.warnings + tally.conflicts > 0)
         pen_write_last(pen, STYLE_DANGER, " %s", tally.conflicts ? "conflict" : "!");
-    if (row->kind != CHANGE_ROW_SINGLE)
+    if (row->folds)
         pen_write_last(pen, STYLE_FAINT, " %s", phrase_count(tally.files, "file").text);
     pen_column(pen, MIN(row->depth, DEEPEST_INDENT));
-    if (row->kind == CHANGE_ROW_GROUP) {
+    if (change->group) {
         pen_add(pen, STYLE_PLAIN, change->group, strcspn(change->group, "\n"));
         return;
     }
@@ -205,7 +206,7 @@ static void load_what_is_in_view(struct console *console, const struct pager *pa
     preview_load_patch(console);
     list_each (mark, &pager->document.marks) {
         const struct change_row *row = &list->rows.items[mark - pager->document.marks.items];
-        if (row->kind != CHANGE_ROW_SINGLE || mark->end < start || mark->start > end)
+        if (row->folds || mark->end < start || mark->start > end)
             continue;
         preview_load(console, row->first);
         if (list->items[row->first].state == PREVIEW_LOADING)

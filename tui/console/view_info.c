@@ -60,6 +60,10 @@ static void build(struct console *console, struct document *document)
     facts_add_request(document, story, &console->summary, true);
     add_origin(document, story);
     add_sandbox(document, &console->summary, &story->proposed.limits);
+    if (console->summary.modes.count > 0)
+        document_heading(document, "Settings that are not the default");
+    list_each (mode, &console->summary.modes)
+        document_item(document, STYLE_YELLOW, theme_sign(SIGN_DOT), *mode);
     if (detail->context.size > 0) {
         document_heading(document, "The context that the agent gave");
         document_field(document, STYLE_PLAIN, "");

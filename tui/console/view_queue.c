@@ -1,10 +1,11 @@
-/* The list of proposals: under headings where it is a column, and as a table where it is a strip.
- */
+/* The list of proposals: a column under headings, or a table where it is a strip. */
+#include <sys/param.h>
+
 #include "tui/console/phrase.h"
 #include "tui/console/row_list.h"
 #include "tui/console/screen.h"
 
-enum { OUTCOME_WIDTH = 11, FLAGS_WIDTH = 10, TABLE_FROM = 60 };
+enum { OUTCOME_WIDTH = 11, FLAGS_WIDTH = 10, AGENT_WIDTH = 13, TABLE_FROM = 60 };
 
 static const char *const headings[] = {"Waiting", "Running", "Done"};
 
@@ -54,20 +55,29 @@ static void draw_badge(struct pen pen, const struct row *row)
         pen_write(&pen, STYLE_RED, "%s", theme_sign(SIGN_BAD));
 }
 
+/* From the right. The name runs on into those that are empty. */
+static void draw_columns(struct pen *pen, const struct row *row)
+{
+    if (row->flag_count == 0 && !row->agent)
+        return;
+    struct pen flags = pen_split(pen, FLAGS_WIDTH);
+    if (row->flag_count > 0)
+        pen_write_last(&flags, STYLE_FAINT, "%s",
+                       phrase_count((size_t)row->flag_count, "flag").text);
+    if (row->agent) {
+        struct pen agent = pen_split(pen, MIN(pen_room(pen) / 3, AGENT_WIDTH));
+        pen_write(&agent, STYLE_FAINT, " %s", row->agent);
+    }
+}
+
 static void draw_row(struct pen *pen, const struct row *row)
 {
     bool is_table = pen_room(pen) >= TABLE_FROM;
     draw_badge(pen_column(pen, 5), row);
     pen_write_last(pen, STYLE_FAINT, " %*s", is_table ? OUTCOME_WIDTH : 0,
                    phrase_outcome(row).text);
-    if (is_table) {
-        struct pen flags = pen_split(pen, FLAGS_WIDTH);
-        struct pen agent = pen_split(pen, pen_room(pen) / 3);
-        if (row->flag_count > 0)
-            pen_write_last(&flags, STYLE_FAINT, "%s",
-                           phrase_count((size_t)row->flag_count, "flag").text);
-        pen_write(&agent, STYLE_FAINT, " %s", row->agent ? row->agent : "");
-    }
+    if (is_table)
+        draw_columns(pen, row);
     if (row->alert_count > 0)
         pen_write_last(pen, STYLE_DANGER, " ALERT ");
     pen_write(pen, STYLE_PLAIN, "%s", row->name);
