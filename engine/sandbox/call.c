@@ -2,16 +2,19 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
+#include <libgen.h>
 #include <linux/openat2.h>
 #include <poll.h>
 #include <seccomp.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <sys/uio.h>
 
 #include "engine/base/file.h"
+#include "engine/base/tree.h"
 #include "engine/sandbox/kernel.h"
 
 const struct watched_call watched_calls[] = {
@@ -119,9 +122,9 @@ char *call_path(const struct call *call, struct operand operand)
     return path.size > 0 ? buffer_take(&path) : text_copy("/");
 }
 
-static int open_path(int folder, const char *name, int flags, uint64_t resolve)
+static int open_path(int folder, const char *name, uint64_t resolve)
 {
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC | flags, .resolve = resolve};
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = resolve};
     return (int)syscall(SYS_openat2, folder, name, &how, sizeof how);
 }
 
@@ -149,7 +152,7 @@ static bool follow_first_link(char **path, bool also_last)
 bool path_follow_links(char **path, bool also_last)
 {
     enum { LINK_LIMIT = 8 };
-    OWNED_FD int plain = open_path(AT_FDCWD, *path, 0, RESOLVE_NO_SYMLINKS);
+    OWNED_FD int plain = open_path(AT_FDCWD, *path, RESOLVE_NO_SYMLINKS);
     int followed = 0;
     if (plain >= 0 || errno != ELOOP)
         return false;
@@ -159,14 +162,28 @@ bool path_follow_links(char **path, bool also_last)
 }
 
 /* Through /proc/self/fd a name would lead init to its own descriptors, and so behind the masks. */
-int call_open(const struct call *call, struct operand operand, int flags)
+static int open_as_caller(const struct call *call, struct operand operand, const char *name)
+{
+    OWNED_MEMORY char *link = folder_link(call, operand);
+    OWNED_FD int folder = *name == '/' ? AT_FDCWD : open(link, O_PATH | O_CLOEXEC);
+    return open_path(folder, name, RESOLVE_NO_MAGICLINKS);
+}
+
+int call_open(const struct call *call, struct operand operand)
+{
+    char name[PATH_MAX];
+    return read_name(call, operand.name, name) ? open_as_caller(call, operand, name) : -1;
+}
+
+int call_open_parent(const struct call *call, struct operand operand, char last[PATH_MAX])
 {
     char name[PATH_MAX];
     if (!read_name(call, operand.name, name))
         return -1;
-    OWNED_MEMORY char *link = folder_link(call, operand);
-    OWNED_FD int folder = *name == '/' ? AT_FDCWD : open(link, O_PATH | O_CLOEXEC);
-    return open_path(folder, name, flags, RESOLVE_NO_MAGICLINKS);
+    memcpy(last, name, strlen(name) + 1);
+    const char *base = basename(last);
+    memmove(last, base, strlen(base) + 1);
+    return tree_path_is_plain(last) ? open_as_caller(call, operand, dirname(name)) : -1;
 }
 
 int call_folder_within(const struct call *call, const char *top)
@@ -182,7 +199,7 @@ bool call_stays_below(const struct call *call, struct operand operand, int curre
     char name[PATH_MAX];
     if (current < 0 || folder_of(call, operand) != AT_FDCWD || !read_name(call, operand.name, name))
         return false;
-    OWNED_FD int file = open_path(current, name, 0, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+    OWNED_FD int file = open_path(current, name, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
     return file >= 0 || errno == ENOENT;
 }
 
@@ -197,16 +214,36 @@ int call_borrow(const struct call *call)
     return (int)syscall(SYS_pidfd_getfd, process, (int)call->arguments[0], 0);
 }
 
+/* A script could keep init in this handler for good, so a signal of its making ends the sandbox. */
+static void on_alarm(UNUSED int signal, siginfo_t *origin, UNUSED void *context)
+{
+    if (origin->si_code != SI_KERNEL)
+        _exit(1);
+}
+
+/* The last close of a socket waits as long as its SO_LINGER says, or until a signal is handled. */
+void call_give_back(int *borrowed)
+{
+    static const struct timeval patience = {.tv_usec = 10000};
+    struct sigaction usual;
+    sigaction(SIGALRM, &(struct sigaction){.sa_sigaction = on_alarm, .sa_flags = SA_SIGINFO},
+              &usual);
+    setitimer(ITIMER_REAL, &(struct itimerval){patience, patience}, NULL);
+    fd_close(borrowed);
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    sigaction(SIGALRM, &usual, NULL);
+}
+
 bool call_can_block(const struct call *call)
 {
     enum call_purpose purpose = call->watched->purpose;
     if (purpose == CALL_CONNECT) {
-        OWNED_FD int socket = call_borrow(call);
+        BORROWED_FD int socket = call_borrow(call);
         return socket >= 0 && poll(&(struct pollfd){socket, POLLOUT}, 1, 0) == 0;
     }
     if (purpose != CALL_OPEN && purpose != CALL_OPEN_HOW)
         return false;
     struct stat status;
-    OWNED_FD int file = call_open(call, call->watched->subject, 0);
+    OWNED_FD int file = call_open(call, call->watched->subject);
     return fstat(file, &status) == 0 && S_ISFIFO(status.st_mode);
 }

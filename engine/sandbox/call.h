@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <limits.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -57,13 +58,18 @@ size_t call_read(const struct call *call, int argument, void *data, size_t size)
 char *call_path(const struct call *call, struct operand operand);
 /* Replaces such a path with where its links lead. Returns whether it had any. */
 bool path_follow_links(char **path, bool also_last);
-/* Opens the operand with O_PATH and these further flags, or returns -1. */
-int call_open(const struct call *call, struct operand operand, int flags);
+/* Opens the operand with O_PATH, or returns -1. */
+int call_open(const struct call *call, struct operand operand);
+/* The same for the folder that holds it, if it ends in a plain name, which goes into `last`. */
+int call_open_parent(const struct call *call, struct operand operand, char last[PATH_MAX]);
 /* Opens the caller's current folder if that lies in `top`, or returns -1. */
 int call_folder_within(const struct call *call, const char *top);
 /* Is the operand below `current`, the caller's current folder, with no link on the way? */
 bool call_stays_below(const struct call *call, struct operand operand, int current);
 /* A copy of the descriptor in the first argument, or -1. */
 int call_borrow(const struct call *call);
+/* Closes such a copy, and does not wait for it whatever the script has done to it. */
+void call_give_back(int *borrowed);
+#define BORROWED_FD OWNED(call_give_back)
 /* Can the call itself be waiting, as for the other end of a named pipe? */
 bool call_can_block(const struct call *call);

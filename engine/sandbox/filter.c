@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/netlink.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <string.h>
@@ -53,7 +54,7 @@ static const char *const allowed[] = {
     "rt_sigtimedwait rt_sigqueueinfo rt_tgsigqueueinfo sigaltstack restart_syscall pause alarm",
     "time gettimeofday clock_gettime clock_getres clock_nanosleep nanosleep getitimer setitimer",
     "timer_create timer_delete timer_settime timer_gettime timer_getoverrun",
-    "timerfd_create timerfd_settime timerfd_gettime",
+    "timerfd_create timerfd_settime timerfd_gettime adjtimex clock_adjtime",
     /* Sockets and IPC, both within the sandbox's namespaces. */
     "socket socketpair bind listen accept accept4 connect shutdown getsockname getpeername",
     "getsockopt setsockopt sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg",
@@ -62,8 +63,7 @@ static const char *const allowed[] = {
     NULL,
 };
 
-/* For building a sandbox, and not for the script in it. So is clone3, whose flags no filter sees.
- */
+/* For building a sandbox, and not for its script. So is clone3, whose flags no filter sees. */
 static const char *const building[] = {
     "unshare setns mount umount2 pivot_root open_tree move_mount mount_setattr sethostname", NULL};
 
@@ -76,10 +76,15 @@ static const char *const refused[] = {
     NULL,
 };
 
+/* Two type into a terminal, and one has the host load a line discipline's module. */
+static const uint32_t refused_ioctls[] = {TIOCSTI, TIOCLINUX, TIOCSETD};
+
 static const unsigned long namespace_flags[] = {
     CLONE_NEWUSER, CLONE_NEWNS,  CLONE_NEWPID,    CLONE_NEWNET,
     CLONE_NEWIPC,  CLONE_NEWUTS, CLONE_NEWCGROUP,
 };
+
+enum { SOCKET_TYPE_MASK = 0xf };
 
 struct rules {
     scmp_filter_ctx context;
@@ -146,6 +151,23 @@ bool filter_confine_launcher(struct error *error)
     return rules_finish(&rules, error);
 }
 
+/* Asking for SCTP, DCCP or the like would have the host load its module. */
+static void limit_protocols(struct rules *rules, int family)
+{
+    const uint32_t refuse = SCMP_ACT_ERRNO(EPROTONOSUPPORT);
+    struct scmp_arg_cmp tests[] = {SCMP_A0(SCMP_CMP_EQ, family),
+                                   SCMP_A2(SCMP_CMP_GT, IPPROTO_ICMPV6)};
+    add_rule(rules, refuse, SCMP_SYS(socket), COUNT_OF(tests), tests);
+    tests[1] = SCMP_A2(SCMP_CMP_EQ, IPPROTO_DCCP);
+    add_rule(rules, refuse, SCMP_SYS(socket), COUNT_OF(tests), tests);
+    /* Given no protocol, these types choose them. */
+    static const int types[] = {SOCK_SEQPACKET, SOCK_DCCP, SOCK_PACKET};
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        tests[1] = SCMP_A1(SCMP_CMP_MASKED_EQ, SOCKET_TYPE_MASK, types[i]);
+        add_rule(rules, refuse, SCMP_SYS(socket), COUNT_OF(tests), tests);
+    }
+}
+
 /* Other families are little used and much attacked, and vsock leaves the network namespace. */
 static void limit_sockets(struct rules *rules)
 {
@@ -155,6 +177,8 @@ static void limit_sockets(struct rules *rules)
         if (family != AF_INET6)
             add_when(rules, refuse, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, family));
     }
+    limit_protocols(rules, AF_INET);
+    limit_protocols(rules, AF_INET6);
     struct scmp_arg_cmp netlink[] = {SCMP_A0(SCMP_CMP_EQ, AF_NETLINK),
                                      SCMP_A2(SCMP_CMP_NE, NETLINK_ROUTE)};
     add_rule(rules, refuse, SCMP_SYS(socket), COUNT_OF(netlink), netlink);
@@ -168,8 +192,8 @@ static void limit_script(struct rules *rules)
     add_rule(rules, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0, NULL);
     for (size_t i = 0; i < COUNT_OF(namespace_flags); i++)
         add_when(rules, refuse, SCMP_SYS(clone), has_bit(0, namespace_flags[i]));
-    add_when(rules, refuse, SCMP_SYS(ioctl), int_is(1, TIOCSTI));
-    add_when(rules, refuse, SCMP_SYS(ioctl), int_is(1, TIOCLINUX));
+    for (size_t i = 0; i < COUNT_OF(refused_ioctls); i++)
+        add_when(rules, refuse, SCMP_SYS(ioctl), int_is(1, refused_ioctls[i]));
     /* Init shares the script's uid, so the script could otherwise starve its watchdog. */
     add_when(rules, refuse, SCMP_SYS(prlimit64), int_is(0, 1));
     limit_sockets(rules);

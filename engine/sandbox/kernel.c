@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "engine/base/file.h"
@@ -108,6 +109,13 @@ bool mount_pivot(const char *path, struct error *error)
     return (chdir(path) == 0 && syscall(SYS_pivot_root, ".", ".") == 0 && mount_detach(".") &&
             chdir("/") == 0) ||
            error_system(error, "cannot change the root folder");
+}
+
+uint64_t mount_id(int folder, const char *name)
+{
+    struct statx status = {0};
+    statx(folder, name, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, STATX_MNT_ID, &status);
+    return status.stx_mnt_id;
 }
 
 bool mount_list_points(struct strings *points, struct error *error)

@@ -33,6 +33,8 @@ bool mount_stop_sharing(struct error *error);
 bool mount_detach(const char *path);
 /* Makes a mount the root and lets go of the old one. */
 bool mount_pivot(const char *path, struct error *error);
+/* Which mount `name` in `folder` ("" for itself) is on, following no link; 0 if it is missing. */
+uint64_t mount_id(int folder, const char *name);
 bool mount_list_points(struct strings *points, struct error *error);
 
 /* Is any of the paths strictly below `folder`? */

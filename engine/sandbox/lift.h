@@ -1,16 +1,34 @@
 /*
+ * Renames and links that work on a host's one file system, and would not in a sandbox.
+ *
  * A rootless overlay refuses to rename a folder that has a part in a lower layer, and gives the
  * names of a lower file different inodes once it is linked. Just before the script tries either,
- * init puts an equal that lies wholly in the upper layer in its place.
+ * init puts a twin that lies wholly in the upper layer in its place.
+ *
+ * No rename crosses from /tmp or HOME to the run's folder, so init makes such a move itself.
  */
 #pragma once
 
 #include "engine/sandbox/call.h"
 #include "engine/sandbox/folder.h"
+#include "engine/sandbox/twin.h"
 
-/* Called for each file, as lifting may take long. Returns whether to go on. */
-typedef bool lift_pacer(void *context);
+/* A thread that was interrupted while init moved something for it will ask again. */
+struct move {
+    pid_t thread;
+    bool interrupted;
+    char *names;
+};
 
-/* Where lifting fails, the call goes on as it would have. */
-void lift_for_call(const struct run_folder *folder, const struct call *call, lift_pacer *pace,
-                   void *context);
+struct lifter {
+    const struct run_folder *folder;
+    struct pacer pacer;
+    struct move moves[256]; /* the latest, by thread */
+};
+
+enum { LIFT_GO_ON = 1 };
+
+/* Returns the call's result, 0 or a negative errno, or else LIFT_GO_ON: the kernel is to make it.
+ */
+int lift_for_call(struct lifter *lifter, const struct call *call);
+void lift_note_interruption(struct lifter *lifter, pid_t thread);

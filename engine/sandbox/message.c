@@ -8,7 +8,8 @@
 
 const struct schema setup_schema =
     SCHEMA(setup, FIELD(setup, plan, FIELD_OBJECT, .schema = &sandbox_plan_schema),
-           FIELD(setup, shortcuts, FIELD_LIST, .schema = &shortcut_schema));
+           FIELD(setup, shortcuts, FIELD_LIST, .schema = &shortcut_schema),
+           FIELD(setup, home, FIELD_STRING));
 
 const struct schema request_schema =
     SCHEMA(request, FIELD(request, limits, FIELD_INLINE, .schema = &limits_schema),

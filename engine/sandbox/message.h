@@ -22,6 +22,7 @@ enum message_kind {
 struct setup {
     struct sandbox_plan plan; /* with the interpreters' folders among the exposed */
     struct shortcuts shortcuts;
+    char *home; /* the operator's */
 };
 
 struct request {

@@ -93,7 +93,7 @@ static char *written_outside(struct observer *observer, const struct call *call,
 
 static bool subject_exists(const struct call *call)
 {
-    OWNED_FD int file = call_open(call, call->watched->subject, 0);
+    OWNED_FD int file = call_open(call, call->watched->subject);
     return file >= 0;
 }
 
@@ -149,7 +149,7 @@ static bool reaches_out(const struct observer *observer, const struct call *call
     if ((observer->own_ports && isset(observer->own_ports, port)) ||
         (observer->has_proxy && port == EGRESS_PORT))
         return false;
-    OWNED_FD int socket = call_borrow(call);
+    BORROWED_FD int socket = call_borrow(call);
     int type = SOCK_STREAM;
     getsockopt(socket, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type});
     return type == SOCK_STREAM;
@@ -176,7 +176,7 @@ static char *dialled(const struct observer *observer, const struct call *call)
 static void note_own_port(struct observer *observer, const struct call *call)
 {
     union address address = {.terminated = {0}};
-    OWNED_FD int socket = call_borrow(call);
+    BORROWED_FD int socket = call_borrow(call);
     if (getsockname(socket, &address.any, &(socklen_t){sizeof address.local}) < 0 ||
         address.any.sa_family == AF_UNIX)
         return;

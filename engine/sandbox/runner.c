@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "engine/base/file.h"
 #include "engine/sandbox/capture.h"
 #include "engine/sandbox/egress.h"
 #include "engine/sandbox/pool.h"
@@ -230,6 +231,7 @@ static bool open_pool(struct sandbox_runner *runner, const struct sandbox_plan *
     schema_copy(&setup_schema, &setup, &(struct setup){*plan, runner->interpreters.shortcuts});
     strings_add_all(&setup.plan.exposed, &runner->interpreters.exposed);
     strings_free(&setup.plan.environment);
+    setup.home = text_copy(path_home());
     runner->pool = pool_open(runner->loop, &setup, &runner->facts, error);
     return runner->pool || error_wrap(error, "no sandbox can be made");
 }

@@ -1,6 +1,7 @@
 #include "engine/sandbox/supervisor.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/seccomp.h>
 #include <signal.h>
 #include <string.h>
@@ -13,6 +14,7 @@
 #include <sys/wait.h>
 
 #include "engine/base/clock.h"
+#include "engine/sandbox/kernel.h"
 #include "engine/sandbox/lift.h"
 #include "engine/sandbox/observer.h"
 #include "engine/sandbox/resolver.h"
@@ -25,7 +27,7 @@
 #define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
 #endif
 
-enum { EXIT_TIMEOUT = 124, EXIT_SIGNALLED = 128 };
+enum { EXIT_TIMEOUT = 124, EXIT_SIGNALLED = 128, LAST_OUTPUT_MS = 2000 };
 
 /* A debugger's call, which waits until init has let go of the thread that it wants. */
 struct handover {
@@ -37,12 +39,14 @@ struct supervisor {
     struct supervision given;
     struct observer observer;
     struct watchdog watchdog;
+    struct lifter lifter;
     struct {
         struct handover *items;
         size_t count;
     } handovers;
     enum stop_reason stop;
-    int status; /* of the first process, once that is the reason */
+    bool ended; /* the first process, */
+    int status; /* and how */
 };
 
 static void stop_for(struct supervisor *supervisor, enum stop_reason reason)
@@ -71,6 +75,11 @@ static bool let_through(const struct supervisor *supervisor, uint64_t call)
                   (struct seccomp_notif_resp){call, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE});
 }
 
+static bool finish(const struct supervisor *supervisor, uint64_t call, int result)
+{
+    return answer(supervisor, (struct seccomp_notif_resp){call, .error = result});
+}
+
 /* Init makes this call for the script, within the run's CPUs, so that it cannot be raced. */
 static int set_affinity(const struct supervisor *supervisor, const struct call *call)
 {
@@ -97,17 +106,18 @@ static void serve_call(struct supervisor *supervisor, const struct call *call, u
 {
     enum call_purpose purpose = call->watched->purpose;
     if (purpose == CALL_AFFINITY) {
-        answer(supervisor,
-               (struct seccomp_notif_resp){id, .error = set_affinity(supervisor, call)});
+        finish(supervisor, id, set_affinity(supervisor, call));
         return;
     }
     if (purpose == CALL_TRACE && begin_handover(supervisor, call, id))
         return;
-    lift_for_call(supervisor->given.folder, call, keep_watch, supervisor);
     supervisor->watchdog.has_memory_files |= purpose == CALL_MEMORY_FILE;
     OWNED(sighting_free) struct sighting sighting = observer_read(&supervisor->observer, call);
-    if (let_through(supervisor, id))
+    int result = lift_for_call(&supervisor->lifter, call);
+    if (result == LIFT_GO_ON ? let_through(supervisor, id) : finish(supervisor, id, result))
         observer_count(&supervisor->observer, &sighting);
+    else
+        lift_note_interruption(&supervisor->lifter, call->thread);
 }
 
 static void hear_call(struct supervisor *supervisor)
@@ -132,8 +142,10 @@ static void note_change(struct supervisor *supervisor, pid_t thread, int status)
     list_each (handover, &supervisor->handovers)
         wanted |= handover->thread == thread;
     if (WIFSTOPPED(status)) {
+        lift_note_interruption(&supervisor->lifter, thread);
         shield_resume(thread, status, wanted);
-    } else if (thread == supervisor->given.script->pid) {
+    } else if (thread == supervisor->given.script->pid && !supervisor->ended) {
+        supervisor->ended = true;
         supervisor->status = status;
         stop_for(supervisor, WIFEXITED(status) ? STOP_EXIT : STOP_SIGNAL);
     }
@@ -145,7 +157,9 @@ static void note_change(struct supervisor *supervisor, pid_t thread, int status)
     }
 }
 
-/* Returns whether more may be waiting: a storm of signals must not keep init from its other work.
+/*
+ * Returns whether more may be waiting. A storm of signals must not keep init from its other work,
+ * and what the first process leaves is to be counted before it is reaped.
  */
 static bool hear_children(struct supervisor *supervisor)
 {
@@ -153,7 +167,7 @@ static bool hear_children(struct supervisor *supervisor)
     struct signalfd_siginfo signal;
     if (read(supervisor->given.children, &signal, sizeof signal) < 0 && errno != EAGAIN)
         return true;
-    for (int count = 0; count < AT_ONCE; count++) {
+    for (int count = 0; count < AT_ONCE && supervisor->stop == STOP_NONE; count++) {
         int status;
         pid_t thread = waitpid(-1, &status, __WALL | WNOHANG);
         if (thread <= 0)
@@ -163,16 +177,20 @@ static bool hear_children(struct supervisor *supervisor)
     return true;
 }
 
-/* Plain poll, as epoll would lose the kernel's hint to wake init on the caller's CPU. */
-static void serve_until_stop(struct supervisor *supervisor)
+/*
+ * Also returns when `stream`, unless it is -1, has lost its last writer. Plain poll, as epoll would
+ * lose the kernel's hint to wake init on the caller's CPU.
+ */
+static void serve_until_stop(struct supervisor *supervisor, int stream)
 {
-    enum { CALLS, CHILDREN, LOOKUPS, ENGINE };
+    enum { CALLS, CHILDREN, LOOKUPS, ENGINE, STREAM };
     const struct supervision *given = &supervisor->given;
     struct pollfd sources[] = {{given->script->listener, POLLIN},
                                {given->children, POLLIN},
                                {given->resolver, POLLIN},
-                               {given->engine, POLLIN}};
-    for (bool behind = false; keep_watch(supervisor);) {
+                               {given->engine, POLLIN},
+                               {stream}};
+    for (bool behind = supervisor->ended; !sources[STREAM].revents && keep_watch(supervisor);) {
         poll(sources, COUNT_OF(sources), behind ? 0 : watchdog_patience(&supervisor->watchdog));
         if (sources[CALLS].revents & POLLIN)
             hear_call(supervisor);
@@ -185,6 +203,12 @@ static void serve_until_stop(struct supervisor *supervisor)
         if (sources[ENGINE].revents)
             stop_for(supervisor, STOP_CANCELLED);
     }
+}
+
+/* Whatever is left descends from a child of init. */
+static bool any_process_left(void)
+{
+    return waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
 }
 
 /* Init is the first process of its pid namespace, so this reaches the script's and no other. */
@@ -213,10 +237,36 @@ static enum stop_reason limit_behind_end(struct supervisor *supervisor)
     bool failed = supervisor->status != 0;
     /* The script's first process is gone, but it counted too. */
     watchdog->limits.processes--;
-    enum stop_reason reason = watchdog_round(watchdog, failed && kill(-1, 0) == 0);
+    enum stop_reason reason = watchdog_round(watchdog, failed && any_process_left());
     if (reason == STOP_NONE || reason == STOP_PROCESSES)
         return failed && watchdog->was_crowded ? STOP_PROCESSES : STOP_NONE;
     return reason;
+}
+
+/* Init swaps its own end of the pipe for one that tells when all the other writers have gone. */
+static void await_stream(struct supervisor *supervisor, int writer)
+{
+    OWNED_FD int reader = open(fd_path(writer).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    close(writer);
+    if (reader >= 0)
+        serve_until_stop(supervisor, reader);
+}
+
+/* After `exec > >(tee log)` the last output comes from a process that outlives the first. */
+static enum stop_reason let_output_end(struct supervisor *supervisor, struct strings *notes)
+{
+    const struct commission *commission = supervisor->given.folder->commission;
+    struct watchdog *watchdog = &supervisor->watchdog;
+    int64_t enough = clock_steady() - watchdog->started + LAST_OUTPUT_MS;
+    watchdog->limits.timeout = MIN(watchdog->limits.timeout, enough);
+    supervisor->stop = STOP_NONE;
+    await_stream(supervisor, commission->out);
+    await_stream(supervisor, commission->err);
+    if (supervisor->stop != STOP_TIMEOUT)
+        return supervisor->stop == STOP_NONE ? watchdog_round(watchdog, false) : supervisor->stop;
+    strings_add(notes, "what the script left running in the background was ended; "
+                       "to let it finish, wait for it");
+    return STOP_NONE;
 }
 
 static void add_usage(const struct watchdog *watchdog, struct run_report *report)
@@ -238,17 +288,20 @@ void supervise(const struct supervision *supervision, struct outcome *outcome)
         *supervision,
         {report, supervision->folder->path, job->hosts.count > 0, .writer_folder = -1},
         {job->limits, supervision->folder, supervision->script->cgroup},
+        {supervision->folder, {keep_watch, &supervisor}},
     };
     ioctl(supervision->script->listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS,
           SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
     watchdog_start(&supervisor.watchdog);
-    serve_until_stop(&supervisor);
+    serve_until_stop(&supervisor, -1);
     enum stop_reason limit = report->stop_reason = supervisor.stop;
     if (limit == STOP_EXIT || limit == STOP_SIGNAL) {
         int status = supervisor.status;
         report->exit_code =
             limit == STOP_EXIT ? WEXITSTATUS(status) : EXIT_SIGNALLED + WTERMSIG(status);
         limit = limit_behind_end(&supervisor);
+        if (limit == STOP_NONE && any_process_left())
+            limit = let_output_end(&supervisor, &outcome->notes);
     }
     end_all_processes();
     add_usage(&supervisor.watchdog, report);

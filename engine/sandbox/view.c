@@ -23,6 +23,9 @@ static const char *const host_system[] = {
     "/etc/pki/{ca-trust,java,tls/certs,tls/cert.pem,tls/openssl.cnf}",
     "/etc/{fonts,matplotlibrc,papersize,ImageMagick-*,ghostscript,groff,texmf,xml,sgml}",
     "/etc/{python3*,perl,R,java,java-*,maven/m2.conf,maven/logging,mono,php,fpc*.cfg,gnucobol}",
+    "/etc/{rpc,networks,X11/rgb.txt,dictionaries-common,libreoffice,chromium.d,asciidoc}",
+    "/etc/{emacs,octave,openmpi,ocamlfind.conf,ocamlfind.conf.d,groovy}",
+    "/var/lib/{aspell,ispell,dictionaries-common,libreoffice,sgml-base,xml-core}",
     "/var/{cache/fontconfig,lib/texmf,lib/ghostscript,lib/ghc,lib/gems,lib/dpkg}",
 };
 
@@ -71,7 +74,7 @@ static const struct place fixed_own[] = {
 };
 
 /* These tell of the host, whatever the namespace. */
-static const char *const blanked[] = {"/proc/keys", "/proc/cmdline"};
+static const char *const blanked[] = {"/proc/keys", "/proc/cmdline", "/proc/bootconfig"};
 
 #define PROCESSORS "/sys/devices/system/cpu"
 
@@ -151,9 +154,22 @@ static void show(const struct showing *showing, const char *source)
         add_place(showing->places, showing->mounts ? PLACE_OVERLAY : PLACE_BIND, path, source);
 }
 
-static void show_host(struct view *view)
+/* Some sites keep homes below /usr. A system account's is a system folder, and not its own. */
+static void omit_home(struct strings *omitted, const char *home)
 {
-    struct showing showing = {&view->shared, &view->concealed};
+    struct stat status;
+    OWNED_MEMORY char *real = home ? realpath(home, NULL) : NULL;
+    const char *rest = real ? path_below("/usr", real) : NULL;
+    if (rest && strchr(rest, '/') && stat(real, &status) == 0 && status.st_uid == geteuid())
+        strings_add(omitted, real);
+}
+
+static void show_host(struct view *view, const char *home)
+{
+    OWNED_STRINGS struct strings omitted = {0};
+    strings_add_all(&omitted, &view->concealed);
+    omit_home(&omitted, home);
+    struct showing showing = {&view->shared, &omitted};
     add_table(&view->shared, host_skeleton, COUNT_OF(host_skeleton));
     for (size_t i = 0; i < COUNT_OF(host_system); i++) {
         glob_t found = {0};
@@ -268,7 +284,7 @@ bool view_plan(const struct setup *setup, const struct identity *identity, struc
         return false;
     if (plan->rootfs)
         return show_image(view, plan, error);
-    show_host(view);
+    show_host(view, setup->home);
     return true;
 }
 

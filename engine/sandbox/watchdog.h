@@ -11,6 +11,7 @@ struct watchdog {
 
     int64_t started;
     int64_t next_round;
+    int64_t next_exact_count;
     int64_t crowded_since; /* when the process limit was reached, if it still is; else 0 */
     bool was_crowded;
     int64_t peak_memory;

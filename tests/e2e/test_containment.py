@@ -239,7 +239,7 @@ def test_denied_calls(user):
         "mount": "165, 0, 0, 0, 0, 0", "open_tree": "428, -1, 0, -1",
         "keyctl": "250, -1", "add_key": "248, 0, 0, 0, 0, 0",
         "TIOCSTI": "16, -1, 0x5412", "TIOCSTI-wide": "16, -1, 0x100005412",
-        "TIOCLINUX": "16, -1, 0x541C",
+        "TIOCLINUX": "16, -1, 0x541C", "TIOCSETD": "16, -1, 0x5423",
     }
     # Many hosts deny these too, so only the refusal is checked.
     restricted = {"io_uring": "425, 0, 0", "bpf": "321, -1, 0, 0", "perf": "298, 0, 0, 0, 0, -1",
@@ -257,6 +257,38 @@ def test_denied_calls(user):
     other_abi = PRELUDE + "libc.syscall(0x40000000 + 39)"
     assert user.call([PYTHON, "-c", other_abi]).returncode == 0
     assert gate.submit(other_abi, lang="python")["stop_reason"] == "signal"
+
+
+def test_only_the_usual_protocols_are_offered(me):
+    """Outside, the others would have the host load a module, so they are tried only inside."""
+    assert inside(me.serve(*AT_ONCE), """
+for name, kind, protocol in [("tcp", 1, 6), ("udp", 2, 17), ("sctp", 1, 132), ("lite", 2, 136),
+                             ("multipath", 1, 262), ("sequenced", 5, 0), ("dccp", 6, 0)]:
+    probe(name, lambda: socket.socket(socket.AF_INET, kind, protocol))
+""") == {"tcp", "udp"}
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="mounts a folder, in a namespace of its own")
+def test_a_home_among_the_system_folders_is_out_of_sight(make_user):
+    root = make_user(0)
+    homes = root.write("homes/operator/key", "canary").parents[1]
+    root.write("homes/program", "shown")
+    wrapper = ["unshare", "--mount", "sh", "-c", f'mount --bind {homes} /usr/src; exec "$@"', "sh"]
+    for home, expected in (root.home, "canaryshown"), ("/usr/src/operator", "shown"):
+        gate = root.serve(*AT_ONCE, wrapper=wrapper, env={"HOME": str(home)})
+        assert gate.submit("cat /usr/src/operator/key /usr/src/program")["stdout"] == expected
+
+
+def test_init_moves_nothing_that_the_script_could_not(user):
+    shown = user.write("shown/file", "canary").parent
+    assert inside(user.serve(*AT_ONCE, "--expose", shown), f"""
+os.makedirs("/tmp/locked/inner"); os.chmod("/tmp/locked", 0o500); os.mkdir("/tmp/free")
+for source in ("/proc/self/environ", "/proc/1/maps", "/proc/self/fd/0", "/proc/1/fd/0", "/tmp",
+               "/dev/null", "{shown}/file", "/tmp/locked/inner", "/tmp/free"):
+    probe(source, lambda: os.rename(source, "taken") is None)
+probe("out", lambda: os.rename("taken", "{shown}/new") is None)
+print(*os.listdir())
+""") == {"/tmp/free", "taken"}
 
 
 def test_nothing_is_left_by_an_earlier_run(me):

@@ -31,6 +31,8 @@ def test_memory(user):
                  "for _ in range(100): os.write(file, b'x' * (1 << 20))",
         "shared": "import mmap\nheld = mmap.mmap(-1, 100 << 20)\n"
                   "for _ in range(100): held.write(b'x' * (1 << 20))",
+        "both": "import mmap, os\nheld, file = mmap.mmap(-1, 40 << 20), os.memfd_create('m')\n"
+                "for _ in range(40): os.write(file, b'x' * held.write(b'x' * (1 << 20)))",
         "orphaned-thread": "import ctypes, threading, time\n"
                            "def hog(): held = b'x' * (100 << 20); time.sleep(20)\n"
                            "threading.Thread(target=hog).start()\n"
@@ -56,6 +58,34 @@ for _ in range(4):
     assert result["peak_memory"] >= 40 << 20 and result["wall_ms"] >= 300 and result["cpu_ms"] > 0
 
 
+def test_the_peak_counts_shared_memory_once(me):
+    result = me.serve(*AT_ONCE).submit("""
+import mmap, os, time
+file = os.memfd_create("m")
+os.ftruncate(file, 40 << 20)
+mapped = mmap.mmap(file, 0, mmap.MAP_SHARED | mmap.MAP_POPULATE)
+held = b"x" * (40 << 20)
+children = [os.fork() or os._exit(time.sleep(0.5) or 0) for _ in range(6)]
+for child in children:
+    os.waitpid(child, 0)
+""", lang="python")
+    assert 80 << 20 <= result["peak_memory"] < 160 << 20
+
+
+def test_output_that_follows_the_first_process_is_kept(user):
+    gate = user.serve(*AT_ONCE)
+    result = gate.submit("exec > >(sleep 0.1; tee log) 2> >(tac >&2); seq 2; seq 2 >&2; exit 3",
+                         lang="bash")
+    assert (result["stdout"], result["stderr"], result["exit_code"]) == ("1\n2\n", "2\n1\n", 3)
+    assert "background" not in str(result.get("notes"))
+
+
+def test_what_keeps_the_output_open_is_ended_and_named(me):
+    result = me.serve(*AT_ONCE).submit("(sleep 20; echo late) & echo early")
+    assert (result["stdout"], result["stop_reason"], result["exit_code"]) == ("early\n", "exit", 0)
+    assert "background" in str(result["notes"])
+
+
 def test_processes(user):
     gate = user.serve(*AT_ONCE, "--processes", "10")
     counted = gate.submit("""
@@ -72,6 +102,8 @@ except BlockingIOError:
 """, lang="python")
     assert counted["stdout"] == "10\n"
     assert gate.submit("for i in $(seq 50); do sleep 20 & done")["stop_reason"] == "processes"
+    unreaped = "import os\nfor _ in range(50): os.fork() or os._exit(0)"
+    assert gate.submit(unreaped, lang="python")["stop_reason"] == "processes"
 
 
 def test_disk_is_one_limit_for_all_places(user):

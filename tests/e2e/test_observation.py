@@ -92,6 +92,20 @@ print(int(failures))
 """) == "0\n"
 
 
+@needs_shield
+def test_signals_do_not_repeat_a_move_that_init_made(gate):
+    assert output_of(gate, """
+import ctypes, os, signal
+libc = ctypes.CDLL(None)
+open("/tmp/a", "w").close()
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, 0.0005, 0.0005)
+results = {libc.rename(*names) for names in [(b"/tmp/a", b"a"), (b"a", b"/tmp/a")] * 300}
+signal.setitimer(signal.ITIMER_REAL, 0)
+print(results, libc.rename(b"/tmp/a", b"a"), libc.rename(b"/tmp/a", b"a"))
+""") == "{0} 0 -1\n"
+
+
 def test_signals_still_interrupt_a_call_that_waits(gate):
     assert output_of(gate, """
 import os, signal, sys

@@ -120,3 +120,33 @@ def test_each_run_sees_exposed_files_as_they_are_now(me):
     (me.home / "shown").rename(me.home / "old")
     me.write("shown/deep/file", "remade")
     assert gate.submit(f"cat {path}")["stdout"] == "remade"
+
+
+def test_files_and_folders_are_renamed_in_from_scratch_space(user):
+    project = fill(user, "project")
+    result = user.serve(*KEEP, "--workspace", project).submit("""
+import errno, os
+from pathlib import Path
+Path("/tmp/new").write_text("new"); os.chmod("/tmp/new", 0o700); os.utime("/tmp/new", (7, 7))
+os.replace("/tmp/new", "/sandbox/new"); os.replace("/sandbox/new", "edit")
+assert os.stat("edit").st_mtime == 7
+os.rename("moved", "/tmp/staged/"); os.symlink("a", "/tmp/staged/link")
+os.rename("/tmp/staged", "left/back")
+with open("/tmp/unfinished", "w") as file:
+    try:
+        os.rename(file.name, "unfinished")
+    except OSError as error:
+        print(errno.errorcode[error.errno], *os.listdir("/tmp"))
+""", lang="python")
+    assert (result["stdout"], result["stderr"]) == ("EXDEV unfinished\n", "")
+    assert (project / "edit").read_text() == "new" and (project / "edit").stat().st_mode & 0o100
+    assert (project / "left/back/link").read_text() == "moved/a"
+    assert (project / "left/back/deep/b").exists() and not (project / "moved").exists()
+    assert not list(project.rglob(".signoff*"))
+
+
+def test_a_rename_that_fails_changes_nothing(me):
+    result = me.serve(*KEEP, "--workspace", fill(me, "project")).submit(
+        "cd moved; mv -T ../moved ../left; mv ../moved ../missing/x; ls")
+    assert (result["stdout"], result["changes"]) == ("a\ndeep\n", [])
+    assert "not empty" in result["stderr"]

@@ -1,6 +1,9 @@
+#include <netinet/in.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <time.h>
 
+#include "engine/sandbox/call.h"
 #include "engine/sandbox/capture.h"
 #include "engine/sandbox/message.h"
 #include "engine/sandbox/resolver.h"
@@ -71,12 +74,33 @@ static void the_resolver_reads_only_whole_questions(UNUSED void **state)
     close(pair[1]);
 }
 
+static void giving_back_a_socket_does_not_linger(UNUSED void **state)
+{
+    enum { LINGER_SECONDS = 30 };
+    static const char data[1 << 16];
+    struct sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+    OWNED_FD int deaf = socket(AF_INET, SOCK_STREAM, 0);
+    int client = socket(AF_INET, SOCK_STREAM, 0);
+    assert_int_equal(bind(deaf, (struct sockaddr *)&address, sizeof address), 0);
+    assert_int_equal(listen(deaf, 1), 0);
+    getsockname(deaf, (struct sockaddr *)&address, &(socklen_t){sizeof address});
+    assert_int_equal(connect(client, (struct sockaddr *)&address, sizeof address), 0);
+    while (send(client, data, sizeof data, MSG_DONTWAIT) > 0)
+        continue;
+    struct linger linger = {true, LINGER_SECONDS};
+    assert_int_equal(setsockopt(client, SOL_SOCKET, SO_LINGER, &linger, sizeof linger), 0);
+    time_t before = time(NULL);
+    call_give_back(&client);
+    assert_true(client < 0 && time(NULL) - before < LINGER_SECONDS - 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(output_keeps_both_ends_however_it_arrives),
         cmocka_unit_test(a_long_message_keeps_its_descriptors_in_place),
         cmocka_unit_test(the_resolver_reads_only_whole_questions),
+        cmocka_unit_test(giving_back_a_socket_does_not_linger),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
