@@ -54,13 +54,7 @@ def test_a_warning_asks_and_nothing_ticked_keeps_nothing(me, open_console):
     console.decide("a", "Keep these too?")
     console.press("n", "t")
     console.decide("a", "No file is ticked")
-    console.decide("r", "Discard 1 change by job.sh?", "There is no undo")
-    console.press("r", "Enter", "n")
-    console.sees("r discard")
-    assert gate.show(id)["changes_status"] == "pending"
-    console.decide("r", "Discard 1 change")
-    console.press("y")
-    console.sees("Changes discarded", "+echo hi")
+    console.decide("r", "Changes discarded", "+echo hi")
     assert gate.json("wait", id)["changes_status"] == "discarded"
     assert not (workspace / ".bashrc").exists()
 

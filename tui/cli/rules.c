@@ -131,7 +131,7 @@ static int run_test(const struct invocation *invocation, struct error *error)
 const struct command command_rules = {
     .name = "rules",
     .operands = "[ID|GLOB|CATEGORY]...",
-    .summary = "list the risk rules, or explain one",
+    .summary = "List the risk rules, or explain one",
     .details = "A rule that is named by its whole id is shown with its patterns and examples.",
     .options = &rules_options_schema,
     .most_operands = -1,
@@ -142,7 +142,7 @@ const struct command command_rules = {
 const struct command command_rules_test = {
     .name = "rules test",
     .operands = "[ID|GLOB|CATEGORY]...",
-    .summary = "check each rule against its examples",
+    .summary = "Check each rule against its examples",
     .details = "Exits 1 if an example fails, and 2 if a pack or setting is refused.",
     .options = &rules_options_schema,
     .most_operands = -1,

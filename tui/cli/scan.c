@@ -184,7 +184,7 @@ static int run(const struct invocation *invocation, struct error *error)
 const struct command command_scan = {
     .name = "scan",
     .operands = "[PATH|-]...",
-    .summary = "apply the risk rules to files, folders or standard input",
+    .summary = "Apply the risk rules to files, folders or standard input",
     .details = "Runs nothing. Exits 1 if anything is flagged, and 2 if something cannot be read.",
     .options = &scan_options_schema,
     .most_operands = -1,

@@ -23,7 +23,7 @@ const struct action actions[] = {
 
     {{'a'}, "a", "keep the ticked changes", decide_keep, 0, WHEN_HELD, "keep", .decides = true,
      .section = "The changes that a run made"},
-    {{'r'}, "r", "discard them all, for good", decide_discard, 0, WHEN_HELD, "discard", .decides = true},
+    {{'r'}, "r", "discard them all", decide_discard, 0, WHEN_HELD, "discard", .decides = true},
     {{'\n'}, "Enter", "open or close a folder, a summary or a long diff", files_open, 0, WHEN_FOLDED,
      "open"},
     {{' '}, "Space", "tick or untick a file", files_toggle, 0, WHEN_CHOOSING, "tick"},

@@ -120,22 +120,10 @@ void decide_keep(struct console *console, UNUSED int unused)
         keep(console, 0);
 }
 
-static void discard(struct console *console, UNUSED int unused)
+void decide_discard(struct console *console, UNUSED int unused)
 {
     decide_send(console, (struct order){OPERATION_DISCARD},
                 text_format("Discarded the changes by %s.", subject_name(console)));
-}
-
-void decide_discard(struct console *console, UNUSED int unused)
-{
-    const struct change_list *changes = &console->subject.changes;
-    size_t count = change_list_tally(changes, 0, changes->count).choosable;
-    struct document text = {0};
-    document_say(&text, STYLE_PLAIN, "All that is held goes, ticked or not. There is no undo.");
-    confirm(
-        console,
-        text_format("Discard %s by %s?", phrase_count(count, "change").text, subject_name(console)),
-        &text, (struct choice){.label = "discard", discard});
 }
 
 static void undo(struct console *console, int is_selected)
