@@ -48,6 +48,7 @@ const struct watched_call watched_calls[] = {
     {SCMP_SYS(listen), CALL_LISTEN},
     {SCMP_SYS(memfd_create), CALL_MEMORY_FILE},
     {SCMP_SYS(sched_setaffinity), CALL_AFFINITY},
+    {SCMP_SYS(sysinfo), CALL_MACHINE},
     {SCMP_SYS(ptrace), CALL_TRACE},
 };
 
@@ -68,6 +69,13 @@ size_t call_read(const struct call *call, int argument, void *data, size_t size)
     struct iovec there = {(void *)(uintptr_t)call->arguments[argument], size};
     ssize_t count = process_vm_readv(call->thread, &here, 1, &there, 1, 0);
     return count < 0 ? 0 : (size_t)count;
+}
+
+bool call_write(const struct call *call, int argument, void *data, size_t size)
+{
+    struct iovec here = {data, size};
+    struct iovec there = {(void *)(uintptr_t)call->arguments[argument], size};
+    return process_vm_writev(call->thread, &here, 1, &there, 1, 0) == (ssize_t)size;
 }
 
 /* Most names are short, and reading less is quicker. */

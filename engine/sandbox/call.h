@@ -24,8 +24,12 @@ enum call_purpose {
     CALL_LISTEN,
     CALL_MEMORY_FILE,
     CALL_AFFINITY,
+    CALL_MACHINE,
     CALL_TRACE,
 };
+
+/* In place of a result, which is 0 or a negative errno: the kernel is to make the call. */
+enum { CALL_GO_ON = 1 };
 
 /* Which arguments name a file. */
 struct operand {
@@ -53,8 +57,8 @@ const struct watched_call *call_find(long number);
 
 /* Reads what an argument points to, and returns how many bytes there were. */
 size_t call_read(const struct call *call, int argument, void *data, size_t size);
-/* The operand as an absolute path without "." and "..", by spelling; or NULL. The caller frees it.
- */
+bool call_write(const struct call *call, int argument, void *data, size_t size);
+/* The operand's absolute path, by spelling, without "." and ".."; or NULL. The caller frees it. */
 char *call_path(const struct call *call, struct operand operand);
 /* Replaces such a path with where its links lead. Returns whether it had any. */
 bool path_follow_links(char **path, bool also_last);

@@ -78,12 +78,12 @@ static int lift_folder(const struct lifter *lifter, const struct entry *from,
 {
     if (to->exists && !(flags & RENAME_EXCHANGE)) {
         if (flags & RENAME_NOREPLACE || !is_folder(to) || from->status.st_ino == to->status.st_ino)
-            return LIFT_GO_ON;
+            return CALL_GO_ON;
         if (is_filled_folder(to))
             return -ENOTEMPTY;
     }
     lift(lifter, from);
-    return LIFT_GO_ON;
+    return CALL_GO_ON;
 }
 
 static bool on_device_of(int folder, int other)
@@ -93,8 +93,7 @@ static bool on_device_of(int folder, int other)
     return fstat(folder, &one) == 0 && fstat(other, &two) == 0 && one.st_dev == two.st_dev;
 }
 
-/* Init can read more than the script, as in /proc, so it moves only among the script's own files.
- */
+/* Init can read more than the script, as in /proc, so it moves only the script's own files. */
 static bool is_scripts_own(const struct run_folder *folder, const struct entry *entry)
 {
     return (on_device_of(entry->folder, folder->top) ||
@@ -108,10 +107,10 @@ static int move_across(const struct lifter *lifter, const struct entry *from,
     struct error ignored;
     if (flags & ~RENAME_NOREPLACE || !is_scripts_own(lifter->folder, from) ||
         !is_scripts_own(lifter->folder, to))
-        return LIFT_GO_ON;
+        return CALL_GO_ON;
     OWNED_MEMORY char *twin = twin_make(from->folder, from->name, to->folder, &lifter->pacer);
     if (!twin)
-        return LIFT_GO_ON;
+        return CALL_GO_ON;
     int result = renameat2(to->folder, twin, to->folder, to->name, flags) == 0 ? 0 : -errno;
     folder_remove(result ? to->folder : from->folder, result ? twin : from->name, &ignored);
     return result;
@@ -148,25 +147,22 @@ static int lift_for_rename(struct lifter *lifter, const struct call *call, const
     unsigned flags = call->watched->number == SYS_renameat2 ? (unsigned)call->arguments[4] : 0;
     OWNED(entry_close) struct entry to;
     if (!entry_open(&to, call, call->watched->destination))
-        return LIFT_GO_ON;
+        return CALL_GO_ON;
     if (mount_id(from->folder, "") != mount_id(to.folder, ""))
         return move_once(lifter, call, from, &to, flags);
     if (is_folder(&to) && flags & RENAME_EXCHANGE)
         lift(lifter, &to);
-    return is_folder(from) ? lift_folder(lifter, from, &to, flags) : LIFT_GO_ON;
+    return is_folder(from) ? lift_folder(lifter, from, &to, flags) : CALL_GO_ON;
 }
 
 int lift_for_call(struct lifter *lifter, const struct call *call)
 {
-    enum call_purpose purpose = call->watched->purpose;
-    if (purpose != CALL_RENAME && purpose != CALL_LINK)
-        return LIFT_GO_ON;
     OWNED(entry_close) struct entry from;
     if (!entry_open(&from, call, call->watched->subject))
-        return LIFT_GO_ON;
-    if (purpose == CALL_RENAME)
+        return CALL_GO_ON;
+    if (call->watched->purpose == CALL_RENAME)
         return lift_for_rename(lifter, call, &from);
     if (!is_folder(&from))
         lift(lifter, &from);
-    return LIFT_GO_ON;
+    return CALL_GO_ON;
 }

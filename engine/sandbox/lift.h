@@ -26,9 +26,6 @@ struct lifter {
     struct move moves[256]; /* the latest, by thread */
 };
 
-enum { LIFT_GO_ON = 1 };
-
-/* Returns the call's result, 0 or a negative errno, or else LIFT_GO_ON: the kernel is to make it.
- */
+/* Takes a rename or a link, and returns its result or CALL_GO_ON. */
 int lift_for_call(struct lifter *lifter, const struct call *call);
 void lift_note_interruption(struct lifter *lifter, pid_t thread);

@@ -17,6 +17,9 @@
 
 enum { SOCKET_FD = 3, STACK_SIZE = 256 << 10, COMMAND_LIMIT = 2 << 20 };
 
+/* At 0 the kernel would still pipe a core dump to the host's handler; at 1 it does not. */
+enum { NO_CORE = 1 };
+
 /* Memory that both init and the waiting process have, at the same address. */
 struct handoff {
     char stack[STACK_SIZE];
@@ -51,7 +54,8 @@ static bool lower_limit(int resource, rlim_t value)
 static bool set_limits(const struct script *script, const struct limits *limits,
                        struct error *error)
 {
-    if (!lower_limit(RLIMIT_NPROC, (rlim_t)limits->processes + 1) || !lower_limit(RLIMIT_CORE, 0) ||
+    if (!lower_limit(RLIMIT_NPROC, (rlim_t)limits->processes + 1) ||
+        !lower_limit(RLIMIT_CORE, NO_CORE) ||
         sched_setaffinity(0, sizeof script->cpus, &script->cpus) < 0)
         return error_system(error, "cannot set the script's limits");
     return kernel_write(AT_FDCWD, "/proc/self/oom_score_adj", "1000", error);

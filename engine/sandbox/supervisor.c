@@ -2,12 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/seccomp.h>
 #include <signal.h>
-#include <string.h>
-#include <sys/ioctl.h>
 #include <sys/param.h>
-#include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/time.h>
@@ -15,35 +11,16 @@
 
 #include "engine/base/clock.h"
 #include "engine/sandbox/kernel.h"
-#include "engine/sandbox/lift.h"
-#include "engine/sandbox/observer.h"
 #include "engine/sandbox/resolver.h"
-#include "engine/sandbox/shield.h"
+#include "engine/sandbox/service.h"
 #include "engine/sandbox/watchdog.h"
-
-/* From Linux 6.6: hand the CPU straight between a caller and init. */
-#ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
-#define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
-#define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
-#endif
 
 enum { EXIT_TIMEOUT = 124, EXIT_SIGNALLED = 128, LAST_OUTPUT_MS = 2000 };
 
-/* A debugger's call, which waits until init has let go of the thread that it wants. */
-struct handover {
-    pid_t thread;
-    uint64_t call;
-};
-
 struct supervisor {
     struct supervision given;
-    struct observer observer;
+    struct service service;
     struct watchdog watchdog;
-    struct lifter lifter;
-    struct {
-        struct handover *items;
-        size_t count;
-    } handovers;
     enum stop_reason stop;
     bool ended; /* the first process, */
     int status; /* and how */
@@ -58,103 +35,23 @@ static void stop_for(struct supervisor *supervisor, enum stop_reason reason)
 static bool keep_watch(void *context)
 {
     struct supervisor *supervisor = context;
+    supervisor->watchdog.has_memory_files = supervisor->service.made_memory_files;
     if (supervisor->stop == STOP_NONE)
         supervisor->stop = watchdog_check(&supervisor->watchdog);
     return supervisor->stop == STOP_NONE;
 }
 
-/* False if the caller was interrupted, and so will call again. */
-static bool answer(const struct supervisor *supervisor, struct seccomp_notif_resp response)
-{
-    return ioctl(supervisor->given.script->listener, SECCOMP_IOCTL_NOTIF_SEND, &response) == 0;
-}
-
-static bool let_through(const struct supervisor *supervisor, uint64_t call)
-{
-    return answer(supervisor,
-                  (struct seccomp_notif_resp){call, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE});
-}
-
-static bool finish(const struct supervisor *supervisor, uint64_t call, int result)
-{
-    return answer(supervisor, (struct seccomp_notif_resp){call, .error = result});
-}
-
-/* Init makes this call for the script, within the run's CPUs, so that it cannot be raced. */
-static int set_affinity(const struct supervisor *supervisor, const struct call *call)
-{
-    cpu_set_t cpus = {0};
-    pid_t thread = (pid_t)call->arguments[0];
-    call_read(call, 2, &cpus, MIN((unsigned)call->arguments[1], sizeof cpus));
-    CPU_AND(&cpus, &cpus, &supervisor->given.script->cpus);
-    if (thread == 1)
-        return -EPERM;
-    return sched_setaffinity(thread ? thread : call->thread, sizeof cpus, &cpus) < 0 ? -errno : 0;
-}
-
-static bool begin_handover(struct supervisor *supervisor, const struct call *call, uint64_t id)
-{
-    pid_t thread = call->arguments[0] == PTRACE_TRACEME ? call->thread : (pid_t)call->arguments[1];
-    if ((int64_t)supervisor->handovers.count > supervisor->given.job->limits.processes ||
-        !shield_interrupt(thread))
-        return false;
-    *list_add(&supervisor->handovers) = (struct handover){thread, id};
-    return true;
-}
-
-static void serve_call(struct supervisor *supervisor, const struct call *call, uint64_t id)
-{
-    enum call_purpose purpose = call->watched->purpose;
-    if (purpose == CALL_AFFINITY) {
-        finish(supervisor, id, set_affinity(supervisor, call));
-        return;
-    }
-    if (purpose == CALL_TRACE && begin_handover(supervisor, call, id))
-        return;
-    supervisor->watchdog.has_memory_files |= purpose == CALL_MEMORY_FILE;
-    OWNED(sighting_free) struct sighting sighting = observer_read(&supervisor->observer, call);
-    int result = lift_for_call(&supervisor->lifter, call);
-    if (result == LIFT_GO_ON ? let_through(supervisor, id) : finish(supervisor, id, result))
-        observer_count(&supervisor->observer, &sighting);
-    else
-        lift_note_interruption(&supervisor->lifter, call->thread);
-}
-
-static void hear_call(struct supervisor *supervisor)
-{
-    struct seccomp_notif heard = {0};
-    if (ioctl(supervisor->given.script->listener, SECCOMP_IOCTL_NOTIF_RECV, &heard) < 0)
-        return;
-    struct call call = {call_find(heard.data.nr), (pid_t)heard.pid};
-    memcpy(call.arguments, heard.data.args, sizeof call.arguments);
-    serve_call(supervisor, &call, heard.id);
-}
-
 static void hear_lookup(struct supervisor *supervisor)
 {
     OWNED_MEMORY char *host = resolver_answer(supervisor->given.resolver);
-    observer_count(&supervisor->observer, &(struct sighting){OBSERVED_CONNECT, {host}});
+    observer_count(&supervisor->service.observer, &(struct sighting){OBSERVED_CONNECT, {host}});
 }
 
-static void note_change(struct supervisor *supervisor, pid_t thread, int status)
+static void note_end(struct supervisor *supervisor, int status)
 {
-    bool wanted = false;
-    list_each (handover, &supervisor->handovers)
-        wanted |= handover->thread == thread;
-    if (WIFSTOPPED(status)) {
-        lift_note_interruption(&supervisor->lifter, thread);
-        shield_resume(thread, status, wanted);
-    } else if (thread == supervisor->given.script->pid && !supervisor->ended) {
-        supervisor->ended = true;
-        supervisor->status = status;
-        stop_for(supervisor, WIFEXITED(status) ? STOP_EXIT : STOP_SIGNAL);
-    }
-    for (size_t i = supervisor->handovers.count; wanted && i-- > 0;) {
-        if (supervisor->handovers.items[i].thread == thread) {
-            let_through(supervisor, supervisor->handovers.items[i].call);
-            list_remove(&supervisor->handovers, i);
-        }
-    }
+    supervisor->ended = true;
+    supervisor->status = status;
+    stop_for(supervisor, WIFEXITED(status) ? STOP_EXIT : STOP_SIGNAL);
 }
 
 /*
@@ -172,7 +69,9 @@ static bool hear_children(struct supervisor *supervisor)
         pid_t thread = waitpid(-1, &status, __WALL | WNOHANG);
         if (thread <= 0)
             return false;
-        note_change(supervisor, thread, status);
+        service_note_thread(&supervisor->service, thread, status);
+        if (thread == supervisor->given.script->pid && !WIFSTOPPED(status) && !supervisor->ended)
+            note_end(supervisor, status);
     }
     return true;
 }
@@ -193,7 +92,7 @@ static void serve_until_stop(struct supervisor *supervisor, int stream)
     for (bool behind = supervisor->ended; !sources[STREAM].revents && keep_watch(supervisor);) {
         poll(sources, COUNT_OF(sources), behind ? 0 : watchdog_patience(&supervisor->watchdog));
         if (sources[CALLS].revents & POLLIN)
-            hear_call(supervisor);
+            service_hear_call(&supervisor->service);
         else if (sources[CALLS].revents)
             sources[CALLS].fd = -1;
         if (sources[LOOKUPS].revents)
@@ -286,12 +185,13 @@ void supervise(const struct supervision *supervision, struct outcome *outcome)
     struct run_report *report = &outcome->report;
     struct supervisor supervisor = {
         *supervision,
-        {report, supervision->folder->path, job->hosts.count > 0, .writer_folder = -1},
+        {supervision->script,
+         &job->limits,
+         {report, supervision->folder->path, job->hosts.count > 0, .writer_folder = -1},
+         {supervision->folder, {keep_watch, &supervisor}}},
         {job->limits, supervision->folder, supervision->script->cgroup},
-        {supervision->folder, {keep_watch, &supervisor}},
     };
-    ioctl(supervision->script->listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS,
-          SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
+    service_start(&supervisor.service);
     watchdog_start(&supervisor.watchdog);
     serve_until_stop(&supervisor, -1);
     enum stop_reason limit = report->stop_reason = supervisor.stop;
@@ -307,5 +207,5 @@ void supervise(const struct supervision *supervision, struct outcome *outcome)
     add_usage(&supervisor.watchdog, report);
     if (limit != STOP_NONE)
         outcome_stop(outcome, limit, &job->limits);
-    observer_explain(&supervisor.observer, &outcome->notes);
+    observer_explain(&supervisor.service.observer, &outcome->notes);
 }

@@ -1,5 +1,4 @@
-/* A twin is an equal of a file or a folder, made under a name of its own to take another's place.
- */
+/* A twin is an equal of a file or a folder, made under a fresh name to take its place. */
 #pragma once
 
 #include <stdbool.h>

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import resource
 import secrets
 import socket
 from pathlib import Path
@@ -27,6 +28,8 @@ def dial(family, address):
     return True
 """
 AT_ONCE = ("--approve", "all", "--changes", "discard")
+REACHED = ("libc.syscall(*map(ctypes.c_long, ({},))) >= 0 "
+           "or ctypes.get_errno() not in (errno.EPERM, errno.ENOSYS)")
 
 
 def inside(gate, code):
@@ -221,6 +224,13 @@ def test_a_script_has_no_privileges(user):
     assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
 
 
+@pytest.mark.skipif(resource.getrlimit(resource.RLIMIT_CORE)[1] == 0, reason="cannot be raised")
+def test_a_crash_reaches_no_handler_on_the_host(me):
+    """The kernel takes a limit of one byte to mean that it must not start the handler."""
+    code = "import resource; print(*resource.getrlimit(resource.RLIMIT_CORE))"
+    assert inside(me.serve(*AT_ONCE), code) == {"1"}
+
+
 def test_a_script_is_never_root_on_the_host(user):
     mark = f"60.{secrets.randbelow(10**9)}"
     user.serve(*AT_ONCE).propose(f"exec sleep {mark}")
@@ -241,22 +251,26 @@ def test_denied_calls(user):
         "TIOCSTI": "16, -1, 0x5412", "TIOCSTI-wide": "16, -1, 0x100005412",
         "TIOCLINUX": "16, -1, 0x541C", "TIOCSETD": "16, -1, 0x5423",
     }
-    # Many hosts deny these too, so only the refusal is checked.
-    restricted = {"io_uring": "425, 0, 0", "bpf": "321, -1, 0, 0", "perf": "298, 0, 0, 0, 0, -1",
-                  "userfaultfd": "323, -1"}
-    reached = ("libc.syscall(*map(ctypes.c_long, ({},))) >= 0 "
-               "or ctypes.get_errno() not in (errno.EPERM, errno.ENOSYS)")
     gate = user.serve(*AT_ONCE)
     assert_contained(user, gate, {
-        **{name: reached.format(arguments) for name, arguments in calls.items()},
+        **{name: REACHED.format(arguments) for name, arguments in calls.items()},
         "netlink": "socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, 16)",
     })
-    code = "".join(f"probe('{name}', lambda: {reached.format(arguments)})\n"
-                   for name, arguments in restricted.items())
-    assert inside(gate, code + "probe('vsock', lambda: socket.socket(40))") == set()
+    assert inside(gate, "probe('vsock', lambda: socket.socket(40))") == set()
     other_abi = PRELUDE + "libc.syscall(0x40000000 + 39)"
     assert user.call([PYTHON, "-c", other_abi]).returncode == 0
     assert gate.submit(other_abi, lang="python")["stop_reason"] == "signal"
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="system call numbers")
+@pytest.mark.parametrize("name, arguments", {
+    "io_uring": "425, 0, 0", "bpf": "321, -1, 0, 0", "perf": "298, 0, 0, 0, 0, -1",
+    "userfaultfd": "323, -1"}.items())
+def test_calls_that_many_hosts_deny_too(me, name, arguments):
+    code = f"probe('{name}', lambda: {REACHED.format(arguments)})"
+    assert inside(me.serve(*AT_ONCE), code) == set()
+    if not outside(me, code):
+        pytest.skip("refused outside too, so this shows nothing of the filter")
 
 
 def test_only_the_usual_protocols_are_offered(me):

@@ -58,6 +58,13 @@ for _ in range(4):
     assert result["peak_memory"] >= 40 << 20 and result["wall_ms"] >= 300 and result["cpu_ms"] > 0
 
 
+def test_programs_that_size_themselves_by_the_machine_fit(me):
+    gate = me.serve(*AT_ONCE, "--memory", "100M")
+    sizes = gate.submit("getconf PAGESIZE; getconf _PHYS_PAGES; getconf _AVPHYS_PAGES")["stdout"]
+    page, total, free = map(int, sizes.split())
+    assert total * page == 300 << 20 and free * page <= 50 << 20
+
+
 def test_the_peak_counts_shared_memory_once(me):
     result = me.serve(*AT_ONCE).submit("""
 import mmap, os, time
