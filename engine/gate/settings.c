@@ -30,16 +30,27 @@ static void make_absolute(char **path, const char *base)
     *path = text_format("%s/%s", in_home ? path_home() : base, in_home ? in_home : given);
 }
 
-/* A relative path starts from the folder of whatever gave it: the file, or the command line. */
-static void anchor_paths(struct settings *settings, const char *base)
+/* An unset variable gives "", which would else stand for the whole of `base`. */
+static bool anchor(char **path, const char *option, const char *base, struct error *error)
 {
-    make_absolute(&settings->workspace, base);
-    make_absolute(&settings->rootfs, base);
-    make_absolute(&settings->gate, base);
+    if (text_equal(*path, ""))
+        return error_set(error, "--%s is empty; it needs a path", option);
+    make_absolute(path, base);
+    return true;
+}
+
+/* A relative path starts from the folder of whatever gave it: the file, or the command line. */
+static bool anchor_paths(struct settings *settings, const char *base, struct error *error)
+{
+    bool anchored = anchor(&settings->config, "config", base, error) &&
+                    anchor(&settings->workspace, "workspace", base, error) &&
+                    anchor(&settings->rootfs, "rootfs", base, error) &&
+                    anchor(&settings->gate, "gate", base, error);
     list_each (path, &settings->expose)
-        make_absolute(path, base);
+        anchored = anchored && anchor(path, "expose", base, error);
     list_each (path, &settings->rules.packs)
-        make_absolute(path, base);
+        anchored = anchored && anchor(path, "rules", base, error);
+    return anchored;
 }
 
 /* Keys may be spelled as the options are, with dashes. */
@@ -64,11 +75,9 @@ static bool apply_layer(const json_t *layer, const char *base, struct settings *
     OWNED_JSON json_t *plain = with_plain_keys(layer);
     if (layer && !json_is_object(layer))
         return error_set(error, "expected an object");
-    if (!schema_check_keys(&settings_schema, plain, error) ||
-        !schema_from_json(&settings_schema, plain, settings, error))
-        return false;
-    anchor_paths(settings, base);
-    return true;
+    return schema_check_keys(&settings_schema, plain, error) &&
+           schema_from_json(&settings_schema, plain, settings, error) &&
+           anchor_paths(settings, base, error);
 }
 
 static bool check_folder_of(const char *path, struct error *error)
@@ -125,6 +134,9 @@ static bool apply_sections(json_t *sections, const char *workspace, const char *
         return error_set(error, "\"workspaces\": expected an object, with a key for each path");
     json_object_foreach(sections, key, section)
     {
+        if (json_object_get(section, "workspace"))
+            return error_set(
+                error, "\"workspaces\": \"%s\": a section cannot name another \"workspace\"", key);
         OWNED_MEMORY char *path = text_copy(key);
         make_absolute(&path, base);
         OWNED_MEMORY char *real = realpath(path, NULL);
@@ -144,7 +156,10 @@ static bool apply_file(const struct settings *given, const char *path, struct se
         return false;
     OWNED_MEMORY char *base = text_slice(path, (size_t)(path_name(path) - path) - 1);
     OWNED_JSON json_t *sections = json_incref(json_object_get(file, "workspaces"));
-    if (json_integer_value(json_object_get(file, "version")) > FORMAT_VERSION)
+    const json_t *version = json_object_get(file, "version");
+    if (version && !json_is_number(version))
+        return error_set(error, "%s: \"version\" must be the number %d", path, FORMAT_VERSION);
+    if (json_number_value(version) > FORMAT_VERSION)
         return error_set(error, "%s is for a later version of signoff", path);
     json_object_del(file, "workspaces");
     json_object_del(file, "version");
@@ -213,7 +228,11 @@ bool settings_load(const json_t *options, struct settings *settings, struct erro
     settings->limits = default_limits;
     settings->jobs = core_count();
     settings->scratch_size = INT64_C(4) << 30;
-    if (!apply_file(&given, path, settings, error) || !apply_layer(options, here, settings, error))
+    if (!apply_file(&given, path, settings, error))
+        return false;
+    if (settings->config)
+        return error_set(error, "%s: \"config\": one settings file cannot name another", path);
+    if (!apply_layer(options, here, settings, error))
         return false;
     text_replace(&settings->config, path);
     return check(settings, error);

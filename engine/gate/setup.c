@@ -20,6 +20,18 @@ static bool find_group(const char *name, gid_t *gid, struct error *error)
     return true;
 }
 
+/* A policy rule with a misspelled id would silently let through what it is there to stop. */
+static bool open_rules(struct gate *gate, struct error *error)
+{
+    if (!(gate->rules = rules_load(&gate->settings->rules, error)))
+        return false;
+    list_each (policy, &gate->settings->policy) {
+        if (policy->rule && !rules_check_name(gate->rules, policy->rule, error))
+            return error_wrap(error, "\"policy\"");
+    }
+    return true;
+}
+
 static bool open_state(struct gate *gate, struct error *error)
 {
     if ((gate->state_folder = state_folder_open(gate->state_path, error)) < 0 ||
@@ -157,7 +169,7 @@ bool setup_parts(struct gate *gate, int console, struct error *error)
     gid_t operators;
     if (!find_group(gate->settings->group, &proposers, error) ||
         !find_group(gate->settings->operator_group, &operators, error) ||
-        !(gate->rules = rules_load(&gate->settings->rules, error)) || !open_state(gate, error) ||
+        !open_rules(gate, error) || !open_state(gate, error) ||
         !open_workspace_and_runner(gate, error))
         return false;
     allow_many_descriptors();

@@ -73,21 +73,28 @@ bool rule_is_named(const struct rule *rule, const char *name)
     return fnmatch(name, rule->id, 0) == 0;
 }
 
+bool rules_check_name(const struct rules *rules, const char *name, struct error *error)
+{
+    list_each (rule, &rules->list) {
+        if (rule_is_named(rule, name))
+            return true;
+    }
+    return error_set(error, "no rule is named %s; `signoff rules` lists them", name);
+}
+
 /* SEVERITY_NONE disables. */
 static bool change_rules(struct rules *rules, const char *name, enum severity severity,
                          struct error *error)
 {
-    bool found = false;
     list_each (rule, &rules->list) {
         if (!rule_is_named(rule, name))
             continue;
-        found = true;
         if (severity == SEVERITY_NONE)
             rule->disabled = true;
         else
             rule->severity = severity;
     }
-    return found || error_set(error, "no rule is named %s; `signoff rules` lists them", name);
+    return rules_check_name(rules, name, error);
 }
 
 static bool grade_rules(struct rules *rules, const char *setting, struct error *error)

@@ -42,6 +42,11 @@ def test_variables_reach_scripts_but_their_values_stay_out_of_the_log(me):
     ('{"policy": [{"catgory": "network", "action": "approve"}]}', 'unknown key "catgory"'),
     ('{"workspaces": {"/unused": {"hid": []}}}', 'unknown key "hid"'),
     ('{"version": 2}', "later version"),
+    ('{"version": "2"}', "must be the number 1"),
+    ('{"config": "other.json"}', "cannot name another"),
+    ('{"workspaces": {"/unused": {"workspace": "/"}}}', "cannot name another"),
+    ('{"policy": [{"rule": "pyhton.*", "action": "reject"}]}', "no rule is named pyhton.*"),
+    ('{"expose": [""]}', "--expose is empty"),
 ])
 def test_bad_settings_are_refused_with_their_cause(me, content, words):
     me.write(CONFIG, content)
@@ -74,6 +79,8 @@ def test_every_command_has_help(me):
     (["list", "--frob"], "no option --frob"),
     (["serve", "--memory"], "--memory needs a value"),
     (["serve", "--memory", "lots"], '--memory: "lots" is not a size'),
+    *((["serve", option, ""], f"{option} is empty")
+      for option in ("--expose", "--workspace", "--rootfs", "--gate", "--rules", "--config")),
     (["--dir", "nowhere", "list"], "no gate is running"),
     ([], "needs a terminal"),
 ])
