@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "engine/base/channel.h"
+#include "engine/proposal/wire.h"
 
 enum { READ_SIZE = 64 << 10 };
 
@@ -118,6 +119,11 @@ static void take_line(struct rpc *rpc, const struct buffer *line)
 {
     if (strspn(buffer_text(line), " \t\r") == line->size)
         return;
+    struct error error;
+    if (!wire_check_values(line->data, line->size, &error)) {
+        rpc_fail(request_new(rpc, NULL, NULL), RPC_INVALID_REQUEST, error.text, NULL);
+        return;
+    }
     json_error_t cause;
     OWNED_JSON json_t *value = json_loadb(
         line->data, line->size, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &cause);

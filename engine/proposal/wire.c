@@ -51,11 +51,13 @@ static size_t count_values(const char *data, size_t size)
     return count;
 }
 
+bool wire_check_values(const char *data, size_t size, struct error *error)
+{
+    return count_values(data, size) <= JSON_VALUES_LIMIT ||
+           error_set(error, "the JSON holds more than the limit of %d values", JSON_VALUES_LIMIT);
+}
+
 json_t *wire_parse(const char *data, size_t size, struct error *error)
 {
-    /* Three bytes of "{}," cost the parser some hundreds. */
-    if (count_values(data, size) <= JSON_VALUES_LIMIT)
-        return json_parse_object(data, size, error);
-    error_format(error, "the JSON holds more than the limit of %d values", JSON_VALUES_LIMIT);
-    return NULL;
+    return wire_check_values(data, size, error) ? json_parse_object(data, size, error) : NULL;
 }

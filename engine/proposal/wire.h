@@ -55,5 +55,7 @@ bool wire_head_allows(size_t offset, char byte);
 /* Is it the name of one of a call's files? */
 bool wire_is_call_file(const char *name);
 
+/* Asked before parsing, as three bytes of "{}," cost the parser some hundreds. */
+bool wire_check_values(const char *data, size_t size, struct error *error);
 /* json_parse_object for what a proposer sent, in memory that is bounded by its size. */
 json_t *wire_parse(const char *data, size_t size, struct error *error);

@@ -106,6 +106,7 @@ def test_bad_input_and_bad_usage_block(me, project):
     for text, words in [("", "bad JSON"), ("[]", "object"), ("{}", "tool_name"),
                         ('{"tool_name": "Bash", "cwd": "/"}', "tool_input"),
                         (event(project, None), "command"), (event(project, ["ls"]), "command"),
+                        (event(project, "ls", more=[{}] * 100_000), "100000 values"),
                         (event("relative", "ls"), "absolute"),
                         (event(project / "gone", "ls"), "No such"),
                         (event(project, "x" * (5 << 20)), "limit"),

@@ -55,6 +55,7 @@ def test_no_tool_decides(mcp):
 @pytest.mark.parametrize("line, id, code", [
     ("{not json", None, -32700),
     ("[" * 100_000, None, -32700),
+    ("[" + '{"id": 1},' * 100_000 + "{}]", None, -32600),
     ("[]", None, -32600),
     ("7", None, -32600),
     ('{"id": 4, "method": "ping"}', 4, -32600),
@@ -62,7 +63,7 @@ def test_no_tool_decides(mcp):
     ('{"jsonrpc": "2.0", "id": "a", "method": "resources/list"}', "a", -32601),
     ('{"jsonrpc": "2.0", "id": 0, "method": "tools/call"}', 0, -32602),
     ("x" * (33 << 20), None, -32600),
-], ids=range(9))
+], ids=range(10))
 def test_a_bad_line_gets_an_error_and_the_server_lives(mcp, line, id, code):
     mcp.write(line + "\r\n\n")
     answer = mcp.receive()

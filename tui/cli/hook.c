@@ -3,7 +3,7 @@
 
 #include "engine/adapters/hook.h"
 #include "engine/base/file.h"
-#include "engine/proposal/proposal.h"
+#include "engine/proposal/wire.h"
 #include "tui/cli/command.h"
 
 /* Agents carry on after any other failure, and after a hook that outlasts their own deadline. */
@@ -46,7 +46,7 @@ static bool answer(const struct invocation *invocation, struct error *error)
     if (!agent_from_name(invocation->operands.items[0], &agent, error))
         return false;
     bool has_input = fd_read_all(STDIN_FILENO, JSON_LIMIT, &text, error);
-    OWNED_JSON json_t *event = has_input ? json_parse_object(text.data, text.size, error) : NULL;
+    OWNED_JSON json_t *event = has_input ? wire_parse(text.data, text.size, error) : NULL;
     if (!event)
         return error_wrap(error, "the hook's input");
     OWNED_JSON json_t *reply = hook_answer(agent, event, invocation->dir, error);
