@@ -61,6 +61,7 @@ static char *approval_digest(const struct proposed *proposed, const struct versi
 {
     return digest_of(&(struct proposed){
         .version.script.sha256 = version->script.sha256,
+        .name = proposed->named ? proposed->name : NULL, /* it stands in front of that file */
         .language = proposed->language,
         .interpreter = proposed->interpreter,
         .args = proposed->args,

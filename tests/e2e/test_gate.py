@@ -66,7 +66,7 @@ def test_the_digest_covers_all_that_bears_on_the_run(me):
     gate = me.serve()
     one, other = me.write("one/data", "1"), me.write("other/data", "2")
     variants = [(), ("--", "x"), ("--host", "a.test"), ("--timeout", "999"), ("--memory", "9G"),
-                ("--input", one), ("--input", other), ("--lang", "bash")]
+                ("--input", one), ("--input", other), ("--lang", "bash"), ("--name", "Makefile")]
     digests = [gate.show(gate.propose("true", *words))["digest"] for words in variants]
     assert len(set(digests)) == len(variants)
     assert gate.show(gate.propose("true", "--reason", "again"))["digest"] == digests[0]
