@@ -17,10 +17,23 @@ enum { SLOW_SIZE = 64 << 10 };
 /* A proposer that waits on an entry. */
 struct waiter {
     struct caller *caller;
+    int64_t uid;
     bool is_owner; /* its leaving withdraws the proposal */
     bool once;     /* it wants the present state only */
     bool wants_files;
     int told; /* the last status that it heard, or -1 */
+};
+
+struct refusal {
+    char *id;
+    int64_t uid;
+    char *reason;
+    bool was_told; /* its sender had a way to hear */
+};
+
+struct refusals {
+    struct refusal *items;
+    size_t count;
 };
 
 /* Where an operator's answer goes. The operator may have left by then. */
@@ -41,6 +54,7 @@ struct entry {
         struct waiter *items;
         size_t count;
     } waiters;
+    bool packing; /* its kept files, for the waiters that want them */
 
     struct execution *execution; /* from approval until its outcome is logged */
     struct ticket ticket;        /* of the operator whose keep or undo is under way */
@@ -88,6 +102,7 @@ struct gate {
     struct entries to_apply;
     int64_t running;
     bool applying;
+    struct refusals refusals;
     struct standings standing;
     struct sessions sessions;
     struct strings seen_files; /* hashes of files that an operator has looked over and kept */
@@ -115,6 +130,8 @@ void gate_notice(struct gate *gate, const char *format, ...) PRINTF_LIKE(2);
 void gate_check_stopped(struct gate *gate);
 /* The gate or one of its policies, with whoever started it behind it. Borrows `by`. */
 struct actor gate_actor(const struct gate *gate, const char *by);
+/* May this uid wait for, or withdraw, what `owner` sent? */
+bool gate_may_ask(const struct gate *gate, int64_t asker, int64_t owner);
 const char *gate_interpreter(const struct gate *gate, enum language language, struct error *error);
 
 /* tasks.c */
@@ -161,6 +178,14 @@ void waiters_tell(struct entry *entry);
 void waiters_drop(struct gate *gate, struct caller *caller);
 void waiters_refuse_all(struct gate *gate, const char *reason);
 
+/* refusals.c */
+/* Logs it, and ends the request's caller. */
+void refusals_add(struct gate *gate, const struct request *request, const char *reason);
+/* The last one of this id that the uid may know of, or NULL. */
+const struct refusal *refusals_find(const struct gate *gate, const char *id, int64_t asker);
+/* Those of this id, or with NULL all. */
+void refusals_forget(struct gate *gate, const char *id);
+
 /* intake.c */
 struct arrival {
     struct gate *gate;
@@ -192,7 +217,7 @@ bool decide_approve(struct entry *entry, const struct actor *actor, const struct
 bool decide_against(struct entry *entry, enum event event, const struct actor *actor,
                     const char *message, struct error *error);
 /* Withdraws it or, if it runs, stops it. */
-bool decide_withdraw(struct entry *entry, const char *message, struct error *error);
+bool decide_withdraw(struct entry *entry, int64_t uid, const char *message, struct error *error);
 void decide_fail(struct entry *entry, const char *message);
 bool decide_check_workspace(const struct entry *entry, struct error *error);
 bool decide_check_digest(const struct entry *entry, const char *digest, struct error *error);

@@ -131,10 +131,11 @@ bool decide_approve(struct entry *entry, const struct actor *actor, const struct
     return true;
 }
 
-bool decide_withdraw(struct entry *entry, const char *message, struct error *error)
+bool decide_withdraw(struct entry *entry, int64_t uid, const char *message, struct error *error)
 {
-    struct actor proposer = {"proposer", entry->story->proposed.uid, -1};
-    if (entry->row.status == STATUS_WITHDRAWN)
+    struct actor proposer = {"proposer", uid, -1};
+    if (entry->row.status == STATUS_WITHDRAWN ||
+        text_equal(entry->story->cancelled.actor.by, proposer.by))
         return true;
     if (entry->row.status == STATUS_RUNNING)
         return execution_cancel(entry, &proposer, message, error);

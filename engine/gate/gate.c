@@ -92,6 +92,7 @@ bool gate_close(struct gate *gate, struct error *error)
     close_parts(gate);
     timer_free(gate->expiry_timer);
     schema_free_list(&standing_schema, &gate->standing);
+    refusals_forget(gate, NULL);
     strings_free(&gate->seen_files);
     sessions_forget(&gate->sessions, INT64_MAX);
     fd_close(&gate->lock);
@@ -113,6 +114,12 @@ const char *gate_inbox_path(const struct gate *gate)
 struct actor gate_actor(const struct gate *gate, const char *by)
 {
     return (struct actor){(char *)by, gate->starter.uid, gate->starter.login_uid};
+}
+
+/* Whoever runs the gate can read its log anyway. */
+bool gate_may_ask(const struct gate *gate, int64_t asker, int64_t owner)
+{
+    return asker >= 0 && (asker == owner || asker == gate->starter.uid);
 }
 
 const char *gate_interpreter(const struct gate *gate, enum language language, struct error *error)

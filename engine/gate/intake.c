@@ -5,27 +5,17 @@
 #include "engine/gate/core.h"
 
 #include <errno.h>
-#include <string.h>
 
 #include "engine/base/hash.h"
 #include "engine/sandbox/egress.h"
 
-enum { ID_DIGITS = 8, TASK_LIMIT = 2, ARRIVAL_LIMIT = 256, REMEMBERED_REFUSALS = 64 };
-
-/* So that a proposer with nothing but the pipe can ask what became of its line. */
-struct refusal {
-    char *id;
-    int64_t uid;
-    char *reason;
-};
+enum { ID_DIGITS = 8, TASK_LIMIT = 2, ARRIVAL_LIMIT = 256 };
 
 struct intake {
     struct gate *gate;
     TAILQ_HEAD(, arrival) arrivals;
     size_t arrival_count;
     size_t tasks;
-    struct refusal refusals[REMEMBERED_REFUSALS];
-    size_t refusal_count;
 };
 
 struct intake *intake_new(struct gate *gate)
@@ -52,67 +42,28 @@ void intake_free(struct intake *intake)
         return;
     while (!TAILQ_EMPTY(&intake->arrivals))
         remove_arrival(TAILQ_FIRST(&intake->arrivals));
-    for (size_t i = 0; i < REMEMBERED_REFUSALS; i++) {
-        free(intake->refusals[i].id);
-        free(intake->refusals[i].reason);
-    }
     free(intake);
-}
-
-static json_t *short_text(const char *text)
-{
-    return text ? json_text_sized(text, strnlen(text, ID_LIMIT)) : NULL;
-}
-
-static void refuse_proposal(struct gate *gate, const struct request *request, const char *reason)
-{
-    const struct proposal *proposal = &request->proposal;
-    if (proposal_id_is_valid(proposal->id)) {
-        struct intake *intake = gate->intake;
-        struct refusal *refusal = &intake->refusals[intake->refusal_count++ % REMEMBERED_REFUSALS];
-        text_replace(&refusal->id, proposal->id);
-        text_replace(&refusal->reason, reason);
-        refusal->uid = request->uid;
-    }
-    journal_write(gate, "refused", NULL, NULL,
-                  json_pack("{s:o,s:s,s:o,s:o*,s:o*,s:o*}", "uid",
-                            request->uid < 0 ? json_null() : json_integer(request->uid), "route",
-                            route_names[request->route], "message", json_text(reason),
-                            "proposal_id", short_text(proposal->id), "name",
-                            short_text(proposal->name), "agent", short_text(proposal->agent)));
-    gate_notice(gate, "refused a proposal: %s", reason);
-    if (request->caller)
-        caller_refuse(request->caller, reason);
-}
-
-/* Whoever runs the gate can read its log anyway. */
-static bool may_ask(const struct gate *gate, const struct request *request, int64_t owner)
-{
-    return request->uid >= 0 && (request->uid == owner || request->uid == gate->starter.uid);
 }
 
 static struct waiter waiter_for(const struct request *request, bool is_owner)
 {
-    return (struct waiter){request->caller, is_owner && !request->detached, request->detached,
-                           request->wants_files};
+    return (struct waiter){request->caller, request->uid, is_owner && !request->detached,
+                           request->detached, request->wants_files};
 }
 
 static struct entry *find_own(struct gate *gate, const struct request *request, struct error *error)
 {
     const char *id = request->proposal.id ?: "";
     struct entry *entry = queue_find(gate, id, error);
-    if (entry && may_ask(gate, request, entry->story->proposed.uid))
+    if (entry && gate_may_ask(gate, request->uid, entry->story->proposed.uid))
         return entry;
     if (!entry && error->number != ENOENT)
         return NULL;
-    error_format(error, "there is no proposal \"%s\" of yours", id);
-    const struct intake *intake = gate->intake;
-    for (size_t i = 0; i < REMEMBERED_REFUSALS; i++) {
-        const struct refusal *refusal =
-            &intake->refusals[(intake->refusal_count + i) % REMEMBERED_REFUSALS];
-        if (text_equal(refusal->id, id) && may_ask(gate, request, refusal->uid))
-            error_format(error, "proposal \"%s\" was refused: %s", id, refusal->reason);
-    }
+    const struct refusal *refusal = refusals_find(gate, id, request->uid);
+    if (refusal)
+        error_format(error, "proposal \"%s\" was refused: %s", id, refusal->reason);
+    else
+        error_format(error, "there is no proposal \"%s\" of yours", id);
     return NULL;
 }
 
@@ -120,7 +71,8 @@ static void wait_or_withdraw(struct gate *gate, const struct request *request)
 {
     struct error error;
     struct entry *entry = find_own(gate, request, &error);
-    if (entry && (request->kind == REQUEST_WAIT || decide_withdraw(entry, NULL, &error)))
+    if (entry &&
+        (request->kind == REQUEST_WAIT || decide_withdraw(entry, request->uid, NULL, &error)))
         waiters_add(entry, waiter_for(request, false));
     else if (request->caller)
         caller_refuse(request->caller, error.text);
@@ -136,16 +88,25 @@ static char *unused_id(struct gate *gate, struct error *error)
     }
 }
 
+/* Asked before a proposal is described and again after, as much can happen meanwhile. */
+static bool check_room(const struct gate *gate, struct error *error)
+{
+    if (gate->stopping)
+        return error_set(error, "the gate is stopping");
+    return gate->entry_count - gate->past_count < PENDING_LIMIT ||
+           error_set(error, "the queue is full: the limit is %d pending proposals", PENDING_LIMIT);
+}
+
 static bool enter(struct arrival *arrival, struct proposed *proposed, struct error *error)
 {
     struct gate *gate = arrival->gate;
     const struct request *request = &arrival->request;
-    if (gate->entry_count - gate->past_count >= PENDING_LIMIT)
-        return error_set(error, "the queue is full: the limit is %d pending proposals",
-                         PENDING_LIMIT);
+    if (!check_room(gate, error))
+        return false;
     char *id = text_copy(request->proposal.id) ?: unused_id(gate, error);
     if (!id)
         return false;
+    refusals_forget(gate, id);
     struct entry *entry = queue_add(gate, &(struct story){.id = id, .proposed = take(*proposed)});
     waiters_add(entry, waiter_for(request, true));
     if (journal_event(entry, EVENT_PROPOSED))
@@ -161,8 +122,10 @@ static bool enter_once(struct arrival *arrival, struct proposed *proposed, struc
     struct entry *first = id ? queue_find(arrival->gate, id, error) : NULL;
     if (!first)
         return (!id || error->number == ENOENT) && enter(arrival, proposed, error);
-    if (first->story->proposed.uid != request->uid ||
-        !text_equal(first->story->proposed.fingerprint, proposed->fingerprint))
+    if (first->story->proposed.uid != request->uid)
+        return error_set(error,
+                         "the id \"%s\" was already used by another sender; choose a new one", id);
+    if (!text_equal(first->story->proposed.fingerprint, proposed->fingerprint))
         return error_set(error,
                          "the id \"%s\" was already used for other content; choose a new one", id);
     waiters_add(first, waiter_for(request, false));
@@ -180,11 +143,11 @@ static void on_described(void *context, void *proposed, const struct error *fail
     struct arrival *arrival = context;
     struct error error;
     if (failure)
-        refuse_proposal(arrival->gate, &arrival->request, failure->text);
+        refusals_add(arrival->gate, &arrival->request, failure->text);
     else if (arrival->abandoned)
-        refuse_proposal(arrival->gate, &arrival->request, "its sender left before it was queued");
+        refusals_add(arrival->gate, &arrival->request, "its sender left before it was queued");
     else if (!enter_once(arrival, proposed, &error))
-        refuse_proposal(arrival->gate, &arrival->request, error.text);
+        refusals_add(arrival->gate, &arrival->request, error.text);
     remove_arrival(arrival);
 }
 
@@ -244,8 +207,9 @@ static void advance(struct intake *intake)
 static bool check_proposal(struct gate *gate, struct request *request,
                            struct language_choice *choice, struct error *error)
 {
-    if (gate->stopping)
-        return error_set(error, "the gate is stopping");
+    struct error unknown;
+    if (!check_room(gate, error) && !queue_find(gate, request->proposal.id ?: "", &unknown))
+        return false; /* an id that is sent again takes no room */
     if (is_slow(request) && gate->intake->arrival_count >= ARRIVAL_LIMIT)
         return error_set(error, "the gate is busy with %d large proposals; try again shortly",
                          ARRIVAL_LIMIT);
@@ -266,7 +230,7 @@ void intake_request(void *context, struct request *request)
     bool named = request->proposal.name && *request->proposal.name;
     if (request->malformed ||
         (request->kind == REQUEST_PROPOSE && !check_proposal(gate, request, &choice, &error))) {
-        refuse_proposal(gate, request, request->malformed ?: error.text);
+        refusals_add(gate, request, request->malformed ?: error.text);
         return;
     }
     struct arrival *arrival = NEW(struct arrival);

@@ -16,7 +16,8 @@ static void resume(struct entry *entry)
     } else if (last == EVENT_KEEPING || last == EVENT_UNDOING) {
         review_queue(entry);
     } else if (entry->row.status == STATUS_HELD && last == EVENT_FINISHED &&
-               entry->story->decided.keep) {
+               (entry->story->decided.keep ||
+                text_equal(entry->story->cancelled.actor.by, "proposer"))) {
         review_by_policy(entry);
     }
 }

@@ -116,8 +116,9 @@ static bool receive_call(struct inbox *inbox, const struct frame *frame, struct 
     }
     request->caller = caller_new(inbox, reply, pipe_name);
     if (inbox->caller_count > inbox->caller_limit) {
-        caller_refuse(request->caller, "too many proposers are waiting at this gate; try again "
-                                       "later, or raise its limit on open files");
+        error_format(&error, "too many proposers are waiting at this gate; try again later, or "
+                             "raise its limit on open files");
+        deliver(inbox, request, &error);
         caller_free(request->caller); /* at once, as one read may hold hundreds more */
         return false;
     }
@@ -140,12 +141,15 @@ static void on_frame(void *context, const struct frame *frame)
     }
 }
 
-/* Callers may have half of the descriptors, so that the gate can always log, run and answer. */
+/*
+ * Callers may have half of the descriptors, so that the gate can always log, run and answer. Each
+ * takes up to two: its reply pipe, and the files that it sends or gets back.
+ */
 static size_t room_for_callers(void)
 {
     struct rlimit files = {0};
     getrlimit(RLIMIT_NOFILE, &files);
-    return files.rlim_cur / 2;
+    return files.rlim_cur / 4;
 }
 
 /* The lifeline comes last: a client takes it to mean that the gate is ready. */

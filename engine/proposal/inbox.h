@@ -36,7 +36,10 @@ struct inbox_setup {
     gid_t group;        /* whose members may propose too, or -1 */
     const char *alias;  /* its usual path, to be made a link if it stands elsewhere; or NULL */
     const struct gate_card *card;
-    /* The request is borrowed; take() what you need. Its caller is yours until you end it. */
+    /*
+     * The request is borrowed; take() what you need. Its caller is yours until you end it, which
+     * for a malformed request must be at once.
+     */
     void (*on_request)(void *context, struct request *request);
     /* A caller that you had not ended went away. It is freed after this. */
     void (*on_gone)(void *context, struct caller *caller);

@@ -69,12 +69,11 @@ static bool has_text(const char *text)
     return text && *text;
 }
 
-/* Adds a sentence, closed by the result's message where there is one. */
-static void add_with_message(struct strings *sentences, const char *sentence,
-                             const struct result *result)
+/* Adds a sentence, closed by a message where there is one. */
+static void add_with_message(struct strings *sentences, const char *sentence, const char *message)
 {
-    if (has_text(result->message))
-        strings_add_owned(sentences, text_format("%s: %s", sentence, result->message));
+    if (has_text(message))
+        strings_add_owned(sentences, text_format("%s: %s", sentence, message));
     else
         strings_add_owned(sentences, text_format("%s.", sentence));
 }
@@ -92,25 +91,26 @@ static void explain_status(const struct result *result, struct strings *sentence
         OWNED_MEMORY char *sentence =
             text_format("The script did not run. It was rejected by %s",
                         has_text(result->decided_by) ? result->decided_by : "the gate");
-        add_with_message(sentences, sentence, result);
+        add_with_message(sentences, sentence, result->message);
     } else if (meanings[result->status]) {
-        add_with_message(sentences, meanings[result->status], result);
+        add_with_message(sentences, meanings[result->status], result->message);
     }
 }
 
 /* The notes name any limit that was reached, with its size and the way to ask for more. */
-static void explain_run(const struct run_report *report, struct strings *sentences)
+static void explain_run(const struct result *result, struct strings *sentences)
 {
-    static const char *const stops[] = {
-        [STOP_TIMEOUT] = "The script timed out.",
-        [STOP_CANCELLED] = "The script was cancelled while it ran.",
-    };
+    const struct run_report *report = &result->report;
     if (report->stop_reason == STOP_SIGNAL) {
         int number = (int)(report->exit_code - SIGNAL_BASE);
         strings_add_owned(sentences, text_format("The script was ended by signal %d (%s).", number,
                                                  strsignal(number)));
-    } else if (stops[report->stop_reason]) {
-        strings_add(sentences, stops[report->stop_reason]);
+    } else if (report->stop_reason == STOP_TIMEOUT) {
+        strings_add(sentences, "The script timed out.");
+    } else if (report->stop_reason == STOP_CANCELLED) {
+        /* After a discard, the message goes with that. */
+        add_with_message(sentences, "The script was cancelled",
+                         result->changes_status == CHANGES_DISCARDED ? NULL : result->message);
     }
 }
 
@@ -140,7 +140,8 @@ static void explain_changes(const struct result *result, struct strings *sentenc
                            &result->not_kept);
         break;
     case CHANGES_DISCARDED:
-        add_with_message(sentences, "The script ran, but its file changes were discarded", result);
+        add_with_message(sentences, "The script ran, but its file changes were discarded",
+                         result->message);
         break;
     case CHANGES_CONFLICT:
         add_with_paths(sentences,
@@ -161,7 +162,7 @@ void result_explain(const struct result *result, struct strings *sentences)
     explain_status(result, sentences);
     if (result->edit.size > 0)
         strings_add(sentences, "The operator edited the script.");
-    explain_run(&result->report, sentences);
+    explain_run(result, sentences);
     explain_changes(result, sentences);
     strings_add_all(sentences, &result->notes);
 }

@@ -80,6 +80,13 @@ def test_it_cannot_reach_another_users_proposal(gate, door, agent, make_user):
         assert done.returncode == 125 and "canary" not in done.stdout + done.stderr
 
 
+def test_the_log_says_who_withdrew(gate, owner, agent):
+    id = agent.run("submit", "--no-wait", "-c", "print(1)", check=True).stdout.strip()
+    gate.run("withdraw", id, check=True)
+    assert [record["uid"] for record in gate.records() if record.get("id") == id] == [
+        agent.uid, owner.uid]
+
+
 def test_it_cannot_listen_in_or_replace_the_gates_files(gate, door, agent):
     for command in ("ls .", ": < inbox", ": < alive", "rm -f inbox", "mv alive x", ": > info.json"):
         done = agent.call(["sh", "-c", command], cwd=door)

@@ -1,0 +1,87 @@
+"""What the gate does with a proposer at an awkward moment, or at a limit."""
+
+import json
+import signal
+from pathlib import Path
+
+from harness import DEADLINE, wait_for
+from pipe_support import HandMadeCall, footprint, line, logged, next_line, result_of
+
+BUSY = "while :; do sleep 1; done"
+
+
+def suspend(gate):
+    gate.process.send_signal(signal.SIGSTOP)
+    wait_for(lambda: "(stopped)" in Path(f"/proc/{gate.process.pid}/status").read_text(), "a stop")
+
+
+def test_a_stopping_gate_starts_nothing_that_was_on_its_way_in(me):
+    gate = me.serve("--approve", "all")
+    suspend(gate)
+    gate.pipe(line(BUSY, inputs={"data": "described in a task"}))
+    gate.process.send_signal(signal.SIGTERM)
+    gate.process.send_signal(signal.SIGCONT)
+    assert gate.process.wait(DEADLINE) == 0
+    assert not gate.records("approved")
+    assert "the gate is stopping" in gate.records("refused")[0]["message"]
+
+
+def test_a_full_queue_stores_nothing_more_but_knows_an_id_again(me):
+    gate = me.serve()
+    gate.pipe("".join(line("true", id=f"job-{number}") for number in range(10_000)))
+    large = me.write("large.sh", "true\n" * 10_000)
+    done = gate.run("submit", large, "--input", large)
+    assert done.returncode == 125 and "the queue is full" in done.stderr
+    assert not list(gate.dir.glob("blobs/*"))
+    assert gate.propose("true", "--id", "job-7") == "job-7"
+
+
+def test_an_id_reused_on_the_pipe_does_not_pass_for_the_new_script(me):
+    gate = me.serve("--approve", "all")
+    gate.pipe(line("", id="answer") + line("echo 42", id="answer"))
+    assert "notes" not in result_of(gate, "answer")
+    gate.pipe(line("echo 48", id="answer"))
+    done = gate.run("wait", "answer")
+    assert done.stdout == "42\n" and "A later one was refused" in done.stderr
+
+
+def test_a_cancelled_run_says_why_and_may_be_withdrawn_twice(me):
+    gate = me.serve("--approve", "all")
+    stopped, withdrawn = gate.propose(BUSY), gate.propose(BUSY)
+    gate.run("stop", stopped, check=True)
+    assert "cancelled: the operator stopped it" in gate.run("wait", stopped).stderr
+    for _ in range(2):
+        assert gate.run("withdraw", withdrawn).stdout == f"cancelled {withdrawn}\n"
+
+
+def test_those_who_wait_for_large_files_share_them(me):
+    gate = me.serve("--approve", "all")
+    id = gate.propose("seq 500000 > numbers")
+    gate.reaches(id, "held")
+    waits = [gate.start("wait", id, "--out", f"out-{number}") for number in range(3)]
+    for wait in waits:
+        assert "waiting for a person" in next_line(wait.stderr)
+    waits.pop().kill()
+    gate.run("keep", id, check=True)
+    numbers = "".join(f"{number + 1}\n" for number in range(500_000))
+    for number, wait in enumerate(waits):
+        assert wait.wait(DEADLINE) == 0
+        assert (me.home / f"out-{number}/numbers").read_text() == numbers
+
+
+def test_proposers_that_never_take_their_files_cannot_use_up_the_descriptors(me):
+    gate = me.serve("--approve", "all", "--changes", "keep",
+                    wrapper=["prlimit", "--nofile=128:128"])
+    id = gate.submit("seq 100000 > numbers")["id"]
+    resting = footprint(gate)["descriptors"]
+    calls = [HandMadeCall(gate.inbox.parent).listen() for _ in range(70)]
+    for call in calls:
+        me.own(call.reply)
+        call.announce(kind="wait", id=id, wants_files=True)
+    assert "too many proposers" in calls[-1].answer()["refusal"]
+    logged(gate, "too many proposers")
+    assert json.loads(next_line(calls[0].replies))["attachment"] > 500_000
+    assert footprint(gate)["descriptors"] <= resting + 128 // 2 + 8
+    assert gate.list()[0]["id"] == id
+    for call in calls:
+        call.replies.close()
