@@ -87,11 +87,6 @@ int layer_mirror(int layer, const struct layers *below, const char *path, struct
     return folder;
 }
 
-void layer_mirror_times(int layer, const struct layers *below, const char *path)
-{
-    OWNED_FD int folder = mirror(layer, below, path);
-}
-
 bool layer_hide(int layer, const struct layers *below, const char *path, struct error *error)
 {
     if (!tree_path_is_plain(path))
@@ -108,7 +103,8 @@ bool layer_hide(int layer, const struct layers *below, const char *path, struct 
         !(errno == EEXIST && folder_remove(parent, name, error) &&
           mknodat(parent, name, S_IFCHR, 0) == 0))
         return error_system(error, "cannot hide %s", path);
-    layer_mirror_times(layer, below, folder);
+    /* The whiteout changed its folder's times. */
+    OWNED_FD int restored = mirror(layer, below, folder);
     return true;
 }
 

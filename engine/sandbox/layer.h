@@ -17,8 +17,6 @@ bool layers_hold(const struct layers *layers, const char *path, const struct buf
 
 /* Makes the folders of a plain path in `layer`, like those `below`, and opens the last. */
 int layer_mirror(int layer, const struct layers *below, const char *path, struct error *error);
-/* Gives the folders on a plain path the times of those `below` again. */
-void layer_mirror_times(int layer, const struct layers *below, const char *path);
 /* Adds a whiteout for a path, if the folder that holds it is there `below`. */
 bool layer_hide(int layer, const struct layers *below, const char *path, struct error *error);
 
