@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
+#include <limits.h>
 #include <poll.h>
 #include <pwd.h>
 #include <stdio.h>
@@ -153,6 +154,36 @@ const char *path_name(const char *path)
 {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
+}
+
+/* `real` has no link in it, and is "" for the root. */
+static char *follow(const char *real, const char *rest, int links_left, struct strings *spellings)
+{
+    OWNED_MEMORY char *here = text_copy(real);
+    while (*(rest += strspn(rest, "/"))) {
+        OWNED_MEMORY char *name = text_slice(rest, strcspn(rest, "/"));
+        OWNED_MEMORY char *next = text_format("%s/%s", here, name);
+        char target[PATH_MAX] = "";
+        rest += strlen(name);
+        if (links_left > 0 && readlink(next, target, sizeof(target) - 1) > 0) {
+            OWNED_MEMORY char *onward = text_format("%s%s", target, rest);
+            if (spellings)
+                strings_add_owned(spellings, text_format("%s%s", next, rest));
+            return follow(*target == '/' ? "" : here, onward, links_left - 1, spellings);
+        }
+        if (text_equal(name, "..") && *here)
+            *strrchr(here, '/') = '\0';
+        else if (!text_equal(name, "..") && !text_equal(name, "."))
+            text_replace(&here, next);
+    }
+    return text_copy(*here ? here : "/");
+}
+
+char *path_real(const char *path, struct strings *spellings)
+{
+    enum { LINKS_LIMIT = 40 }; /* the kernel's */
+    OWNED_MEMORY char *start = *path == '/' ? NULL : getcwd(NULL, 0);
+    return follow(start && start[1] ? start : "", path, LINKS_LIMIT, spellings);
 }
 
 const char *path_home(void)

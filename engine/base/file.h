@@ -33,6 +33,11 @@ bool folder_remove(int folder, const char *name, struct error *error);
 /* By spelling alone: the part of `path` below `folder`, "" for the folder itself, else NULL. */
 const char *path_below(const char *folder, const char *path);
 const char *path_name(const char *path);
+/*
+ * The absolute path without links, also of a file that does not exist yet. The caller frees it.
+ * `spellings` (or NULL) gets, for each link on the way, the path as it reads from where that lies.
+ */
+char *path_real(const char *path, struct strings *spellings);
 /* The user's home folder, from $HOME or else the user database. */
 const char *path_home(void);
 /* A user's name, or the number where there is none. */

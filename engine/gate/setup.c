@@ -46,19 +46,7 @@ static bool open_state(struct gate *gate, struct error *error)
            (gate->blobs = blobs_open(gate->state_folder, error));
 }
 
-/* A path that does not exist yet is resolved as far as it goes. */
-static char *real_path(const char *path)
-{
-    char *real = realpath(path, NULL);
-    const char *name = path_name(path);
-    if (real || name <= path + 1)
-        return real ?: text_copy(path);
-    OWNED_MEMORY char *above = text_slice(path, (size_t)(name - path) - 1);
-    OWNED_MEMORY char *real_above = real_path(above);
-    return text_format("%s/%s", real_above, name);
-}
-
-/* All that decides what a gate does, and every gate's record. */
+/* All that decides what a gate does, and every gate's record, with the links that lead there. */
 static struct strings concealed_paths(const struct gate *gate)
 {
     const struct settings *settings = gate->settings;
@@ -69,12 +57,11 @@ static struct strings concealed_paths(const struct gate *gate)
                            usual_settings, settings->gate};
     struct strings concealed = {0};
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
-        OWNED_MEMORY char *real = paths[i] ? real_path(paths[i]) : NULL;
-        if (real && !strings_contain(&concealed, real))
-            strings_add(&concealed, real);
+        if (paths[i])
+            strings_add_owned(&concealed, path_real(paths[i], &concealed));
     }
     list_each (pack, &settings->rules.packs)
-        strings_add_owned(&concealed, real_path(*pack));
+        strings_add_owned(&concealed, path_real(*pack, &concealed));
     return concealed;
 }
 
@@ -96,12 +83,12 @@ static bool open_runner(struct gate *gate, const struct strings *concealed, stru
     return gate->runner;
 }
 
-static bool open_workspace_and_runner(struct gate *gate, struct error *error)
+static bool open_workspace_and_runner(struct gate *gate, const struct strings *concealed,
+                                      struct error *error)
 {
     const struct settings *settings = gate->settings;
-    OWNED_STRINGS struct strings concealed = concealed_paths(gate);
     struct workspace_settings hiding = {settings->workspace, settings->hide, settings->show,
-                                        concealed};
+                                        *concealed};
     struct layering_settings layering = {gate->state_path, settings->git, SANDBOX_GIT_OBJECTS,
                                          &settings->scratch, settings->scratch_size};
     if (settings->git && settings->runner)
@@ -110,7 +97,7 @@ static bool open_workspace_and_runner(struct gate *gate, struct error *error)
            (gate->held = held_open(gate->state_folder, gate->workspace, error)) &&
            (gate->layering =
                 layering_open(gate->state_folder, gate->workspace, &layering, error)) &&
-           open_runner(gate, &concealed, error);
+           open_runner(gate, concealed, error);
 }
 
 /* Each waiting proposer takes a descriptor. */
@@ -165,12 +152,13 @@ static void log_start(struct gate *gate)
 bool setup_parts(struct gate *gate, int console, struct error *error)
 {
     OWNED_FD int socket = console;
+    OWNED_STRINGS struct strings concealed = concealed_paths(gate);
     gid_t proposers;
     gid_t operators;
     if (!find_group(gate->settings->group, &proposers, error) ||
         !find_group(gate->settings->operator_group, &operators, error) ||
         !open_rules(gate, error) || !open_state(gate, error) ||
-        !open_workspace_and_runner(gate, error))
+        !open_workspace_and_runner(gate, &concealed, error))
         return false;
     allow_many_descriptors();
     log_start(gate);

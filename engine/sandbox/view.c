@@ -181,18 +181,6 @@ static void show_host(struct view *view, const char *home)
     }
 }
 
-/* The real path, also of a file that does not exist yet. */
-static char *resolve(const char *path)
-{
-    char *real = realpath(path, NULL);
-    const char *name = path_name(path);
-    if (real || name <= path + 1)
-        return real ? real : text_copy(path);
-    OWNED_MEMORY char *parent = text_slice(path, (size_t)(name - path - 1));
-    OWNED_MEMORY char *real_parent = resolve(parent);
-    return text_format("%s/%s", real_parent, name);
-}
-
 /* The image gives way wherever something else must be mounted. */
 static bool show_image(struct view *view, const struct sandbox_plan *plan, struct error *error)
 {
@@ -249,7 +237,7 @@ static bool plan_own(struct view *view, const struct setup *setup, struct error 
             return false;
     }
     if (setup->plan.git_objects) {
-        OWNED_MEMORY char *objects = resolve(setup->plan.git_objects);
+        OWNED_MEMORY char *objects = path_real(setup->plan.git_objects, NULL);
         add_place(&view->own, PLACE_OVERLAY, SANDBOX_GIT_OBJECTS, objects);
     }
     list_each (shortcut, &setup->shortcuts)
@@ -275,9 +263,9 @@ bool view_plan(const struct setup *setup, const struct identity *identity, struc
 {
     const struct sandbox_plan *plan = &setup->plan;
     list_each (path, &plan->concealed)
-        strings_add_owned(&view->concealed, resolve(*path));
+        strings_add_owned(&view->concealed, path_real(*path, NULL));
     if (plan->spool)
-        strings_add_owned(&view->concealed, resolve(plan->spool));
+        strings_add_owned(&view->concealed, path_real(plan->spool, NULL));
     add_table(&view->shared, fixed_shared, COUNT_OF(fixed_shared));
     add_accounts(&view->shared, identity->inside);
     show(&(struct showing){&view->shared, &view->concealed}, PROCESSORS);

@@ -155,7 +155,7 @@ static const char *why_not(const struct ground *ground, const struct step *step)
         return "it is read-only";
     if (step->before.state.type == FILE_SPECIAL || after == FILE_SPECIAL)
         return "devices, pipes and sockets are never applied";
-    if (after != FILE_FOLDER &&
+    if ((after != FILE_FOLDER || step->before.state.type == FILE_SYMLINK) &&
         is_concealed(workspace_settings(ground->workspace), step->path, true))
         return "signoff's own files lie below it";
     if (parent && parent->skipped && parent->before.state.type != FILE_FOLDER)

@@ -16,7 +16,7 @@ struct workspace_settings {
     char *path;               /* real and absolute; NULL where each run gets an empty folder */
     struct strings hide;      /* globs */
     struct strings show;      /* globs */
-    struct strings concealed; /* real paths, hidden whatever `show` says */
+    struct strings concealed; /* as from path_real; hidden whatever `show` says */
 };
 
 /* Copies the settings and starts watching. Refuses / and the home folder. */
