@@ -55,13 +55,15 @@ static void note_inputs(const struct proposed *proposed, struct strings *notes)
 }
 
 /* The last thing that anyone said of it. */
-static const char *message_of(const struct story *story)
+static char *message_of(const struct story *story)
 {
+    if (story->last_event == EVENT_NOT_APPLIED && story->status == STATUS_HELD)
+        return text_format("a keep failed (%s)", story->not_applied.message);
     const char *messages[] = {story->failed.message, story->reviewed.message,
                               story->cancelled.message, story->decided.message};
     for (size_t i = 0; i < COUNT_OF(messages); i++) {
         if (messages[i])
-            return messages[i];
+            return text_copy(messages[i]);
     }
     return NULL;
 }
@@ -92,7 +94,7 @@ void story_result(const struct story *story, struct blobs *blobs, struct result 
         .agent = text_copy(story->proposed.agent),
         .digest = text_copy(story_version(story)->digest),
         .decided_by = text_copy(story->decided.actor.by),
-        .message = text_copy(message_of(story)),
+        .message = message_of(story),
     };
     schema_copy_list(&flag_schema, &result->flags, &story_version(story)->flags);
     schema_copy(&run_report_schema, &result->report, &finished->report);

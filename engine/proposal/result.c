@@ -131,8 +131,10 @@ static void explain_changes(const struct result *result, struct strings *sentenc
 {
     switch (result->changes_status) {
     case CHANGES_PENDING:
-        strings_add(sentences, "The script ran. Its file changes are waiting for a person to keep "
-                               "or discard them.");
+        add_with_message(sentences,
+                         "The script ran. Its file changes are waiting for a person to keep "
+                         "or discard them",
+                         result);
         break;
     case CHANGES_KEPT:
         if (result->not_kept.count > 0)

@@ -156,18 +156,28 @@ static bool fit_folder(const struct look *look, const struct ground *ground,
     return true;
 }
 
-/* An object is the same whoever wrote it, and later commits may need it, so none is ever removed.
- */
+/* An editor's `git status` holds a lock for a moment, which is worth waiting out. */
+static bool is_unlocked(const struct tree_node *place)
+{
+    enum { TRIES = 50, PAUSE_MICROSECONDS = 20000 };
+    OWNED_MEMORY char *lock = text_format("%s.lock", place->name);
+    for (int i = 0; i < TRIES; i++) {
+        if (faccessat(place->folder, lock, F_OK, 0) < 0)
+            return true;
+        usleep(PAUSE_MICROSECONDS);
+    }
+    return false;
+}
+
+/* An object is the same whoever wrote it, and later commits may need it, so none is removed. */
 static bool fit_git_step(const struct plan *plan, const struct step *step,
                          const struct tree_node *place, struct error *error)
 {
-    OWNED_MEMORY char *lock = text_format("%s.lock", place->name);
     if (path_within(GIT_OBJECTS, step->path) &&
         (plan_undoes(plan) || place_type(place) != FILE_NONE))
         leave_out(plan, step);
-    return faccessat(place->folder, lock, F_OK, 0) < 0 ||
-           error_set(error, "Git is at work in the repository, since %s.lock exists; try again",
-                     step->path);
+    return is_unlocked(place) ||
+           error_set(error, "Git is at work in the repository, since %s.lock exists", step->path);
 }
 
 /* Two runs may well make the same folder. */
@@ -181,7 +191,9 @@ static bool fit_step(const struct look *look, const struct ground *ground, const
     bool same;
     if (!plan_find(plan, step->path, &place, error))
         return error->number == EACCES;
-    if (step->repository && !fit_git_step(plan, step, &place, error))
+    /* Git may have replaced the file while its lock was awaited. */
+    if (step->repository &&
+        !(fit_git_step(plan, step, &place, error) && plan_find(plan, step->path, &place, error)))
         return false;
     if (!plan_takes(plan, step))
         return true;

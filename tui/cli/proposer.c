@@ -48,8 +48,8 @@ static void on_update(void *context, const struct result *result)
         print_line(stderr, "signoff: %s is waiting for a person to review it", result->id);
     else if (is_news && result->status == STATUS_HELD)
         print_line(stderr,
-                   "signoff: %s ran, and is waiting for a person to review its file changes",
-                   result->id);
+                   "signoff: %s ran, and is waiting for a person to review its file changes%s%s",
+                   result->id, result->message ? ": " : "", result->message ?: "");
 }
 
 /* A reader that has seen enough, as head(1) does, is no failure. */
