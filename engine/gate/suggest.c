@@ -6,6 +6,7 @@
 
 #include "engine/base/file.h"
 #include "engine/sandbox/toolchain.h"
+#include "engine/workspace/git/repository.h"
 
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
@@ -34,7 +35,9 @@ static const struct kind {
 struct project {
     struct strings names; /* at its top */
     struct buffer ignored;
+    struct staged tracked;
     struct strings toolchains;
+    struct strings *omissions;
 };
 
 static bool has_marker(const struct project *project, const struct kind *kind)
@@ -53,8 +56,9 @@ static bool is_ignored(const struct project *project, const char *folder)
 {
     OWNED_MEMORY char *lines = text_copy(buffer_text(&project->ignored));
     for (char *rest = lines, *line; (line = strsep(&rest, "\r\n"));) {
-        const char *below = path_below(folder, line + (*line == '/'));
-        if (below && !*below)
+        line[strcspn(line, " ")] = '\0';
+        line += text_starts(line, "**/") ? strlen("**/") : *line == '/';
+        if (text_index(WORDS("", "*", "**"), path_below(folder, line) ?: "-") >= 0)
             return true;
     }
     return false;
@@ -72,14 +76,41 @@ static void add_once(json_t *settings, const char *key, const char *item)
     json_array_append_new(list, json_string(item));
 }
 
+/* An edit to a tracked file there would be lost without a word. */
+static void add_scratch(const struct project *project, const char *glob, json_t *settings)
+{
+    list_each (entry, &project->tracked) {
+        if (globs_match(&(struct strings){(char **)&glob, 1}, entry->path)) {
+            OWNED_MEMORY char *line =
+                text_format("%s is not scratch, as Git tracks %s", glob, entry->path);
+            if (!strings_contain(project->omissions, line))
+                strings_add(project->omissions, line);
+            return;
+        }
+    }
+    add_once(settings, "scratch", glob);
+}
+
+static void add_git(struct project *project, const char *workspace, json_t *settings)
+{
+    struct repository repository;
+    struct error why;
+    if (repository_open(&repository, workspace, &why))
+        json_object_set_new(settings, "git", json_true());
+    else
+        strings_add_owned(project->omissions, text_format("git stays off: %s", why.text));
+    repository_read_index(&repository, &project->tracked, &why);
+    repository_free(&repository);
+}
+
 static void add_kind(const struct project *project, const struct kind *kind, json_t *settings)
 {
     for (const char *const *glob = kind->scratch; glob && *glob; glob++)
-        add_once(settings, "scratch", *glob);
+        add_scratch(project, *glob, settings);
     for (const char *const *folder = kind->outputs; folder && *folder; folder++) {
         OWNED_MEMORY char *at_top = text_format("/%s", *folder);
         if (is_ignored(project, *folder))
-            add_once(settings, "scratch", at_top);
+            add_scratch(project, at_top, settings);
     }
     list_each (name, &project->toolchains) {
         if (text_index(kind->toolchains, *name) >= 0)
@@ -87,9 +118,9 @@ static void add_kind(const struct project *project, const struct kind *kind, jso
     }
 }
 
-json_t *suggest_settings(const char *workspace)
+json_t *suggest_settings(const char *workspace, struct strings *omissions)
 {
-    struct project project = {0};
+    struct project project = {.omissions = omissions};
     struct error ignored;
     OWNED_FD int top = open(workspace, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     folder_list(top, &project.names, &ignored);
@@ -98,13 +129,14 @@ json_t *suggest_settings(const char *workspace)
 
     json_t *settings = json_pack("{s:b}", "sessions", true);
     if (strings_contain(&project.names, ".git"))
-        json_object_set_new(settings, "git", json_true());
+        add_git(&project, workspace, settings);
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         if (has_marker(&project, &kinds[i]))
             add_kind(&project, &kinds[i], settings);
     }
     strings_free(&project.names);
     strings_free(&project.toolchains);
+    staged_free(&project.tracked);
     buffer_free(&project.ignored);
     return settings;
 }

@@ -3,5 +3,8 @@
 
 #include "engine/base/json.h"
 
-/* An object for the workspace's section of the settings: switches that are true, and lists. */
-json_t *suggest_settings(const char *workspace);
+/*
+ * An object for the workspace's section of the settings: switches that are true, and lists.
+ * `omissions` gets a line for each thing that one would expect there and is left out.
+ */
+json_t *suggest_settings(const char *workspace, struct strings *omissions);

@@ -190,3 +190,75 @@ def test_it_is_refused_where_it_cannot_work(me):
                            ((top, "--runner", "x"), "--runner")]:
         refused = me.run("serve", "--dir", me.home / "state", "--git", "--workspace", *options)
         assert refused.returncode != 0 and words in refused.stderr
+
+
+@pytest.mark.parametrize("change, words", [
+    ("git sparse-checkout set x", "sparsecheckout"),
+    ("git update-index --split-index", "split"),
+    ("mkdir .git/reftable", "reftable"),
+    ("git init -q --bare ../o; echo ~/o/objects >.git/objects/info/alternates", "borrows"),
+])
+def test_setup_proposes_it_only_where_a_gate_would_start(me, change, words):
+    top = repository(me)
+    shell(me, top, change)
+    assert words in me.run("serve", "--git", "--workspace", top).stderr
+    assert words in me.run("setup", "--write", cwd=top, check=True).stdout
+    assert not me.serve("--workspace", top).records("started")[0]["settings"].get("git")
+
+
+def test_setup_makes_no_tracked_file_scratch(me):
+    top = repository(me)
+    shell(me, top, "mkdir dist t; touch package.json Makefile dist/a.js t/sample.o; git add -A; "
+          "printf 'dist\\n**/build/ \\ncoverage/*\\n' >.gitignore")
+    assert "Git tracks dist/a.js" in me.run("setup", "--write", cwd=top, check=True).stdout
+    gate = me.serve("--workspace", top, *APPROVE)
+    held = hold(gate, "mkdir build coverage; echo 1 | tee dist/a.js t/sample.o build/x coverage/x")
+    assert [change["path"] for change in held["changes"]] == ["dist/a.js", "t/sample.o"]
+
+
+@pytest.mark.parametrize("here, theirs", [("project", "old"), ("tree", "main")])
+def test_a_branch_that_another_worktree_has_is_left_alone(me, here, theirs):
+    shell(me, repository(me), "git worktree add -q ../tree old")
+    result = serve(me, me.home / here, *KEEP).submit(
+        f"for try in switch 'branch -D' 'branch -f'; do git $try {theirs} || echo refused; done; "
+        "git gc -q")
+    assert (result["stdout"], result["changes_status"]) == ("refused\n" * 3, "none"), result
+
+
+def test_changed_settings_reach_the_next_run(me):
+    top = repository(me)
+    gate = serve(me, top, *APPROVE)
+    for name, change in [("Op", ":"), ("Op", ":"), ("Al", "git config --global user.name Al"),
+                         ("Bo", "git config user.name Bo"),
+                         ("Bo", "git config include.path ~/more"),
+                         ("Cy", "git config -f ~/more user.name Cy")]:
+        shell(me, top, change)
+        assert gate.submit("git config user.name")["stdout"] == f"{name}\n"
+
+
+def test_tags_and_remote_branches_cost_no_file_each(me):
+    top, twin = repository(me), repository(me, "twin")
+    for folder in top, twin:
+        shell(me, folder, "git tag -am 1 v1; git tag v0; git update-ref refs/remotes/o/a HEAD; "
+              "git pack-refs --all; git commit -q --allow-empty -m two; git tag -am 2 v2; "
+              "for r in a b c; do git update-ref refs/remotes/o/$r HEAD; done")
+    gate = serve(me, top, *APPROVE)
+    assert do(gate, "find .git/refs .git/logs/refs -type f ! -path '*/heads/*'")["stdout"] == ""
+    for code in ["git describe; git show-ref -d", "git tag -d v2 v0; git branch -dr o/a",
+                 "git update-ref refs/remotes/o/b HEAD~"]:
+        assert do(gate, code)["stdout"] == shell(me, twin, code)
+        state = f"{STATE}; git reflog o/b; find .git/logs -type f | sort"
+        assert shell(me, top, state) == shell(me, twin, state), code
+
+
+def test_the_proposer_hears_why_a_keep_failed(me):
+    top = repository(me)
+    gate = serve(me, top, *KEEP)
+    shell(me, top, ">.git/index.lock")
+    proposer = gate.start("submit", "--lang", "sh", "-c", "echo 2 >a; git add a")
+    line = proposer.stderr.readline()
+    assert "waiting for a person" in line and "a keep failed" in line and "index.lock" in line
+    (top / ".git/index.lock").unlink()
+    (held,) = gate.list()
+    gate.run("keep", held["id"], check=True)
+    assert proposer.wait() == 0 and not gate.show(held["id"]).get("message")

@@ -59,7 +59,8 @@ void setup_project(struct drafts *drafts, struct strings *lines)
     struct error ignored; /* a file that is there but unreadable fails when it is edited */
     OWNED_MEMORY char *path = settings_default_path();
     OWNED_JSON json_t *present = json_read_object(AT_FDCWD, path, &ignored);
-    OWNED_JSON json_t *suggested = suggest_settings(folder);
+    OWNED_STRINGS struct strings omissions = {0};
+    OWNED_JSON json_t *suggested = suggest_settings(folder, &omissions);
     json_t *sections = json_object_get(present, "workspaces");
     const char *section = section_key(sections, folder);
     for (size_t i = 0; i < COUNT_OF(suggestions); i++) {
@@ -71,4 +72,5 @@ void setup_project(struct drafts *drafts, struct strings *lines)
         add_setting(drafts, path, KEYS("workspaces", section, key), value);
         strings_add_owned(lines, text_format("%-10s %s", key, suggestions[i].meaning));
     }
+    strings_add_all(lines, &omissions);
 }

@@ -177,8 +177,36 @@ bool git_files_read(struct git_files *files, int bundle, struct error *error)
     return read;
 }
 
-void git_files_scrub(struct git_files *files)
+/* A list without its header need not be sorted, nor say what its tags point to. */
+static void pack_refs(struct git_files *files)
 {
+    OWNED_GIT_FILES struct git_files loose = {0};
+    OWNED_BUFFER struct buffer packed = {0};
+    list_each (file, files) {
+        const char *value = file->content.data;
+        if ((path_within("refs/remotes", file->path) || path_within("refs/tags", file->path)) &&
+            *value && !text_starts(value, "ref: ")) {
+            git_files_set(&loose, file->path, "", 0);
+            buffer_format(&packed, "%.*s %s\n", (int)strcspn(value, "\n"), value, file->path);
+        }
+    }
+    if (loose.count == 0)
+        return;
+    OWNED_MEMORY char *lines = text_copy(git_files_content(files, "packed-refs")->data);
+    for (char *rest = lines, *line; (line = strsep(&rest, "\n"));) {
+        const char *space = strchr(line, ' ');
+        if (space && *line != '#' && !git_files_find(&loose, space + 1))
+            buffer_format(&packed, "%s\n", line);
+    }
+    for (size_t i = loose.count; i-- > 0;)
+        git_files_remove(files, loose.items[i].path);
+    git_files_set(files, "packed-refs", packed.data, packed.size);
+}
+
+void git_files_present(struct git_files *files)
+{
+    git_files_remove(files, "logs/refs/remotes");
+    pack_refs(files);
     list_each (file, files) {
         if (git_role_of(file->path) != GIT_LOG)
             continue;

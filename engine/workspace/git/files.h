@@ -54,5 +54,8 @@ void git_files_compare(const struct git_files *left, const struct git_files *rig
 /* As a bundle. */
 bool git_files_write(const struct git_files *files, int bundle, struct error *error);
 bool git_files_read(struct git_files *files, int bundle, struct error *error);
-/* Takes the credentials out of the logs. */
-void git_files_scrub(struct git_files *files);
+/*
+ * From the real files to what a run is shown: logs lose their credentials, and since each file
+ * costs every run, tags and remote branches are packed and the latter lose their logs.
+ */
+void git_files_present(struct git_files *files);

@@ -1,5 +1,4 @@
-/* Reads what a run left in its stand-in for .git, and works out what the real files should become.
- */
+/* Reads what a run left in its stand-in for .git, and works out what the real files become. */
 #include "engine/workspace/git/harvest.h"
 
 #include <fcntl.h>
@@ -106,7 +105,7 @@ static bool gather_all(struct harvest *harvest, const struct changeset *run, str
     struct gathering gathering = {harvest, run->bundle, STATE_LIMIT};
     bool gathered = true;
     git_files_copy(&harvest->left, &harvest->original);
-    git_files_scrub(&harvest->left);
+    git_files_present(&harvest->left);
     list_each (step, &run->steps) {
         if (path_within(GIT_NAME, step->path))
             gathered = gathered && gather(&gathering, step, error);
@@ -155,7 +154,7 @@ static bool harvest_texts(struct harvest *harvest)
     OWNED_STRINGS struct strings paths = {0};
     bool matters = false;
     git_files_copy(&seen, &harvest->original);
-    git_files_scrub(&seen);
+    git_files_present(&seen);
     git_files_compare(&seen, &harvest->left, &paths);
     list_each (path, &paths) {
         enum git_role role = git_role_of(*path);
@@ -235,6 +234,5 @@ bool repository_collect(const struct repository *repository, const char *folder,
     if (original < 0)
         return error_system(error, "cannot read %s", folder);
     return git_files_read(&harvest.original, original, error) &&
-           harvest_make_stores(&harvest, error) && gather_all(&harvest, &run, notes, error) &&
-           sift(&harvest, graft, error);
+           gather_all(&harvest, &run, notes, error) && sift(&harvest, graft, error);
 }

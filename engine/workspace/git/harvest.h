@@ -36,9 +36,7 @@ struct harvest {
 /* refs.c: fills `moves` and `tips`, and brings the refs in `kept` up to date. */
 bool harvest_refs(struct harvest *harvest, struct error *error);
 bool harvest_is_object_name(const struct harvest *harvest, const char *text, size_t length);
-/* objects.c: starts the two folders of objects; then moves those in use from the one to the other.
- */
-bool harvest_make_stores(const struct harvest *harvest, struct error *error);
+/* objects.c: takes those in use from the written objects to the checked ones. */
 bool harvest_objects(const struct harvest *harvest, struct error *error);
 /* describe.c: may set the warning. */
 bool harvest_describe(struct harvest *harvest, struct buffer *text, struct error *error);

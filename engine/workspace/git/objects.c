@@ -20,14 +20,11 @@ static bool make_store(const struct harvest *harvest, const char *name, struct e
                      : error_system(error, "cannot make a folder for objects");
 }
 
-bool harvest_make_stores(const struct harvest *harvest, struct error *error)
-{
-    return make_store(harvest, GIT_WRITTEN_OBJECTS, error) &&
-           make_store(harvest, GIT_CHECKED_OBJECTS, error);
-}
-
 bool harvest_objects(const struct harvest *harvest, struct error *error)
 {
+    if (!make_store(harvest, GIT_WRITTEN_OBJECTS, error) ||
+        !make_store(harvest, GIT_CHECKED_OBJECTS, error))
+        return false;
     struct git_call written = harvest->call;
     written.objects = GIT_WRITTEN_OBJECTS;
     OWNED_MEMORY char *tips =

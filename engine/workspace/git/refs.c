@@ -95,8 +95,11 @@ static bool check_move(const struct harvest *harvest, const struct git_files *re
 static void apply_move(struct harvest *harvest, const struct ref_move *move)
 {
     if (!move->to) {
-        if (git_files_find(&harvest->kept, move->name))
-            git_files_remove(&harvest->kept, move->name);
+        OWNED_MEMORY char *log = text_format("logs/%s", move->name);
+        for (const char *const *path = WORDS(move->name, log); *path; path++) {
+            if (git_files_find(&harvest->kept, *path))
+                git_files_remove(&harvest->kept, *path);
+        }
         return;
     }
     OWNED_MEMORY char *line = text_format("%s\n", move->to);

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "engine/workspace/changeset.h"
+#include "engine/workspace/git/staged.h"
 
 /* Below a run's own folder. */
 #define GIT_LAYER "layer"
@@ -26,8 +27,14 @@ struct repository {
 /* Fails, with the cause, where scripts cannot be given the workspace's repository. */
 bool repository_open(struct repository *repository, const char *workspace, struct error *error);
 void repository_free(struct repository *repository);
+/* What Git tracks. Also after a failed open, as far as it can be read. */
+bool repository_read_index(const struct repository *repository, struct staged *staged,
+                           struct error *error);
 
-/* Makes GIT_LAYER in an empty folder. The script will find the real objects at `objects_inside`. */
+/*
+ * Makes GIT_LAYER in an empty folder, and may leave a hidden file beside that for the next call.
+ * The script will find the real objects at `objects_inside`.
+ */
 bool repository_prepare(const struct repository *repository, const char *folder,
                         const struct strings *hidden, const char *objects_inside,
                         struct error *error);
@@ -43,7 +50,6 @@ struct graft {
 #define OWNED_GRAFT(name) OWNED(graft_free) struct graft name = {.contents = -1}
 
 void graft_free(struct graft *graft);
-/* Fails if the run left the repository in a state that cannot be kept. Notes are for its proposer.
- */
+/* Fails if the run left the repository in a state that cannot be kept. Notes are for proposers. */
 bool repository_collect(const struct repository *repository, const char *folder, int written,
                         struct graft *graft, struct strings *notes, struct error *error);

@@ -1,13 +1,15 @@
 #include "engine/workspace/git/settings.h"
 
-#include <fcntl.h>
 #include <fnmatch.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "engine/base/file.h"
 #include "engine/workspace/git/command.h"
+#include "engine/workspace/index.h"
+#include "engine/workspace/paths.h"
 
-enum { IGNORE_FILE_LIMIT = 1 << 20 };
+#define COPY ".settings"
 
 static const char *const passed_on[] = {
     "user.name",           "user.email",      "author.name",     "author.email",
@@ -80,25 +82,31 @@ static bool take_setting(struct buffer *config, const char *key, const char *val
     return true;
 }
 
-/* A script could have made a file in the workspace a link to anything. */
-static void read_ignored(const struct repository *repository, const char *named,
-                         struct buffer *ignored)
+void git_settings_free(struct git_settings *settings)
 {
-    struct error missing;
-    const char *settings = getenv("XDG_CONFIG_HOME");
-    OWNED_MEMORY char *path = named && *named == '~' ? text_format("%s%s", path_home(), named + 1)
-                              : named                ? text_copy(named)
-                              : settings && *settings
-                                  ? text_format("%s/git/ignore", settings)
-                                  : text_format("%s/.config/git/ignore", path_home());
-    if (*path == '/' && !path_below(repository->workspace, path))
-        file_read(AT_FDCWD, path, IGNORE_FILE_LIMIT, ignored, &missing);
+    buffer_free(&settings->config);
+    free(take(settings->ignore_file));
 }
 
-bool git_settings_read(const struct repository *repository, struct buffer *config,
-                       struct buffer *ignored, struct error *error)
+static char *users_file(const char *name)
+{
+    const char *folder = getenv("XDG_CONFIG_HOME");
+    return folder && *folder ? text_format("%s/git/%s", folder, name)
+                             : text_format("%s/.config/git/%s", path_home(), name);
+}
+
+static char *ignore_file_of(const char *named)
+{
+    if (!named)
+        return users_file("ignore");
+    return *named == '~' ? text_format("%s%s", path_home(), named + 1) : text_copy(named);
+}
+
+bool git_settings_read(const struct repository *repository, struct git_settings *settings,
+                       struct error *error)
 {
     OWNED_BUFFER struct buffer list = {0};
+    struct buffer *config = &settings->config;
     const char *ignore_file = NULL;
     if (!git_run(&(struct git_call){repository}, WORDS("config", "--list", "-z"), NULL, &list,
                  error))
@@ -113,9 +121,52 @@ bool git_settings_read(const struct repository *repository, struct buffer *confi
         const char *key = strsep(&value, "\n");
         if (text_equal(key, "core.excludesfile"))
             ignore_file = value;
+        settings->has_includes |= text_starts(key, "include");
         if (!take_setting(config, key, value ? value : "true", error))
             return false;
     }
-    read_ignored(repository, ignore_file, ignored);
+    settings->ignore_file = ignore_file_of(ignore_file);
+    return true;
+}
+
+/* Changes when any file does that Git reads its settings from, includes aside. */
+static char *stamp_sources(const struct repository *repository)
+{
+    OWNED_STRINGS struct strings paths = {0};
+    uint64_t stamp = 0;
+    strings_add(&paths, getenv("GIT_CONFIG_SYSTEM") ?: "/etc/gitconfig");
+    strings_add(&paths, getenv("GIT_CONFIG_GLOBAL") ?: "");
+    strings_add_owned(&paths, users_file("config"));
+    strings_add_owned(&paths, path_join(path_home(), ".gitconfig"));
+    strings_add_owned(&paths, path_join(repository->common, "config"));
+    strings_add_owned(&paths, path_join(repository->own, "config.worktree"));
+    list_each (path, &paths) {
+        struct stat status;
+        stamp = fingerprint_add(stamp, stat(*path, &status) == 0 ? fingerprint_status(&status) : 0);
+    }
+    return text_format("%" PRIx64, stamp);
+}
+
+/* The copy holds the stamp, the ignore file's path and the config, with a NUL between them. */
+bool git_settings_recall(const struct repository *repository, int folder,
+                         struct git_settings *settings, struct error *error)
+{
+    OWNED_MEMORY char *stamp = stamp_sources(repository);
+    OWNED_BUFFER struct buffer copy = {0};
+    struct error ignored;
+    if (file_read(folder, COPY, INT32_MAX, &copy, &ignored) && text_equal(copy.data, stamp)) {
+        const char *ignore_file = copy.data + strlen(stamp) + 1;
+        settings->ignore_file = text_copy(ignore_file);
+        buffer_add_text(&settings->config, ignore_file + strlen(ignore_file) + 1);
+        return true;
+    }
+    if (!git_settings_read(repository, settings, error))
+        return false;
+    buffer_free(&copy);
+    buffer_add(&copy, stamp, strlen(stamp) + 1);
+    buffer_add(&copy, settings->ignore_file, strlen(settings->ignore_file) + 1);
+    buffer_add_text(&copy, settings->config.data);
+    if (!settings->has_includes)
+        file_replace(folder, COPY, copy.data, copy.size, 0600, &ignored);
     return true;
 }

@@ -3,8 +3,19 @@
 
 #include "engine/workspace/git/repository.h"
 
-/* Adds the text of a config file, and the operator's own list of files to ignore. */
-bool git_settings_read(const struct repository *repository, struct buffer *config,
-                       struct buffer *ignored, struct error *error);
+struct git_settings {
+    struct buffer config; /* the text of a config file */
+    char *ignore_file;    /* the operator's own list of files to ignore */
+    bool has_includes;
+};
+
+#define OWNED_GIT_SETTINGS OWNED(git_settings_free)
+
+void git_settings_free(struct git_settings *settings);
+bool git_settings_read(const struct repository *repository, struct git_settings *settings,
+                       struct error *error);
+/* The same, from a copy in the open folder while Git's own files are unchanged. */
+bool git_settings_recall(const struct repository *repository, int folder,
+                         struct git_settings *settings, struct error *error);
 /* Adds the text, less the user names, passwords and queries of the URLs in it. */
 void git_add_scrubbed(struct buffer *out, const char *text, size_t size);
