@@ -268,11 +268,10 @@ bool setup_parts(struct gate *gate, int console, struct error *error);
 /* recover.c */
 bool recover_queue(struct gate *gate, struct error *error);
 
-/* prune.c */
+/* upkeep.c */
 bool prune_stored(struct gate *gate, int64_t before, const struct actor *actor, int64_t *removed,
                   struct error *error);
-
-/* reset.c: empties the scratch layer, and answers the ticket itself */
+/* Empties the scratch layer, and answers the ticket itself. */
 void reset_begin(struct gate *gate, const struct actor *actor, struct ticket ticket);
 
 /* detail.c and summary.c: for operators to read */

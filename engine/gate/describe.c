@@ -1,8 +1,6 @@
 /* From a request to what the operator is shown, and the digest that pins it. */
 #include "engine/gate/core.h"
 
-#include <fcntl.h>
-
 #include "engine/base/file.h"
 #include "engine/base/hash.h"
 #include "engine/base/tree.h"
@@ -31,19 +29,15 @@ static bool is_unseen(void *context, const char *path)
     if (!scanned->proposed->workspace)
         return is_input(scanned->proposed, path);
     struct error error;
-    struct stat status;
-    const char *name;
-    OWNED_FD int top = open(scanned->proposed->workspace, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    OWNED_FD int folder = top >= 0 && tree_path_is_plain(path)
-                              ? tree_open_parent(top, path, false, &name, &error)
-                              : -1;
-    if (folder < 0 || fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
-        S_ISDIR(status.st_mode))
+    OWNED_PLACE(place);
+    if (!tree_path_is_plain(path) || !layering_find(scanned->gate->layering, path, &place, &error))
         return false;
-    if (!S_ISREG(status.st_mode) || scanned->gate->seen_files.count == 0)
+    if (place_type(&place) != FILE_REGULAR)
+        return place_type(&place) == FILE_SYMLINK;
+    if (scanned->gate->seen_files.count == 0)
         return true;
     OWNED_BUFFER struct buffer bytes = {0};
-    OWNED_FD int file = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    OWNED_FD int file = place_open(&place);
     return file < 0 || !fd_read_all(file, SEEN_FILE_LIMIT, &bytes, &error) ||
            !strings_contain(&scanned->gate->seen_files, hash_bytes(bytes.data, bytes.size).hex);
 }

@@ -4,6 +4,8 @@
  */
 #include "engine/gate/core.h"
 
+#include <string.h>
+
 #include "engine/base/file.h"
 #include "engine/gate/policy.h"
 
@@ -19,6 +21,20 @@ static void announce_work(struct entry *entry, enum event event, struct ticket t
     entry->ticket = ticket;
     if (journal_event(entry, event))
         review_queue(entry);
+}
+
+/* As a shell completes them, paths may start with "./" and end in "/". */
+static struct strings tidy_paths(const struct strings *typed)
+{
+    struct strings paths = {0};
+    list_each (each, typed) {
+        const char *path = *each;
+        while (text_starts(path, "./") && path[2])
+            path += 2;
+        strings_add_owned(
+            &paths, text_slice(path, strlen(path) - (*path && path[1] && text_ends(path, "/"))));
+    }
+    return paths;
 }
 
 static bool check_paths(const struct story *story, const struct strings *paths, struct error *error)
@@ -39,11 +55,12 @@ bool review_keep(struct entry *entry, const struct actor *actor, const struct st
                  struct ticket ticket, struct error *error)
 {
     struct story *story = entry->story;
+    OWNED_STRINGS struct strings chosen = tidy_paths(paths);
     if (!story_allows(story, EVENT_KEEPING, error) || !decide_check_workspace(entry, error) ||
-        !check_paths(story, paths, error))
+        !check_paths(story, &chosen, error))
         return false;
     remark_set(&story->reviewed, actor, NULL);
-    strings_add_all(&story->reviewed.paths, paths);
+    strings_add_all(&story->reviewed.paths, &chosen);
     announce_work(entry, EVENT_KEEPING, ticket);
     return true;
 }
@@ -136,14 +153,15 @@ static bool apply(void *context, void *applied, struct error *error)
     return held_keep(held, story->id, paths->count > 0 ? paths : NULL, applied, error);
 }
 
-static void remember_seen_files(struct entry *entry)
+static void remember_seen_files(struct entry *entry, const struct strings *kept)
 {
     struct strings *seen = &entry->gate->seen_files;
     const struct changes *changes = &entry->story->finished.changes;
     if (seen->count + changes->count > SEEN_FILES_LIMIT)
         strings_free(seen);
     list_each (change, changes) {
-        if (change->after.sha256 && changes->count <= SEEN_FILES_LIMIT)
+        if (change->after.sha256 && changes->count <= SEEN_FILES_LIMIT &&
+            strings_contain(kept, change->path))
             strings_add(seen, change->after.sha256);
     }
 }
@@ -196,7 +214,7 @@ static void on_applied(void *context, void *answer, const struct error *failure)
         failure = &conflict;
     }
     if (!failure && ticket.operator_serial && story->last_event == EVENT_KEEPING)
-        remember_seen_files(entry);
+        remember_seen_files(entry, &applied->paths);
     if (!failure)
         log_success(entry, &applied->paths);
     else if (failure == &conflict && story->last_event == EVENT_KEEPING)

@@ -1,7 +1,5 @@
 #include "engine/workspace/choose.h"
 
-#include <string.h>
-
 static void take_step(const struct plan *plan, const struct step *step)
 {
     if (!step->skipped && *plan_mark(plan, step) == MARK_NOT_KEPT)
@@ -20,10 +18,7 @@ static void take_tree(const struct plan *plan, const struct step *top)
 
 static bool take_path(const struct plan *plan, const char *chosen, struct error *error)
 {
-    while (text_starts(chosen, "./"))
-        chosen += 2;
-    OWNED_MEMORY char *path = text_slice(chosen, strlen(chosen) - text_ends(chosen, "/"));
-    const struct step *step = steps_find(&plan->set.steps, path);
+    const struct step *step = steps_find(&plan->set.steps, chosen);
     if (!step || (step->repository && step->parent))
         return error_set(error, "%s is not among the changes", chosen);
     take_tree(plan, step);

@@ -1,6 +1,7 @@
 #include "engine/workspace/layering.h"
 
 #include <fcntl.h>
+#include <string.h>
 
 #include "engine/base/file.h"
 #include "engine/workspace/git/repository.h"
@@ -116,7 +117,31 @@ void layering_finish(const struct layering *layering, const char *id)
         folder_remove(AT_FDCWD, folder, &ignored);
 }
 
-bool layering_reset(int state_folder, struct error *error)
+/* A link or a whiteout on the way stands for all below it. */
+static bool find_in(int folder, const char *top_path, const char *path, struct tree_node *place,
+                    struct error *error)
 {
-    return scratch_reset(state_folder, error);
+    OWNED_FD int top = openat(folder, top_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
+        OWNED_MEMORY char *above = text_slice(path, slash - path);
+        OWNED_PLACE(way);
+        if (!place_find(top, above, &way, error))
+            return false;
+        if (place_type(&way) != FILE_FOLDER) {
+            place->status.st_mode = place_type(&way) == FILE_REGULAR ? 0 : way.status.st_mode;
+            return true;
+        }
+    }
+    return place_find(top, path, place, error);
+}
+
+bool layering_find(const struct layering *layering, const char *path, struct tree_node *place,
+                   struct error *error)
+{
+    const struct scratch_layer *scratch = &layering->scratch;
+    if (globs_match(scratch->globs, path) &&
+        !find_in(scratch->state_folder, SCRATCH_LAYER, path, place, error))
+        return false;
+    return place_type(place) != FILE_NONE ||
+           find_in(AT_FDCWD, scratch->workspace, path, place, error);
 }

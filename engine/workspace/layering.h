@@ -1,11 +1,11 @@
 /*
  * What --git and --scratch lay over the workspace for each run, and what becomes of the run's
- * writes there. Preparing, collecting and resetting are slow, and keep their state on disk, for a
- * task.
+ * writes there. Preparing and collecting are slow, and keep their state on disk, for a task.
  */
 #pragma once
 
 #include "engine/workspace/held.h"
+#include "engine/workspace/place.h"
 
 struct layering;
 
@@ -40,5 +40,6 @@ bool layering_collect(const struct layering *layering, struct held *held, struct
 /* Removes what was prepared for the run. */
 void layering_finish(const struct layering *layering, const char *id);
 
-/* Empties the scratch layer. */
-bool layering_reset(int state_folder, struct error *error);
+/* Finds a plain path as a script would, in the scratch layer or else the workspace. */
+bool layering_find(const struct layering *layering, const char *path, struct tree_node *place,
+                   struct error *error);

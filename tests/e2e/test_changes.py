@@ -172,3 +172,29 @@ def test_git_applies_a_patch_that_swaps_a_file_and_a_folder(me):
     id = gate.submit("rm -r f d; mkdir f; echo 3 >f/y; echo 4 >d")["id"]
     me.call(["git", "apply"], input=gate.run("show", id, "--patch").stdout, cwd=twin, check=True)
     assert snapshot(twin) == snapshot(top)
+
+
+def test_paths_are_kept_as_a_shell_completes_them_and_only_those_count_as_seen(me):
+    top = project(me)
+    gate = me.serve("--workspace", top, *APPROVE)
+    held = hold(gate, "mkdir d; echo 1 >d/a.py; echo 2 >b.py")
+    gate.run("keep", held["id"], "./d/", check=True)
+    assert texts(top) == {"d/a.py": "1\n"}
+    me.write(top / "b.py", "2\n")
+    for path, unseen in [("d/a.py", False), ("b.py", True)]:
+        assert ("unseen-file" in str(gate.submit(f"python3 {path}")["flags"])) == unseen
+
+
+def test_links_that_lead_to_the_gates_own_files_are_never_changed(me):
+    top = project(me, {"etc/signoff.json": "{}", "etc/other": "visible"})
+    (top / "conf").symlink_to("etc")
+    (top / "state").symlink_to(me.folder("real-state"))
+    (me.home / "real-state").chmod(0o700)
+    gate = me.serve("--workspace", top, "--config", top / "conf/signoff.json", *APPROVE,
+                    dir=top / "state")
+    for code in ["mkdir new; ln -sfn new conf; ln -sfn new state", "rm -f conf state",
+                 "rm -f conf state; mkdir conf state"]:
+        held = hold(gate, f"cat conf/*; {code}; date +%N >mark")
+        assert held["stdout"] == "visible"
+        gate.run("keep", held["id"], check=True)
+        assert [(top / name).resolve().name for name in ("conf", "state")] == ["etc", "real-state"]
