@@ -1,6 +1,8 @@
 /* From a request to what the operator is shown, and the digest that pins it. */
 #include "engine/gate/core.h"
 
+#include <string.h>
+
 #include "engine/base/file.h"
 #include "engine/base/hash.h"
 #include "engine/base/tree.h"
@@ -119,10 +121,23 @@ static bool describe_inputs(struct gate *gate, int bundle, struct proposed *prop
            error_wrap(error, "the inputs");
 }
 
-/* The proposer's folder, if it lies in the workspace. */
-static char *starting_folder(const char *workspace, const char *cwd)
+/* Whether a path resolves would tell another user what the operator's private folders hold. */
+static bool may_resolve(const struct gate *gate, const struct request *request)
 {
-    OWNED_MEMORY char *real = workspace && cwd && *cwd == '/' ? realpath(cwd, NULL) : NULL;
+    const char *workspace = gate->settings->workspace;
+    if (!workspace || !request->proposal.cwd)
+        return false;
+    const char *below = path_below(workspace, request->proposal.cwd);
+    return request->uid == gate->starter.uid ||
+           (below && !strstr(below, "/../") && !text_starts(below, "../"));
+}
+
+/* The proposer's folder, if it lies in the workspace. */
+static char *starting_folder(const struct gate *gate, const struct request *request)
+{
+    const char *workspace = gate->settings->workspace;
+    OWNED_MEMORY char *real =
+        may_resolve(gate, request) ? realpath(request->proposal.cwd, NULL) : NULL;
     return real && path_below(workspace, real) ? take(real) : text_copy(workspace);
 }
 
@@ -154,7 +169,7 @@ bool describe_request(struct gate *gate, const struct arrival *arrival, struct p
         .guessed = arrival->choice.guessed,
         .interpreter = text_copy(gate_interpreter(gate, arrival->choice.language, &missing)),
         .workspace = text_copy(settings->workspace),
-        .start = starting_folder(settings->workspace, proposal->cwd),
+        .start = starting_folder(gate, request),
         .session = text_copy(proposal->session),
     };
     strings_add_all(&proposed->args, &proposal->args);

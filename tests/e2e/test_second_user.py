@@ -87,6 +87,19 @@ def test_the_log_says_who_withdrew(gate, owner, agent):
         agent.uid, owner.uid]
 
 
+def test_its_folder_is_no_way_to_probe_the_operators(owner, door):
+    project = owner.folder("project")
+    owner.folder("project/sub")
+    owner.folder("private")
+    gate = owner.serve("--gate", door, "--group", PROPOSERS, "--workspace", project)
+    folders = [f"{project}/sub", f"{project}/../private/../project/sub",
+               f"{owner.home}/private/../project/sub"]
+    gate.pipe("".join(line("pwd", cwd=cwd, id=f"at-{at}") for at, cwd in enumerate(folders)))
+    logged(gate, "at-2")
+    assert [record["start"] for record in gate.records("proposed")] == [
+        f"{project}/sub", str(project), str(project)]
+
+
 def test_it_cannot_listen_in_or_replace_the_gates_files(gate, door, agent):
     for command in ("ls .", ": < inbox", ": < alive", "rm -f inbox", "mv alive x", ": > info.json"):
         done = agent.call(["sh", "-c", command], cwd=door)
