@@ -198,6 +198,14 @@ static bool collect(struct sandbox *sandbox, struct outcome *outcome, struct err
     return true;
 }
 
+static void explain_start(const struct order *order, struct strings *notes)
+{
+    if (order->job.start && !text_equal(order->job.start, order->launch.start))
+        strings_add_owned(notes,
+                          text_format("%s is no folder in the sandbox, so the script started in %s",
+                                      order->job.start, order->launch.start));
+}
+
 static bool run(struct sandbox *sandbox, struct error *error)
 {
     int engine = sandbox->commission->socket;
@@ -207,6 +215,7 @@ static bool run(struct sandbox *sandbox, struct error *error)
     supervise(&(struct supervision){&sandbox->order.job, &sandbox->script, &sandbox->folder, engine,
                                     sandbox->children, sandbox->resolver},
               &outcome);
+    explain_start(&sandbox->order, &outcome.notes);
     return script_check_started(&sandbox->script, error) && collect(sandbox, &outcome, error) &&
            message_send(engine, MESSAGE_ENDED, &outcome_schema, &outcome,
                         FDS(outcome.written, outcome.tmp, -1), error);

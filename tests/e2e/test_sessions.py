@@ -64,6 +64,13 @@ def test_a_hook_starts_where_its_agent_believes_it_is(me, gate, project, agent, 
     assert run(STATE) == f"{folder}|1||\n"
 
 
+def test_a_script_that_cannot_start_in_its_folder_says_so(me, gate, project):
+    assert "notes" not in gate.submit("pwd", cwd=project / "other")
+    result = gate.submit("pwd", cwd=me.folder("project/.ssh"))
+    assert (result["stdout"], result["notes"]) == (f"{project}\n", [
+        f"{project}/.ssh is no folder in the sandbox, so the script started in {project}"])
+
+
 def test_each_run_still_has_a_fresh_sandbox(gate):
     in_session(gate, "setsid sleep 30 >/dev/null 2>&1 & touch ~/left /dev/shm/left")
     left = in_session(gate, "cat /proc/[0-9]*/comm; ls -A ~ /dev/shm")["stdout"]
