@@ -134,7 +134,7 @@ static void explain_changes(const struct result *result, struct strings *sentenc
         add_with_message(sentences,
                          "The script ran. Its file changes are waiting for a person to keep "
                          "or discard them",
-                         result);
+                         result->message);
         break;
     case CHANGES_KEPT:
         if (result->not_kept.count > 0)
