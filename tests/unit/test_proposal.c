@@ -187,6 +187,9 @@ static void results_give_a_status_and_words(UNUSED void **state)
         {{.status = STATUS_WITHDRAWN}, 126, "withdrawn"},
         {{.status = STATUS_EXPIRED}, 126, "expired"},
         {{.status = STATUS_ERROR, .message = "no ruby"}, 125, "no ruby"},
+        {{.status = STATUS_HELD, .changes_status = CHANGES_PENDING, .message = "disk full"},
+         0,
+         "discard them: disk full"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         OWNED_STRINGS struct strings sentences = {0};
