@@ -156,6 +156,14 @@ const char *path_name(const char *path)
     return slash ? slash + 1 : path;
 }
 
+char *path_tidy(const char *path)
+{
+    while (text_starts(path, "./") && path[2])
+        path += 2;
+    size_t length = strlen(path);
+    return text_slice(path, length - (length > 1 && text_ends(path, "/")));
+}
+
 /* `real` has no link in it, and is "" for the root. */
 static char *follow(const char *real, const char *rest, int links_left, struct strings *spellings)
 {

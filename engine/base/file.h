@@ -33,6 +33,8 @@ bool folder_remove(int folder, const char *name, struct error *error);
 /* By spelling alone: the part of `path` below `folder`, "" for the folder itself, else NULL. */
 const char *path_below(const char *folder, const char *path);
 const char *path_name(const char *path);
+/* Without the "./" and the last "/" that a shell completes it with. The caller frees it. */
+char *path_tidy(const char *path);
 /*
  * The absolute path without links, also of a file that does not exist yet. The caller frees it.
  * `spellings` (or NULL) gets, for each link on the way, the path as it reads from where that lies.

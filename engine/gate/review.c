@@ -4,8 +4,6 @@
  */
 #include "engine/gate/core.h"
 
-#include <string.h>
-
 #include "engine/base/file.h"
 #include "engine/gate/policy.h"
 
@@ -21,20 +19,6 @@ static void announce_work(struct entry *entry, enum event event, struct ticket t
     entry->ticket = ticket;
     if (journal_event(entry, event))
         review_queue(entry);
-}
-
-/* As a shell completes them, paths may start with "./" and end in "/". */
-static struct strings tidy_paths(const struct strings *typed)
-{
-    struct strings paths = {0};
-    list_each (each, typed) {
-        const char *path = *each;
-        while (text_starts(path, "./") && path[2])
-            path += 2;
-        strings_add_owned(
-            &paths, text_slice(path, strlen(path) - (*path && path[1] && text_ends(path, "/"))));
-    }
-    return paths;
 }
 
 static bool check_paths(const struct story *story, const struct strings *paths, struct error *error)
@@ -55,7 +39,9 @@ bool review_keep(struct entry *entry, const struct actor *actor, const struct st
                  struct ticket ticket, struct error *error)
 {
     struct story *story = entry->story;
-    OWNED_STRINGS struct strings chosen = tidy_paths(paths);
+    OWNED_STRINGS struct strings chosen = {0};
+    list_each (path, paths)
+        strings_add_owned(&chosen, path_tidy(*path));
     if (!story_allows(story, EVENT_KEEPING, error) || !decide_check_workspace(entry, error) ||
         !check_paths(story, &chosen, error))
         return false;

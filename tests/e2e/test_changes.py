@@ -178,6 +178,7 @@ def test_paths_are_kept_as_a_shell_completes_them_and_only_those_count_as_seen(m
     top = project(me)
     gate = me.serve("--workspace", top, *APPROVE)
     held = hold(gate, "mkdir d; echo 1 >d/a.py; echo 2 >b.py")
+    assert gate.run("show", held["id"], "--file", "./b.py").stdout == "2\n"
     gate.run("keep", held["id"], "./d/", check=True)
     assert texts(top) == {"d/a.py": "1\n"}
     me.write(top / "b.py", "2\n")

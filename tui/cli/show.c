@@ -226,10 +226,10 @@ static bool show(struct link *link, char *id, const struct show_options *options
     struct order patch = {OPERATION_PATCH, id};
     if (options->patch)
         return print_file(link, &patch, error);
-    if (options->file)
+    OWNED_MEMORY char *path = options->file ? path_tidy(options->file) : NULL;
+    if (path)
         return print_file(
-            link, &(struct order){OPERATION_FILE, id, .text = options->file, .side = SIDE_AFTER},
-            error);
+            link, &(struct order){OPERATION_FILE, id, .text = path, .side = SIDE_AFTER}, error);
     OWNED(shown_free) struct shown shown = {0};
     if (!gather(link, id, &shown, error))
         return false;
