@@ -17,6 +17,8 @@ void text_replace(char **place, const char *text);
 bool text_equal(const char *left, const char *right);
 bool text_starts(const char *text, const char *prefix);
 bool text_ends(const char *text, const char *suffix);
+/* A table of strings that ends with NULL. */
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 /* The index of `name` in a table that ends with NULL, or -1. */
 int text_index(const char *const *names, const char *name);
 

@@ -8,8 +8,6 @@
 #include "engine/sandbox/toolchain.h"
 #include "engine/workspace/git/repository.h"
 
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 enum { IGNORE_FILE_LIMIT = 1 << 20 };
 
 static const struct kind {

@@ -15,7 +15,7 @@
 
 #define HELD_FOLDER "held"
 
-bool shelf_check_id(const char *id, struct error *error)
+static bool check_id(const char *id, struct error *error)
 {
     return (*id && !strchr(id, '/') && !text_starts(id, UNFINISHED_PREFIX)) ||
            error_set(error, "\"%s\" is not an id", id);
@@ -36,7 +36,7 @@ static bool read_progress(const struct held *held, const char *id, struct round 
 {
     OWNED_MEMORY char *name = journal_progress_name(id);
     *round = (struct round){HELD_FORMAT, text_copy(id), .state = HELD_WAITING};
-    return shelf_check_id(id, error) &&
+    return check_id(id, error) &&
            (round_read(held->folder, name, round, error) || error->number == ENOENT);
 }
 
@@ -111,7 +111,7 @@ bool held_collect(struct held *held, const struct finished_run *run, struct chan
                   struct error *error)
 {
     const char *workspace = workspace_settings(held->workspace)->path;
-    if (!shelf_check_id(run->id, error))
+    if (!check_id(run->id, error))
         return false;
     if (run->written < 0)
         return true;
@@ -141,7 +141,7 @@ bool held_drop(struct held *held, const char *id, struct error *error)
     OWNED_FD int lock = -1;
     if (journal_concerns(held->folder, id) && (lock = shelf_lock(held, error)) < 0)
         return false;
-    return shelf_check_id(id, error) && folder_remove(held->folder, changes, error) &&
+    return check_id(id, error) && folder_remove(held->folder, changes, error) &&
            folder_remove(held->folder, progress, error);
 }
 

@@ -25,7 +25,5 @@ bool globs_match_exactly(const struct strings *globs, const char *path);
 /* Does one of the globs spell out a way into this folder? */
 bool globs_lead_into(const struct strings *globs, const char *folder);
 
-#define GLOBS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 /* For built-in tables: matches the path's last parts, in any case unless the glob has a capital. */
 bool glob_matches_end(const char *glob, const char *path);

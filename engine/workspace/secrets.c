@@ -75,7 +75,7 @@ static bool unless_public(const struct suspect *suspect)
         return true;
     return !holds(&content, "-----BEGIN CERTIFICATE") && !holds(&content, "PUBLIC KEY") &&
            !holds(&content, "PARAMETERS-----") && !holds(&content, "-----BEGIN X509 CRL") &&
-           !matches_any(GLOBS("ca.pem", "ca-*.pem", "*cacert*.pem", "*bundle.pem", "*chain.pem",
+           !matches_any(WORDS("ca.pem", "ca-*.pem", "*cacert*.pem", "*bundle.pem", "*chain.pem",
                               "cert.pem", "certs.pem", "roots.pem"),
                         suspect->path);
 }
@@ -119,28 +119,28 @@ static const struct rule {
 } rules[] = {
     {never, true, templates},
     {unless_environment, true,
-     GLOBS(".env", ".env.*", ".env-*", ".env_*", ".env~", "#.env*", ".envrc", ".envrc.*", ".envs",
+     WORDS(".env", ".env.*", ".env-*", ".env_*", ".env~", "#.env*", ".envrc", ".envrc.*", ".envs",
            ".flaskenv", ".dev.vars")},
     {always, true,
-     GLOBS(".git", ".ssh", ".aws", ".azure", ".kube", ".gnupg", ".password-store", ".secrets",
+     WORDS(".git", ".ssh", ".aws", ".azure", ".kube", ".gnupg", ".password-store", ".secrets",
            ".config/gcloud", ".config/gh", ".docker/config.json", ".dockercfg", ".netrc", "_netrc",
            ".npmrc", ".pypirc", ".git-credentials", ".pgpass", ".my.cnf", ".s3cfg", ".boto",
            ".htpasswd", ".vault-token", ".terraformrc", ".credentials", ".credentials.*",
            ".codex/auth.json", ".gemini/oauth_creds.json")},
     {unless_folder, true,
-     GLOBS("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "ssh_host_*_key")},
+     WORDS("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "ssh_host_*_key")},
     {unless_folder, false,
-     GLOBS("*.env", "*.env.local", "credentials", "*credentials.json", "credentials.y*ml",
+     WORDS("*.env", "*.env.local", "credentials", "*credentials.json", "credentials.y*ml",
            "credentials.toml", "credentials.ini", "credentials.xml", "credentials.txt",
            "credentials.csv", "credentials.tfrc.json", "secrets.json", "secrets.y*ml",
            "secrets.toml", "secrets.ini", "client_secret*.json", "service?account*.json",
            "serviceaccount*.json", "kubeconfig", "*.kubeconfig", "*.tfstate", "*.tfstate.backup",
            "*.p12", "*.pfx", "*.p8", "*.ppk", "*.jks", "*.keystore", "*.kdbx", "*.keytab")},
-    {unless_public, false, GLOBS("*.pem", "*.key")},
-    {if_service_account, false, GLOBS("*.json")},
+    {unless_public, false, WORDS("*.pem", "*.key")},
+    {if_service_account, false, WORDS("*.json")},
     {if_private_key, false,
-     GLOBS("*.crt", "*.asc", "*.priv", "*.rsa", "*.bak", "*.old", "*key*.txt")},
-    {if_bare_private_key, false, GLOBS("*")},
+     WORDS("*.crt", "*.asc", "*.priv", "*.rsa", "*.bak", "*.old", "*key*.txt")},
+    {if_bare_private_key, false, WORDS("*")},
 };
 
 static bool is_built_in_secret(enum zone above, const struct suspect *suspect)
@@ -182,7 +182,7 @@ enum zone secrets_judge(const struct workspace_settings *settings, enum zone abo
         (above != ZONE_SHOWN && is_built_in_secret(above, suspect)))
         return folder && globs_lead_into(&settings->show, path) ? ZONE_SCREENED : ZONE_HIDDEN;
     bool packages =
-        folder && matches_any(GLOBS("node_modules", "site-packages", "dist-packages"), path);
+        folder && matches_any(WORDS("node_modules", "site-packages", "dist-packages"), path);
     return packages && above == ZONE_OPEN ? ZONE_PACKAGES : above;
 }
 

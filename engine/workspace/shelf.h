@@ -8,7 +8,6 @@ struct held {
     struct workspace *workspace;
 };
 
-bool shelf_check_id(const char *id, struct error *error);
 /* Waits for any other keep or undo, and recovers. The lock lasts until the descriptor is closed. */
 int shelf_lock(const struct held *held, struct error *error);
 /* Loads a change set with what has been kept of it, as a plan that takes no step yet. */

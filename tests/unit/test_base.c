@@ -124,6 +124,32 @@ static void reading_stops_at_the_limit(UNUSED void **state)
     assert_true(bytes.size <= 1 << 20);
 }
 
+static void a_real_path_need_not_exist_and_names_its_links(UNUSED void **state)
+{
+    OWNED_SCRATCH struct scratch top = scratch_new();
+    OWNED_MEMORY char *base = realpath(top.path, NULL);
+    scratch_write(&top, "a/b/file", "");
+    assert_int_equal(symlinkat("a/b", top.fd, "deep") | symlinkat("../gone", top.fd, "a/up") |
+                         symlinkat("loop", top.fd, "loop"),
+                     0);
+    static const struct {
+        const char *path;
+        const char *real;
+        size_t links;
+    } cases[] = {{"a//./b/", "a/b", 0},
+                 {"deep/file", "a/b/file", 1},
+                 {"deep/../new/x", "a/new/x", 1},
+                 {"deep/../up/x", "gone/x", 2},
+                 {"loop", "loop", 40}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        OWNED_STRINGS struct strings spellings = {0};
+        OWNED_MEMORY char *path = text_format("%s/%s", base, cases[i].path);
+        OWNED_MEMORY char *real = path_real(path, &spellings);
+        assert_string_equal(path_below(base, real), cases[i].real);
+        assert_int_equal(spellings.count, cases[i].links);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -134,6 +160,7 @@ int main(void)
         cmocka_unit_test(hashes_are_sha256),
         cmocka_unit_test(quoted_words_split_back),
         cmocka_unit_test(a_path_is_below_a_folder_only_at_a_slash),
+        cmocka_unit_test(a_real_path_need_not_exist_and_names_its_links),
         cmocka_unit_test(removal_goes_deep_and_follows_no_link),
         cmocka_unit_test(reading_stops_at_the_limit),
     };

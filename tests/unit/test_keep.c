@@ -102,7 +102,7 @@ static void keeps_some(UNUSED void **state)
 {
     assert_choice(LIST("a"), "a=4; old/; old/x=2; old/y=3");
     assert_choice(LIST("new/z", "old/y"), "a=1; new/; new/z=5; old/; old/x=2");
-    assert_choice(LIST("new/"), "a=1; new/; new/deep/; new/deep/x=2; new/z=5; old/; old/y=3");
+    assert_choice(LIST("new"), "a=1; new/; new/deep/; new/deep/x=2; new/z=5; old/; old/y=3");
     assert_choice(LIST("old"), "a=1; new/; new/deep/; new/deep/x=2");
 }
 

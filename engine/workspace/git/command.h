@@ -3,8 +3,6 @@
 
 #include "engine/workspace/git/repository.h"
 
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 struct git_call {
     const struct repository *repository;
     const char *folder;  /* a run's; NULL for the real repository, with the operator's settings */

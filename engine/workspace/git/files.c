@@ -12,24 +12,24 @@ static const struct {
     bool own;
     const char *const *globs;
 } roles[] = {
-    {GIT_LITTER, false, GLOBS("*.lock", "*/.*")},
+    {GIT_LITTER, false, WORDS("*.lock", "*/.*")},
     {GIT_OBJECT, false,
-     GLOBS("objects/[0-9a-f][0-9a-f]", "objects/pack/pack-*.pack", "objects/pack/pack-*.idx")},
-    {GIT_FOREIGN, false, GLOBS("objects/info/*alternates", "refs/replace", "logs/refs/replace")},
+     WORDS("objects/[0-9a-f][0-9a-f]", "objects/pack/pack-*.pack", "objects/pack/pack-*.idx")},
+    {GIT_FOREIGN, false, WORDS("objects/info/*alternates", "refs/replace", "logs/refs/replace")},
     {GIT_LITTER, false,
-     GLOBS("objects", "COMMIT_EDITMSG", "TAG_EDITMSG", "FETCH_HEAD", "MERGE_RR", "gc.*",
+     WORDS("objects", "COMMIT_EDITMSG", "TAG_EDITMSG", "FETCH_HEAD", "MERGE_RR", "gc.*",
            "info/refs", "index.*")},
-    {GIT_SHOWN, false, GLOBS("shallow", "info/exclude", "info/attributes")},
-    {GIT_REF, true, GLOBS("HEAD", "refs/bisect", "refs/worktree", "refs/rewritten")},
-    {GIT_REF, false, GLOBS("refs", "packed-refs")},
-    {GIT_INDEX, true, GLOBS("index")},
-    {GIT_LOG, true, GLOBS("logs/HEAD", "logs/refs/bisect", "logs/refs/worktree")},
-    {GIT_LOG, false, GLOBS("logs/refs")},
-    {GIT_BOOKMARK, true, GLOBS("ORIG_HEAD", "AUTO_MERGE")},
+    {GIT_SHOWN, false, WORDS("shallow", "info/exclude", "info/attributes")},
+    {GIT_REF, true, WORDS("HEAD", "refs/bisect", "refs/worktree", "refs/rewritten")},
+    {GIT_REF, false, WORDS("refs", "packed-refs")},
+    {GIT_INDEX, true, WORDS("index")},
+    {GIT_LOG, true, WORDS("logs/HEAD", "logs/refs/bisect", "logs/refs/worktree")},
+    {GIT_LOG, false, WORDS("logs/refs")},
+    {GIT_BOOKMARK, true, WORDS("ORIG_HEAD", "AUTO_MERGE")},
     {GIT_STATE, true,
-     GLOBS("MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "MERGE_AUTOSTASH", "SQUASH_MSG",
+     WORDS("MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "MERGE_AUTOSTASH", "SQUASH_MSG",
            "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "BISECT_*")},
-    {GIT_PLAN, true, GLOBS("rebase-merge", "rebase-apply", "sequencer")},
+    {GIT_PLAN, true, WORDS("rebase-merge", "rebase-apply", "sequencer")},
 };
 
 static size_t find_role(const char *path)
