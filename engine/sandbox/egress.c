@@ -24,6 +24,7 @@ struct connection {
     struct watch *reading;
     struct buffer received;
     struct relay relay;
+    struct proxy_response response;
     char *target; /* once it is known */
     bool tunnel;
     bool allowed;
@@ -68,6 +69,7 @@ static void connection_end(void *context)
     watch_free(connection->reading);
     relay_close(&connection->relay);
     buffer_free(&connection->received);
+    buffer_free(&connection->response.held);
     free(connection->target);
     free(connection);
 }
@@ -86,6 +88,12 @@ static void refuse(struct connection *connection, const char *status, const char
     relay_start(&connection->relay);
 }
 
+static void amend_response(void *context, struct buffer *piece)
+{
+    struct connection *connection = context;
+    proxy_response_amend(&connection->response, piece);
+}
+
 static void on_dialled(void *context, enum dial_result result, int socket, const char *why)
 {
     struct connection *connection = context;
@@ -96,6 +104,8 @@ static void on_dialled(void *context, enum dial_result result, int socket, const
     }
     if (connection->tunnel)
         buffer_add_text(&connection->relay.client.outgoing, "HTTP/1.1 200 Connected\r\n\r\n");
+    else
+        connection->relay.server.amend = amend_response;
     connection->relay.server.fd = socket;
     relay_start(&connection->relay);
 }
@@ -115,7 +125,8 @@ static bool dial(struct connection *connection, size_t head_size, struct error *
     buffer_add(outgoing, received->data + head_size, received->size - head_size);
     connection->target = endpoint_text(&request.target);
     connection->tunnel = request.tunnel;
-    dialer_call(connection->egress->dialer, &request.target, on_dialled, connection);
+    connection->allowed =
+        dialer_call(connection->egress->dialer, &request.target, on_dialled, connection);
     return true;
 }
 

@@ -33,6 +33,7 @@ struct call {
     LIST_ENTRY(call) link;
     struct dialer *dialer;
     struct endpoint target;
+    bool granted;
     struct lookup *awaited;
     struct endpoints addresses; /* those that may be used and have yet to be tried */
     int socket;
@@ -231,7 +232,7 @@ static void connect_by_name(struct call *call)
 static void begin(void *context)
 {
     struct call *call = context;
-    if (!endpoints_cover(&call->dialer->grants, &call->target)) {
+    if (!call->granted) {
         OWNED_MEMORY char *grant = endpoint_text(&call->target);
         finish(call, DIAL_REFUSED,
                text_format("it was not granted; ask for it with --host %s", grant));
@@ -243,7 +244,7 @@ static void begin(void *context)
     }
 }
 
-void dialer_call(struct dialer *dialer, const struct endpoint *target, dial_handler *handler,
+bool dialer_call(struct dialer *dialer, const struct endpoint *target, dial_handler *handler,
                  void *context)
 {
     struct call *call = NEW(struct call);
@@ -252,6 +253,7 @@ void dialer_call(struct dialer *dialer, const struct endpoint *target, dial_hand
     LIST_INSERT_HEAD(&dialer->calls, call, link);
     call->timer = timer_new(dialer->loop, begin, call);
     timer_start(call->timer, 0);
+    return call->granted = endpoints_cover(&dialer->grants, target);
 }
 
 struct dialer *dialer_new(struct loop *loop, const struct strings *grants)

@@ -18,5 +18,6 @@ typedef void dial_handler(void *context, enum dial_result result, int socket, co
 struct dialer *dialer_new(struct loop *loop, const struct strings *grants);
 /* Drops the calls under way, without their handlers. Not from within a handler. */
 void dialer_free(struct dialer *dialer);
-void dialer_call(struct dialer *dialer, const struct endpoint *target, dial_handler *handler,
+/* Says whether the target is granted; a name's addresses may yet be refused. */
+bool dialer_call(struct dialer *dialer, const struct endpoint *target, dial_handler *handler,
                  void *context);

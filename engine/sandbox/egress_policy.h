@@ -41,3 +41,15 @@ size_t proxy_head_size(const char *data, size_t size);
 /* Fills a zeroed request from a whole head. Free request->forward either way. */
 bool proxy_request_parse(const char *head, size_t size, struct proxy_request *request,
                          struct error *error);
+
+/* The answer to a forwarded request, as it passes. Starts zeroed; free `held`. */
+struct proxy_response {
+    struct buffer held; /* a head that is not yet whole */
+    bool passed;        /* the final head has gone on */
+};
+
+/*
+ * Replaces the server's next bytes with the client's, whose head says that the connection closes.
+ * An empty `piece` is the end. What is not HTTP, or is over the limit, passes unchanged.
+ */
+void proxy_response_amend(struct proxy_response *response, struct buffer *piece);

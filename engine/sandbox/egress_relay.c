@@ -16,6 +16,8 @@ static void receive(struct relay_end *from, struct buffer *out)
     buffer_resize(out, got > 0 ? (size_t)got : 0);
     from->bytes_read += (int64_t)out->size;
     from->drained = got == 0 || (got < 0 && errno != EAGAIN);
+    if (got >= 0 && from->amend)
+        from->amend(from->relay->context, out);
     /* A reset is passed on as one, so that a cut-off download does not look whole. */
     if (got < 0 && from->drained) {
         struct relay_end *to = other_end(from);

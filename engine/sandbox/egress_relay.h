@@ -8,6 +8,8 @@
 struct relay_end {
     int fd; /* or -1: nothing comes from it, and what is sent to it is dropped */
     struct buffer outgoing;
+    /* If set, may change each piece that comes from it. An empty one is the end. */
+    void (*amend)(void *context, struct buffer *piece);
     int64_t bytes_read;
     int64_t bytes_written;
 

@@ -47,11 +47,14 @@ static bool parse_target(const char *authority, int usual_port, struct endpoint 
     return true;
 }
 
+/* Both ends are told to close, so that the client's next request is checked and routed afresh. */
 static bool forward_headers(char *rest, struct buffer *out, struct error *error)
 {
     for (const char *line; (line = next_line(&rest));) {
-        if (!*line)
+        if (!*line) {
+            buffer_add_text(out, "Connection: close\r\n\r\n");
             return true;
+        }
         size_t name_size = strspn(line, TOKEN);
         if (name_size == 0 || line[name_size] != ':')
             break;
@@ -81,7 +84,6 @@ static bool split_request_line(char *line, struct request_line *parts)
            !parts->method[strspn(parts->method, TOKEN)] && !strchr(parts->target, '\t');
 }
 
-/* The server is told to close, so that the client's next request is checked afresh. */
 static bool forward(const struct request_line *line, char *headers, struct proxy_request *request,
                     struct error *error)
 {
@@ -94,10 +96,7 @@ static bool forward(const struct request_line *line, char *headers, struct proxy
         return false;
     buffer_format(&request->forward, "%s %s%s %s\r\nHost: %s\r\n", line->method,
                   *path == '/' ? "" : "/", path, line->version, authority);
-    if (!forward_headers(headers, &request->forward, error))
-        return false;
-    buffer_add_text(&request->forward, "Connection: close\r\n\r\n");
-    return true;
+    return forward_headers(headers, &request->forward, error);
 }
 
 bool proxy_request_parse(const char *head, size_t size, struct proxy_request *request,
@@ -111,4 +110,50 @@ bool proxy_request_parse(const char *head, size_t size, struct proxy_request *re
     request->tunnel = text_equal(line.method, "CONNECT");
     return request->tunnel ? parse_target(line.target, 0, &request->target, error)
                            : forward(&line, rest, request, error);
+}
+
+static bool is_interim(const char *head)
+{
+    return text_starts(head, "HTTP/1.1 1") || text_starts(head, "HTTP/1.0 1");
+}
+
+static bool rewrite_head(const char *head, size_t size, struct buffer *out)
+{
+    OWNED_MEMORY char *copy = text_slice(head, size);
+    OWNED_BUFFER struct buffer rewritten = {0};
+    char *rest = copy;
+    const char *status = next_line(&rest);
+    struct error ignored;
+    if (!status || !text_starts(status, "HTTP/1.") || memchr(head, '\0', size))
+        return false;
+    buffer_format(&rewritten, "%s\r\n", status);
+    if (!forward_headers(rest, &rewritten, &ignored))
+        return false;
+    buffer_add(out, rewritten.data, rewritten.size);
+    return true;
+}
+
+void proxy_response_amend(struct proxy_response *response, struct buffer *piece)
+{
+    struct buffer *held = &response->held;
+    if (response->passed)
+        return;
+    bool last = piece->size == 0;
+    buffer_add(held, buffer_text(piece), piece->size);
+    buffer_resize(piece, 0);
+    size_t at = 0;
+    for (size_t size; !response->passed; at += size) {
+        const char *head = buffer_text(held) + at;
+        if (!(size = proxy_head_size(head, held->size - at)))
+            break;
+        response->passed = !is_interim(head);
+        if (!response->passed || !rewrite_head(head, size, piece))
+            buffer_add(piece, head, size);
+    }
+    buffer_drop_front(held, at);
+    response->passed |= last || held->size > REQUEST_HEAD_LIMIT;
+    if (response->passed) {
+        buffer_add(piece, buffer_text(held), held->size);
+        buffer_free(held);
+    }
 }

@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -245,6 +246,7 @@ static void test_a_lookup_may_outlast_the_run(void **state)
     TURN_UNTIL(rig, __atomic_load_n(&resolver->lookups, __ATOMIC_SEQ_CST) == 1);
     stop(rig);
     assert_int_equal(rig->report.observed.count, 1);
+    assert_true(rig->report.observed.items[0].allowed);
     expect_end(rig, client);
     sem_post(&resolver->slow_answer);
     TURN_UNTIL(rig, waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) < 0);
@@ -322,6 +324,39 @@ static void test_an_endless_head_is_refused(void **state)
     expect(rig, client, "HTTP/1.1 400");
 }
 
+/* Otherwise a client would send its next request, for any host, to this server or to nobody. */
+static void test_the_client_is_told_that_a_plain_connection_closes(void **state)
+{
+    struct rig *rig = *state;
+    grant(rig, "127.0.0.1", NULL);
+    OWNED_MEMORY char *request = text_format("GET http://127.0.0.1:%d/ HTTP/1.1\n\n", rig->port);
+    OWNED_FD int client = send_request(rig, request);
+    OWNED_FD int peer = accept_call(rig);
+    dprintf(peer, "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\nconnection: keep");
+    expect(rig, client, "HTTP/1.1 100 Continue\r\n\r\n");
+    dprintf(peer, "-alive\r\nA: b\r\n\r\nbody\n\n");
+    expect(rig, client, "HTTP/1.1 200 OK\r\nA: b\r\nConnection: close\r\n\r\nbody\n\n");
+    dprintf(peer, "HTTP/1.1 200 OK\r\n\r\n");
+    expect(rig, client, "HTTP/1.1 200 OK\r\n\r\n");
+}
+
+static void test_an_answer_that_is_not_http_passes_unchanged(void **state)
+{
+    static const char *const answers[] = {"plain\n\nwords", "HTTP/1.1 200 OK\r\nCut: sh",
+                                          "HTTP/1.1 200 OK\r\nA: b\r\n folded\r\n\r\n"};
+    struct rig *rig = *state;
+    grant(rig, "127.0.0.1", NULL);
+    OWNED_MEMORY char *request = text_format("GET http://127.0.0.1:%d/ HTTP/1.1\n\n", rig->port);
+    for (size_t i = 0; i < COUNT_OF(answers); i++) {
+        OWNED_FD int client = send_request(rig, request);
+        OWNED_FD int peer = accept_call(rig);
+        dprintf(peer, "%s", answers[i]);
+        shutdown(peer, SHUT_WR);
+        expect(rig, client, answers[i]);
+        expect_end(rig, client);
+    }
+}
+
 #define RIGGED(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -342,6 +377,8 @@ int main(void)
         RIGGED(test_a_reset_is_passed_on),
         RIGGED(test_connections_past_the_limit_wait_their_turn),
         RIGGED(test_an_endless_head_is_refused),
+        RIGGED(test_the_client_is_told_that_a_plain_connection_closes),
+        RIGGED(test_an_answer_that_is_not_http_passes_unchanged),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
