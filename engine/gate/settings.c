@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "engine/base/file.h"
+#include "engine/proposal/address.h"
 #include "engine/sandbox/egress.h"
 #include "engine/sandbox/job.h"
 
@@ -19,6 +20,14 @@ char *settings_default_path(void)
     if (folder && *folder == '/')
         return text_format("%s/signoff/config.json", folder);
     return text_format("%s/.config/signoff/config.json", path_home());
+}
+
+void settings_conceal_usual(struct strings *concealed)
+{
+    OWNED_MEMORY char *settings = settings_default_path();
+    OWNED_MEMORY char *states = address_states_folder();
+    strings_add_owned(concealed, path_real(states, concealed));
+    strings_add_owned(concealed, path_real(settings, concealed));
 }
 
 static void make_absolute(char **path, const char *base)

@@ -73,6 +73,9 @@ bool settings_load(const json_t *options, struct settings *settings, struct erro
 void settings_free(struct settings *settings);
 /* Where the settings file is unless --config says otherwise. The caller frees it. */
 char *settings_default_path(void);
+/* Adds where this user's settings and gates' records usually lie, with the links that lead there.
+ */
+void settings_conceal_usual(struct strings *concealed);
 /* What --env sets, without the values: those may be secrets, and are never shown or logged. */
 struct strings settings_variable_names(const struct settings *settings);
 /* The sandbox that they describe. It borrows from them. */

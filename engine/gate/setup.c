@@ -50,12 +50,11 @@ static bool open_state(struct gate *gate, struct error *error)
 static struct strings concealed_paths(const struct gate *gate)
 {
     const struct settings *settings = gate->settings;
-    OWNED_MEMORY char *usual_settings = settings_default_path();
-    OWNED_MEMORY char *usual_states = address_states_folder();
-    const char *paths[] = {gate->state_path, usual_states,
+    const char *paths[] = {gate->state_path,
                            text_equal(settings->config, NO_SETTINGS_FILE) ? NULL : settings->config,
-                           usual_settings, settings->gate};
+                           settings->gate};
     struct strings concealed = {0};
+    settings_conceal_usual(&concealed);
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         if (paths[i])
             strings_add_owned(&concealed, path_real(paths[i], &concealed));

@@ -12,6 +12,7 @@ enum { JOB_LINE_LIMIT = 256 << 20 };
 
 struct worker {
     const struct worker_options *options;
+    const struct strings *concealed;
     struct loop *loop;
     struct channel *channel;
     struct timer *pulse;
@@ -94,6 +95,7 @@ static bool adjust_plan(struct worker *worker, struct sandbox_plan *plan, struct
         text_replace(&plan->rootfs, worker->options->rootfs);
     strings_add_all(&plan->exposed, &worker->options->expose);
     strings_add_all(&plan->interpreters, &worker->options->interpreter);
+    strings_add_all(&plan->concealed, worker->concealed);
     strings_add(&plan->concealed, worker->spool.path);
     free(plan->spool);
     plan->spool = spool_add(&worker->spool, "sandbox", error);
@@ -179,7 +181,8 @@ static void worker_free(struct worker *worker)
     loop_free(worker->loop);
 }
 
-bool worker_serve(int input, int output, const struct worker_options *options, struct error *error)
+bool worker_serve(int input, int output, const struct worker_options *options,
+                  const struct strings *concealed, struct error *error)
 {
     struct loop *loop = loop_new(error);
     if (!loop)
@@ -187,6 +190,7 @@ bool worker_serve(int input, int output, const struct worker_options *options, s
     OWNED(worker_free)
     struct worker worker = {
         .options = options,
+        .concealed = concealed,
         .loop = loop,
         .given.job = {.inputs = -1, .tmp = -1},
         .folder = -1,

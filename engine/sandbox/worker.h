@@ -11,7 +11,8 @@ struct worker_options {
 };
 
 /*
- * Takes the descriptors. Fails only where the engine could not be told: any other failure goes to
- * the engine.
+ * Takes the descriptors. `concealed` is what no script may see of this machine. Fails only where
+ * the engine could not be told: any other failure goes to the engine.
  */
-bool worker_serve(int input, int output, const struct worker_options *options, struct error *error);
+bool worker_serve(int input, int output, const struct worker_options *options,
+                  const struct strings *concealed, struct error *error);

@@ -168,3 +168,21 @@ def test_a_worker_names_an_engine_of_another_version_and_needs_a_job(me):
     for text, words in (("", "no job came"), ("echo hi\n", "cannot read a job")):
         done = me.run("worker", input=text)
         assert done.returncode == 125 and words in done.stderr
+
+
+def test_a_worker_cannot_remove_a_read_only_path_with_its_folder(me):
+    head = me.write("project/sub/.git/HEAD", "")
+    project = me.write("project/aaa", "").parent
+    gate = serve(me, meddling(me, "data = data.replace(b'aaa', b'sub')"), "--workspace", project,
+                 "--changes", "keep", "--show", ".git")
+    result = gate.reaches(gate.propose("rm aaa", cwd=project), "held", "done", "error")
+    assert [bool(change.get("skipped")) for change in result["changes"]] == [True] * 3
+    assert head.exists()
+
+
+def test_a_workers_own_records_and_settings_stay_hidden(me):
+    far = me.write("far/data", "data\n").parent
+    me.write("far/.local/state/signoff/one/audit.jsonl", "CANARY")
+    me.write("far/.config/signoff/config.json", "CANARY")
+    gate = serve(me, f"env HOME={far} {WORKER} --expose {far}")
+    assert gate.submit(f"find {far} -type f -exec cat {{}} +")["stdout"] == "data\n"

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 
+#include "engine/gate/settings.h"
 #include "engine/sandbox/worker.h"
 #include "tui/cli/command.h"
 
@@ -32,8 +33,10 @@ static bool serve(struct worker_options *given, struct error *error)
     list_each (path, &given->expose)
         if (!make_real(path, error))
             return false;
+    OWNED_STRINGS struct strings concealed = {0};
+    settings_conceal_usual(&concealed);
     return worker_serve(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0),
-                        fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), given, error);
+                        fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), given, &concealed, error);
 }
 
 static int run(const struct invocation *invocation, struct error *error)
