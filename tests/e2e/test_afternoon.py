@@ -93,8 +93,9 @@ def run_through_hook(me, operator, project, command):
 
 def outcome(me, project):
     """All history, what is staged, and every file that git does not ignore."""
-    script = ("git fsck --strict --no-dangling && git log --all --format='%H %D' && git ls-files -sv"
-              " && git status --short && git ls-files -coz --exclude-standard | xargs -0 sha256sum")
+    script = ("git fsck --strict --no-dangling && git log --all --format='%H %D' && "
+              "git ls-files -sv && git status --short && "
+              "git ls-files -coz --exclude-standard | xargs -0 sha256sum")
     return me.call(["sh", "-c", script], cwd=project, check=True).stdout
 
 
