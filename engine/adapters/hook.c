@@ -20,7 +20,6 @@ struct shell_call {
     struct shell_input tool_input;
 };
 
-/* clang-format off */
 static const struct schema shell_input_schema = SCHEMA(shell_input,
     FIELD(shell_input, command, FIELD_BYTES, .required = true),
     FIELD(shell_input, description, FIELD_STRING),
@@ -30,7 +29,6 @@ static const struct schema shell_call_schema = SCHEMA(shell_call,
     FIELD(shell_call, session_id, FIELD_STRING),
     FIELD(shell_call, cwd, FIELD_STRING, .required = true),
     FIELD(shell_call, tool_input, FIELD_OBJECT, .schema = &shell_input_schema, .required = true));
-/* clang-format on */
 
 struct hook {
     enum agent agent;
@@ -62,8 +60,8 @@ static bool find_folder(struct hook *hook, struct error *error)
     const char *named = hook->call.tool_input.dir_path ?: "";
     if (hook->call.cwd[0] != '/')
         return error_set(error, "\"cwd\" must be an absolute path");
-    OWNED_MEMORY char *path =
-        named[0] == '/' ? text_copy(named) : text_format("%s/%s", hook->call.cwd, named);
+    OWNED_MEMORY char *path = named[0] == '/' ? text_copy(named)
+                                              : text_format("%s/%s", hook->call.cwd, named);
     hook->folder = realpath(path, NULL);
     return hook->folder || error_system(error, "%s", path);
 }
@@ -103,8 +101,8 @@ static bool is_wait_for(const struct hook *hook, const char *id)
 {
     const struct buffer *command = &hook->call.tool_input.command;
     for (int spelling = 0; spelling < 4; spelling++) {
-        OWNED_MEMORY char *ours =
-            wait_command(hook, spelling & 1 ? hook->program : "signoff", id, spelling & 2);
+        OWNED_MEMORY char *ours = wait_command(hook, spelling & 1 ? hook->program : "signoff", id,
+                                               spelling & 2);
         if (strlen(ours) == command->size && text_equal(ours, command->data))
             return true;
     }

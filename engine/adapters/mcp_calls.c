@@ -203,8 +203,8 @@ void mcp_calls_start(struct mcp_calls *calls, const struct tool_call *call)
         .kind = call->kind,
         .request = call->request,
         .result = call->result,
-        .progress_token =
-            json_is_null(call->progress_token) ? NULL : json_incref(call->progress_token),
+        .progress_token = json_is_null(call->progress_token) ? NULL
+                                                             : json_incref(call->progress_token),
         .timer = timer_new(calls->loop, on_timer, errand),
         .deadline = clock_steady() + calls->patience,
     };

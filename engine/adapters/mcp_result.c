@@ -17,13 +17,11 @@ enum {
 static const char *const stream_names[] = {"", "stdout", "stderr", "edit", NULL};
 static const size_t stream_budgets[] = {0, 12000, 6000, 6000};
 
-/* clang-format off */
 const struct schema mcp_query_schema = SCHEMA(mcp_query,
     FIELD(mcp_query, id, FIELD_STRING, .required = true),
     FIELD(mcp_query, file, FIELD_STRING),
     FIELD(mcp_query, stream, FIELD_CHOICE, .choices = stream_names),
     FIELD(mcp_query, offset, FIELD_NUMBER));
-/* clang-format on */
 
 static const struct buffer *stream_of(const struct result *result, enum mcp_stream stream)
 {
@@ -195,8 +193,8 @@ json_t *mcp_report_failure(const char *id, const char *cause)
 bool mcp_is_setback(const struct result *result, const json_t *report)
 {
     bool is_part = json_object_get(report, "size") != NULL;
-    bool changes_were_lost =
-        result->changes_status == CHANGES_DISCARDED || result->changes_status == CHANGES_CONFLICT;
+    bool changes_were_lost = result->changes_status == CHANGES_DISCARDED ||
+                             result->changes_status == CHANGES_CONFLICT;
     return !is_part && status_is_final(result->status) &&
            (result_exit_status(result) != 0 || changes_were_lost);
 }

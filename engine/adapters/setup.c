@@ -89,8 +89,8 @@ static json_t *proposers_folder(const struct agent_setup *setup)
     bool is_usable = client && client_read_card(client, &card, &ignored) && card.workspace;
     OWNED_MEMORY char *here = getcwd(NULL, 0);
     OWNED_MEMORY char *state = address_for_gate(setup->dir, here);
-    OWNED_MEMORY char *folder =
-        is_usable ? text_copy(client_folder(client)) : text_format("%s/" GATE_FOLDER, state);
+    OWNED_MEMORY char *folder = is_usable ? text_copy(client_folder(client))
+                                          : text_format("%s/" GATE_FOLDER, state);
     client_close(client);
     return json_text(folder);
 }

@@ -107,8 +107,8 @@ static bool find_place(const char *text, const char *table, const char *key, str
         if (statement.is_header)
             continue;
         if (text_equal(current, table) && text_equal(name, key))
-            *place =
-                (struct place){place->table_end, statement.start, statement.value, statement.end};
+            *place = (struct place){place->table_end, statement.start, statement.value,
+                                    statement.end};
         if (!is_within(current, table) && (is_within(table, whole) || is_within(whole, table)))
             return error_set(error, "%s is not written as a [table] of its own", whole);
     }

@@ -9,9 +9,10 @@
 #include "engine/base/hash.h"
 
 /* record_next_blob counts on this order. */
-const struct schema content_schema =
-    SCHEMA(content, FIELD(content, sha256, FIELD_STRING), FIELD(content, size, FIELD_NUMBER),
-           FIELD(content, text, FIELD_BYTES));
+const struct schema content_schema = SCHEMA(content,
+    FIELD(content, sha256, FIELD_STRING),
+    FIELD(content, size, FIELD_NUMBER),
+    FIELD(content, text, FIELD_BYTES));
 
 void content_free(struct content *content)
 {
@@ -82,8 +83,8 @@ static int open_blob(struct blobs *blobs, const struct content *content, struct 
         return -1;
     }
     OWNED_MEMORY char *path = text_format(BLOBS_FOLDER "/%s", content->sha256);
-    OWNED_FD int file =
-        openat(blobs->state_folder, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    OWNED_FD int file = openat(blobs->state_folder, path,
+                               O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (file < 0 && errno == ENOENT) {
         error_format(error, "%s was pruned or is missing", path);
         error->number = ENOENT;

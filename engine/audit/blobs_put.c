@@ -53,8 +53,8 @@ static bool draft_start(struct blobs *blobs, struct draft *draft, struct error *
     draft->folder = folder_ensure(blobs->state_folder, DRAFTS_FOLDER, 0700, error);
     if (draft->folder < 0)
         return false;
-    draft->file =
-        openat(draft->folder, draft->name.hex, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    draft->file = openat(draft->folder, draft->name.hex, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
+                         0600);
     return draft->file >= 0 || error_system(error, "cannot make a file");
 }
 

@@ -29,8 +29,8 @@ static bool reader_start(struct reader *reader, int bundle, int64_t offset, stru
 static bool read_at(int fd, int64_t offset, void *data, size_t size, struct error *error)
 {
     for (size_t done = 0; done < size;) {
-        ssize_t count =
-            TEMP_FAILURE_RETRY(pread(fd, (char *)data + done, size - done, offset + (off_t)done));
+        ssize_t count = TEMP_FAILURE_RETRY(
+            pread(fd, (char *)data + done, size - done, offset + (off_t)done));
         if (count < 0)
             return error_system(error, "cannot read");
         if (count == 0)

@@ -114,8 +114,8 @@ static bool finish_folder(struct unpacking *at, const struct bundle_entry *entry
 {
     if (!go_to(at, entry->path, false, error))
         return means_no_folder(error->number);
-    OWNED_FD int folder =
-        openat(at->parent, at->name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    OWNED_FD int folder = openat(at->parent, at->name,
+                                 O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (folder < 0)
         return means_no_folder(errno) || error_system(error, "cannot open it");
     if (fchmod(folder, entry->mode & UNPACKED_BITS) < 0)

@@ -116,8 +116,8 @@ static struct bundle_entry describe(const char *path, enum file_type type,
 static bool add_regular(struct bundle_writer *writer, const struct tree_node *node,
                         struct error *error)
 {
-    OWNED_FD int file =
-        openat(node->folder, node->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    OWNED_FD int file = openat(node->folder, node->name,
+                               O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     struct stat status;
     if (file < 0 || fstat(file, &status) < 0)
         return error_system(error, "cannot open it");
@@ -168,8 +168,8 @@ struct packing {
 static enum tree_step pack_node(void *context, const struct tree_node *found, struct error *error)
 {
     const struct packing *packing = context;
-    OWNED_MEMORY char *path =
-        text_format("%s%s%s", packing->prefix, *packing->prefix ? "/" : "", found->path);
+    OWNED_MEMORY char *path = text_format("%s%s%s", packing->prefix, *packing->prefix ? "/" : "",
+                                          found->path);
     struct tree_node node = *found;
     node.path = path;
     if (packing->wanted && !packing->wanted(packing->context, path, &node.status))

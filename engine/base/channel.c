@@ -93,8 +93,8 @@ static bool send_parcel(struct channel *channel, struct parcel *parcel)
 {
     int output = channel->setup.output;
     while (parcel->sent < parcel->bytes.size) {
-        ssize_t count =
-            write(output, parcel->bytes.data + parcel->sent, parcel->bytes.size - parcel->sent);
+        ssize_t count = write(output, parcel->bytes.data + parcel->sent,
+                              parcel->bytes.size - parcel->sent);
         if (count < 0)
             return false;
         parcel->sent += (size_t)count;
@@ -166,8 +166,8 @@ static bool deliver(struct channel *channel, struct error *error)
         const char *next = incoming->data + at;
         size_t size = incoming->size - at;
         if (channel->attachment_left > 0) {
-            size =
-                (int64_t)size < channel->attachment_left ? size : (size_t)channel->attachment_left;
+            size = (int64_t)size < channel->attachment_left ? size
+                                                            : (size_t)channel->attachment_left;
             if (!fd_write_all(channel->attachment, next, size, error))
                 return false;
             channel->attachment_left -= (int64_t)size;

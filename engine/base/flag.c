@@ -7,15 +7,15 @@ const char *const category_names[] = {
 
 const char *const severity_names[] = {"", "low", "medium", "high", NULL};
 
-const struct schema flag_schema =
-    SCHEMA(flag, FIELD(flag, rule, FIELD_STRING, .required = true),
-           FIELD(flag, category, FIELD_CHOICE, .choices = category_names),
-           FIELD(flag, severity, FIELD_CHOICE, .choices = severity_names),
-           FIELD(flag, line, FIELD_NUMBER, .always = true),
-           FIELD(flag, column, FIELD_NUMBER, .always = true),
-           FIELD(flag, offset, FIELD_NUMBER, .always = true),
-           FIELD(flag, length, FIELD_NUMBER, .always = true),
-           FIELD(flag, message, FIELD_STRING, .required = true));
+const struct schema flag_schema = SCHEMA(flag,
+    FIELD(flag, rule, FIELD_STRING, .required = true),
+    FIELD(flag, category, FIELD_CHOICE, .choices = category_names),
+    FIELD(flag, severity, FIELD_CHOICE, .choices = severity_names),
+    FIELD(flag, line, FIELD_NUMBER, .always = true),
+    FIELD(flag, column, FIELD_NUMBER, .always = true),
+    FIELD(flag, offset, FIELD_NUMBER, .always = true),
+    FIELD(flag, length, FIELD_NUMBER, .always = true),
+    FIELD(flag, message, FIELD_STRING, .required = true));
 
 void flags_free(struct flags *flags)
 {

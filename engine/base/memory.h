@@ -18,7 +18,7 @@ void *must_allocate(size_t count, size_t size) __attribute__((returns_nonnull));
 void *must_resize(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
 #define NEW(type) ((type *)must_allocate(1, sizeof(type)))
 
-#define OWNED(release) __attribute__((cleanup(release)))
+#define OWNED(release) __attribute__((cleanup(release), unused))
 #define OWNED_MEMORY OWNED(memory_release)
 #define OWNED_FD OWNED(fd_close)
 

@@ -24,10 +24,10 @@ __attribute__((noreturn)) static void work(const struct task *task, pid_t parent
     }
     struct error error = {0};
     void *answer = must_allocate(1, task->type.answer->size);
-    json_t *report =
-        task->type.work(task->context, answer, &error)
-            ? json_pack("{s:o}", "answer", schema_to_json(task->type.answer, answer))
-            : json_pack("{s:o,s:i}", "error", json_text(error.text), "number", error.number);
+    json_t *report = task->type.work(task->context, answer, &error)
+                         ? json_pack("{s:o}", "answer", schema_to_json(task->type.answer, answer))
+                         : json_pack("{s:o,s:i}", "error", json_text(error.text), "number",
+                                     error.number);
     struct buffer text = {0};
     json_write(&text, report);
     _exit(fd_write_all(task->report, text.data, text.size, &error) ? 0 : EXIT_BROKEN);

@@ -104,8 +104,8 @@ bool text_decode_base64(struct buffer *out, const char *text, size_t size)
     size_t decoded = BASE64_DECODE_LENGTH(size);
     uint8_t *room = (uint8_t *)buffer_reserve(out, decoded);
     base64_decode_init(&decoder);
-    bool valid =
-        base64_decode_update(&decoder, &decoded, room, size, text) && base64_decode_final(&decoder);
+    bool valid = base64_decode_update(&decoder, &decoded, room, size, text) &&
+                 base64_decode_final(&decoder);
     buffer_resize(out, out->size + (valid ? decoded : 0));
     return valid;
 }

@@ -11,8 +11,8 @@ static int64_t login_uid_of(pid_t process)
     OWNED_BUFFER struct buffer text = {0};
     struct error error;
     int64_t uid;
-    bool known =
-        file_read(AT_FDCWD, path, 32, &text, &error) && number_parse(text.data, &uid, &error);
+    bool known = file_read(AT_FDCWD, path, 32, &text, &error) &&
+                 number_parse(text.data, &uid, &error);
     return known && uid != UINT32_MAX ? uid : -1;
 }
 

@@ -45,13 +45,12 @@ void decide_expire(void *context)
     struct gate *gate = context;
     int64_t allowed = gate->settings->expire;
     struct actor policy = gate_actor(gate, "policy:expire");
-    OWNED_MEMORY char *message =
-        text_format("nobody decided within %s", duration_label(allowed).text);
+    OWNED_MEMORY char *message = text_format("nobody decided within %s",
+                                             duration_label(allowed).text);
     struct error error;
     struct entry *entry;
     gate->expiry_due = false;
-    TAILQ_FOREACH(entry, &gate->entries, link)
-    {
+    TAILQ_FOREACH (entry, &gate->entries, link) {
         if (!allowed || entry->row.status != STATUS_PENDING)
             continue;
         int64_t left = entry->row.proposed_at + allowed - clock_now();
@@ -68,8 +67,8 @@ void decide_by_policy(struct entry *entry, const struct buffer *code)
 {
     struct gate *gate = entry->gate;
     const struct proposed *proposed = &entry->story->proposed;
-    OWNED_VERDICT struct verdict verdict =
-        policy_judge(gate->settings, &gate->standing, proposed, code);
+    OWNED_VERDICT struct verdict verdict = policy_judge(gate->settings, &gate->standing, proposed,
+                                                        code);
     struct actor policy = verdict.standing ? verdict.standing->actor : gate->starter;
     policy.by = verdict.by;
     struct error error;

@@ -136,8 +136,8 @@ static bool may_resolve(const struct gate *gate, const struct request *request)
 static char *starting_folder(const struct gate *gate, const struct request *request)
 {
     const char *workspace = gate->settings->workspace;
-    OWNED_MEMORY char *real =
-        may_resolve(gate, request) ? realpath(request->proposal.cwd, NULL) : NULL;
+    OWNED_MEMORY char *real = may_resolve(gate, request) ? realpath(request->proposal.cwd, NULL)
+                                                         : NULL;
     return real && path_below(workspace, real) ? take(real) : text_copy(workspace);
 }
 
@@ -147,8 +147,8 @@ static void describe_limits(const struct limits *usual, const struct proposal *p
     proposed->limits = *usual;
     proposed->limits.timeout = proposal->timeout ?: usual->timeout;
     proposed->limits.memory = proposal->memory ?: usual->memory;
-    proposed->raises_limits =
-        proposal->timeout > usual->timeout || proposal->memory > usual->memory;
+    proposed->raises_limits = proposal->timeout > usual->timeout ||
+                              proposal->memory > usual->memory;
 }
 
 bool describe_request(struct gate *gate, const struct arrival *arrival, struct proposed *proposed,

@@ -24,8 +24,8 @@ static bool read_previous(const struct entry *previous, int64_t limit, struct de
 
 static bool is_mostly_the_same(const struct buffer *before, const struct buffer *after)
 {
-    OWNED_DIFF struct diff diff =
-        diff_lines(buffer_text(before), before->size, buffer_text(after), after->size);
+    OWNED_DIFF struct diff diff = diff_lines(buffer_text(before), before->size, buffer_text(after),
+                                             after->size);
     return diff_similarity(&diff) >= MOSTLY_THE_SAME;
 }
 

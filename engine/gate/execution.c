@@ -89,8 +89,8 @@ static void on_secret(void *context, const char *path)
         return;
     execution->may_know_secret = true;
     struct actor actor = gate_actor(execution->entry->gate, "gate");
-    OWNED_MEMORY char *message =
-        text_format("a secret, %s, appeared in the workspace during the run", path);
+    OWNED_MEMORY char *message = text_format(
+        "a secret, %s, appeared in the workspace during the run", path);
     struct error error;
     execution_cancel(execution->entry, &actor, message, &error);
 }

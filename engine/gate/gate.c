@@ -36,8 +36,7 @@ void gate_stop(struct gate *gate)
     struct error error;
     struct entry *entry;
     gate->stopping = true;
-    TAILQ_FOREACH(entry, &gate->entries, link)
-    {
+    TAILQ_FOREACH (entry, &gate->entries, link) {
         if (entry->execution)
             execution_cancel(entry, &actor, "the gate was stopped", &error);
     }
@@ -86,8 +85,8 @@ bool gate_close(struct gate *gate, struct error *error)
     standing_end_unsaved(gate);
     journal_write(gate, "stopped", NULL, NULL, NULL);
     journal_close(gate);
-    OWNED_MEMORY char *farewell =
-        text_format("the gate has stopped%s%s", gate->broken ? ": " : "", gate->failure.text);
+    OWNED_MEMORY char *farewell = text_format("the gate has stopped%s%s", gate->broken ? ": " : "",
+                                              gate->failure.text);
     waiters_refuse_all(gate, farewell);
     close_parts(gate);
     timer_free(gate->expiry_timer);

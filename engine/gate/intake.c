@@ -234,8 +234,8 @@ void intake_request(void *context, struct request *request)
         return;
     }
     struct arrival *arrival = NEW(struct arrival);
-    *arrival =
-        (struct arrival){.gate = gate, .request = *request, .choice = choice, .named = named};
+    *arrival = (struct arrival){
+        .gate = gate, .request = *request, .choice = choice, .named = named};
     arrival->request.proposal = take(request->proposal);
     arrival->request.inputs = take_fd(&request->inputs);
     TAILQ_INSERT_TAIL(&gate->intake->arrivals, arrival, link);
@@ -248,8 +248,7 @@ void intake_gone(void *context, struct caller *caller)
 {
     struct gate *gate = context;
     struct arrival *arrival;
-    TAILQ_FOREACH(arrival, &gate->intake->arrivals, link)
-    {
+    TAILQ_FOREACH (arrival, &gate->intake->arrivals, link) {
         if (arrival->request.caller == caller) {
             arrival->request.caller = NULL;
             arrival->abandoned = !arrival->request.detached;

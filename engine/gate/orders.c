@@ -8,8 +8,8 @@
 static bool list(struct order_call *call, UNUSED struct error *error)
 {
     struct entry *entry;
-    TAILQ_FOREACH(entry, &call->gate->entries, link)
-    schema_copy(&row_schema, list_add(&call->answer.rows), &entry->row);
+    TAILQ_FOREACH (entry, &call->gate->entries, link)
+        schema_copy(&row_schema, list_add(&call->answer.rows), &entry->row);
     return true;
 }
 
@@ -29,8 +29,7 @@ static bool search_entries(void *context, void *answer, UNUSED struct error *err
 {
     const struct search *search = context;
     struct entry *entry;
-    TAILQ_FOREACH(entry, &search->gate->entries, link)
-    {
+    TAILQ_FOREACH (entry, &search->gate->entries, link) {
         if (detail_holds_text(entry, search->text))
             schema_copy(&row_schema, list_add(&((struct answer *)answer)->rows), &entry->row);
     }

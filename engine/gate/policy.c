@@ -134,8 +134,9 @@ struct verdict policy_judge(const struct settings *settings, const struct standi
             return exact_approval(exact, proposed);
     }
     struct verdict verdict = judge_by_mode(settings, &reading, proposed);
-    const struct standing *prefix =
-        verdict.action == ACTION_ASK && code ? prefix_covering(standing, proposed, code) : NULL;
+    const struct standing *prefix = verdict.action == ACTION_ASK && code
+                                        ? prefix_covering(standing, proposed, code)
+                                        : NULL;
     if (prefix) {
         verdict = approval(settings, proposed, text_format("policy:%s", prefix->id));
         verdict.standing = prefix;

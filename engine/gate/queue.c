@@ -43,9 +43,9 @@ void queue_update_row(struct entry *entry)
         .severity = flags_highest(&version->flags),
         .flag_count = (int64_t)version->flags.count,
         .change_count = (int64_t)story->finished.changes.count,
-        .kept_count =
-            (int64_t)(story->kept_new.paths.count +
-                      (story->changes_status == CHANGES_KEPT ? story->reviewed.paths.count : 0)),
+        .kept_count = (int64_t)(story->kept_new.paths.count + (story->changes_status == CHANGES_KEPT
+                                                                   ? story->reviewed.paths.count
+                                                                   : 0)),
         .alert_count = (int64_t)story->finished.alerts.count,
         .exit_code = report->stop_reason == STOP_NONE ? -1 : report->exit_code,
         .stop_reason = report->stop_reason,
@@ -89,8 +89,8 @@ struct entry *queue_add(struct gate *gate, struct story *story)
 
 bool queue_read_story(struct gate *gate, const char *id, struct story *story, struct error *error)
 {
-    OWNED_JSON json_t *records =
-        proposal_id_is_valid(id) ? audit_story(gate->audit, id, error) : json_array();
+    OWNED_JSON json_t *records = proposal_id_is_valid(id) ? audit_story(gate->audit, id, error)
+                                                          : json_array();
     if (!records)
         return false;
     if (json_array_size(records) == 0) {
@@ -127,8 +127,7 @@ struct entry *queue_find_short(struct gate *gate, const char *id, struct error *
     if (entry || error->number != ENOENT || !*id)
         return entry;
     const struct entry *match = NULL;
-    TAILQ_FOREACH(entry, &gate->entries, link)
-    {
+    TAILQ_FOREACH (entry, &gate->entries, link) {
         if (!text_starts(entry->row.id, id))
             continue;
         if (match) {

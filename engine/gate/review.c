@@ -104,8 +104,8 @@ void review_by_policy(struct entry *entry)
     const struct story *story = entry->story;
     OWNED_STRINGS struct strings paths = {0};
     const char *policy;
-    enum changes_verdict verdict =
-        policy_judge_changes(entry->gate->settings, story, &policy, &paths);
+    enum changes_verdict verdict = policy_judge_changes(entry->gate->settings, story, &policy,
+                                                        &paths);
     struct actor actor = policy                       ? gate_actor(entry->gate, policy)
                          : verdict == VERDICT_DISCARD ? story->cancelled.actor
                                                       : story->decided.actor;
@@ -166,8 +166,8 @@ static void log_ending(struct entry *entry, enum event event, struct remark *rem
                        const char *message, struct strings *paths)
 {
     const struct story *story = entry->story;
-    const struct remark *announced =
-        story->last_event == EVENT_UNDOING ? &story->undone : &story->reviewed;
+    const struct remark *announced = story->last_event == EVENT_UNDOING ? &story->undone
+                                                                        : &story->reviewed;
     remark_set(remark, &announced->actor, message);
     remark->paths = take(*paths);
     journal_event(entry, event);

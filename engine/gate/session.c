@@ -62,8 +62,8 @@ void sessions_forget(struct sessions *sessions, int64_t before)
 static struct session *touch(struct sessions *sessions, const struct proposed *proposed)
 {
     struct session *known = find(sessions, proposed);
-    struct session session =
-        known ? take(*known) : (struct session){proposed->uid, text_copy(proposed->session)};
+    struct session session = known ? take(*known)
+                                   : (struct session){proposed->uid, text_copy(proposed->session)};
     if (known || sessions->count == SESSION_LIMIT)
         remove_session(sessions, known ? (size_t)(known - sessions->items) : 0);
     session.used_at = clock_now();

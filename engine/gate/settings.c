@@ -68,8 +68,7 @@ static json_t *with_plain_keys(const json_t *layer)
     json_t *plain = json_object();
     const char *key;
     json_t *value;
-    json_object_foreach((json_t *)layer, key, value)
-    {
+    json_object_foreach ((json_t *)layer, key, value) {
         OWNED_MEMORY char *name = text_copy(key);
         for (char *dash = name; (dash = strchr(dash, '-'));)
             *dash = '_';
@@ -141,8 +140,7 @@ static bool apply_sections(json_t *sections, const char *workspace, const char *
     json_t *section;
     if (sections && !json_is_object(sections))
         return error_set(error, "\"workspaces\": expected an object, with a key for each path");
-    json_object_foreach(sections, key, section)
-    {
+    json_object_foreach (sections, key, section) {
         if (json_object_get(section, "workspace"))
             return error_set(
                 error, "\"workspaces\": \"%s\": a section cannot name another \"workspace\"", key);

@@ -5,24 +5,22 @@ static const char *const approve_names[] = {"ask", "unflagged", "all", NULL};
 static const char *const changes_names[] = {"review", "keep", "discard", NULL};
 static const char *const action_names[] = {"approve", "ask", "reject", NULL};
 
-static const struct schema policy_rule_schema =
-    SCHEMA(policy_rule, FIELD(policy_rule, category, FIELD_STRING),
-           FIELD(policy_rule, severity, FIELD_CHOICE, .choices = severity_names),
-           FIELD(policy_rule, rule, FIELD_STRING),
-           FIELD(policy_rule, action, FIELD_CHOICE, .choices = action_names, .required = true),
-           FIELD(policy_rule, message, FIELD_STRING));
+static const struct schema policy_rule_schema = SCHEMA(policy_rule,
+    FIELD(policy_rule, category, FIELD_STRING),
+    FIELD(policy_rule, severity, FIELD_CHOICE, .choices = severity_names),
+    FIELD(policy_rule, rule, FIELD_STRING),
+    FIELD(policy_rule, action, FIELD_CHOICE, .choices = action_names, .required = true),
+    FIELD(policy_rule, message, FIELD_STRING));
 
-static const struct schema rule_settings_schema =
-    SCHEMA(rule_settings,
-           FIELD_NAMED("rules", rule_settings, packs, FIELD_STRINGS, .value_name = "PATH",
-                       .help = "add a rule pack, or a folder of them"),
-           FIELD_NAMED("disable_rule", rule_settings, disabled, FIELD_STRINGS, .value_name = "GLOB",
-                       .help = "turn rules off, by id"),
-           FIELD_NAMED("grade_rule", rule_settings, graded, FIELD_STRINGS,
-                       .value_name = "ID=SEVERITY", .help = "change a rule's severity"));
+static const struct schema rule_settings_schema = SCHEMA(rule_settings,
+    FIELD_NAMED("rules", rule_settings, packs, FIELD_STRINGS, .value_name = "PATH",
+                .help = "add a rule pack, or a folder of them"),
+    FIELD_NAMED("disable_rule", rule_settings, disabled, FIELD_STRINGS, .value_name = "GLOB",
+                .help = "turn rules off, by id"),
+    FIELD_NAMED("grade_rule", rule_settings, graded, FIELD_STRINGS, .value_name = "ID=SEVERITY",
+                .help = "change a rule's severity"));
 
-const struct schema settings_schema = SCHEMA(
-    settings,
+const struct schema settings_schema = SCHEMA(settings,
     FIELD(settings, config, FIELD_STRING, .value_name = "FILE",
           .help = "the settings file (~/.config/signoff/config.json)"),
     FIELD(settings, workspace, FIELD_STRING, .value_name = "DIR",

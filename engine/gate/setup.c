@@ -94,8 +94,8 @@ static bool open_workspace_and_runner(struct gate *gate, const struct strings *c
         return error_set(error, "--git does not work with --runner, as no history travels");
     return (gate->workspace = workspace_open(gate->loop, &hiding, error)) &&
            (gate->held = held_open(gate->state_folder, gate->workspace, error)) &&
-           (gate->layering =
-                layering_open(gate->state_folder, gate->workspace, &layering, error)) &&
+           (gate->layering = layering_open(gate->state_folder, gate->workspace, &layering,
+                                           error)) &&
            open_runner(gate, concealed, error);
 }
 

@@ -79,8 +79,8 @@ static void add_scratch(const struct project *project, const char *glob, json_t 
 {
     list_each (entry, &project->tracked) {
         if (globs_match(&(struct strings){(char **)&glob, 1}, entry->path)) {
-            OWNED_MEMORY char *line =
-                text_format("%s is not scratch, as Git tracks %s", glob, entry->path);
+            OWNED_MEMORY char *line = text_format("%s is not scratch, as Git tracks %s", glob,
+                                                  entry->path);
             if (!strings_contain(project->omissions, line))
                 strings_add(project->omissions, line);
             return;

@@ -47,8 +47,8 @@ static void on_start_failure(void *context)
 void gate_task(struct gate *gate, const struct task_type *type, void *context)
 {
     struct counted_task *task = NEW(struct counted_task);
-    *task =
-        (struct counted_task){gate, type, context, timer_new(gate->loop, on_start_failure, task)};
+    *task = (struct counted_task){gate, type, context,
+                                  timer_new(gate->loop, on_start_failure, task)};
     if (gate->tasks++ == 0)
         gate->busy_since = clock_now();
     struct task_type counted = {type->answer, counted_work, counted_done};

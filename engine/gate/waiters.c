@@ -19,8 +19,8 @@ static void result_of(const struct entry *entry, struct result *result)
 {
     story_result(entry->story, entry->gate->blobs, result);
     int64_t sender = entry->story->proposed.uid;
-    const struct refusal *later =
-        refusals_find(entry->gate, entry->row.id, sender < 0 ? entry->gate->starter.uid : sender);
+    const struct refusal *later = refusals_find(entry->gate, entry->row.id,
+                                                sender < 0 ? entry->gate->starter.uid : sender);
     if (later && !later->was_told)
         strings_add_owned(&result->notes,
                           text_format("This is the result of the first proposal with this id. A "
@@ -160,8 +160,7 @@ void waiters_drop(struct gate *gate, struct caller *caller)
 void waiters_refuse_all(struct gate *gate, const char *reason)
 {
     struct entry *entry;
-    TAILQ_FOREACH(entry, &gate->entries, link)
-    {
+    TAILQ_FOREACH (entry, &gate->entries, link) {
         OWNED_MEMORY char *text = text_format(
             "%s; once it is back, `signoff wait %s` tells how this stands", reason, entry->row.id);
         list_each (waiter, &entry->waiters)

@@ -6,14 +6,12 @@
 #include "engine/base/file.h"
 #include "engine/base/hash.h"
 
-/* clang-format off */
 const struct schema gate_card_schema = SCHEMA(gate_card,
     FIELD(gate_card, version, FIELD_STRING),
     FIELD(gate_card, workspace, FIELD_STRING, .always = true),
     FIELD(gate_card, languages, FIELD_STRINGS, .always = true),
     FIELD(gate_card, sessions, FIELD_BOOL, .always = true),
     FIELD(gate_card, limits, FIELD_OBJECT, .schema = &limits_schema));
-/* clang-format on */
 
 void gate_card_free(struct gate_card *card)
 {

@@ -98,8 +98,9 @@ int gate_folder_open(const struct inbox_setup *setup, struct error *error)
 int pipe_draft(int folder, mode_t mode, struct label *draft, struct error *error)
 {
     snprintf(draft->text, sizeof(draft->text), DRAFT_PREFIX "%.16s", hash_random(16).hex);
-    OWNED_FD int pipe =
-        mkfifoat(folder, draft->text, 0600) < 0 ? -1 : openat(folder, draft->text, PIPE_READ_FLAGS);
+    OWNED_FD int pipe = mkfifoat(folder, draft->text, 0600) < 0
+                            ? -1
+                            : openat(folder, draft->text, PIPE_READ_FLAGS);
     if (pipe >= 0 && fchmod(pipe, mode) == 0)
         return take_fd(&pipe);
     error_format_errno(error, "cannot make a named pipe");

@@ -55,8 +55,8 @@ static const char *last_proposal(const char *line, size_t size)
 {
     struct error ignored;
     const char *start = outline_last_object(line, size);
-    OWNED_JSON json_t *object =
-        start ? wire_parse(start, (size_t)(line + size - start), &ignored) : NULL;
+    OWNED_JSON json_t *object = start ? wire_parse(start, (size_t)(line + size - start), &ignored)
+                                      : NULL;
     return json_member_text(object, "code") ? start : NULL;
 }
 

@@ -10,7 +10,6 @@
 
 #define LETTERS_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 
-/* clang-format off */
 const struct schema proposal_schema = SCHEMA(proposal,
     FIELD(proposal, id, FIELD_STRING),
     FIELD(proposal, name, FIELD_STRING),
@@ -38,7 +37,6 @@ static const struct schema input_schema = SCHEMA(input,
     FIELD(input, path, FIELD_STRING, .required = true),
     FIELD(input, content, FIELD_BYTES, .required = true),
     FIELD(input, executable, FIELD_BOOL));
-/* clang-format on */
 
 void proposal_free(struct proposal *proposal)
 {

@@ -59,8 +59,8 @@ struct label request_file(const struct frame *frame, const char *ending)
 static int open_call_file(int folder, const char *name, int access, struct stat *status,
                           struct error *error)
 {
-    OWNED_FD int file =
-        openat(folder, name, access | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
+    OWNED_FD int file = openat(folder, name,
+                               access | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
     if (file < 0 || fstat(file, status) < 0)
         error_format_errno(error, "cannot open the announced file %s", name);
     else if (status->st_nlink != 1)
@@ -116,8 +116,8 @@ static bool read_envelope(const char *text, size_t size, struct envelope *envelo
 static bool read_body(int folder, const struct frame *frame, int64_t uid, struct envelope *envelope,
                       struct error *error)
 {
-    OWNED_FD int file =
-        take_file(folder, request_file(frame, WIRE_BODY).text, uid, JSON_LIMIT, error);
+    OWNED_FD int file = take_file(folder, request_file(frame, WIRE_BODY).text, uid, JSON_LIMIT,
+                                  error);
     OWNED_BUFFER struct buffer body = {0};
     if (file < 0 || !fd_read_all(file, JSON_LIMIT, &body, error))
         return false;
@@ -143,8 +143,8 @@ bool request_read_call(int folder, const struct frame *frame, struct request *re
     request->proposal = envelope.proposal;
     if (!whole || !envelope.has_inputs)
         return whole;
-    request->inputs =
-        take_file(folder, request_file(frame, WIRE_INPUTS).text, request->uid, INPUTS_LIMIT, error);
+    request->inputs = take_file(folder, request_file(frame, WIRE_INPUTS).text, request->uid,
+                                INPUTS_LIMIT, error);
     return request->inputs >= 0 || error_wrap(error, "inputs");
 }
 

@@ -12,7 +12,6 @@ const char *const changes_status_names[] = {
     "none", "pending", "kept", "discarded", "conflict", "undone", NULL,
 };
 
-/* clang-format off */
 const struct schema result_schema = SCHEMA(result,
     FIELD(result, id, FIELD_STRING, .always = true),
     FIELD(result, status, FIELD_CHOICE, .choices = status_names, .always = true, .required = true),
@@ -32,7 +31,6 @@ const struct schema result_schema = SCHEMA(result,
     FIELD(result, conflicts, FIELD_STRINGS),
     FIELD(result, has_files, FIELD_BOOL),
     FIELD(result, notes, FIELD_STRINGS));
-/* clang-format on */
 
 void result_free(struct result *result)
 {
@@ -88,9 +86,9 @@ static void explain_status(const struct result *result, struct strings *sentence
         [STATUS_ERROR] = "The gate failed, through no fault of the script",
     };
     if (result->status == STATUS_REJECTED) {
-        OWNED_MEMORY char *sentence =
-            text_format("The script did not run. It was rejected by %s",
-                        has_text(result->decided_by) ? result->decided_by : "the gate");
+        OWNED_MEMORY char *sentence = text_format("The script did not run. It was rejected by %s",
+                                                  has_text(result->decided_by) ? result->decided_by
+                                                                               : "the gate");
         add_with_message(sentences, sentence, result->message);
     } else if (meanings[result->status]) {
         add_with_message(sentences, meanings[result->status], result->message);

@@ -8,7 +8,6 @@ const char *const wire_endings[] = {WIRE_REPLY, WIRE_BODY, WIRE_INPUTS, NULL};
 
 static const char *const request_kind_names[] = {"propose", "wait", "withdraw", NULL};
 
-/* clang-format off */
 const struct schema envelope_schema = SCHEMA(envelope,
     FIELD(envelope, version, FIELD_NUMBER, .required = true),
     FIELD(envelope, kind, FIELD_CHOICE, .choices = request_kind_names),
@@ -21,7 +20,6 @@ const struct schema reply_schema = SCHEMA(reply,
     FIELD(reply, refusal, FIELD_STRING),
     FIELD(reply, last, FIELD_BOOL),
     FIELD(reply, result, FIELD_INLINE, .schema = &result_schema));
-/* clang-format on */
 
 bool wire_head_allows(size_t offset, char byte)
 {

@@ -147,8 +147,8 @@ static bool follow_first_link(char **path, bool also_last)
         OWNED_MEMORY char *link = text_slice(*path, (size_t)(end - *path));
         if ((!*end && !also_last) || readlink(link, target, sizeof target - 1) < 0)
             continue;
-        OWNED_MEMORY char *spelling =
-            text_format("%s/../%s%s", *target == '/' ? "" : link, target, end);
+        OWNED_MEMORY char *spelling = text_format("%s/../%s%s", *target == '/' ? "" : link, target,
+                                                  end);
         OWNED_BUFFER struct buffer followed = {0};
         follow_spelling(&followed, spelling);
         text_replace(path, followed.size > 0 ? followed.data : "/");

@@ -11,20 +11,21 @@
 
 const char *const strength_names[] = {"ok", "reduced", "missing", NULL};
 
-static const struct schema check_schema =
-    SCHEMA(check, FIELD(check, name, FIELD_STRING),
-           FIELD(check, status, FIELD_CHOICE, .choices = strength_names, .always = true),
-           FIELD(check, detail, FIELD_STRING), FIELD(check, cure, FIELD_STRING));
+static const struct schema check_schema = SCHEMA(check,
+    FIELD(check, name, FIELD_STRING),
+    FIELD(check, status, FIELD_CHOICE, .choices = strength_names, .always = true),
+    FIELD(check, detail, FIELD_STRING),
+    FIELD(check, cure, FIELD_STRING));
 
-static const struct schema mount_schema =
-    SCHEMA(place, FIELD(place, path, FIELD_STRING),
-           FIELD(place, kind, FIELD_CHOICE, .choices = place_kind_names, .always = true));
+static const struct schema mount_schema = SCHEMA(place,
+    FIELD(place, path, FIELD_STRING),
+    FIELD(place, kind, FIELD_CHOICE, .choices = place_kind_names, .always = true));
 
-const struct schema checkup_schema =
-    SCHEMA(checkup, FIELD(checkup, ok, FIELD_BOOL, .always = true),
-           FIELD(checkup, protections, FIELD_LIST, .schema = &check_schema, .always = true),
-           FIELD(checkup, interpreters, FIELD_LIST, .schema = &check_schema, .always = true),
-           FIELD(checkup, mounts, FIELD_LIST, .schema = &mount_schema, .always = true));
+const struct schema checkup_schema = SCHEMA(checkup,
+    FIELD(checkup, ok, FIELD_BOOL, .always = true),
+    FIELD(checkup, protections, FIELD_LIST, .schema = &check_schema, .always = true),
+    FIELD(checkup, interpreters, FIELD_LIST, .schema = &check_schema, .always = true),
+    FIELD(checkup, mounts, FIELD_LIST, .schema = &mount_schema, .always = true));
 
 /* Prints a line for each thing that is amiss. It needs only built-ins, as an image may be bare. */
 static const char probe[] =
@@ -64,9 +65,9 @@ static void judge(const struct trial *trial, struct outcome *outcome)
     for (char *rest = outcome->out.data, *line; (line = strsep(&rest, "\n")) && *line;)
         add_failure(trial, line);
     if (outcome->report.exit_code != 0) {
-        OWNED_MEMORY char *detail =
-            text_format("the script failed (%s): %.300s",
-                        stop_reason_names[outcome->report.stop_reason], buffer_text(&outcome->err));
+        OWNED_MEMORY char *detail = text_format("the script failed (%s): %.300s",
+                                                stop_reason_names[outcome->report.stop_reason],
+                                                buffer_text(&outcome->err));
         add_failure(trial, detail);
     } else if (outcome->written < 0 || access(written, F_OK) == 0) {
         add_failure(trial, "a script's changes were not held for review");

@@ -127,8 +127,8 @@ static bool is_unchanged(const struct snapshot *snapshot, const struct snapshot_
                          const struct stat *status)
 {
     /* On tmpfs, writing through a mapping leaves no trace but the time of access. */
-    bool perhaps_mapped =
-        snapshot->in_memory && S_ISREG(status->st_mode) && is_later(status->st_atim, old->accessed);
+    bool perhaps_mapped = snapshot->in_memory && S_ISREG(status->st_mode) &&
+                          is_later(status->st_atim, old->accessed);
     return old->inode == status->st_ino && !snapshot_is_older(snapshot, status) && !perhaps_mapped;
 }
 

@@ -125,8 +125,8 @@ static bool dial(struct connection *connection, size_t head_size, struct error *
     buffer_add(outgoing, received->data + head_size, received->size - head_size);
     connection->target = endpoint_text(&request.target);
     connection->tunnel = request.tunnel;
-    connection->allowed =
-        dialer_call(connection->egress->dialer, &request.target, on_dialled, connection);
+    connection->allowed = dialer_call(connection->egress->dialer, &request.target, on_dialled,
+                                      connection);
     return true;
 }
 

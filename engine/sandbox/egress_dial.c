@@ -19,7 +19,8 @@ struct answer {
     struct strings addresses;
 };
 
-static const struct schema answer_schema = SCHEMA(answer, FIELD(answer, addresses, FIELD_STRINGS));
+static const struct schema answer_schema = SCHEMA(answer,
+    FIELD(answer, addresses, FIELD_STRINGS));
 
 /* One under way outlives its dialer, and is freed when it ends. */
 struct lookup {
@@ -81,8 +82,8 @@ static int start_connecting(const struct endpoint *to)
     bool old = IN6_IS_ADDR_V4MAPPED(&to->address);
     struct sockaddr_in6 six = {AF_INET6, htons((uint16_t)to->port), .sin6_addr = to->address};
     struct sockaddr_in four = {AF_INET, six.sin6_port, {to->address.s6_addr32[3]}};
-    OWNED_FD int fd =
-        socket(old ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    OWNED_FD int fd = socket(old ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC,
+                             0);
     if (fd < 0)
         return -1;
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
@@ -154,8 +155,8 @@ static bool resolve(void *context, void *answer, struct error *error)
 {
     const struct lookup *lookup = context;
     struct addrinfo *found = NULL;
-    int code =
-        getaddrinfo(lookup->name, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+    int code = getaddrinfo(lookup->name, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM},
+                           &found);
     if (code != 0)
         return error_set(error, "%s", gai_strerror(code));
     struct strings *addresses = &((struct answer *)answer)->addresses;

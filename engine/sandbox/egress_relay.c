@@ -30,8 +30,8 @@ static void deliver(struct relay_end *to)
 {
     size_t left = to->outgoing.size - to->offset;
     if (left && !to->shut) {
-        ssize_t sent =
-            send(to->fd, to->outgoing.data + to->offset, left, MSG_DONTWAIT | MSG_NOSIGNAL);
+        ssize_t sent = send(to->fd, to->outgoing.data + to->offset, left,
+                            MSG_DONTWAIT | MSG_NOSIGNAL);
         to->shut = sent < 0 && errno != EAGAIN;
         to->offset += sent > 0 ? (size_t)sent : 0;
         to->bytes_written += sent > 0 ? sent : 0;
@@ -85,8 +85,8 @@ void relay_start(struct relay *relay)
 {
     relay->client.relay = relay->server.relay = relay;
     relay->server.drained = relay->server.shut = relay->server.fd < 0;
-    relay->client.watch =
-        watch_new(relay->loop, relay->client.fd, POLLOUT, on_ready, &relay->client);
+    relay->client.watch = watch_new(relay->loop, relay->client.fd, POLLOUT, on_ready,
+                                    &relay->client);
 }
 
 static void close_end(struct relay_end *end)

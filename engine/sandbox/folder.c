@@ -169,8 +169,8 @@ static bool mount_copy(struct run_folder *folder, const char *start, int point, 
     choose_script_place(folder, start);
     folder->on_disk = folder->spool >= 0;
     folder->writes = fcntl(folder->lowers.items[0], F_DUPFD_CLOEXEC, 0);
-    folder->script_home =
-        layer_mirror(folder->writes, &folder->lowers, folder->script_place, error);
+    folder->script_home = layer_mirror(folder->writes, &folder->lowers, folder->script_place,
+                                       error);
     return folder->script_home >= 0 &&
            mount_bind(folder->writes, "", point, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV, error);
 }

@@ -30,8 +30,8 @@ static bool write_script(const struct run_folder *folder, const char *name,
                          const struct buffer *script, const struct stat *twin, struct error *error)
 {
     unlinkat(folder->script_home, name, 0);
-    OWNED_FD int file =
-        openat(folder->script_home, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0755);
+    OWNED_FD int file = openat(folder->script_home, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                               0755);
     if (file < 0)
         return error_system(error, "cannot create the script");
     if (!fd_write_all(file, buffer_text(script), script->size, error))
@@ -91,8 +91,8 @@ static enum tree_step measure_node(void *context, const struct tree_node *node,
     const struct stat *status = &node->status;
     /* A file with several names is met once for each. */
     if (snapshot_is_older(measuring->snapshot, status))
-        measuring->bytes +=
-            MAX(status->st_blocks * S_BLKSIZE / MAX((int64_t)status->st_nlink, 1), SMALLEST);
+        measuring->bytes += MAX(status->st_blocks * S_BLKSIZE / MAX((int64_t)status->st_nlink, 1),
+                                SMALLEST);
     return TREE_CONTINUE;
 }
 

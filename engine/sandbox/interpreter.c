@@ -22,9 +22,10 @@ static const struct kind {
     [LANGUAGE_RUBY] = {{"ruby"}, {"RBENV_VERSION", ".ruby-version"}},
 };
 
-const struct schema shortcut_schema =
-    SCHEMA(shortcut, FIELD(shortcut, path, FIELD_STRING), FIELD(shortcut, target, FIELD_STRING),
-           FIELD(shortcut, script, FIELD_STRING));
+const struct schema shortcut_schema = SCHEMA(shortcut,
+    FIELD(shortcut, path, FIELD_STRING),
+    FIELD(shortcut, target, FIELD_STRING),
+    FIELD(shortcut, script, FIELD_STRING));
 
 struct search {
     const char *root;      /* the image, or "" */
@@ -227,9 +228,9 @@ bool interpreters_find(const struct sandbox_plan *plan, struct interpreters *fou
     for (int language = LANGUAGE_UNKNOWN + 1; language < LANGUAGE_COUNT; language++) {
         struct error why;
         if (!found->of[language].program && !find_usual(&search, language, &why))
-            found->of[language].problem =
-                text_format("%s; the operator can name one with --interpreter %s=PATH", why.text,
-                            language_names[language]);
+            found->of[language].problem = text_format(
+                "%s; the operator can name one with --interpreter %s=PATH", why.text,
+                language_names[language]);
     }
     list_each (name, &plan->toolchains)
         if (!toolchain_expose(*name, plan->workspace, found, &search.tool_folders, error))

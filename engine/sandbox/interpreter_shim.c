@@ -95,8 +95,8 @@ bool shim_resolve(const struct version_manager *manager, const char *shim, const
         if (!version)
             return error_set(error, "%s would run version %s, which is not installed", shim,
                              *wanted);
-        OWNED_MEMORY char *path =
-            text_format("%s/versions/%s/bin/%s", root, version, path_name(shim));
+        OWNED_MEMORY char *path = text_format("%s/versions/%s/bin/%s", root, version,
+                                              path_name(shim));
         if (trail_is_program("", path)) {
             *program = take(path);
             break;

@@ -76,8 +76,8 @@ static void clear_up_leftovers(const struct site *site, int folder)
     struct error ignored;
     folder_list(folder, &names, &ignored);
     list_each (name, &names) {
-        pid_t owner =
-            text_starts(*name, NAME_PREFIX) ? (pid_t)kernel_number(*name, NAME_PREFIX) : 0;
+        pid_t owner = text_starts(*name, NAME_PREFIX) ? (pid_t)kernel_number(*name, NAME_PREFIX)
+                                                      : 0;
         if (owner > 0 && (owner == getpid() || (kill(owner, 0) < 0 && errno == ESRCH)))
             clear_up(site, *name);
     }
@@ -89,8 +89,8 @@ static bool fork_init(struct launcher *launcher, struct commission *commission, 
     snprintf(commission->name.text, sizeof commission->name.text, NAME_PREFIX "%d-%u", getpid(),
              commission->serial);
     struct child child = {.name = commission->name};
-    child.pid =
-        kernel_fork(CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS, -1);
+    child.pid = kernel_fork(CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS,
+                            -1);
     if (child.pid < 0)
         return error_system(error, "cannot make the sandbox's namespaces");
     if (child.pid == 0) {

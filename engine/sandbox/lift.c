@@ -67,8 +67,8 @@ static bool is_filled_folder(const struct entry *entry)
 {
     OWNED_STRINGS struct strings names = {0};
     struct error ignored;
-    OWNED_FD int folder =
-        openat(entry->folder, entry->name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    OWNED_FD int folder = openat(entry->folder, entry->name,
+                                 O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     return folder_list(folder, &names, &ignored) && names.count > 0;
 }
 

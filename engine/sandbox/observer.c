@@ -134,8 +134,8 @@ static bool is_own_host(const union address *address)
     const struct in6_addr *v6 = &address->v6.sin6_addr;
     if (address->any.sa_family == AF_INET6 && !IN6_IS_ADDR_V4MAPPED(v6))
         return IN6_IS_ADDR_LOOPBACK(v6) || IN6_IS_ADDR_UNSPECIFIED(v6);
-    uint32_t v4 =
-        ntohl(address->any.sa_family == AF_INET ? address->v4.sin_addr.s_addr : v6->s6_addr32[3]);
+    uint32_t v4 = ntohl(address->any.sa_family == AF_INET ? address->v4.sin_addr.s_addr
+                                                          : v6->s6_addr32[3]);
     return v4 == INADDR_ANY || v4 >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 }
 

@@ -46,8 +46,8 @@ static void become_cancelled(struct run *run)
     schema_free(&outcome_schema, &run->outcome);
     fd_close(&run->outcome.written);
     fd_close(&run->outcome.tmp);
-    run->outcome.report =
-        (struct run_report){.exit_code = 128 + SIGKILL, .stop_reason = STOP_CANCELLED};
+    run->outcome.report = (struct run_report){.exit_code = 128 + SIGKILL,
+                                              .stop_reason = STOP_CANCELLED};
     if (run->sent && run->stage != STAGE_WAITING)
         strings_add(&run->outcome.notes, "the worker did not confirm that it stopped the script");
 }
@@ -146,8 +146,8 @@ static bool connect_worker(struct run *run, struct error *error)
         .context = run,
     };
     struct loop *loop = run->remote->loop;
-    run->process =
-        remote_process_start(loop, run->remote->command.items, on_runner_exit, &setup, error);
+    run->process = remote_process_start(loop, run->remote->command.items, on_runner_exit, &setup,
+                                        error);
     if (!run->process)
         return error_wrap(error, "--runner");
     run->channel = channel_new(loop, &setup);

@@ -16,12 +16,13 @@ static const char *const type_names[] = {
     "output", "ended",  "written", "outcome", "failure", NULL,
 };
 
-const struct schema wire_job_schema =
-    SCHEMA(wire_job, FIELD(wire_job, plan, FIELD_OBJECT, .schema = &sandbox_plan_schema),
-           FIELD(wire_job, job, FIELD_OBJECT, .schema = &job_schema, .required = true));
+const struct schema wire_job_schema = SCHEMA(wire_job,
+    FIELD(wire_job, plan, FIELD_OBJECT, .schema = &sandbox_plan_schema),
+    FIELD(wire_job, job, FIELD_OBJECT, .schema = &job_schema, .required = true));
 
-const struct schema wire_output_schema =
-    SCHEMA(wire_output, FIELD(wire_output, err, FIELD_BOOL), FIELD(wire_output, data, FIELD_BYTES));
+const struct schema wire_output_schema = SCHEMA(wire_output,
+    FIELD(wire_output, err, FIELD_BOOL),
+    FIELD(wire_output, data, FIELD_BYTES));
 
 enum wire_type wire_type_of(const json_t *message)
 {

@@ -95,8 +95,8 @@ static bool make_bind(struct stage *stage, const struct place *place, struct err
 
 static bool overlay_read_only(int lower, const char *target, struct error *error)
 {
-    OWNED_MEMORY char *options =
-        text_format("userxattr,lowerdir=%s:" STAGE_EMPTY, fd_path(lower).text);
+    OWNED_MEMORY char *options = text_format("userxattr,lowerdir=%s:" STAGE_EMPTY,
+                                             fd_path(lower).text);
     return mount_new("overlay", target, MS_RDONLY | MS_NODEV, options, error);
 }
 
@@ -190,9 +190,9 @@ bool stage_can_idmap(const struct identity *identity)
 
 bool stage_enter(struct stage *stage, const struct view *view, int64_t disk, struct error *error)
 {
-    OWNED_MEMORY char *options =
-        text_format("mode=0755,size=%llu,nr_inodes=%lld", (unsigned long long)disk + STORE_MARGIN,
-                    (long long)disk / BYTES_PER_INODE + SPARE_INODES);
+    OWNED_MEMORY char *options = text_format("mode=0755,size=%llu,nr_inodes=%lld",
+                                             (unsigned long long)disk + STORE_MARGIN,
+                                             (long long)disk / BYTES_PER_INODE + SPARE_INODES);
     return mount_new("tmpfs", STAGE_STORE, MS_NODEV, options, error) &&
            (stage->store = open_folder(STAGE_STORE, error)) >= 0 &&
            (stage->root = open_folder(STAGE_ROOT, error)) >= 0 &&

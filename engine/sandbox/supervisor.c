@@ -197,8 +197,8 @@ void supervise(const struct supervision *supervision, struct outcome *outcome)
     enum stop_reason limit = report->stop_reason = supervisor.stop;
     if (limit == STOP_EXIT || limit == STOP_SIGNAL) {
         int status = supervisor.status;
-        report->exit_code =
-            limit == STOP_EXIT ? WEXITSTATUS(status) : EXIT_SIGNALLED + WTERMSIG(status);
+        report->exit_code = limit == STOP_EXIT ? WEXITSTATUS(status)
+                                               : EXIT_SIGNALLED + WTERMSIG(status);
         limit = limit_behind_end(&supervisor);
         if (limit == STOP_NONE && any_process_left())
             limit = let_output_end(&supervisor, &outcome->notes);

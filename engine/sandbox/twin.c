@@ -38,8 +38,8 @@ static bool copy_file(const struct twinning *twinning, const struct tree_node *n
 {
     enum { PIECE = 8 << 20 };
     struct error ignored;
-    OWNED_FD int from =
-        openat(node->folder, node->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    OWNED_FD int from = openat(node->folder, node->name,
+                               O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (!is_finished_file(from))
         return false;
     OWNED_FD int to = openat(twinning->folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -90,8 +90,8 @@ static enum tree_step leave_folder(void *context, const struct tree_node *node,
 static bool add_contents(struct twinning *twinning, const struct tree_node *top)
 {
     struct error ignored;
-    OWNED_FD int folder =
-        openat(top->folder, top->name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    OWNED_FD int folder = openat(top->folder, top->name,
+                                 O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     return tree_walk(folder, enter_node, leave_folder, twinning, &ignored) &&
            copy_attributes(twinning->folder, ".", &top->status);
 }

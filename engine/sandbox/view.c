@@ -252,8 +252,8 @@ static void add_accounts(struct places *places, struct owner user)
                                            "sandbox:x:%u:%u::" SANDBOX_HOME ":/bin/sh\n"
                                            "nobody:x:65534:65534::/nonexistent:/bin/false\n",
                                            user.uid, user.gid);
-    OWNED_MEMORY char *groups =
-        text_format("root:x:0:\nsandbox:x:%u:\nnogroup:x:65534:\n", user.gid);
+    OWNED_MEMORY char *groups = text_format("root:x:0:\nsandbox:x:%u:\nnogroup:x:65534:\n",
+                                            user.gid);
     add_place(places, PLACE_TEXT, "/etc/passwd", users);
     add_place(places, PLACE_TEXT, "/etc/group", groups);
 }

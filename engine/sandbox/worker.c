@@ -196,9 +196,9 @@ bool worker_serve(int input, int output, const struct worker_options *options,
         .folder = -1,
         .error = error,
     };
-    worker.channel =
-        channel_new(loop, &(struct channel_setup){input, output, JOB_LINE_LIMIT, INT64_MAX,
-                                                  on_message, on_close, &worker});
+    worker.channel = channel_new(loop,
+                                 &(struct channel_setup){input, output, JOB_LINE_LIMIT, INT64_MAX,
+                                                         on_message, on_close, &worker});
     static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
         if (!loop_on_signal(loop, stop_signals[i], on_signal, &worker, error))

@@ -20,8 +20,8 @@ static void sweep(const char *parent_path)
     list_each (name, &names) {
         if (!text_starts(*name, PREFIX))
             continue;
-        OWNED_FD int folder =
-            openat(parent, *name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        OWNED_FD int folder = openat(parent, *name,
+                                     O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
         struct stat status;
         if (folder >= 0 && fstat(folder, &status) == 0 && status.st_uid == geteuid() &&
             faccessat(folder, CLAIMED, F_OK, 0) == 0 && flock(folder, LOCK_EX | LOCK_NB) == 0)

@@ -54,15 +54,15 @@ static size_t read_term(struct source *source, size_t at, struct argument *argum
         argument->spelt |= value != NULL;
         if (constant && value)
             excerpt_add(value, constant->value, strlen(constant->value), at);
-        argument->where.end =
-            constant ? at + strlen(constant->spelling) : source_read_string(source, at, value);
+        argument->where.end = constant ? at + strlen(constant->spelling)
+                                       : source_read_string(source, at, value);
         return argument->where.end;
     }
     char c = source_code_at(source, at);
     if (c == source->syntax->joiner)
         return at + 1;
-    argument->closed |=
-        argument->spelt && (c == '.' || c == '%' || source_word_is(source, at, "if"));
+    argument->closed |= argument->spelt &&
+                        (c == '.' || c == '%' || source_word_is(source, at, "if"));
     if (!argument->closed && !text_ends(buffer_text(&argument->value.text), UNKNOWN))
         excerpt_add(&argument->value, UNKNOWN, strlen(UNKNOWN), at);
     size_t end = is_one_of(c, "([{") ? skip_brackets(source, at) : source_word_end(source, at);
@@ -185,8 +185,8 @@ static void offer_joined_path(const struct source *source, const struct argument
             path.size = 0;
         buffer_format(&path, "%s%s", path.size ? "/" : "", part);
         if (argument->spelt)
-            where =
-                (struct span){where.end ? where.start : argument->where.start, argument->where.end};
+            where = (struct span){where.end ? where.start : argument->where.start,
+                                  argument->where.end};
     }
     if (where.end)
         unit_offer_path(source->unit, buffer_text(&path), where);

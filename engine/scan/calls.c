@@ -150,8 +150,8 @@ static void bind_if_assigned(struct source *source, const char *meaning, const s
     if (name->where.start != source->assigned ||
         is_one_of(source_code_at(source, name->next), "(["))
         return;
-    OWNED_MEMORY char *whole =
-        text_format("%s%.*s", meaning, (int)(name->size - name->root), name->text + name->root);
+    OWNED_MEMORY char *whole = text_format("%s%.*s", meaning, (int)(name->size - name->root),
+                                           name->text + name->root);
     if (strlen(whole) < NAME_LIMIT)
         source_bind_target(source, whole);
 }

@@ -181,8 +181,8 @@ bool lex_heredoc_opener(struct lexer *lexer)
     if (lexer->heredoc_count == HEREDOC_LIMIT)
         lose(lexer, lexer->in.at);
     else
-        lexer->heredocs[lexer->heredoc_count++] =
-            (struct heredoc){{word, word + size}, first == '\'', indented};
+        lexer->heredocs[lexer->heredoc_count++] = (struct heredoc){
+            {word, word + size}, first == '\'', indented};
     mark_until(lexer, word + size + quoted, TOKEN_HEREDOC | MARK_QUOTE);
     return true;
 }

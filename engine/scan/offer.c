@@ -39,8 +39,8 @@ bool unit_has_time(const struct unit *unit, size_t at)
     scanner->tick = tick;
     int64_t now = microseconds(CLOCK_THREAD_CPUTIME_ID);
     if (!scanner->deadline)
-        scanner->deadline =
-            now + TIME_ALLOWANCE + (int64_t)scanner->input->size / BYTES_PER_MICROSECOND;
+        scanner->deadline = now + TIME_ALLOWANCE +
+                            (int64_t)scanner->input->size / BYTES_PER_MICROSECOND;
     scanner->out_of_time = now > scanner->deadline;
     if (scanner->out_of_time)
         unit_give_up(unit, at);
@@ -102,8 +102,8 @@ enum use unit_offer(const struct unit *unit, enum context context, const char *s
             if (!is_live(unit->scanner, pattern) || !unit_has_time(unit, where.start))
                 continue;
             struct span found;
-            enum outcome outcome =
-                pattern_match(&unit->scanner->rules->patterns, pattern, &text, false, &found);
+            enum outcome outcome = pattern_match(&unit->scanner->rules->patterns, pattern, &text,
+                                                 false, &found);
             if (outcome != OUTCOME_NO_MATCH)
                 record(unit, pattern, outcome, where);
             if (outcome == OUTCOME_MATCH && pattern->use > use)
@@ -134,9 +134,9 @@ static size_t search_at(const struct unit *unit, struct pattern *pattern, size_t
     while (end < unit->size && is_continuation_byte(unit->code[end]))
         end++;
     struct span found = {at, at};
-    enum outcome outcome =
-        pattern_match(&unit->scanner->rules->patterns, pattern,
-                      &(struct cursor){unit->code, end, at}, end < unit->size, &found);
+    enum outcome outcome = pattern_match(&unit->scanner->rules->patterns, pattern,
+                                         &(struct cursor){unit->code, end, at}, end < unit->size,
+                                         &found);
     if (outcome != OUTCOME_NO_MATCH)
         record(unit, pattern, outcome, found);
     return found.end;

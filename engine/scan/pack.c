@@ -13,14 +13,17 @@ static const char *const use_names[] = {
     "", "types", "text", "path", "paths", "path-parts", "command", "code", "module", NULL,
 };
 
-const struct schema rule_schema = SCHEMA(
-    rule, FIELD(rule, id, FIELD_STRING, .required = true),
+const struct schema rule_schema = SCHEMA(rule,
+    FIELD(rule, id, FIELD_STRING, .required = true),
     FIELD(rule, category, FIELD_CHOICE, .choices = category_names, .required = true,
           .always = true),
     FIELD(rule, severity, FIELD_CHOICE, .choices = severity_names, .required = true),
-    FIELD(rule, message, FIELD_STRING, .required = true), FIELD(rule, languages, FIELD_STRINGS),
-    FIELD(rule, contexts, FIELD_STRINGS), FIELD(rule, pattern, FIELD_STRINGS, .required = true),
-    FIELD(rule, match, FIELD_STRINGS), FIELD(rule, no_match, FIELD_STRINGS));
+    FIELD(rule, message, FIELD_STRING, .required = true),
+    FIELD(rule, languages, FIELD_STRINGS),
+    FIELD(rule, contexts, FIELD_STRINGS),
+    FIELD(rule, pattern, FIELD_STRINGS, .required = true),
+    FIELD(rule, match, FIELD_STRINGS),
+    FIELD(rule, no_match, FIELD_STRINGS));
 
 /* Calls whose arguments the scanner reads as more than strings. */
 struct hint {
@@ -28,8 +31,8 @@ struct hint {
     struct strings pattern;
 };
 
-static const struct schema hint_schema = SCHEMA(
-    hint, FIELD_NAMED("are", hint, use, FIELD_CHOICE, .choices = use_names, .required = true),
+static const struct schema hint_schema = SCHEMA(hint,
+    FIELD_NAMED("are", hint, use, FIELD_CHOICE, .choices = use_names, .required = true),
     FIELD(hint, pattern, FIELD_STRINGS, .required = true));
 
 struct header {
@@ -38,9 +41,10 @@ struct header {
     struct strings languages;
 };
 
-static const struct schema header_schema =
-    SCHEMA(header, FIELD(header, version, FIELD_NUMBER), FIELD(header, description, FIELD_STRING),
-           FIELD(header, languages, FIELD_STRINGS));
+static const struct schema header_schema = SCHEMA(header,
+    FIELD(header, version, FIELD_NUMBER),
+    FIELD(header, description, FIELD_STRING),
+    FIELD(header, languages, FIELD_STRINGS));
 
 struct reading {
     struct rules *rules;
@@ -64,8 +68,8 @@ static bool read_languages(const struct strings *names, unsigned *languages, str
         enum language language = language_from_name(*name);
         if (!language)
             return error_set(error, "\"%s\" is not python, shell, javascript, perl or ruby", *name);
-        *languages |=
-            language_is_shell(language) ? 1U << LANGUAGE_BASH | 1U << LANGUAGE_SH : 1U << language;
+        *languages |= language_is_shell(language) ? 1U << LANGUAGE_BASH | 1U << LANGUAGE_SH
+                                                  : 1U << language;
     }
     return true;
 }
@@ -91,8 +95,8 @@ static char *expand_terms(const json_t *terms, const char *pattern)
     for (const char *at = NULL; (at = strstr(pattern, "(?&"));) {
         const char *name = at + strlen("(?&");
         size_t size = strcspn(name, ")");
-        const char *term =
-            name[size] ? json_string_value(json_object_getn(terms, name, size)) : NULL;
+        const char *term = name[size] ? json_string_value(json_object_getn(terms, name, size))
+                                      : NULL;
         buffer_add(&text, pattern, (term ? at : name) - pattern);
         if (term)
             buffer_format(&text, "(?:%s)", term);
@@ -107,7 +111,8 @@ static bool add_terms(struct rules *rules, json_t *terms, struct error *error)
     bool valid = !terms || json_is_object(terms);
     const char *name = NULL;
     json_t *term = NULL;
-    json_object_foreach(terms, name, term) valid &= json_is_string(term);
+    json_object_foreach (terms, name, term)
+        valid &= json_is_string(term);
     if (!rules->terms)
         rules->terms = must_exist(json_object());
     json_object_update(rules->terms, terms);

@@ -96,8 +96,8 @@ char *path_resolve(const char *workspace, const char *folder, const char *path)
     follow(&route, rooted ? "" : relative ? relative : path);
     const char *text = buffer_text(&route.path);
     /* A file that is merely named "~" is in the workspace. */
-    char *resolved =
-        !rooted && folder[0] != '~' && after_home(text) ? text_format("./%s", text) : NULL;
+    char *resolved = !rooted && folder[0] != '~' && after_home(text) ? text_format("./%s", text)
+                                                                     : NULL;
     if (workspace && (text[0] == '/' || text_starts(text, "..")))
         resolved = inside_workspace(workspace, text);
     resolved = resolved ? resolved : text_copy(*text ? text : ".");

@@ -24,9 +24,9 @@ bool pattern_compile(struct pattern *pattern, struct error *error)
 {
     int number = 0;
     size_t offset = 0;
-    pattern->code =
-        pcre2_compile((PCRE2_SPTR)pattern->text, PCRE2_ZERO_TERMINATED,
-                      PCRE2_ANCHORED | PCRE2_UTF | PCRE2_NEVER_BACKSLASH_C, &number, &offset, NULL);
+    pattern->code = pcre2_compile((PCRE2_SPTR)pattern->text, PCRE2_ZERO_TERMINATED,
+                                  PCRE2_ANCHORED | PCRE2_UTF | PCRE2_NEVER_BACKSLASH_C, &number,
+                                  &offset, NULL);
     if (pattern->code)
         return true;
     PCRE2_UCHAR reason[128];

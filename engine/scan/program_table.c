@@ -136,7 +136,7 @@ const struct program *program_find(const char *name)
     struct entry key = {name, strlen(name)};
     while (key.size > 1 && (is_digit(name[key.size - 1]) || name[key.size - 1] == '.'))
         key.size--;
-    const struct entry *found =
-        bsearch(&key, index.items, index.count, sizeof *index.items, compare_entries);
+    const struct entry *found = bsearch(&key, index.items, index.count, sizeof *index.items,
+                                        compare_entries);
     return found ? found->program : NULL;
 }

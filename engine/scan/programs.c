@@ -184,8 +184,8 @@ static void label_program(struct reading *reading)
     struct shell_word *name = reading->word++;
     if (name->role != WORD_MODULE)
         name->role = WORD_PROGRAM;
-    reading->program =
-        find_program(reading, path_name(shell_value(reading->batch, name) + name->skip));
+    reading->program = find_program(reading,
+                                    path_name(shell_value(reading->batch, name) + name->skip));
     reading->operand = reading->program->first;
     reading->first = NULL;
     reading->options_over = false;

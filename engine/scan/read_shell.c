@@ -68,8 +68,8 @@ static void read_path(const struct shell_reader *reader, const struct shell_word
     }
     /* @FILE is how curl and compilers name a file. */
     path += path[0] == '@';
-    bool inert =
-        word->literal && path == shell_value(reader->batch, word) && is_one_of(*path, "~$");
+    bool inert = word->literal && path == shell_value(reader->batch, word) &&
+                 is_one_of(*path, "~$");
     OWNED_MEMORY char *relative = inert ? text_format("./%s", path) : NULL;
     unit_offer_path(reader->unit, inert ? relative : path, word->source);
 }

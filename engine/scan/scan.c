@@ -13,10 +13,10 @@ char *mend_utf8(const char *text, size_t size)
         if (size - at >= sizeof eight)
             memcpy(&eight, text + at, sizeof eight);
         int32_t character = 0;
-        ssize_t length =
-            eight & 0x8080808080808080
-                ? utf8proc_iterate((const uint8_t *)text + at, (ssize_t)(size - at), &character)
-                : (ssize_t)sizeof eight;
+        ssize_t length = eight & 0x8080808080808080
+                             ? utf8proc_iterate((const uint8_t *)text + at, (ssize_t)(size - at),
+                                                &character)
+                             : (ssize_t)sizeof eight;
         if (length < 0) {
             mended = mended ? mended : memcpy(must_allocate(size + 1, 1), text, size);
             mended[at] = '\x1a';

@@ -140,8 +140,8 @@ static bool read_redirection(struct level *level)
     struct shell_word word = parser_read_word(parser, &level->batch.values);
     word.role = operators[i].role;
     if (word.role == WORD_INPUT && !cursor_sees(&in, "<<<"))
-        *list_add(&level->heredocs) =
-            (struct heredoc){level->batch.extras.count, cursor_sees(&in, "<<-")};
+        *list_add(&level->heredocs) = (struct heredoc){level->batch.extras.count,
+                                                       cursor_sees(&in, "<<-")};
     *list_add(&level->batch.extras) = word;
     return true;
 }

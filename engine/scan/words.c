@@ -26,8 +26,8 @@ static unsigned read_number(struct cursor *cursor, unsigned base, int most_digit
     unsigned value = 0;
     for (; most_digits > 0; most_digits--, cursor->at++) {
         char c = cursor_peek(cursor, 0);
-        unsigned digit =
-            is_digit(c) ? (unsigned)(c - '0') : (unsigned char)((c | 0x20) - 'a') + 10U;
+        unsigned digit = is_digit(c) ? (unsigned)(c - '0')
+                                     : (unsigned char)((c | 0x20) - 'a') + 10U;
         if (digit >= base)
             break;
         value = value * base + digit;

@@ -7,22 +7,29 @@
 
 #include "engine/workspace/paths.h"
 
-static const struct schema imprint_schema =
-    SCHEMA(imprint, FIELD(imprint, state, FIELD_INLINE, .schema = &file_state_schema),
-           FIELD(imprint, seconds, FIELD_NUMBER), FIELD(imprint, nanoseconds, FIELD_NUMBER),
-           FIELD(imprint, content, FIELD_NUMBER));
+static const struct schema imprint_schema = SCHEMA(imprint,
+    FIELD(imprint, state, FIELD_INLINE, .schema = &file_state_schema),
+    FIELD(imprint, seconds, FIELD_NUMBER),
+    FIELD(imprint, nanoseconds, FIELD_NUMBER),
+    FIELD(imprint, content, FIELD_NUMBER));
 
-const struct schema step_schema = SCHEMA(
-    step, FIELD(step, path, FIELD_STRING, .required = true),
+const struct schema step_schema = SCHEMA(step,
+    FIELD(step, path, FIELD_STRING, .required = true),
     FIELD(step, before, FIELD_OBJECT, .schema = &imprint_schema),
-    FIELD(step, after, FIELD_OBJECT, .schema = &imprint_schema), FIELD(step, owner, FIELD_NUMBER),
-    FIELD(step, group, FIELD_NUMBER), FIELD(step, partner, FIELD_NUMBER),
-    FIELD(step, quiet, FIELD_BOOL), FIELD(step, disturbed, FIELD_BOOL),
-    FIELD(step, repository, FIELD_BOOL), FIELD(step, skipped, FIELD_STRING));
+    FIELD(step, after, FIELD_OBJECT, .schema = &imprint_schema),
+    FIELD(step, owner, FIELD_NUMBER),
+    FIELD(step, group, FIELD_NUMBER),
+    FIELD(step, partner, FIELD_NUMBER),
+    FIELD(step, quiet, FIELD_BOOL),
+    FIELD(step, disturbed, FIELD_BOOL),
+    FIELD(step, repository, FIELD_BOOL),
+    FIELD(step, skipped, FIELD_STRING));
 
-static const struct schema changeset_schema = SCHEMA(
-    changeset, FIELD(changeset, format, FIELD_NUMBER), FIELD(changeset, workspace, FIELD_STRING),
-    FIELD(changeset, git_folder, FIELD_STRING), FIELD(changeset, git_hash_size, FIELD_NUMBER),
+static const struct schema changeset_schema = SCHEMA(changeset,
+    FIELD(changeset, format, FIELD_NUMBER),
+    FIELD(changeset, workspace, FIELD_STRING),
+    FIELD(changeset, git_folder, FIELD_STRING),
+    FIELD(changeset, git_hash_size, FIELD_NUMBER),
     FIELD(changeset, steps, FIELD_LIST, .schema = &step_schema));
 
 void changeset_free(struct changeset *set)

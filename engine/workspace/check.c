@@ -201,9 +201,9 @@ static bool fit_step(const struct look *look, const struct ground *ground, const
         return false;
     bool made = from == FILE_NONE && to == FILE_FOLDER && place_type(&place) == FILE_FOLDER;
     bool homeless = place.folder < 0 && !plan_swaps(plan, step->parent);
-    bool barred =
-        !plan_undoes(plan) && ((step->disturbed && !made) ||
-                               (!step->repository && keepable_is_hidden(ground, step->path)));
+    bool barred = !plan_undoes(plan) &&
+                  ((step->disturbed && !made) ||
+                   (!step->repository && keepable_is_hidden(ground, step->path)));
     if (barred || homeless || !(same || made)) {
         strings_add(look->differences, step->path);
         return true;
@@ -248,8 +248,8 @@ bool check_plan(struct plan *plan, const struct ground *ground, struct strings *
     struct look look = {plan, false, true, &found};
     for (size_t i = plan->set.steps.count; i-- > 0;) {
         const struct step *step = &plan->set.steps.items[i];
-        bool guards =
-            step->repository && step->before.state.type != FILE_FOLDER && !plan_undoes(plan);
+        bool guards = step->repository && step->before.state.type != FILE_FOLDER &&
+                      !plan_undoes(plan);
         if (plan_takes(plan, step) && (!step->quiet || guards) &&
             !fit_step(&look, ground, step, error))
             return false;

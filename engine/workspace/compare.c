@@ -101,8 +101,8 @@ static bool describe_after(int bundle, struct step *step, struct error *error)
     if (step->written && after->type != FILE_NONE)
         imprint_set_time(&step->after, step->written->modified);
     if (after->type == FILE_FOLDER && before->type == FILE_FOLDER)
-        after->mode =
-            step->written ? after->mode | (before->mode & (S_ISUID | S_ISGID)) : before->mode;
+        after->mode = step->written ? after->mode | (before->mode & (S_ISUID | S_ISGID))
+                                    : before->mode;
     else if (after->type == FILE_FOLDER && !step->written)
         after->mode = USUAL_FOLDER_MODE;
     return true;
@@ -145,8 +145,8 @@ static bool is_needless(const struct step *step)
     enum file_type after = step->after.state.type;
     if (step->ignored || (step->hidden && after == FILE_NONE))
         return true;
-    bool retimed =
-        after == FILE_REGULAR && !imprint_has_time(&step->before, imprint_time(&step->after));
+    bool retimed = after == FILE_REGULAR &&
+                   !imprint_has_time(&step->before, imprint_time(&step->after));
     return step->quiet && after != FILE_FOLDER && !retimed;
 }
 

@@ -100,9 +100,9 @@ static bool collect_over_inputs(struct held *held, const struct finished_run *ru
     struct error ignored;
     OWNED_MEMORY char *name = text_format(UNFINISHED_PREFIX "%s.inputs", run->id);
     OWNED_FD int top = folder_ensure(held->folder, name, 0700, error);
-    bool collected =
-        top >= 0 && bundle_unpack(run->inputs, top, error) &&
-        collect(held, &(struct finished_run){run->id, run->written}, top, changes, error);
+    bool collected = top >= 0 && bundle_unpack(run->inputs, top, error) &&
+                     collect(held, &(struct finished_run){run->id, run->written}, top, changes,
+                             error);
     folder_remove(held->folder, name, &ignored);
     return collected;
 }
@@ -128,8 +128,8 @@ enum held_state held_state(struct held *held, const char *id)
     struct error ignored;
     OWNED_MEMORY char *name = changeset_file_name(id);
     OWNED_ROUND struct round round = {0};
-    bool known =
-        read_progress(held, id, &round, &ignored) && faccessat(held->folder, name, F_OK, 0) == 0;
+    bool known = read_progress(held, id, &round, &ignored) &&
+                 faccessat(held->folder, name, F_OK, 0) == 0;
     return known ? round.state : HELD_UNKNOWN;
 }
 

@@ -97,8 +97,8 @@ static bool tidy(int folder, const struct plan *plan, bool took_effect, struct e
     OWNED_FLUSH struct flush flush = {0};
     struct stat ours;
     struct stat theirs;
-    bool together =
-        fstat(folder, &ours) == 0 && fstat(plan->top, &theirs) == 0 && ours.st_dev == theirs.st_dev;
+    bool together = fstat(folder, &ours) == 0 && fstat(plan->top, &theirs) == 0 &&
+                    ours.st_dev == theirs.st_dev;
     return settle_round(plan, took_effect, together ? NULL : &flush, error) &&
            flush_finish(&flush, error);
 }

@@ -9,8 +9,9 @@
 
 enum { TOKEN_DIGITS = 12 };
 
-const struct schema applied_schema =
-    SCHEMA(applied, FIELD(applied, paths, FIELD_STRINGS), FIELD(applied, conflicts, FIELD_STRINGS));
+const struct schema applied_schema = SCHEMA(applied,
+    FIELD(applied, paths, FIELD_STRINGS),
+    FIELD(applied, conflicts, FIELD_STRINGS));
 
 static void list_applied(const struct plan *plan, struct applied *applied)
 {

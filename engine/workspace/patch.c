@@ -80,8 +80,8 @@ static bool add_hunks(struct buffer *out, const struct section *section, const c
     if (!read_side(section->set, section->before, &before, error) ||
         !read_side(section->set, section->after, &after, error))
         return false;
-    OWNED_DIFF struct diff diff =
-        diff_lines(buffer_text(&before), before.size, buffer_text(&after), after.size);
+    OWNED_DIFF struct diff diff = diff_lines(buffer_text(&before), before.size, buffer_text(&after),
+                                             after.size);
     diff_unified(out, &diff, section->before ? old_name : "/dev/null",
                  section->after ? new_name : "/dev/null");
     return true;

@@ -9,11 +9,13 @@
 
 static const char *const state_names[] = {"", "waiting", "kept", "undone", NULL};
 
-static const struct schema lock_schema =
-    SCHEMA(lock, FIELD(lock, step, FIELD_NUMBER), FIELD(lock, mode, FIELD_NUMBER));
+static const struct schema lock_schema = SCHEMA(lock,
+    FIELD(lock, step, FIELD_NUMBER),
+    FIELD(lock, mode, FIELD_NUMBER));
 
-const struct schema round_schema = SCHEMA(
-    round, FIELD(round, format, FIELD_NUMBER), FIELD(round, id, FIELD_STRING, .required = true),
+const struct schema round_schema = SCHEMA(round,
+    FIELD(round, format, FIELD_NUMBER),
+    FIELD(round, id, FIELD_STRING, .required = true),
     FIELD(round, token, FIELD_STRING, .required = true),
     FIELD(round, state, FIELD_CHOICE, .choices = state_names, .required = true),
     FIELD(round, marks, FIELD_STRING, .required = true),

@@ -48,8 +48,9 @@ static struct ends gather(struct steps *steps, enum side side, enum file_type ty
 {
     struct ends ends = {0};
     list_each (step, steps) {
-        const struct file_state *state =
-            step->partner || step->repository ? NULL : moving_side(step, side);
+        const struct file_state *state = step->partner || step->repository
+                                             ? NULL
+                                             : moving_side(step, side);
         if (!state || state->type != type || !(by_name || state->size || state->target))
             continue;
         *list_add(&ends) = (struct end){step, state->target ? state->target : state->sha256,

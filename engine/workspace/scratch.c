@@ -38,8 +38,8 @@ static bool open_layer(int state_folder, struct opened *opened, struct error *er
     opened->folder = folder_ensure(state_folder, SCRATCH_FOLDER, 0700, error);
     if (opened->folder >= 0 && TEMP_FAILURE_RETRY(flock(opened->folder, LOCK_EX)) < 0)
         return error_system(error, "cannot lock the scratch layer");
-    opened->layer =
-        opened->folder < 0 ? -1 : folder_ensure(state_folder, SCRATCH_LAYER, 0755, error);
+    opened->layer = opened->folder < 0 ? -1
+                                       : folder_ensure(state_folder, SCRATCH_LAYER, 0755, error);
     return opened->layer >= 0;
 }
 
@@ -125,8 +125,8 @@ static bool put_file(int bundle, const struct bundle_entry *entry, const struct 
                      struct error *error)
 {
     struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, entry->modified};
-    OWNED_FD int file =
-        openat(place->folder, place->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    OWNED_FD int file = openat(place->folder, place->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                               0600);
     if (file < 0)
         return error_system(error, "cannot create it");
     bool written = bundle_extract(bundle, entry, file, error) &&
@@ -247,8 +247,8 @@ bool scratch_reset(int state_folder, struct error *error)
 {
     OWNED_OPENED(opened);
     OWNED_STRINGS struct strings names = {0};
-    bool emptied =
-        open_layer(state_folder, &opened, error) && folder_list(opened.layer, &names, error);
+    bool emptied = open_layer(state_folder, &opened, error) &&
+                   folder_list(opened.layer, &names, error);
     list_each (name, &names)
         emptied = emptied && folder_remove(opened.layer, *name, error);
     return emptied && folder_remove(opened.folder, ESTIMATE, error);

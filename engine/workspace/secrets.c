@@ -181,8 +181,8 @@ enum zone secrets_judge(const struct workspace_settings *settings, enum zone abo
     if (above == ZONE_SCREENED || globs_match_exactly(&settings->hide, path) ||
         (above != ZONE_SHOWN && is_built_in_secret(above, suspect)))
         return folder && globs_lead_into(&settings->show, path) ? ZONE_SCREENED : ZONE_HIDDEN;
-    bool packages =
-        folder && matches_any(WORDS("node_modules", "site-packages", "dist-packages"), path);
+    bool packages = folder &&
+                    matches_any(WORDS("node_modules", "site-packages", "dist-packages"), path);
     return packages && above == ZONE_OPEN ? ZONE_PACKAGES : above;
 }
 

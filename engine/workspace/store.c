@@ -37,10 +37,10 @@ static bool copy_before(struct storing *storing, struct step *step, struct error
     if (!place_find(top, step->path, &place, error))
         return false;
     struct bundle_entry nothing = {CONTENT_NAME, FILE_REGULAR};
-    bool copied =
-        fingerprint_status(&place.status) == step->fingerprint
-            ? bundle_add_file(&storing->writer, place.folder, place.name, CONTENT_NAME, error)
-            : bundle_add(&storing->writer, &nothing, NULL, error);
+    bool copied = fingerprint_status(&place.status) == step->fingerprint
+                      ? bundle_add_file(&storing->writer, place.folder, place.name, CONTENT_NAME,
+                                        error)
+                      : bundle_add(&storing->writer, &nothing, NULL, error);
     if (!copied || !place_find(top, step->path, &place, error))
         return error_wrap(error, "%s", step->path);
     step->disturbed |= fingerprint_status(&place.status) != step->fingerprint;
@@ -91,8 +91,8 @@ static bool store_graft(struct storing *storing, struct error *error)
 
 static bool fill(struct storing *storing, struct error *error)
 {
-    bool stored =
-        check_room(storing, error) && (!storing->set->git_folder || store_graft(storing, error));
+    bool stored = check_room(storing, error) &&
+                  (!storing->set->git_folder || store_graft(storing, error));
     list_each (step, &storing->set->steps)
         stored = stored && store_after(storing, step, error);
     list_each (step, &storing->set->steps)

@@ -83,8 +83,8 @@ bool swap_in(const struct plan *plan, const struct step *unit, struct flush *flu
 /* Someone has built on the new file, so it stays, and what it displaced gets a name beside it. */
 static bool rescue(const struct names *names, const char *displaced)
 {
-    OWNED_MEMORY char *name =
-        text_format("signoff-rescued-%s", displaced + sizeof(STAGED_PREFIX) - 1);
+    OWNED_MEMORY char *name = text_format("signoff-rescued-%s",
+                                          displaced + sizeof(STAGED_PREFIX) - 1);
     return move(names->place.folder, displaced, name) || errno == ENOENT;
 }
 

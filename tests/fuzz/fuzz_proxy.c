@@ -26,6 +26,29 @@ static void check_forward(const struct buffer *head)
         assert(at[1] == '\n');
 }
 
+/* The bytes as a server's answer, in pieces of this size. */
+static struct buffer amended(const uint8_t *data, size_t size, size_t piece_size)
+{
+    struct proxy_response response = {0};
+    struct buffer whole = {0};
+    for (size_t at = 0, taken = 1; taken > 0; at += taken) {
+        OWNED_BUFFER struct buffer piece = {0};
+        taken = size - at < piece_size ? size - at : piece_size;
+        buffer_add(&piece, data + at, taken);
+        proxy_response_amend(&response, &piece);
+        buffer_add(&whole, piece.data, piece.size);
+    }
+    buffer_free(&response.held);
+    return whole;
+}
+
+static void check_response(const uint8_t *data, size_t size)
+{
+    OWNED_BUFFER struct buffer at_once = amended(data, size, size);
+    OWNED_BUFFER struct buffer in_pieces = amended(data, size, 7);
+    assert(at_once.size == in_pieces.size && !memcmp(at_once.data, in_pieces.data, at_once.size));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     size_t head_size = size ? proxy_head_size((const char *)data, size) : 0;
@@ -37,5 +60,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             check_forward(&request.forward);
     }
     buffer_free(&request.forward);
+    check_response(data, size);
     return 0;
 }

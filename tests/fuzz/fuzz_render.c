@@ -14,8 +14,8 @@ static void check_harmless(const struct buffer *shown)
 {
     for (size_t at = 0; at < shown->size;) {
         int32_t code;
-        ssize_t used =
-            utf8proc_iterate((const uint8_t *)shown->data + at, (ssize_t)(shown->size - at), &code);
+        ssize_t used = utf8proc_iterate((const uint8_t *)shown->data + at,
+                                        (ssize_t)(shown->size - at), &code);
         assert(used > 0);
         utf8proc_category_t category = utf8proc_category(code);
         assert(code == ' ' || code == 0x200D ||
@@ -71,8 +71,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct flag flag = {
         .severity = SEVERITY_HIGH, .offset = data[2], .length = data[3], .message = ""};
     struct source source = {&after, data[0] % LANGUAGE_COUNT, {&flag, 1}};
-    OWNED_DIFF struct diff diff =
-        diff_lines(buffer_text(&before), before.size, buffer_text(&after), after.size);
+    OWNED_DIFF struct diff diff = diff_lines(buffer_text(&before), before.size, buffer_text(&after),
+                                             after.size);
     OWNED_DOCUMENT struct document document = {0};
     listing_add(&document, &source);
     listing_add_diff(&document, &before, &source, &diff, SIZE_MAX);

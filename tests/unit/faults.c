@@ -69,8 +69,8 @@ static int start_filter(void)
 struct fault_report run_with_faults(bool (*work)(void *context), fault_chooser *choose,
                                     void *context)
 {
-    struct fault_report *shared =
-        mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    struct fault_report *shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE,
+                                       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     assert_true(shared != MAP_FAILED);
     pid_t child = fork();
     if (child == 0) {

@@ -227,8 +227,8 @@ static void grow_tree(int folder, uint64_t *seed, int depth)
             grow_tree(below, seed, depth - 1);
             fchmod(below, 0500 | random_below(seed, 01000));
         } else {
-            OWNED_FD int file =
-                openat(folder, names[i], O_WRONLY | O_CREAT, 0400 | random_below(seed, 01000));
+            OWNED_FD int file = openat(folder, names[i], O_WRONLY | O_CREAT,
+                                       0400 | random_below(seed, 01000));
             for (uint32_t writes = random_below(seed, 3); writes > 0; writes--)
                 assert_true(pwrite(file, seed, sizeof *seed, random_below(seed, 300000)) > 0);
         }

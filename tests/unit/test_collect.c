@@ -231,8 +231,8 @@ static void assert_bundle(int bundle, const char *tree)
 static void inputs_travel_without_secrets(UNUSED void **state)
 {
     struct error error;
-    OWNED_PROJECT struct project project =
-        project_new("data/a=1; data/sub/.env=s; .aws/config=s; real=2; link->real; other/data=3");
+    OWNED_PROJECT struct project project = project_new(
+        "data/a=1; data/sub/.env=s; .aws/config=s; real=2; link->real; other/data=3");
     OWNED_STRINGS struct strings withheld = {0};
     project_shell(&project, "ln data/sub/.env copy");
     assert_int_equal(fchdir(project.work.fd), 0);

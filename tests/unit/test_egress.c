@@ -276,8 +276,8 @@ static void test_a_slow_reader_holds_the_sender_back_and_loses_nothing(void **st
         if (round < 1000)
             assert_true(sent < TOTAL);
         else
-            received +=
-                moved(recv(client, copy + received, (size_t)(TOTAL - received), MSG_DONTWAIT));
+            received += moved(
+                recv(client, copy + received, (size_t)(TOTAL - received), MSG_DONTWAIT));
     }
     assert_int_equal(memcmp(data, copy, TOTAL), 0);
     stop(rig);
@@ -362,8 +362,8 @@ static void test_an_answer_that_is_not_http_passes_unchanged(void **state)
 int main(void)
 {
     signal(SIGPIPE, SIG_IGN);
-    resolver =
-        mmap(NULL, sizeof(*resolver), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    resolver = mmap(NULL, sizeof(*resolver), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
+                    0);
     sem_init(&resolver->slow_answer, 1, 0);
     const struct CMUnitTest tests[] = {
         RIGGED(test_a_tunnel_carries_counts_and_half_closes),

@@ -172,8 +172,8 @@ static int count_syncs(int files)
     for (int i = 0; i < files; i++)
         buffer_format(&written, "f%d=x; ", i);
     project_collect(&project, written.data);
-    struct fault_report report =
-        run_with_faults(keep_or_undo, make_trouble, &(struct trial){&project, .at = -1});
+    struct fault_report report = run_with_faults(keep_or_undo, make_trouble,
+                                                 &(struct trial){&project, .at = -1});
     assert_true(report.worked);
     return report.syncs;
 }

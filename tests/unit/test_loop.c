@@ -119,8 +119,8 @@ static void a_bad_stream_ends_with_its_cause(UNUSED void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         OWNED(scene_free) struct scene scene = scene_new();
         struct error error;
-        struct channel *receiver =
-            listen_to(&scene, fd_from_bytes(cases[i][0], strlen(cases[i][0]), &error));
+        struct channel *receiver = listen_to(
+            &scene, fd_from_bytes(cases[i][0], strlen(cases[i][0]), &error));
         run_loop(scene.loop);
         assert_contains(scene.heard.data, cases[i][1]);
         channel_free(receiver);

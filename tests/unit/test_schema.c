@@ -14,10 +14,13 @@ struct sample {
     struct flags flags;
 };
 
-static const struct schema sample_schema = SCHEMA(
-    sample, FIELD(sample, name, FIELD_STRING, .required = true), FIELD(sample, bytes, FIELD_BYTES),
-    FIELD(sample, words, FIELD_STRINGS), FIELD(sample, wait, FIELD_DURATION),
-    FIELD(sample, room, FIELD_SIZE), FIELD(sample, code, FIELD_NUMBER, .nullable = true),
+static const struct schema sample_schema = SCHEMA(sample,
+    FIELD(sample, name, FIELD_STRING, .required = true),
+    FIELD(sample, bytes, FIELD_BYTES),
+    FIELD(sample, words, FIELD_STRINGS),
+    FIELD(sample, wait, FIELD_DURATION),
+    FIELD(sample, room, FIELD_SIZE),
+    FIELD(sample, code, FIELD_NUMBER, .nullable = true),
     FIELD(sample, flags, FIELD_LIST, .schema = &flag_schema));
 
 static void sample_free(struct sample *sample)

@@ -113,8 +113,8 @@ static void assert_shell_prints(char *shell, const struct buffer *script, const 
     struct error error;
     OWNED_FD int input = fd_from_bytes(script->data, script->size, &error);
     OWNED_FD int output = fd_from_bytes("", 0, &error);
-    pid_t child =
-        process_start((char *[]){shell, NULL}, (int[]){input, output, output}, false, &error);
+    pid_t child = process_start((char *[]){shell, NULL}, (int[]){input, output, output}, false,
+                                &error);
     assert_works(child > 0 && waitpid(child, NULL, 0) == child);
     OWNED_BUFFER struct buffer printed = {0};
     assert_works(lseek(output, 0, SEEK_SET) == 0 &&

@@ -22,8 +22,8 @@ static enum tree_step note_exit(void *log, const struct tree_node *node, UNUSED 
 static void walks_in_order_and_follows_no_link(UNUSED void **state)
 {
     struct error error;
-    OWNED_PROJECT struct project project =
-        project_new("b/c/d=; a=; link->b; skipped/x=; eraser=; gone=");
+    OWNED_PROJECT struct project project = project_new(
+        "b/c/d=; a=; link->b; skipped/x=; eraser=; gone=");
     OWNED_BUFFER struct buffer log = {0};
     assert_works(tree_walk(project.work.fd, note_entry, note_exit, &log, &error));
     assert_string_equal(log.data, "a b b/c b/c/d (b/c) (b) eraser link skipped ");

@@ -49,8 +49,8 @@ static int set_up(void **place)
     assert_works(checkpoint_parse(checkpoint, &sample->end, &error));
     assert_works(file_read(sample->state.fd, AUDIT_FILE, SIZE_MAX, &sample->log, &error));
     for (size_t seq = 1; seq <= RECORDS; seq++)
-        sample->starts[seq + 1] =
-            strchr(sample->log.data + sample->starts[seq], '\n') + 1 - sample->log.data;
+        sample->starts[seq + 1] = strchr(sample->log.data + sample->starts[seq], '\n') + 1 -
+                                  sample->log.data;
     sample->file = openat(sample->state.fd, AUDIT_FILE, O_WRONLY);
     return 0;
 }

@@ -91,8 +91,9 @@ static int name_length(const struct command *command, char **words)
 const struct command *command_take(char ***words, int *count)
 {
     char **first = *words;
-    int before =
-        *count > 1 && text_equal(*first, "--dir") ? 2 : *count && text_starts(*first, "--dir=");
+    int before = *count > 1 && text_equal(*first, "--dir")
+                     ? 2
+                     : *count && text_starts(*first, "--dir=");
     const struct command *found = commands[0];
     int longest = 0;
     for (const struct command *const *command = commands; *command; command++) {

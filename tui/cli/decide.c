@@ -6,17 +6,16 @@
 
 #define ONE_ID .operands = "ID", .least_operands = 1, .most_operands = 1
 
-static const struct schema approve_options =
-    SCHEMA(order,
-           FIELD(order, digest, FIELD_STRING, .value_name = "D",
-                 .help = "only if it still has the digest that `show` gave"),
-           FIELD_NAMED("grant", order, hosts, FIELD_STRINGS, .value_name = "HOST",
-                       .help = "grant a host that it asked for"),
-           FIELD(order, keep, FIELD_BOOL, .help = "keep its changes without a second look"),
-           FIELD(order, always, FIELD_BOOL, .help = "approve exactly this from now on"),
-           FIELD_NAMED("prefix", order, prefixes, FIELD_STRINGS, .value_name = "WORDS",
-                       .help = "approve commands that start so, until the gate stops"),
-           FIELD(order, save, FIELD_BOOL, .help = "let those prefixes outlast the gate"));
+static const struct schema approve_options = SCHEMA(order,
+    FIELD(order, digest, FIELD_STRING, .value_name = "D",
+          .help = "only if it still has the digest that `show` gave"),
+    FIELD_NAMED("grant", order, hosts, FIELD_STRINGS, .value_name = "HOST",
+                .help = "grant a host that it asked for"),
+    FIELD(order, keep, FIELD_BOOL, .help = "keep its changes without a second look"),
+    FIELD(order, always, FIELD_BOOL, .help = "approve exactly this from now on"),
+    FIELD_NAMED("prefix", order, prefixes, FIELD_STRINGS, .value_name = "WORDS",
+                .help = "approve commands that start so, until the gate stops"),
+    FIELD(order, save, FIELD_BOOL, .help = "let those prefixes outlast the gate"));
 
 static int approve(const struct invocation *invocation, struct error *error)
 {
@@ -33,9 +32,9 @@ const struct command command_approve = {
     .run = approve,
 };
 
-static const struct schema reason_options = SCHEMA(
-    order, FIELD_NAMED("message", order, text, FIELD_STRING, .letter = 'm', .value_name = "TEXT",
-                       .help = "the reason, for the proposer and the log"));
+static const struct schema reason_options = SCHEMA(order,
+    FIELD_NAMED("message", order, text, FIELD_STRING, .letter = 'm', .value_name = "TEXT",
+                .help = "the reason, for the proposer and the log"));
 
 static struct order with_reason(const struct invocation *invocation, enum operation operation)
 {

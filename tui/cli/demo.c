@@ -81,8 +81,8 @@ static bool give_tour(const char *dir, struct error *error)
     OWNED_MEMORY char *own_state = text_format("%s/.local/state/signoff/demo", path_home());
     const char *named = dir ?: getenv("SIGNOFF_DIR");
     const char *state_folder = named && *named ? named : own_state;
-    OWNED_JSON json_t *options =
-        json_pack("{s:o,s:s}", "workspace", json_text(project), "config", NO_SETTINGS_FILE);
+    OWNED_JSON json_t *options = json_pack("{s:o,s:s}", "workspace", json_text(project), "config",
+                                           NO_SETTINGS_FILE);
     OWNED_SETTINGS struct settings settings = {0};
     if (!host_check_terminal(error) ||
         !clear_last_tour(state_folder, state_folder == own_state, error) ||

@@ -21,8 +21,8 @@ struct doctor_options {
     struct settings settings;
 };
 
-static const struct schema options = SCHEMA(
-    doctor_options, FIELD(doctor_options, json, FIELD_BOOL, .help = "print it all as JSON"),
+static const struct schema options = SCHEMA(doctor_options,
+    FIELD(doctor_options, json, FIELD_BOOL, .help = "print it all as JSON"),
     FIELD(doctor_options, mounts, FIELD_BOOL, .help = "also list every path that scripts see"),
     FIELD(doctor_options, apparmor, FIELD_BOOL,
           .help = "only print an AppArmor profile for this copy of signoff"),

@@ -13,11 +13,9 @@ struct hook_options {
     int64_t deadline;
 };
 
-/* clang-format off */
 static const struct schema hook_options_schema = SCHEMA(hook_options,
     FIELD(hook_options, deadline, FIELD_DURATION, .value_name = "SECONDS",
           .help = "block the command if the gate has not taken it by then (20)"));
-/* clang-format on */
 
 static void on_deadline(UNUSED int signal)
 {

@@ -34,9 +34,9 @@ static void on_waiting(void *context, const struct row *row)
     bool is_held = row->status == STATUS_HELD;
     long long count = is_held ? row->change_count : row->flag_count;
     /* Our own words come first, so that no name can pass for an option. */
-    OWNED_MEMORY char *text =
-        text_format("%s %s: %lld %s%s", is_held ? "Review" : "Approve", row->name, count,
-                    is_held ? "change" : "flag", count == 1 ? "" : "s");
+    OWNED_MEMORY char *text = text_format("%s %s: %lld %s%s", is_held ? "Review" : "Approve",
+                                          row->name, count, is_held ? "change" : "flag",
+                                          count == 1 ? "" : "s");
     OWNED_MEMORY char *line = text_format("%s  %s", row->id, text);
     say(stdout, "waiting ", line);
     herald_tell(&host->notifier, "signoff", text);

@@ -5,10 +5,8 @@ struct info_options {
     bool json;
 };
 
-/* clang-format off */
 static const struct schema info_options_schema = SCHEMA(info_options,
     FIELD(info_options, json, FIELD_BOOL, .help = "print it as one line of JSON"));
-/* clang-format on */
 
 static void print_card(const char *address, const struct gate_card *card, bool as_json)
 {

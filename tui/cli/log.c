@@ -21,8 +21,8 @@ struct log_options {
     bool json;
 };
 
-static const struct schema log_schema = SCHEMA(
-    log_options, FIELD(log_options, filter, FIELD_INLINE, .schema = &filter_options_schema),
+static const struct schema log_schema = SCHEMA(log_options,
+    FIELD(log_options, filter, FIELD_INLINE, .schema = &filter_options_schema),
     FIELD(log_options, last, FIELD_NUMBER, .letter = 'n', .value_name = "N",
           .help = "only the last N records"),
     FIELD(log_options, follow, FIELD_BOOL, .letter = 'f',

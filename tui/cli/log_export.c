@@ -17,15 +17,14 @@ struct export_options {
     int64_t last;
 };
 
-static const struct schema export_schema =
-    SCHEMA(export_options,
-           FIELD(export_options, out, FIELD_STRING, .letter = 'o', .value_name = "FOLDER",
-                 .help = "the same as the operand"),
-           FIELD(export_options, expect, FIELD_STRING, .value_name = "CHECKPOINT",
-                 .help = "check the copy against a checkpoint, and say so on the page"),
-           FIELD(export_options, filter, FIELD_INLINE, .schema = &filter_options_schema),
-           FIELD(export_options, last, FIELD_NUMBER, .letter = 'n', .value_name = "N",
-                 .help = "show the last N proposals on the page (2000)"));
+static const struct schema export_schema = SCHEMA(export_options,
+    FIELD(export_options, out, FIELD_STRING, .letter = 'o', .value_name = "FOLDER",
+          .help = "the same as the operand"),
+    FIELD(export_options, expect, FIELD_STRING, .value_name = "CHECKPOINT",
+          .help = "check the copy against a checkpoint, and say so on the page"),
+    FIELD(export_options, filter, FIELD_INLINE, .schema = &filter_options_schema),
+    FIELD(export_options, last, FIELD_NUMBER, .letter = 'n', .value_name = "N",
+          .help = "show the last N proposals on the page (2000)"));
 
 struct choice {
     struct filter *filter;
@@ -85,8 +84,8 @@ static bool write_page(struct exporting *exporting, struct error *error)
     OWNED_THREADS struct threads stories = {0};
     if (!choose_stories(exporting->filter, exporting->last, copy->log, &stories, error))
         return false;
-    OWNED_FD int file =
-        openat(copy->folder, PAGE_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    OWNED_FD int file = openat(copy->folder, PAGE_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                               0666);
     if (file < 0)
         return error_system(error, "cannot write " PAGE_FILE);
     struct page page = {copy->log,           copy->blobs,         exporting->source.path,
@@ -137,8 +136,8 @@ static char *choose_path(const struct invocation *invocation)
 
 static int report(const struct exporting *exporting, const char *path)
 {
-    OWNED_STRINGS struct strings sentences =
-        verdict_explain(&exporting->verdict, exporting->expected);
+    OWNED_STRINGS struct strings sentences = verdict_explain(&exporting->verdict,
+                                                             exporting->expected);
     print_line(stdout, "Wrote %s; open %s/" PAGE_FILE " in a browser.", path, path);
     list_each (sentence, &sentences)
         print_line(stdout, "%s", *sentence);

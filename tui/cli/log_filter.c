@@ -33,8 +33,7 @@ static const struct mark {
     {"undone", "undone"},
 };
 
-const struct schema filter_options_schema = SCHEMA(
-    filter_options,
+const struct schema filter_options_schema = SCHEMA(filter_options,
     FIELD(filter_options, since, FIELD_STRING, .value_name = "TIME",
           .help = "from this time on: 2030-01-31, \"2030-01-31 09:05\", today, 2h"),
     FIELD(filter_options, until, FIELD_STRING, .value_name = "TIME", .help = "before this time"),

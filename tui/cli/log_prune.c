@@ -12,11 +12,10 @@ struct prune_options {
     bool json;
 };
 
-static const struct schema prune_schema =
-    SCHEMA(prune_options,
-           FIELD(prune_options, older_than, FIELD_STRING, .value_name = "AGE",
-                 .help = "an age such as 90d, or a date"),
-           FIELD(prune_options, json, FIELD_BOOL, .help = "print JSON"));
+static const struct schema prune_schema = SCHEMA(prune_options,
+    FIELD(prune_options, older_than, FIELD_STRING, .value_name = "AGE",
+          .help = "an age such as 90d, or a date"),
+    FIELD(prune_options, json, FIELD_BOOL, .help = "print JSON"));
 
 static bool prune(const struct invocation *invocation, int64_t before, int64_t *removed,
                   struct error *error)

@@ -39,9 +39,9 @@ struct search *search_new(const char *text, struct blobs *blobs, struct error *e
     OWNED_JSON json_t *string = json_text(text);
     json_write(&quoted, string);
     struct search *search = NEW(struct search);
-    *search =
-        (struct search){compile(plain), compile((struct span){quoted.data + 1, quoted.size - 2}),
-                        must_exist(pcre2_match_data_create(1, NULL)), blobs};
+    *search = (struct search){compile(plain),
+                              compile((struct span){quoted.data + 1, quoted.size - 2}),
+                              must_exist(pcre2_match_data_create(1, NULL)), blobs};
     return search;
 }
 

@@ -8,11 +8,10 @@ struct verify_options {
     bool json;
 };
 
-static const struct schema verify_schema =
-    SCHEMA(verify_options,
-           FIELD(verify_options, expect, FIELD_STRING, .value_name = "CHECKPOINT",
-                 .help = "a checkpoint that was kept elsewhere; the log must hold it"),
-           FIELD(verify_options, json, FIELD_BOOL, .help = "print the verdict as JSON"));
+static const struct schema verify_schema = SCHEMA(verify_options,
+    FIELD(verify_options, expect, FIELD_STRING, .value_name = "CHECKPOINT",
+          .help = "a checkpoint that was kept elsewhere; the log must hold it"),
+    FIELD(verify_options, json, FIELD_BOOL, .help = "print the verdict as JSON"));
 
 static json_t *number_or_null(int64_t number, bool known)
 {

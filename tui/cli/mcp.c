@@ -8,11 +8,9 @@ struct mcp_options {
     int64_t wait;
 };
 
-/* clang-format off */
 static const struct schema mcp_options_schema = SCHEMA(mcp_options,
     FIELD(mcp_options, wait, FIELD_DURATION, .value_name = "SECONDS",
           .help = "how long a call waits before it answers \"pending\" (50)"));
-/* clang-format on */
 
 static int run_mcp(const struct invocation *invocation, struct error *error)
 {

@@ -4,9 +4,8 @@
 
 #include "tui/render.h"
 
-const struct schema format_options_schema =
-    SCHEMA(format_options,
-           FIELD(format_options, json, FIELD_BOOL, .help = "print one line of JSON for each"));
+const struct schema format_options_schema = SCHEMA(format_options,
+    FIELD(format_options, json, FIELD_BOOL, .help = "print one line of JSON for each"));
 
 bool operator_connect(struct operator_link *gate, const struct invocation *invocation,
                       struct error *error)

@@ -63,9 +63,9 @@ static struct parser parser_new(const struct command *command)
         const struct field *option = &parser.options.items[i];
         bool is_switch = option->type == FIELD_BOOL;
         parser.names[i] = option_name(option);
-        parser.longs[i] =
-            (struct option){parser.names[i].text, is_switch ? optional_argument : required_argument,
-                            NULL, FIRST_LONG_OPTION + (int)i};
+        parser.longs[i] = (struct option){parser.names[i].text,
+                                          is_switch ? optional_argument : required_argument, NULL,
+                                          FIRST_LONG_OPTION + (int)i};
         if (option->letter)
             buffer_format(&parser.letters, "%c%s", option->letter, is_switch ? "" : ":");
     }

@@ -7,12 +7,10 @@
 #include "engine/workspace/inputs.h"
 #include "tui/render.h"
 
-/* clang-format off */
 const struct schema telling_schema = SCHEMA(telling,
     FIELD(telling, out, FIELD_STRING, .value_name = "DIR",
           .help = "where kept files go, if the gate has no workspace"),
     JSON_OPTION(telling));
-/* clang-format on */
 
 struct proposer {
     const struct client *client;

@@ -1,14 +1,13 @@
 #include "tui/cli/rules_options.h"
 
-const struct schema rules_options_schema =
-    SCHEMA(rules_options,
-           FIELD(rules_options, rules, FIELD_STRINGS, .value_name = "PATH",
-                 .help = "add a rule pack, or a folder of them"),
-           FIELD(rules_options, config, FIELD_STRING, .value_name = "FILE",
-                 .help = "read the settings from this file"),
-           FIELD(rules_options, workspace, FIELD_STRING, .value_name = "DIR",
-                 .help = "judge paths against this folder, and use its settings"),
-           FIELD(rules_options, json, FIELD_BOOL, .help = "print JSON, one object a line"));
+const struct schema rules_options_schema = SCHEMA(rules_options,
+    FIELD(rules_options, rules, FIELD_STRINGS, .value_name = "PATH",
+          .help = "add a rule pack, or a folder of them"),
+    FIELD(rules_options, config, FIELD_STRING, .value_name = "FILE",
+          .help = "read the settings from this file"),
+    FIELD(rules_options, workspace, FIELD_STRING, .value_name = "DIR",
+          .help = "judge paths against this folder, and use its settings"),
+    FIELD(rules_options, json, FIELD_BOOL, .help = "print JSON, one object a line"));
 
 bool rules_setup_load(const struct rules_options *options, struct rules_setup *setup,
                       struct error *error)

@@ -16,14 +16,13 @@ struct scan_options {
     struct rules_options shared;
 };
 
-static const struct schema scan_options_schema =
-    SCHEMA(scan_options,
-           FIELD(scan_options, lang, FIELD_STRING, .value_name = "LANGUAGE",
-                 .help = "read files as this language; in a folder, only scan its files"),
-           FIELD(scan_options, format, FIELD_CHOICE,
-                 .choices = (const char *const[]){"text", "json", NULL}, .value_name = "text|json",
-                 .help = "a line for each flag, or a JSON line for each file"),
-           FIELD(scan_options, shared, FIELD_INLINE, .schema = &rules_options_schema));
+static const struct schema scan_options_schema = SCHEMA(scan_options,
+    FIELD(scan_options, lang, FIELD_STRING, .value_name = "LANGUAGE",
+          .help = "read files as this language; in a folder, only scan its files"),
+    FIELD(scan_options, format, FIELD_CHOICE,
+          .choices = (const char *const[]){"text", "json", NULL}, .value_name = "text|json",
+          .help = "a line for each flag, or a JSON line for each file"),
+    FIELD(scan_options, shared, FIELD_INLINE, .schema = &rules_options_schema));
 
 struct job {
     struct rules *rules;
@@ -132,10 +131,10 @@ static enum tree_step visit(void *context, const struct tree_node *node, UNUSED 
     bool folder = S_ISDIR(node->status.st_mode);
     if (!folder && !S_ISREG(node->status.st_mode))
         return TREE_CONTINUE;
-    OWNED_MEMORY char *path =
-        text_format("%s%s%s", job->folder, text_ends(job->folder, "/") ? "" : "/", node->path);
-    OWNED_FD int fd =
-        openat(node->folder, node->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    OWNED_MEMORY char *path = text_format("%s%s%s", job->folder,
+                                          text_ends(job->folder, "/") ? "" : "/", node->path);
+    OWNED_FD int fd = openat(node->folder, node->name,
+                             O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         complain_of_errno(job, path);
     else if (!folder && is_wanted_script(job, fd, node->name))

@@ -12,14 +12,12 @@ struct setup_options {
     bool json;
 };
 
-/* clang-format off */
 static const struct schema setup_options_schema = SCHEMA(setup_options,
     FIELD(setup_options, write, FIELD_BOOL, .help = "merge the settings into their files"),
     FIELD(setup_options, no_hook, FIELD_BOOL,
           .help = "add only the MCP tools, and leave the agent's own shell alone"),
     FIELD(setup_options, no_project, FIELD_BOOL, .help = "suggest no settings for the gate itself"),
     FIELD(setup_options, json, FIELD_BOOL, .help = "print each file's path and content as JSON"));
-/* clang-format on */
 
 /* The agent will not have our environment, nor perhaps our current folder. */
 static char *named_gate(const char *dir)

@@ -23,8 +23,8 @@ static const char *section_key(json_t *sections, const char *folder)
     for (void *at = json_object_iter(sections); at; at = json_object_iter_next(sections, at)) {
         const char *key = json_object_iter_key(at);
         const char *in_home = path_below("~", key);
-        OWNED_MEMORY char *path =
-            in_home ? text_format("%s/%s", path_home(), in_home) : text_copy(key);
+        OWNED_MEMORY char *path = in_home ? text_format("%s/%s", path_home(), in_home)
+                                          : text_copy(key);
         OWNED_MEMORY char *real = path[0] == '/' ? realpath(path, NULL) : NULL;
         if (text_equal(real, folder))
             return key;

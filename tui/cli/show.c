@@ -13,8 +13,7 @@ struct show_options {
     char *file;
 };
 
-static const struct schema options_schema = SCHEMA(
-    show_options,
+static const struct schema options_schema = SCHEMA(show_options,
     FIELD(show_options, json, FIELD_BOOL, .help = "print the result, with the script, as JSON"),
     FIELD(show_options, patch, FIELD_BOOL, .help = "print only its changes, for patch -p1"),
     FIELD(show_options, file, FIELD_STRING, .value_name = "PATH",
@@ -166,11 +165,13 @@ static void print_shown(const struct shown *shown)
     print_section("Patch", &shown->patch);
 }
 
-static const struct schema extras =
-    SCHEMA(detail, FIELD_NAMED("code", detail, script, FIELD_BYTES),
-           FIELD(detail, context, FIELD_BYTES), FIELD(detail, revision, FIELD_NUMBER),
-           FIELD(detail, previous_id, FIELD_STRING), FIELD(detail, prefixes, FIELD_STRINGS),
-           FIELD_NAMED("alerts", detail, story.finished.alerts, FIELD_STRINGS));
+static const struct schema extras = SCHEMA(detail,
+    FIELD_NAMED("code", detail, script, FIELD_BYTES),
+    FIELD(detail, context, FIELD_BYTES),
+    FIELD(detail, revision, FIELD_NUMBER),
+    FIELD(detail, previous_id, FIELD_STRING),
+    FIELD(detail, prefixes, FIELD_STRINGS),
+    FIELD_NAMED("alerts", detail, story.finished.alerts, FIELD_STRINGS));
 
 /* The result, and the proposal's own keys where the result has none of that name. */
 static json_t *shown_json(const struct shown *shown)

@@ -16,7 +16,6 @@ struct submit_options {
 #define PROPOSAL_OPTION(key, member, ...)                                                          \
     FIELD_NAMED(key, submit_options, proposal.member, __VA_ARGS__)
 
-/* clang-format off */
 static const struct schema submit_schema = SCHEMA(submit_options,
     PROPOSAL_OPTION("code", code, FIELD_BYTES, .letter = 'c', .value_name = "CODE",
                     .help = "the script itself, in place of FILE"),
@@ -26,8 +25,7 @@ static const struct schema submit_schema = SCHEMA(submit_options,
                     .help = "the script's name; a revision is compared by it"),
     PROPOSAL_OPTION("reason", reason, FIELD_STRING, .value_name = "T",
                     .help = "why it should run, for the operator"),
-    PROPOSAL_OPTION("agent", agent, FIELD_STRING, .value_name = "A",
-                    .help = "who is proposing"),
+    PROPOSAL_OPTION("agent", agent, FIELD_STRING, .value_name = "A", .help = "who is proposing"),
     PROPOSAL_OPTION("context", context, FIELD_BYTES, .value_name = "T",
                     .help = "the prompt behind it, for the record"),
     PROPOSAL_OPTION("id", id, FIELD_STRING, .value_name = "ID",
@@ -42,9 +40,9 @@ static const struct schema submit_schema = SCHEMA(submit_options,
                     .help = "ask for this memory limit"),
     PROPOSAL_OPTION("session", session, FIELD_STRING, .value_name = "S",
                     .help = "share a folder, variables and /tmp with earlier runs"),
-    FIELD(submit_options, no_wait, FIELD_BOOL, .help = "print the id and leave; see `signoff wait`"),
+    FIELD(submit_options, no_wait, FIELD_BOOL,
+          .help = "print the id and leave; see `signoff wait`"),
     FIELD(submit_options, telling, FIELD_INLINE, .schema = &telling_schema));
-/* clang-format on */
 
 static const char *script_path(const struct invocation *invocation)
 {

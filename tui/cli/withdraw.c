@@ -1,6 +1,7 @@
 #include "tui/cli/proposer.h"
 
-static const struct schema withdraw_schema = SCHEMA(telling, JSON_OPTION(telling));
+static const struct schema withdraw_schema = SCHEMA(telling,
+    JSON_OPTION(telling));
 
 static int run_withdraw(const struct invocation *invocation, struct error *error)
 {

@@ -4,14 +4,13 @@
 #include "engine/sandbox/worker.h"
 #include "tui/cli/command.h"
 
-static const struct schema options =
-    SCHEMA(worker_options,
-           FIELD(worker_options, rootfs, FIELD_STRING, .value_name = "DIR",
-                 .help = "an unpacked image on this machine, in place of the gate's"),
-           FIELD(worker_options, expose, FIELD_STRINGS, .value_name = "PATH",
-                 .help = "also let scripts read this path on this machine"),
-           FIELD(worker_options, interpreter, FIELD_STRINGS, .value_name = "LANG=PATH",
-                 .help = "the program on this machine that runs a language"));
+static const struct schema options = SCHEMA(worker_options,
+    FIELD(worker_options, rootfs, FIELD_STRING, .value_name = "DIR",
+          .help = "an unpacked image on this machine, in place of the gate's"),
+    FIELD(worker_options, expose, FIELD_STRINGS, .value_name = "PATH",
+          .help = "also let scripts read this path on this machine"),
+    FIELD(worker_options, interpreter, FIELD_STRINGS, .value_name = "LANG=PATH",
+          .help = "the program on this machine that runs a language"));
 
 static bool make_real(char **path, struct error *error)
 {

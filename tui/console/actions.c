@@ -24,8 +24,8 @@ static unsigned subject_situation(const struct console *console)
 
 unsigned actions_situation(const struct console *console)
 {
-    unsigned situation =
-        (console->sought ? WHEN_SEARCHING : 0) | (console->history_query ? WHEN_HISTORY : 0);
+    unsigned situation = (console->sought ? WHEN_SEARCHING : 0) |
+                         (console->history_query ? WHEN_HISTORY : 0);
     if (console->page == VIEW_STANDING && console->standing.count > 0)
         situation |= WHEN_STANDING;
     if (console->page)

@@ -14,8 +14,8 @@ enum { LEAST_TITLE = 22, LEAST_PATH = 16 }; /* columns, before what is beside th
 static char *describe_bounds(const struct console *console)
 {
     const struct story *story = &console->subject.detail.story;
-    const struct limits *limits =
-        console->subject.loaded ? &story->proposed.limits : &console->summary.limits;
+    const struct limits *limits = console->subject.loaded ? &story->proposed.limits
+                                                          : &console->summary.limits;
     bool is_asking = story->status == STATUS_PENDING;
     size_t hosts = is_asking ? story->proposed.hosts.count : story->decided.hosts.count;
     const char *dot = theme_sign(SIGN_DOT);

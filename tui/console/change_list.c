@@ -69,8 +69,8 @@ void change_list_fill(struct change_list *list, const struct story *story,
 {
     OWNED_STRINGS struct strings reviewed = sorted(&story->reviewed.paths);
     OWNED_STRINGS struct strings kept_new = sorted(&story->kept_new.paths);
-    bool was_kept =
-        story->changes_status == CHANGES_KEPT || story->changes_status == CHANGES_UNDONE;
+    bool was_kept = story->changes_status == CHANGES_KEPT ||
+                    story->changes_status == CHANGES_UNDONE;
     list_each (change, &story->finished.changes) {
         bool is_named = holds(&reviewed, change->path);
         *list_add(list) = (struct change_item){
@@ -82,8 +82,8 @@ void change_list_fill(struct change_list *list, const struct story *story,
     }
     bool carries_over = !was_kept && earlier->count == list->count;
     list_each (item, list)
-        item->left_out |=
-            item->conflicts || (carries_over && earlier->items[item - list->items].left_out);
+        item->left_out |= item->conflicts ||
+                          (carries_over && earlier->items[item - list->items].left_out);
     list->patch_wanted = story->changes_status == CHANGES_DISCARDED;
     arrange(list);
 }

@@ -95,8 +95,8 @@ static const char *variable_or(const char *name, const char *otherwise)
 /* The name is ours, since editors act on names such as .exrc and +command. */
 static bool write_script(struct editor *editor, const struct detail *detail, struct error *error)
 {
-    OWNED_MEMORY char *folder =
-        text_format("%s/signoff-edit-XXXXXX", variable_or("TMPDIR", "/tmp"));
+    OWNED_MEMORY char *folder = text_format("%s/signoff-edit-XXXXXX",
+                                            variable_or("TMPDIR", "/tmp"));
     if (!mkdtemp(folder))
         return error_system(error, "cannot make a folder in %s", variable_or("TMPDIR", "/tmp"));
     editor->folder = take(folder);

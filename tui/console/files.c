@@ -81,8 +81,9 @@ static char *harmless_name(const char *path)
 
 static char *destination_of(const char *typed, const char *path)
 {
-    OWNED_MEMORY char *place =
-        text_starts(typed, "~/") ? text_format("%s%s", path_home(), typed + 1) : text_copy(typed);
+    OWNED_MEMORY char *place = text_starts(typed, "~/")
+                                   ? text_format("%s%s", path_home(), typed + 1)
+                                   : text_copy(typed);
     OWNED_MEMORY char *name = harmless_name(path);
     struct stat status;
     if (stat(place, &status) == 0 && S_ISDIR(status.st_mode))

@@ -66,8 +66,8 @@ static void greet(struct console *console, const struct row *row, bool arrives)
 static void hear_row(struct console *console, struct row *news)
 {
     const struct row *old = row_list_find(&console->queue, news->id);
-    bool arrives =
-        row_section(news) == SECTION_WAITING && (!old || row_section(old) != SECTION_WAITING);
+    bool arrives = row_section(news) == SECTION_WAITING &&
+                   (!old || row_section(old) != SECTION_WAITING);
     bool alerts = news->alert_count > (old ? old->alert_count : 0);
     if (row_list_find(&console->history, news->id)) {
         struct row copy;

@@ -120,8 +120,8 @@ static void reveal(struct pager *pager, size_t start, size_t end)
     if (pager_shows(pager, start) && pager_shows(pager, end))
         return;
     size_t row = pager_row_at(pager, start);
-    size_t spare =
-        (size_t)pager->height - MIN((size_t)pager->height, pager_row_at(pager, end) - row + 1);
+    size_t spare = (size_t)pager->height -
+                   MIN((size_t)pager->height, pager_row_at(pager, end) - row + 1);
     start_at_row(pager, row - MIN(row, MIN(spare, ROWS_OF_CONTEXT)));
 }
 

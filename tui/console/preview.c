@@ -85,8 +85,8 @@ bool preview_build(struct document *document, const char *path, const struct buf
         document_say(document, STYLE_FAINT, "  Too large to compare here; w writes a copy.");
         return false;
     }
-    OWNED_DIFF struct diff diff =
-        diff_lines(buffer_text(before), before->size, buffer_text(after), after->size);
+    OWNED_DIFF struct diff diff = diff_lines(buffer_text(before), before->size, buffer_text(after),
+                                             after->size);
     size_t added = count_pieces(&diff, DIFF_ADDED);
     size_t removed = count_pieces(&diff, DIFF_REMOVED);
     if (is_summary && before->size > 0 && after->size > 0)

@@ -16,8 +16,8 @@ void subject_clear(struct subject *subject, struct pager *pagers)
     buffer_free(&subject->output_styles);
     free(subject->flags_seen);
     free(subject->failure);
-    *subject =
-        (struct subject){.id = subject->id, .followed = subject->followed, .view = VIEW_SCRIPT};
+    *subject = (struct subject){
+        .id = subject->id, .followed = subject->followed, .view = VIEW_SCRIPT};
     for (enum view_id view = VIEW_FIRST_TAB; view <= VIEW_LAST_TAB; view++)
         pager_free(&pagers[view]);
 }

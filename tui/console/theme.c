@@ -29,8 +29,8 @@ static bool coloured;
 void theme_start(void)
 {
     const char *refused = getenv("NO_COLOR");
-    coloured =
-        !(refused && *refused) && has_colors() && start_color() == OK && use_default_colors() == OK;
+    coloured = !(refused && *refused) && has_colors() && start_color() == OK &&
+               use_default_colors() == OK;
     for (int colour = 1; coloured && colour <= STYLE_COLOUR; colour++)
         init_pair((short)colour, (short)colour, -1);
 }

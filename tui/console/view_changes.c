@@ -39,8 +39,8 @@ static void add_verdict(struct document *document, const struct console *console
         document_write(document, STYLE_PLAIN, ", as someone else changed %s. The rest can be.",
                        phrase_count(tally.conflicts, "file").text);
     } else {
-        const struct remark *last =
-            story->changes_status == CHANGES_UNDONE ? &story->undone : &story->reviewed;
+        const struct remark *last = story->changes_status == CHANGES_UNDONE ? &story->undone
+                                                                            : &story->reviewed;
         document_say(document, STYLE_BOLD, "Changes %s",
                      changes_status_names[story->changes_status]);
         document_write(document, STYLE_PLAIN, " by %s",

@@ -52,8 +52,9 @@ bool account_read(struct account *account, int log, struct blobs *blobs,
     OWNED_JSON json_t *started = NULL;
     list_each (offset, offsets) {
         struct record record;
-        OWNED_JSON json_t *object =
-            reader_at(&reader, *offset, &record, error) ? record_json(&record, error) : NULL;
+        OWNED_JSON json_t *object = reader_at(&reader, *offset, &record, error)
+                                        ? record_json(&record, error)
+                                        : NULL;
         if (!object)
             return false;
         if (span_is(record.event, STARTED_EVENT) && offsets->count > 1) {

@@ -166,8 +166,7 @@ static void tell_settings(const struct telling *telling, const json_t *started)
     struct buffer *out = &add_fact(telling, "settings", FACT_PLAIN)->text;
     const char *key = NULL;
     json_t *value = NULL;
-    json_object_foreach(json_object_get(started, "settings"), key, value)
-    {
+    json_object_foreach (json_object_get(started, "settings"), key, value) {
         buffer_format(out, "%s%s=", out->size ? " " : "", key);
         add_value(out, value);
     }
@@ -225,8 +224,7 @@ static void tell_members(const struct telling *telling)
         "uid", "login_uid", "message", "version", "settings", "blobs", "route",  NULL};
     const char *key = NULL;
     json_t *value = NULL;
-    json_object_foreach((json_t *)telling->record, key, value)
-    {
+    json_object_foreach ((json_t *)telling->record, key, value) {
         if (text_index(told, key) >= 0)
             continue;
         if (!json_is_array(value))

@@ -91,8 +91,8 @@ static void add_state(const struct harvest *harvest, struct buffer *text)
             buffer_format(text, "%s changed, and is too long to show\n", *path);
             continue;
         }
-        OWNED_DIFF struct diff diff =
-            diff_lines(before->data, before->size, after->data, after->size);
+        OWNED_DIFF struct diff diff = diff_lines(before->data, before->size, after->data,
+                                                 after->size);
         diff_unified(text, &diff, *path, *path);
     }
 }

@@ -125,8 +125,8 @@ void git_files_remove(struct git_files *files, const char *path)
 void git_files_copy(struct git_files *to, const struct git_files *from)
 {
     list_each (file, from) {
-        struct git_file *copy =
-            git_files_set(to, file->path, file->content.data, file->content.size);
+        struct git_file *copy = git_files_set(to, file->path, file->content.data,
+                                              file->content.size);
         copy->mode = file->mode;
         copy->modified = file->modified;
     }

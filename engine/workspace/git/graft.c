@@ -83,8 +83,8 @@ static bool add_files(struct grafting *grafting, struct error *error)
     list_each (path, &paths)
         added = added && add_file(grafting, *path, true, error);
     for (const char *const *guard = WORDS("HEAD", "packed-refs"); *guard; guard++)
-        added =
-            added && (strings_contain(&paths, *guard) || add_file(grafting, *guard, false, error));
+        added = added &&
+                (strings_contain(&paths, *guard) || add_file(grafting, *guard, false, error));
     return added;
 }
 

@@ -65,8 +65,8 @@ static void refuse(struct gathering *gathering, const struct step *step,
 static bool gather_object(const struct gathering *gathering, const struct step *step,
                           struct error *error)
 {
-    OWNED_MEMORY char *path =
-        path_join(GIT_WRITTEN_OBJECTS, path_below(GIT_NAME "/objects", step->path));
+    OWNED_MEMORY char *path = path_join(GIT_WRITTEN_OBJECTS,
+                                        path_below(GIT_NAME "/objects", step->path));
     OWNED_FD int file = -1;
     return write_file(gathering->harvest, path, &file, error) &&
            bundle_extract(gathering->bundle, step->written, file, error);
@@ -137,8 +137,8 @@ static void keep_text(struct harvest *harvest, const char *path, const struct bu
     bool appends = is_log && left->content.size >= seen->size &&
                    memcmp(left->content.data, seen->data, seen->size) == 0;
     size_t known = appends ? seen->size : 0;
-    struct git_file *kept =
-        git_files_set(&harvest->kept, path, real->data, appends ? real->size : 0);
+    struct git_file *kept = git_files_set(&harvest->kept, path, real->data,
+                                          appends ? real->size : 0);
     buffer_add(&kept->content, left->content.data + known, left->content.size - known);
     note_mentions(harvest, left->content.data + known);
     if (is_log && !appends && !text_equal(path, "logs/refs/stash"))

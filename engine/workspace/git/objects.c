@@ -27,17 +27,17 @@ bool harvest_objects(const struct harvest *harvest, struct error *error)
         return false;
     struct git_call written = harvest->call;
     written.objects = GIT_WRITTEN_OBJECTS;
-    OWNED_MEMORY char *tips =
-        text_format("%s%s", buffer_text(&harvest->needed), buffer_text(&harvest->mentioned));
+    OWNED_MEMORY char *tips = text_format("%s%s", buffer_text(&harvest->needed),
+                                          buffer_text(&harvest->mentioned));
     OWNED_FD int asked = fd_from_bytes(tips, strlen(tips), error);
     OWNED_FD int listed = git_pipe(
         &written, WORDS("rev-list", "--objects", "--ignore-missing", "--stdin", "--not", "--all"),
         asked, error);
-    OWNED_FD int pack =
-        git_pipe(&written, WORDS("pack-objects", "--local", "--stdout", "--quiet", "--window=0"),
-                 listed, error);
-    OWNED_FD int said =
-        git_pipe(&harvest->call, WORDS("unpack-objects", "--strict", "-q"), pack, error);
+    OWNED_FD int pack = git_pipe(
+        &written, WORDS("pack-objects", "--local", "--stdout", "--quiet", "--window=0"), listed,
+        error);
+    OWNED_FD int said = git_pipe(&harvest->call, WORDS("unpack-objects", "--strict", "-q"), pack,
+                                 error);
     return said >= 0 &&
            git_run(&harvest->call,
                    WORDS("rev-list", "--objects", "--quiet", "--stdin", "--not", "--all"),

@@ -158,8 +158,8 @@ bool repository_prepare(const struct repository *repository, const char *folder,
     OWNED_FD int top = folder_ensure(AT_FDCWD, folder, 0700, error);
     if (top < 0 || !read_state(repository, &files, error))
         return false;
-    OWNED_FD int original =
-        openat(top, GIT_ORIGINAL, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    OWNED_FD int original = openat(top, GIT_ORIGINAL, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                                   0600);
     if (original < 0)
         return error_system(error, "cannot write in %s", folder);
     if (!git_files_write(&files, original, error))
