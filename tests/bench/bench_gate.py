@@ -17,14 +17,16 @@ BWRAP = ["bwrap", "--unshare-all", "--ro-bind", "/usr", "/usr", "--proc", "/proc
          *(word for name in ("bin", "lib", "lib64") if os.path.islink(f"/{name}")
            for word in ("--symlink", f"usr/{name}", f"/{name}")),
          "sh", "-c", ":"]
-AGENT_SANDBOXES = {"srt": ["srt", "-c", ":"], "codex sandbox": ["codex", "sandbox", "sh", "-c", ":"]}
+AGENT_SANDBOXES = {"srt": ["srt", "-c", ":"],
+                   "codex sandbox": ["codex", "sandbox", "sh", "-c", ":"]}
 
 
 def mcp_caller(gate):
     server = gate.start("mcp", stdin=subprocess.PIPE)
 
     def ask(method, **params):
-        server.stdin.write(json.dumps(dict(jsonrpc="2.0", id=1, method=method, params=params)) + "\n")
+        request = dict(jsonrpc="2.0", id=1, method=method, params=params)
+        server.stdin.write(json.dumps(request) + "\n")
         server.stdin.flush()
         return json.loads(server.stdout.readline())["result"]
 
