@@ -156,6 +156,8 @@ bool journal_write(struct gate *gate, const char *event, const char *id, const c
 bool journal_event(struct entry *entry, enum event event);
 /* At the next commit, the entry's waiters are told how it stands and it is settled. */
 void journal_visit(struct entry *entry);
+/* Syncs, unless all that must be on disk already is. */
+bool journal_keep_promises(struct gate *gate);
 /* Syncs, and only then tells, runs and applies. Happens by itself at the end of a loop turn. */
 bool journal_commit(struct gate *gate);
 

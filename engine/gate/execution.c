@@ -139,6 +139,12 @@ static bool open_bundles(const struct entry *entry, bundle_opener *open_bundle, 
            (!proposed->tmp.sha256 || (*tmp = open_bundle(blobs, &proposed->tmp, error)) >= 0);
 }
 
+/* The decision is on disk before the script begins. */
+static bool may_begin(void *context)
+{
+    return journal_keep_promises(((struct execution *)context)->entry->gate);
+}
+
 static bool launch(struct execution *execution, struct error *error)
 {
     struct gate *gate = execution->entry->gate;
@@ -161,7 +167,8 @@ static bool launch(struct execution *execution, struct error *error)
     job.script = script;
     execution->phase = PHASE_RUNNING;
     execution->run = gate->runner->type->start(
-        gate->runner, &job, &(struct run_events){on_output, execution_on_end, execution}, error);
+        gate->runner, &job, &(struct run_events){on_output, execution_on_end, execution, may_begin},
+        error);
     return execution->run;
 }
 

@@ -108,13 +108,23 @@ static void announce(struct entry *entry)
         gate->events.on_waiting(gate->events.context, &entry->row);
 }
 
-/* Starting work can itself write records, and those are synced before any more work starts. */
+bool journal_keep_promises(struct gate *gate)
+{
+    return !gate->broken && (!gate->promised || sync_log(gate));
+}
+
+/*
+ * A run syncs the log itself, while its sandbox gets ready. Starting work can write records, and
+ * those too are synced before the workspace is touched or anyone is told.
+ */
 static bool sync_and_start(struct gate *gate)
 {
     do {
-        if (gate->broken || (gate->promised && !sync_log(gate)))
+        while (!gate->broken && execution_start_next(gate))
+            continue;
+        if (!journal_keep_promises(gate))
             return false;
-    } while (execution_start_next(gate) || review_apply_next(gate));
+    } while (review_apply_next(gate));
     return true;
 }
 

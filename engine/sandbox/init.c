@@ -143,6 +143,14 @@ static bool open_proxy_port(const struct sandbox *sandbox, struct error *error)
                                          FDS(listener, -1, -1), error);
 }
 
+static bool await_begin(const struct sandbox *sandbox, struct error *error)
+{
+    OWNED_MESSAGE struct message message;
+    return message_receive(sandbox->commission->socket, &message, error) &&
+           (message.kind == MESSAGE_BEGIN ||
+            error_set(error, "the script was not cleared to begin"));
+}
+
 static bool start(struct sandbox *sandbox, struct error *error)
 {
     const struct job *job = &sandbox->order.job;
@@ -150,6 +158,7 @@ static bool start(struct sandbox *sandbox, struct error *error)
         return error_wrap(error, "cannot restore /tmp");
     return (job->hosts.count == 0 || open_proxy_port(sandbox, error)) &&
            folder_add_script(&sandbox->folder, job, &sandbox->order.launch, error) &&
+           await_begin(sandbox, error) &&
            script_start(&sandbox->script, &sandbox->order.launch, error);
 }
 

@@ -12,6 +12,7 @@ enum message_kind {
     MESSAGE_BUILD,    /* to the launcher: struct request; the sandbox's socket, stdout and stderr */
     MESSAGE_PROBE,    /* to a sandbox, in place of a job */
     MESSAGE_JOB,      /* to a sandbox: struct order; the bundles of inputs and /tmp */
+    MESSAGE_BEGIN,    /* to a sandbox that has its job */
     MESSAGE_CANCEL,   /* to a sandbox */
     MESSAGE_READY,    /* struct facts, in answer to a probe */
     MESSAGE_LISTENER, /* a listening descriptor: the proxy's or the syscall filter's */

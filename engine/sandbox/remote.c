@@ -169,6 +169,10 @@ static bool send_all(struct run *run, const struct job *job, struct error *error
 static struct run *remote_start(struct runner *runner, const struct job *job,
                                 const struct run_events *events, struct error *error)
 {
+    if (events->may_begin && !events->may_begin(events->context)) {
+        error_format(error, "the script was not cleared to begin");
+        return NULL;
+    }
     struct remote *remote = (struct remote *)runner;
     struct run *run = NEW(struct run);
     *run = (struct run){

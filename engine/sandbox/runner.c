@@ -179,6 +179,13 @@ static struct run *run_new(struct sandbox_runner *runner, const struct job *job,
     return *list_add(&runner->runs) = run;
 }
 
+/* A sandbox that cannot be told has ended, and its run is about to. */
+static void tell(const struct run *run, enum message_kind kind)
+{
+    struct error ignored;
+    message_send(run->ends.socket, kind, NULL, NULL, NULL, &ignored);
+}
+
 static struct run *sandbox_start(struct runner *base, const struct job *job,
                                  const struct run_events *events, struct error *error)
 {
@@ -188,14 +195,17 @@ static struct run *sandbox_start(struct runner *base, const struct job *job,
     bool started = describe_launch(runner, job, &order.launch, error) &&
                    pool_start(runner->pool, &order, &ends, error);
     schema_free(&launch_schema, &order.launch);
-    return started ? run_new(runner, job, events, &ends) : NULL;
+    if (!started)
+        return NULL;
+    struct run *run = run_new(runner, job, events, &ends);
+    bool cleared = !events->may_begin || events->may_begin(events->context);
+    tell(run, cleared ? MESSAGE_BEGIN : MESSAGE_CANCEL);
+    return run;
 }
 
-/* A sandbox that cannot be told has ended, and its run is about to. */
 static void sandbox_cancel(struct run *run)
 {
-    struct error ignored;
-    message_send(run->ends.socket, MESSAGE_CANCEL, NULL, NULL, NULL, &ignored);
+    tell(run, MESSAGE_CANCEL);
 }
 
 static void sandbox_close(struct runner *base)

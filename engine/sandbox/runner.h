@@ -19,6 +19,11 @@ struct run_events {
      */
     void (*on_end)(void *context, struct outcome *outcome, const struct error *failure);
     void *context;
+    /*
+     * Unlike those, called within start: the script begins only after this, and only if it returns
+     * true. A sandbox gets ready meanwhile. May be NULL.
+     */
+    bool (*may_begin)(void *context);
 };
 
 struct runner_type {

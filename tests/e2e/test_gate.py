@@ -3,6 +3,7 @@
 import hashlib
 import json
 import signal
+from datetime import datetime
 
 import pytest
 from harness import DEADLINE, wait_for
@@ -35,6 +36,18 @@ def test_an_approved_script_gives_its_output_and_status(user):
     (approval,) = gate.records("approved")
     assert approval["by"].startswith("operator:") and approval["uid"] == user.uid
     assert gate.records("finished")[0]["stdout"]["sha256"] == hashlib.sha256(b"out\n").hexdigest()
+
+
+@pytest.mark.parametrize("options", [(), ("--runner", "signoff worker")])
+def test_a_script_begins_only_once_its_approval_is_synced(me, options):
+    delay = 0.4
+    slow_disk = ["strace", "-D", "-o", "/dev/null", "-e", "trace=fdatasync",
+                 "-e", f"inject=fdatasync:delay_enter={delay}s"]
+    gate = me.serve("--approve", "all", *options, wrapper=slow_disk,
+                    env={"ASAN_OPTIONS": "detect_leaks=0"})
+    began = float(gate.submit("date +%s.%N")["stdout"])
+    written = datetime.fromisoformat(gate.records("approved")[0]["time"].replace("Z", "+00:00"))
+    assert began >= written.timestamp() + delay
 
 
 def test_a_rejection_tells_its_reason_and_is_final(user):
