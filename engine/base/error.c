@@ -11,7 +11,7 @@ __attribute__((format(printf, 3, 0))) static void compose(struct error *error, c
 {
     char text[sizeof(error->text)];
     int length = vsnprintf(text, sizeof(text), format, arguments);
-    if (cause) {
+    if (*cause) {
         /* A long path gives way to the cause. */
         size_t needed = strnlen(cause, sizeof(text) * 3 / 4) + sizeof(": ");
         size_t at = length < 0 ? 0 : (size_t)length;
@@ -25,7 +25,7 @@ void error_format(struct error *error, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    compose(error, NULL, format, arguments);
+    compose(error, "", format, arguments);
     va_end(arguments);
     error->number = 0;
 }

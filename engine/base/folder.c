@@ -67,7 +67,8 @@ static bool clear_level(int folder, int *inner, struct strings *names, struct er
             *inner = openat(folder, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
             return *inner >= 0 || error_system(error, "cannot enter %s", name);
         }
-        free(take(names->items[--names->count]));
+        names->count--;
+        free(take(names->items[names->count]));
     }
     return true;
 }

@@ -154,7 +154,7 @@ static bool collect_shell(int tmp, const struct bundle_entries *entries, struct 
         !read_note(tmp, entries, SESSION_AFTER, &last, error))
         return false;
     size_t folder_size = strlen(buffer_text(&last));
-    if (first.size == 0 || folder_size == last.size)
+    if (!first.data || !last.data || first.size == 0 || folder_size == last.size)
         return true;
     OWNED_STRINGS struct strings before = {0};
     OWNED_STRINGS struct strings after = {0};
