@@ -237,7 +237,7 @@ def test_many_runs_leak_nothing(me):
     me.write("data", "1")
     kinds = [
         ["-c", "echo out; echo err >&2; exit 3"],
-        ["-c", "sleep 100 & : #" + "x" * 5000],
+        ["-c", "sleep 100 >/dev/null 2>&1 & : #" + "x" * 5000],
         ["-c", "cp data copy", "--input", "data", "--out", "out"],
     ]
 
@@ -249,7 +249,9 @@ def test_many_runs_leak_nothing(me):
                 assert gate.run("submit", "--lang", "cobol", "-c", ":").returncode == 125
 
     def at_rest():
-        """The engine makes the next sandbox just after a run."""
+        """The engine keeps two sandboxes ready after runs in quick succession, and else one."""
+        for _ in range(2):
+            gate.submit("sleep 0.05")
         seen = []
         return wait_for(lambda: seen.append(footprint(gate)) or seen[-3:].count(seen[-1]) == 3
                         and seen[-1], "the engine to rest")
@@ -257,6 +259,7 @@ def test_many_runs_leak_nothing(me):
     work(LEAK_RUNS // 10)
     before = at_rest()
     work(LEAK_RUNS)
+    at_rest()
     for part in ("descriptors", "processes", "mounts"):
         wait_for(lambda: footprint(gate)[part] <= before[part], f"{part} to fall to {before}")
     settles(gate)
