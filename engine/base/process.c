@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <sys/queue.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <wordexp.h>
@@ -80,13 +81,18 @@ struct reaper {
     struct watch *watch;
     exit_handler *handler;
     void *context;
+    LIST_ENTRY(reaper) link;
 };
+
+/* These belong to the process: a child, such as a notifier, may still run when it exits. */
+static LIST_HEAD(, reaper) reapers;
 
 static void on_child_exit(void *context, UNUSED int events)
 {
     OWNED_MEMORY struct reaper *reaper = context;
     int status = 0;
     waitpid(reaper->child, &status, 0);
+    LIST_REMOVE(reaper, link);
     watch_free(reaper->watch);
     fd_close(&reaper->pidfd);
     if (reaper->handler)
@@ -102,5 +108,6 @@ bool process_reap(struct loop *loop, pid_t child, exit_handler *handler, void *c
     struct reaper *reaper = NEW(struct reaper);
     *reaper = (struct reaper){child, pidfd, NULL, handler, context};
     reaper->watch = watch_new(loop, pidfd, POLLIN, on_child_exit, reaper);
+    LIST_INSERT_HEAD(&reapers, reaper, link);
     return true;
 }
