@@ -1,5 +1,6 @@
 #include "engine/base/hash.h"
 
+#include <nettle/version.h>
 #include <sodium/randombytes.h>
 #include <sodium/utils.h>
 #include <string.h>
@@ -25,7 +26,11 @@ void hasher_add(struct hasher *hasher, const void *data, size_t size)
 struct hash hasher_finish(struct hasher *hasher)
 {
     unsigned char bytes[SHA256_DIGEST_SIZE];
+#if NETTLE_VERSION_MAJOR >= 4
+    sha256_digest(&hasher->state, bytes);
+#else
     sha256_digest(&hasher->state, sizeof(bytes), bytes);
+#endif
     return spell(bytes);
 }
 
