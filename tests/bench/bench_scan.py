@@ -1,15 +1,16 @@
 """The risk rules: accuracy on the labelled corpora, and speed beside bandit and ruff."""
 
 import json
+import os
 import shutil
 import subprocess
 import sysconfig
 from pathlib import Path
 
-from harness import CHECKOUT
 from measure import BINARY, PROGRAMS, bench_user, medians, ms, row, spawner, table
 
-CORPORA = CHECKOUT.parent / "shared" / "corpora"
+# A folder with python-flags.jsonl and shell-flags.jsonl, whose lines have `code` and `labels`.
+CORPORA = os.environ.get("SIGNOFF_BENCH_CORPORA")
 LABELLED = [("python", "python", ["network", "subprocess"]),
             ("shell", "bash", ["network", "path-escape"])]
 LIBRARY = Path(sysconfig.get_path("stdlib"))
@@ -24,7 +25,8 @@ def share(part, whole):
 def accuracy(user):
     table("Risk rules: accuracy", "corpus", "scripts", "category", "recall", "precision")
     for name, language, categories in LABELLED:
-        items = list(map(json.loads, (CORPORA / f"{name}-flags.jsonl").read_bytes().splitlines()))
+        corpus = Path(CORPORA, f"{name}-flags.jsonl")
+        items = list(map(json.loads, corpus.read_bytes().splitlines()))
         paths = [user.write(f"{name}/{number}", item["code"]) for number, item in enumerate(items)]
         lines = user.run("scan", "--json", "--lang", language, *paths).stdout.splitlines()
         assert len(lines) == len(items)
@@ -87,7 +89,7 @@ def main():
     with bench_user() as user:
         lines = (LIBRARY / "shutil.py").read_text().splitlines(keepends=True)
         script = user.write("script.py", "".join(lines[:200]))
-        if CORPORA.is_dir():
+        if CORPORA:
             accuracy(user)
         speed(user, sources, script)
         beside_peers(user, sources, script)

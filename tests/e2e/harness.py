@@ -8,7 +8,6 @@ import time
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-SHARED = CHECKOUT.parent / "shared"
 DEADLINE = float(os.environ.get("SIGNOFF_TEST_DEADLINE", 60))
 # Where the suite is started by root, these stand in for ordinary users.
 ORDINARY_UID = 61001

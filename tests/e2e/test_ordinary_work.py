@@ -1,4 +1,9 @@
-"""Ordinary scripts give the same result in the sandbox as outside, with default settings."""
+"""Ordinary scripts give the same result in the sandbox as outside, with default settings.
+
+SIGNOFF_TEST_CASES may name more files of cases, between colons. Each line of one is a JSON object
+with an `id`, `code` that prints "ok", a `language`, and perhaps `files` and `needs` (a package).
+SIGNOFF_TEST_PROGRAMS does the same for Python programs, with an `id` and `code`, that exit with 0.
+"""
 
 import json
 import os
@@ -9,7 +14,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import SHARED
 
 PATH = "/usr/local/bin:/usr/bin:/bin"
 LANGUAGES = {".py": "python", ".sh": "sh", ".bash": "bash", ".js": "javascript",
@@ -27,13 +31,13 @@ def own_cases():
                "files": dict(files), "needs": needs[1:]}
 
 
-def shared(path):
-    path = SHARED / path
-    return list(map(json.loads, path.read_bytes().splitlines())) if path.exists() else []
+def named_by(variable):
+    paths = filter(None, os.environ.get(variable, "").split(":"))
+    return [json.loads(line) for path in paths for line in Path(path).read_bytes().splitlines()]
 
 
-def shared_cases():
-    for case in shared("cases/ordinary-work.jsonl"):
+def extra_cases():
+    for case in named_by("SIGNOFF_TEST_CASES"):
         package = case.get("needs", "")
         needs = [package.replace("python3-", "python:")] if "python3-" in package else []
         yield {"files": {}, **case, "needs": needs, "name": "case"}
@@ -70,10 +74,10 @@ def check(user, case, in_workspace):
 
 
 def by_id(cases):
-    return pytest.mark.parametrize("case", list(cases), ids=lambda case: case["id"])
+    return pytest.mark.parametrize("case", [pytest.param(case, id=case["id"]) for case in cases])
 
 
-@by_id(own_cases())
+@by_id([*own_cases(), *extra_cases()])
 def test_in_a_workspace(me, case):
     check(me, case, in_workspace=True)
 
@@ -83,15 +87,10 @@ def test_in_an_empty_folder(make_user, case):
     check(make_user(os.getuid()), case, in_workspace=False)
 
 
-@by_id(shared_cases())
-def test_reported_against_other_sandboxes(me, case):
-    check(me, case, in_workspace=True)
-
-
-def test_public_programs(me):
-    programs = shared("corpora/programs.jsonl")
+def test_extra_programs(me):
+    programs = named_by("SIGNOFF_TEST_PROGRAMS")
     if not programs:
-        pytest.skip("needs the shared corpora")
+        pytest.skip("SIGNOFF_TEST_PROGRAMS names none")
     gate = me.serve("--approve", "all", "--changes", "discard")
     with ThreadPoolExecutor(4) as pool:
         results = pool.map(lambda program: gate.submit(program["code"], lang="python"), programs)

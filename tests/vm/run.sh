@@ -54,8 +54,8 @@ make_disk() {
 
 boot() {
     local shares=() share
-    for share in usr=/usr checkout="$PWD" build="$build" shared="$PWD/../shared"; do
-        [ ! -d "${share#*=}" ] || shares+=(-virtfs
+    for share in usr=/usr checkout="$PWD" build="$build"; do
+        shares+=(-virtfs
             "local,path=${share#*=},mount_tag=${share%%=*},security_model=none,readonly=on")
     done
     timeout --foreground 3h qemu-system-x86_64 -accel tcg -cpu Nehalem \
