@@ -39,7 +39,6 @@ struct hook {
     struct gate_card card;
     char *folder; /* where the command is to run */
     char *id;
-    bool needs_person;
     struct loop *loop;
     struct error *error;
 };
@@ -127,14 +126,25 @@ static void on_receipt(void *context, const struct result *result, UNUSED int fi
 {
     struct hook *hook = context;
     loop_stop(hook->loop);
-    if (failure) {
+    if (failure)
         *hook->error = *failure;
-    } else if (!proposal_id_is_valid(result->id)) {
+    else if (!proposal_id_is_valid(result->id))
         error_format(hook->error, "the gate answered without a usable id");
-    } else {
+    else
         hook->id = text_copy(result->id);
-        hook->needs_person = result->status == STATUS_PENDING;
-    }
+}
+
+/* Asks for one answer, which gives the id to wait for. */
+static bool call_gate(struct hook *hook, enum request_kind kind, struct proposal proposal,
+                      struct error *error)
+{
+    struct request request = {.kind = kind, .proposal = proposal, .inputs = -1, .detached = true};
+    struct call_events events = {.on_end = on_receipt, .context = hook};
+    hook->error = error;
+    hook->loop = loop_new(error);
+    if (hook->loop && client_call(hook->client, hook->loop, &request, &events, error))
+        loop_run(hook->loop);
+    return hook->id != NULL;
 }
 
 /* A shorter limit of the agent's own moves to the run. A longer one would be a grant to ask for. */
@@ -144,52 +154,39 @@ static int64_t time_limit(const struct hook *hook)
     return wanted >= 1 && wanted < (double)hook->card.limits.timeout ? (int64_t)wanted : 0;
 }
 
-static bool propose(struct hook *hook, struct error *error)
+/*
+ * A wait that the model typed must not claim a command that the agent refused to run. The question
+ * about it makes the gate drop such a command, and fails.
+ */
+static bool find_id(struct hook *hook, struct error *error)
 {
-    struct request request = {
-        .kind = REQUEST_PROPOSE,
-        .proposal = {.code = hook->call.tool_input.command,
-                     .language = "bash",
-                     .agent = (char *)agent_names[hook->agent],
-                     .reason = hook->call.tool_input.description,
-                     .session = hook->call.session_id,
-                     .cwd = hook->folder,
-                     .fixed_cwd = hook->agent != AGENT_CLAUDE,
-                     .timeout = time_limit(hook)},
-        .inputs = -1,
-        .detached = true,
-    };
-    struct call_events events = {.on_end = on_receipt, .context = hook};
-    hook->error = error;
-    hook->loop = loop_new(error);
-    if (hook->loop && client_call(hook->client, hook->loop, &request, &events, error))
-        loop_run(hook->loop);
-    return hook->id != NULL;
+    OWNED_MEMORY char *awaited = awaited_id(hook);
+    if (awaited)
+        return call_gate(hook, REQUEST_WAIT, (struct proposal){.id = awaited}, error);
+    struct proposal proposal = {.code = hook->call.tool_input.command,
+                                .language = "bash",
+                                .agent = (char *)agent_names[hook->agent],
+                                .reason = hook->call.tool_input.description,
+                                .session = hook->call.session_id,
+                                .cwd = hook->folder,
+                                .fixed_cwd = hook->agent != AGENT_CLAUDE,
+                                .timeout = time_limit(hook)};
+    return call_gate(hook, REQUEST_DEFER, proposal, error);
 }
 
-static json_t *advice(const struct hook *hook)
-{
-    OWNED_MEMORY char *text = text_format(
-        "signoff holds this command for a person to review. Should the wait be cut short, do not "
-        "send the command again; run exactly: signoff wait %s",
-        hook->id);
-    return hook->needs_person ? json_string(text) : NULL;
-}
-
-/* Gemini CLI merges the new input into the old. The others replace it. */
+/* Every agent replaces the tool's input with ours, so all its other fields go back too. */
 static json_t *rewrite(const struct hook *hook, json_t *command)
 {
-    if (hook->agent == AGENT_GEMINI)
-        return json_pack("{ss s{ss s{so}}}", "decision", "allow", "hookSpecificOutput",
-                         "hookEventName", "BeforeTool", "tool_input", "command", command);
     json_t *input = json_copy(hook->input);
     json_object_set_new(input, "command", command);
+    if (hook->agent == AGENT_GEMINI)
+        return json_pack("{ss s{ss so}}", "decision", "allow", "hookSpecificOutput",
+                         "hookEventName", "BeforeTool", "tool_input", input);
     if (hook->agent == AGENT_CLAUDE && !json_object_get(input, "timeout_ms") &&
         !json_is_true(json_object_get(input, "run_in_background")))
         json_object_set_new(input, "timeout", json_integer(CLAUDE_LONGEST_WAIT));
-    return json_pack("{s{ss ss so so*}}", "hookSpecificOutput", "hookEventName", "PreToolUse",
-                     "permissionDecision", "allow", "updatedInput", input, "additionalContext",
-                     advice(hook));
+    return json_pack("{s{ss ss so}}", "hookSpecificOutput", "hookEventName", "PreToolUse",
+                     "permissionDecision", "allow", "updatedInput", input);
 }
 
 static json_t *reroute(enum agent agent, const json_t *event, const char *dir, struct error *error)
@@ -204,7 +201,7 @@ static json_t *reroute(enum agent agent, const json_t *event, const char *dir, s
         error_format(error, "agents cannot name %s, which is not UTF-8: use --dir", address);
         return NULL;
     }
-    if (!(hook.id = awaited_id(&hook)) && !propose(&hook, error))
+    if (!find_id(&hook, error))
         return NULL;
     OWNED_MEMORY char *command = wait_command(&hook, hook.program, hook.id, true);
     return rewrite(&hook, json_string(command));

@@ -164,6 +164,7 @@ bool describe_request(struct gate *gate, const struct arrival *arrival, struct p
         .agent = text_copy(proposal->agent),
         .uid = request->uid,
         .route = request->route,
+        .sent_at = settings->workspace ? 0 : request->sent_at,
         .reason = text_copy(proposal->reason),
         .language = arrival->choice.language,
         .guessed = arrival->choice.guessed,

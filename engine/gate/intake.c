@@ -1,12 +1,14 @@
 /*
- * Requests from the pipe. They are taken in order, except that a large proposal is described in a
- * task and holds up only later requests about the same id.
+ * Requests from the pipe. They are taken in order, except that a large proposal is parsed and
+ * described in a task and holds up only later requests about the same id.
  */
 #include "engine/gate/core.h"
 
 #include <errno.h>
 
+#include "engine/base/clock.h"
 #include "engine/base/hash.h"
+#include "engine/proposal/deferred.h"
 #include "engine/sandbox/egress.h"
 
 enum { ID_DIGITS = 8, TASK_LIMIT = 2, ARRIVAL_LIMIT = 256 };
@@ -16,6 +18,7 @@ struct intake {
     TAILQ_HEAD(, arrival) arrivals;
     size_t arrival_count;
     size_t tasks;
+    struct deferred deferred;
 };
 
 struct intake *intake_new(struct gate *gate)
@@ -31,8 +34,7 @@ static void remove_arrival(struct arrival *arrival)
     struct intake *intake = arrival->gate->intake;
     TAILQ_REMOVE(&intake->arrivals, arrival, link);
     intake->arrival_count--;
-    proposal_free(&arrival->request.proposal);
-    fd_close(&arrival->request.inputs);
+    request_free(&arrival->request);
     free(arrival);
 }
 
@@ -42,12 +44,19 @@ void intake_free(struct intake *intake)
         return;
     while (!TAILQ_EMPTY(&intake->arrivals))
         remove_arrival(TAILQ_FIRST(&intake->arrivals));
+    deferred_free(&intake->deferred);
     free(intake);
+}
+
+/* Does a proposal end when the caller that brought it leaves? Interrupting a wait ends nothing. */
+static bool needs_its_caller(const struct request *request)
+{
+    return !request->detached && !request->claims;
 }
 
 static struct waiter waiter_for(const struct request *request, bool is_owner)
 {
-    return (struct waiter){request->caller, request->uid, is_owner && !request->detached,
+    return (struct waiter){request->caller, request->uid, is_owner && needs_its_caller(request),
                            request->detached, request->wants_files};
 }
 
@@ -63,7 +72,10 @@ static struct entry *find_own(struct gate *gate, const struct request *request, 
     if (refusal)
         error_format(error, "proposal \"%s\" was refused: %s", id, refusal->reason);
     else
-        error_format(error, "there is no proposal \"%s\" of yours", id);
+        error_format(error,
+                     "there is no proposal \"%s\" of yours, so nothing ran. A command from a hook "
+                     "lapses if its wait is late or the gate restarts",
+                     id);
     return NULL;
 }
 
@@ -82,6 +94,8 @@ static char *unused_id(struct gate *gate, struct error *error)
 {
     for (;;) {
         struct hash id = hash_random(ID_DIGITS);
+        if (deferred_find(&gate->intake->deferred, id.hex, clock_steady()))
+            continue;
         OWNED_JSON json_t *records = audit_story(gate->audit, id.hex, error);
         if (!records || json_array_size(records) == 0)
             return records ? text_copy(id.hex) : NULL;
@@ -110,7 +124,7 @@ static bool enter(struct arrival *arrival, struct proposed *proposed, struct err
     struct entry *entry = queue_add(gate, &(struct story){.id = id, .proposed = take(*proposed)});
     waiters_add(entry, waiter_for(request, true));
     if (journal_event(entry, EVENT_PROPOSED))
-        decide_by_policy(entry, &request->proposal.code);
+        decide_by_policy(entry, request->proposal.code.size > 0 ? &request->proposal.code : NULL);
     return true;
 }
 
@@ -132,38 +146,92 @@ static bool enter_once(struct arrival *arrival, struct proposed *proposed, struc
     return true;
 }
 
-static bool describe(void *context, void *proposed, struct error *error)
+static bool prepare(struct arrival *arrival, struct error *error)
 {
-    const struct arrival *arrival = context;
-    return describe_request(arrival->gate, arrival, proposed, error);
+    struct proposal *proposal = &arrival->request.proposal;
+    arrival->named = proposal->name && *proposal->name;
+    if (!proposal_prepare(proposal, &arrival->choice, error))
+        return false;
+    list_each (host, &proposal->hosts) {
+        if (!egress_check_grant(*host, error))
+            return error_wrap(error, "\"hosts\"");
+    }
+    return true;
 }
 
-static void on_described(void *context, void *proposed, const struct error *failure)
+struct description {
+    struct proposed proposed;
+    char *refusal;
+    struct proposal parsed; /* as much of an unparsed request as the loop needs */
+};
+
+static const struct schema description_schema = SCHEMA(description,
+    FIELD(description, proposed, FIELD_OBJECT, .schema = &proposed_schema),
+    FIELD(description, refusal, FIELD_STRING),
+    FIELD(description, parsed, FIELD_OBJECT, .schema = &proposal_schema));
+
+/* One byte over the limit, so that an id that is too long stays so. */
+static char *cut_short(const char *text)
+{
+    return text ? text_slice(text, ID_LIMIT + 1) : NULL;
+}
+
+/* What a refusal names, and a script that is short enough for a standing prefix to cover. */
+static void abridge(const struct proposal *whole, struct proposal *brief)
+{
+    brief->id = cut_short(whole->id);
+    brief->name = cut_short(whole->name);
+    brief->agent = cut_short(whole->agent);
+    if (whole->code.size <= SLOW_SIZE)
+        buffer_add(&brief->code, whole->code.data, whole->code.size);
+}
+
+static bool describe(void *context, void *answer, struct error *error)
 {
     struct arrival *arrival = context;
+    struct description *description = answer;
+    bool is_unparsed = arrival->request.unparsed.size > 0;
+    bool is_sound = !is_unparsed ||
+                    (request_parse(&arrival->request, error) && prepare(arrival, error));
+    if (!is_sound || !describe_request(arrival->gate, arrival, &description->proposed, error))
+        description->refusal = text_copy(error->text);
+    if (is_unparsed)
+        abridge(&arrival->request.proposal, &description->parsed);
+    return true;
+}
+
+static void on_described(void *context, void *answer, const struct error *failure)
+{
+    struct arrival *arrival = context;
+    struct request *request = &arrival->request;
+    struct description *description = answer;
     struct error error;
-    if (failure)
-        refusals_add(arrival->gate, &arrival->request, failure->text);
+    if (!failure && request->unparsed.size > 0) {
+        proposal_free(&request->proposal);
+        request->proposal = take(description->parsed);
+    }
+    if (failure || description->refusal)
+        refusals_add(arrival->gate, request, failure ? failure->text : description->refusal);
     else if (arrival->abandoned)
-        refusals_add(arrival->gate, &arrival->request, "its sender left before it was queued");
-    else if (!enter_once(arrival, proposed, &error))
-        refusals_add(arrival->gate, &arrival->request, error.text);
+        refusals_add(arrival->gate, request, "its sender left before it was queued");
+    else if (!enter_once(arrival, &description->proposed, &error))
+        refusals_add(arrival->gate, request, error.text);
     remove_arrival(arrival);
 }
 
 static void advance(struct intake *intake);
 
-static void on_described_slowly(void *context, void *proposed, const struct error *failure)
+static void on_described_slowly(void *context, void *answer, const struct error *failure)
 {
     struct intake *intake = ((struct arrival *)context)->gate->intake;
     intake->tasks--;
-    on_described(context, proposed, failure);
+    on_described(context, answer, failure);
     advance(intake);
 }
 
 static bool is_slow(const struct request *request)
 {
-    return request->inputs >= 0 ||
+    return request->inputs >= 0 || request->unparsed.size > 0 ||
            request->proposal.code.size + request->proposal.context.size > SLOW_SIZE;
 }
 
@@ -180,8 +248,8 @@ static bool must_wait(const struct intake *intake, const struct arrival *arrival
 
 static void begin(struct intake *intake, struct arrival *arrival)
 {
-    static const struct task_type quick = {&proposed_schema, describe, on_described};
-    static const struct task_type slow = {&proposed_schema, describe, on_described_slowly};
+    static const struct task_type quick = {&description_schema, describe, on_described};
+    static const struct task_type slow = {&description_schema, describe, on_described_slowly};
     arrival->started = true;
     if (arrival->request.kind != REQUEST_PROPOSE) {
         wait_or_withdraw(intake->gate, &arrival->request);
@@ -204,43 +272,97 @@ static void advance(struct intake *intake)
     }
 }
 
-static bool check_proposal(struct gate *gate, struct request *request,
-                           struct language_choice *choice, struct error *error)
+static bool check_proposal(struct arrival *arrival, struct error *error)
 {
+    struct gate *gate = arrival->gate;
+    const struct request *request = &arrival->request;
     struct error unknown;
     if (!check_room(gate, error) && !queue_find(gate, request->proposal.id ?: "", &unknown))
         return false; /* an id that is sent again takes no room */
-    if (is_slow(request) && gate->intake->arrival_count >= ARRIVAL_LIMIT)
+    if (is_slow(request) && gate->intake->arrival_count > ARRIVAL_LIMIT)
         return error_set(error, "the gate is busy with %d large proposals; try again shortly",
                          ARRIVAL_LIMIT);
-    if (!proposal_prepare(&request->proposal, choice, error))
+    return request->unparsed.size > 0 || prepare(arrival, error);
+}
+
+/* The sender learns the id. Nobody else hears of it, and nothing is stored. */
+static bool defer(struct arrival *arrival, struct error *error)
+{
+    struct request *request = &arrival->request;
+    if (request->proposal.id || request->inputs >= 0)
+        return error_set(error, "a deferred proposal has neither inputs nor an id of its own");
+    if (!check_proposal(arrival, error) ||
+        !(request->proposal.id = unused_id(arrival->gate, error)))
         return false;
-    list_each (host, &request->proposal.hosts) {
-        if (!egress_check_grant(*host, error))
-            return error_wrap(error, "\"hosts\"");
-    }
+    caller_finish(request->caller,
+                  &(struct result){.id = request->proposal.id, .report.exit_code = -1}, -1);
+    struct deferral deferral = {.proposal = request->proposal,
+                                .choice = arrival->choice,
+                                .named = arrival->named,
+                                .uid = request->uid};
+    deferred_add(&arrival->gate->intake->deferred, deferral, clock_steady());
+    request->proposal = (struct proposal){0};
     return true;
+}
+
+/*
+ * A claim becomes the proposal that its sender deferred. Any other question from that sender shows
+ * that the agent went on without the claim, so the proposal is dropped. Returns false for that.
+ */
+static bool resolve_deferred(struct arrival *arrival)
+{
+    struct request *request = &arrival->request;
+    struct deferred *deferred = &arrival->gate->intake->deferred;
+    struct deferral *deferral = deferred_find(deferred, request->proposal.id, clock_steady());
+    if (!deferral || deferral->uid != request->uid)
+        return true;
+    bool is_claim = request->kind == REQUEST_WAIT && request->claims;
+    if (is_claim) {
+        request_free(request);
+        request->proposal = take(deferral->proposal);
+        request->kind = REQUEST_PROPOSE;
+        arrival->choice = deferral->choice;
+        arrival->named = deferral->named;
+    }
+    deferred_remove(deferred, deferral);
+    return is_claim;
+}
+
+/* Returns whether the request goes on to its turn. If not, it has been answered. */
+static bool admit(struct arrival *arrival)
+{
+    const struct request *request = &arrival->request;
+    struct error error;
+    if (request->kind == REQUEST_WAIT || request->kind == REQUEST_WITHDRAW) {
+        if (resolve_deferred(arrival))
+            return true;
+        caller_refuse(request->caller, "nothing ran: the agent never started that command, so "
+                                       "another hook or its own permissions may have refused it");
+        return false;
+    }
+    bool is_sound = (request->kind == REQUEST_DEFER ? defer : check_proposal)(arrival, &error);
+    if (!is_sound)
+        refusals_add(arrival->gate, request, error.text);
+    return is_sound && request->kind == REQUEST_PROPOSE;
 }
 
 void intake_request(void *context, struct request *request)
 {
     struct gate *gate = context;
-    struct language_choice choice = {0};
-    struct error error;
-    bool named = request->proposal.name && *request->proposal.name;
-    if (request->malformed ||
-        (request->kind == REQUEST_PROPOSE && !check_proposal(gate, request, &choice, &error))) {
-        refusals_add(gate, request, request->malformed ?: error.text);
+    if (request->malformed) {
+        refusals_add(gate, request, request->malformed);
         return;
     }
     struct arrival *arrival = NEW(struct arrival);
-    *arrival = (struct arrival){
-        .gate = gate, .request = *request, .choice = choice, .named = named};
+    *arrival = (struct arrival){.gate = gate, .request = *request};
     arrival->request.proposal = take(request->proposal);
+    arrival->request.unparsed = take(request->unparsed);
     arrival->request.inputs = take_fd(&request->inputs);
     TAILQ_INSERT_TAIL(&gate->intake->arrivals, arrival, link);
     gate->intake->arrival_count++;
-    if (!must_wait(gate->intake, arrival))
+    if (!admit(arrival))
+        remove_arrival(arrival);
+    else if (!must_wait(gate->intake, arrival))
         begin(gate->intake, arrival);
 }
 
@@ -251,7 +373,7 @@ void intake_gone(void *context, struct caller *caller)
     TAILQ_FOREACH (arrival, &gate->intake->arrivals, link) {
         if (arrival->request.caller == caller) {
             arrival->request.caller = NULL;
-            arrival->abandoned = !arrival->request.detached;
+            arrival->abandoned = needs_its_caller(&arrival->request);
             return;
         }
     }

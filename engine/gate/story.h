@@ -28,6 +28,7 @@ struct proposed {
     char *agent; /* its own claim */
     int64_t uid;
     enum route route;
+    int64_t sent_at; /* only without a workspace, where kept files go back to the proposer */
     char *reason;
     struct content context;
     enum language language;

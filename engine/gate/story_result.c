@@ -82,6 +82,8 @@ static void add_changes(const struct story *story, struct result *result)
     if (result->changes_status == CHANGES_CONFLICT)
         strings_add_all(&result->conflicts, &story->reviewed.paths);
     result->has_files = result->changes_status == CHANGES_KEPT && !story->proposed.workspace;
+    if (result->has_files)
+        result->sent_at = story->proposed.sent_at ?: story->proposed_at;
 }
 
 void story_result(const struct story *story, struct blobs *blobs, struct result *result)

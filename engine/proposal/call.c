@@ -186,6 +186,8 @@ static bool write_request(struct call *call, const struct request *request, stru
         .kind = request->kind,
         .detached = request->detached,
         .wants_files = request->wants_files,
+        .claims = request->claims,
+        .sent_at = request->sent_at,
         .has_inputs = request->kind == REQUEST_PROPOSE && request->inputs >= 0,
         .proposal = request->proposal,
     };

@@ -33,7 +33,7 @@ struct call_events {
 };
 
 /*
- * Sends the request's kind, proposal, inputs, detached and wants_files, and keeps none of them. The
+ * Sends the request's proposal, inputs and what else an envelope holds, and keeps none of them. The
  * call may outlive the client.
  */
 struct call *client_call(struct client *client, struct loop *loop, const struct request *request,

@@ -2,11 +2,10 @@
 
 #include <string.h>
 
-#include "engine/proposal/outline.h"
 #include "engine/proposal/script.h"
 #include "engine/proposal/wire.h"
 
-enum { MARK_SIZE = sizeof(BYTE_ORDER_MARK) - 1 };
+enum { MARK_SIZE = sizeof(BYTE_ORDER_MARK) - 1, STUCK_LIMIT = 1 << 20 };
 
 /* The message that is arriving. Offsets are into the framer's text. */
 struct message {
@@ -50,42 +49,67 @@ static void emit(struct framer *framer, enum route route, const char *data, size
     framer->handler(framer->context, &(struct frame){route, data, size});
 }
 
-/* The proposal that the line ends with, or NULL. */
+/* The proposal that the line ends with, or NULL. This parses, so a large one is not looked for. */
 static const char *last_proposal(const char *line, size_t size)
 {
     struct error ignored;
-    const char *start = outline_last_object(line, size);
+    size_t skipped = size > STUCK_LIMIT ? size - STUCK_LIMIT : 0;
+    const char *start = outline_last_object(line + skipped, size - skipped);
     OWNED_JSON json_t *object = start ? wire_parse(start, (size_t)(line + size - start), &ignored)
                                       : NULL;
     return json_member_text(object, "code") ? start : NULL;
 }
 
-/* JSON that was cut off inside a string may have the next writer's line stuck to it. */
-static void emit_json(struct framer *framer, const char *data, size_t size)
-{
-    const char *stuck = framer->message.outline.torn ? last_proposal(data, size) : NULL;
-    size_t own = stuck ? (size_t)(stuck - data) : size;
-    emit(framer, ROUTE_JSON, data, own);
-    if (stuck)
-        emit(framer, ROUTE_JSON, stuck, size - own);
-}
-
-static void tell(struct framer *framer, size_t end)
+/* The message keeps the buffer, as a copy of it would stall the loop. What follows moves out. */
+static void emit_large(struct framer *framer, size_t end)
 {
     struct message *message = &framer->message;
-    const char *data = buffer_text(&framer->text) + message->start;
+    OWNED_BUFFER struct buffer text = take(framer->text);
+    buffer_add(&framer->text, text.data + end, text.size - end);
+    buffer_resize(&text, end);
+    if (message->start > 0)
+        buffer_drop_front(&text, message->start);
+    message->start = 0;
+    message->read -= end;
+    framer->frames++;
+    framer->handler(framer->context,
+                    &(struct frame){ROUTE_JSON, text.data, text.size, &text, &message->outline});
+}
+
+/* JSON that was cut off inside a string may have the next writer's line stuck to it. */
+static void emit_json(struct framer *framer)
+{
+    const struct message *message = &framer->message;
+    const char *data = framer->text.data + message->start;
+    size_t size = message->read - message->start;
+    const char *stuck = message->outline.torn ? last_proposal(data, size) : NULL;
+    size_t own = stuck ? (size_t)(stuck - data) : size;
+    if (own > LARGE_FRAME)
+        emit_large(framer, message->start + own);
+    else
+        emit(framer, ROUTE_JSON, data, own);
+    if (stuck)
+        emit(framer, ROUTE_JSON, framer->text.data + message->read - (size - own), size - own);
+}
+
+/* Hands over as much of the message as has been read. */
+static void tell(struct framer *framer)
+{
+    struct message *message = &framer->message;
     if (message->told)
         return;
     message->told = true;
     if (message->opening == OPENING_JSON)
-        emit_json(framer, data, end - message->start);
+        emit_json(framer);
     else if (message->opening == OPENING_SCRIPT)
-        emit(framer, ROUTE_RAW, data, end - message->start);
+        emit(framer, ROUTE_RAW, buffer_text(&framer->text) + message->start,
+             message->read - message->start);
 }
 
-static void finish_message(struct framer *framer, size_t end)
+static void finish_message(struct framer *framer)
 {
-    tell(framer, end);
+    tell(framer);
+    size_t end = framer->message.read;
     framer->message = (struct message){.start = end, .read = end};
 }
 
@@ -120,7 +144,7 @@ static bool read_json(struct framer *framer, bool whole)
             if (opening == OPENING_UNSURE)
                 return false;
             if (opening == OPENING_JSON) {
-                finish_message(framer, message->read);
+                finish_message(framer);
                 return true;
             }
         }
@@ -128,7 +152,7 @@ static bool read_json(struct framer *framer, bool whole)
         message->read++;
         message->at_line_start = *next == '\n';
         if (*next == '\n' && message->outline.closed && !message->outline.broken) {
-            finish_message(framer, message->read);
+            finish_message(framer);
             return true;
         }
     }
@@ -153,7 +177,7 @@ static void trim(struct framer *framer)
     if (message->read - message->start > limit) {
         if (message->opening == OPENING_UNSURE)
             message->opening = OPENING_SCRIPT;
-        tell(framer, message->read);
+        tell(framer);
     }
     size_t done = message->told ? message->read : message->start;
     if (done == framer->text.size)
@@ -176,10 +200,10 @@ static void conclude_json(struct framer *framer)
 {
     struct message *message = &framer->message;
     if (message->outline.broken) {
-        tell(framer, message->read);
+        tell(framer);
         message->at_line_start = true; /* for the next writer */
     } else if (message->outline.closed) {
-        finish_message(framer, message->read);
+        finish_message(framer);
     }
     trim(framer);
 }
@@ -239,7 +263,8 @@ bool framer_is_busy(const struct framer *framer)
 static void lift_proposals(struct framer *framer, size_t wanted)
 {
     struct buffer *text = &framer->text;
-    for (size_t end = text->size; end > 0 && framer->frames < wanted;) {
+    size_t first = text->size > SCRIPT_LIMIT ? text->size - STUCK_LIMIT : 0;
+    for (size_t end = text->size; end > first && framer->frames < wanted;) {
         const char *newline = memrchr(text->data, '\n', end - 1);
         size_t line = newline ? (size_t)(newline + 1 - text->data) : 0;
         const char *proposal = last_proposal(text->data + line, end - line);
@@ -258,7 +283,8 @@ static void lift_proposals(struct framer *framer, size_t wanted)
 static void finish_text(struct framer *framer)
 {
     read_text(framer, true);
-    finish_message(framer, framer->text.size);
+    framer->message.read = framer->text.size;
+    finish_message(framer);
     trim(framer);
 }
 

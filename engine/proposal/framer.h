@@ -6,8 +6,12 @@
 #pragma once
 
 #include "engine/proposal/inbox.h"
+#include "engine/proposal/outline.h"
 
 struct framer;
+
+/* More JSON than this takes too long to parse in the loop. */
+enum { LARGE_FRAME = 256 << 10 };
 
 /*
  * Borrowed. An announcement has neither its marker nor its newline. A frame that is past
@@ -17,6 +21,9 @@ struct frame {
     enum route route;
     const char *data;
     size_t size;
+    /* Only for JSON past LARGE_FRAME: the same bytes, which the handler may take(). */
+    struct buffer *large;
+    const struct outline *outline;
 };
 
 typedef void frame_handler(void *context, const struct frame *frame);

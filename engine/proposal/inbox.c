@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "engine/base/channel.h"
+#include "engine/base/clock.h"
 #include "engine/proposal/folder.h"
 #include "engine/proposal/lanes.h"
 #include "engine/proposal/request.h"
@@ -96,9 +97,9 @@ void caller_refuse(struct caller *caller, const char *reason)
 static void deliver(const struct inbox *inbox, struct request *request, const struct error *fault)
 {
     request->malformed = fault ? fault->text : NULL;
+    request->sent_at = request->sent_at ?: clock_now();
     inbox->setup.on_request(inbox->setup.context, request);
-    proposal_free(&request->proposal);
-    fd_close(&request->inputs);
+    request_free(request);
 }
 
 /* Returns whether all of the call was read. */

@@ -14,7 +14,8 @@
 struct inbox;
 struct caller; /* a client that waits for replies */
 
-enum request_kind { REQUEST_PROPOSE, REQUEST_WAIT, REQUEST_WITHDRAW };
+/* A deferred proposal gets an id, and nothing else happens until a wait claims it. */
+enum request_kind { REQUEST_PROPOSE, REQUEST_WAIT, REQUEST_WITHDRAW, REQUEST_DEFER };
 enum route { ROUTE_CLIENT, ROUTE_JSON, ROUTE_RAW };
 
 extern const char *const route_names[];
@@ -27,9 +28,16 @@ struct request {
     int inputs;               /* an untrusted bundle, or -1 */
     bool detached;            /* answer once; the proposal then stands without its caller */
     bool wants_files;
-    struct caller *caller; /* NULL unless the route is ROUTE_CLIENT */
-    const char *malformed; /* if set, the cause; the other members hold what could be read */
+    bool claims;            /* a wait that proposes what its sender deferred under this id */
+    int64_t sent_at;        /* when its sender began to read its inputs, or else when it arrived */
+    struct buffer unparsed; /* large JSON, of which only the id has been read */
+    struct caller *caller;  /* NULL unless the route is ROUTE_CLIENT */
+    const char *malformed;  /* if set, the cause; the other members hold what could be read */
 };
+
+void request_free(struct request *request);
+/* Reads what is `unparsed`, which is too slow for the loop. On failure it holds what was read. */
+bool request_parse(struct request *request, struct error *error);
 
 struct inbox_setup {
     const char *folder; /* the proposers' folder */

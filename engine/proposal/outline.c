@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "engine/proposal/proposal.h"
-
 enum { LOOKAHEAD = 256 };
 
 static bool is_space(char byte)
@@ -88,14 +86,49 @@ static void step_outside_string(struct outline *outline, char byte)
     }
 }
 
+static bool member_is_id(struct outline *outline)
+{
+    static const char *const spellings[] = {
+        "\"id\":", "\"\\u0069d\":", "\"i\\u0064\":", "\"\\u0069\\u0064\":"};
+    if (outline->member_size == sizeof(outline->member))
+        return false;
+    outline->member[outline->member_size] = '\0';
+    for (size_t i = 0; i < COUNT_OF(spellings); i++)
+        if (text_starts(outline->member, spellings[i]))
+            return true;
+    return false;
+}
+
+/* Collects each member of the outermost object, less its blanks, until one is the id. */
+static void collect_member(struct outline *outline, char byte)
+{
+    if (outline->depth == 1 && !outline->in_string && (byte == ',' || byte == '}')) {
+        outline->has_id = member_is_id(outline);
+        outline->member_size = outline->has_id ? outline->member_size : 0;
+    } else if (outline->member_size < sizeof(outline->member)) {
+        outline->member[outline->member_size++] = byte;
+    }
+}
+
 void outline_step(struct outline *outline, char byte)
 {
-    if (outline->broken)
+    if (outline->broken || (!outline->in_string && is_space(byte)))
         return;
+    if (outline->depth > 0 && !outline->has_id)
+        collect_member(outline, byte);
     if (outline->in_string)
         step_in_string(outline, byte);
-    else if (!is_space(byte))
+    else
         step_outside_string(outline, byte);
+}
+
+json_t *outline_id(const struct outline *outline)
+{
+    if (!outline->has_id)
+        return NULL;
+    const char *value = strchr(outline->member, ':') + 1;
+    return json_loadb(value, (size_t)(outline->member + outline->member_size - value),
+                      JSON_DECODE_ANY, NULL);
 }
 
 bool outline_is_over(const struct outline *outline, bool at_line_start)

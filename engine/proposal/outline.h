@@ -1,8 +1,7 @@
 /* The outline of JSON that may be broken or unfinished: where a proposal starts and ends. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "engine/proposal/proposal.h"
 
 enum opening { OPENING_UNSURE, OPENING_JSON, OPENING_SCRIPT };
 
@@ -19,9 +18,14 @@ struct outline {
     bool closed; /* its outermost bracket has closed */
     bool torn;   /* a line ended inside a string */
     bool broken; /* it is torn, or more follows the closing bracket */
+    bool has_id; /* `member` is the outermost object's "id", and stays so */
+    size_t member_size;
+    char member[6 * ID_LIMIT + 32]; /* room for an id with every letter escaped */
 };
 
 void outline_step(struct outline *outline, char byte);
+/* The value of the outermost object's "id", if one has passed and is sound; else NULL. */
+json_t *outline_id(const struct outline *outline);
 /* Would a "{" here be no part of this message? */
 bool outline_is_over(const struct outline *outline, bool at_line_start);
 

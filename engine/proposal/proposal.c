@@ -127,6 +127,23 @@ static size_t size_of_list(const struct strings *list)
     return size;
 }
 
+size_t proposal_size(const struct proposal *proposal)
+{
+    enum { COST_OF_AN_ITEM = 40 };
+    size_t size = 0;
+    for (const struct field *field = proposal_schema.fields; field->name; field++) {
+        const void *member = (const char *)proposal + field->offset;
+        if (field->type == FIELD_STRING)
+            size += size_of_text(*(char *const *)member);
+        else if (field->type == FIELD_BYTES)
+            size += ((const struct buffer *)member)->size;
+        else if (field->type == FIELD_STRINGS)
+            size += size_of_list(member) +
+                    ((const struct strings *)member)->count * COST_OF_AN_ITEM;
+    }
+    return size;
+}
+
 static bool check_sizes(const struct proposal *proposal, struct error *error)
 {
     const struct {

@@ -45,6 +45,9 @@ void proposal_free(struct proposal *proposal);
 bool proposal_from_json(const json_t *object, struct proposal *proposal, int *inputs,
                         struct error *error);
 
+/* About how many bytes of memory it holds. */
+size_t proposal_size(const struct proposal *proposal);
+
 /* Is it usable as an id, and so as a file name? */
 bool proposal_id_is_valid(const char *id);
 

@@ -26,6 +26,15 @@ static bool read_json(const char *text, size_t size, struct request *request, st
     return false;
 }
 
+/* Takes the text. Its id is needed at once, to keep the requests about that id in order. */
+static void leave_unparsed(struct request *request, struct buffer *text,
+                           const struct outline *outline)
+{
+    OWNED_JSON json_t *id = outline_id(outline);
+    request->proposal.id = text_copy(json_string_value(id));
+    request->unparsed = take(*text);
+}
+
 /* A proposal in a Markdown fence, or under a comment, looked like a script until it had ended. */
 static bool read_raw(const char *text, size_t size, struct request *request, struct error *error)
 {
@@ -35,7 +44,13 @@ static bool read_raw(const char *text, size_t size, struct request *request, str
         return false;
     if (script_is_json(&tidy)) {
         request->route = ROUTE_JSON;
-        return read_json(tidy.data, tidy.size, request, error);
+        if (tidy.size <= LARGE_FRAME)
+            return read_json(tidy.data, tidy.size, request, error);
+        struct outline outline = {0};
+        for (const char *at = script_json_start(&tidy); *at && !outline.has_id; at++)
+            outline_step(&outline, *at);
+        leave_unparsed(request, &tidy, &outline);
+        return true;
     }
     buffer_add(&request->proposal.code, text, size);
     return true;
@@ -43,8 +58,26 @@ static bool read_raw(const char *text, size_t size, struct request *request, str
 
 bool request_read_plain(const struct frame *frame, struct request *request, struct error *error)
 {
+    if (frame->large) {
+        leave_unparsed(request, frame->large, frame->outline);
+        return true;
+    }
     return (frame->route == ROUTE_RAW ? read_raw : read_json)(frame->data, frame->size, request,
                                                               error);
+}
+
+bool request_parse(struct request *request, struct error *error)
+{
+    OWNED_BUFFER struct buffer text = take(request->unparsed);
+    proposal_free(&request->proposal);
+    return read_json(text.data, text.size, request, error);
+}
+
+void request_free(struct request *request)
+{
+    proposal_free(&request->proposal);
+    buffer_free(&request->unparsed);
+    fd_close(&request->inputs);
 }
 
 struct label request_file(const struct frame *frame, const char *ending)
@@ -140,6 +173,8 @@ bool request_read_call(int folder, const struct frame *frame, struct request *re
     request->kind = envelope.kind;
     request->detached = envelope.detached;
     request->wants_files = envelope.wants_files;
+    request->claims = envelope.claims;
+    request->sent_at = envelope.sent_at;
     request->proposal = envelope.proposal;
     if (!whole || !envelope.has_inputs)
         return whole;

@@ -30,6 +30,7 @@ const struct schema result_schema = SCHEMA(result,
     FIELD(result, not_kept, FIELD_STRINGS),
     FIELD(result, conflicts, FIELD_STRINGS),
     FIELD(result, has_files, FIELD_BOOL),
+    FIELD(result, sent_at, FIELD_NUMBER),
     FIELD(result, notes, FIELD_STRINGS));
 
 void result_free(struct result *result)

@@ -36,6 +36,7 @@ struct result {
     char *name;
     char *agent;
     char *digest;
+    int64_t sent_at; /* with has_files: a proposer's file that changed since is not overwritten */
     char *decided_by;
     char *message; /* the operator's reason, or the error */
     struct buffer edit;

@@ -124,11 +124,17 @@ bool script_unwrap(struct buffer *code, enum language *fenced, struct error *err
     return !is_blank(buffer_text(code)) || error_set(error, "the script is empty");
 }
 
-bool script_is_json(const struct buffer *code)
+const char *script_json_start(const struct buffer *code)
 {
     const char *start = code->data + strspn(code->data, BLANKS);
     while (text_starts(start, "//") || text_starts(start, "/*") || text_starts(start, "# "))
         start = next_line(start) + strspn(next_line(start), BLANKS);
+    return start;
+}
+
+bool script_is_json(const struct buffer *code)
+{
+    const char *start = script_json_start(code);
     const char *brace = strrchr(start, '}');
     return brace && is_blank(brace + 1) && strstr(start, "\"code\"") &&
            outline_opening(start, strlen(start), true) == OPENING_JSON;

@@ -13,3 +13,5 @@ bool script_is_json(const struct buffer *code);
 
 /* The language that a label's first word names: "Python 3", " sh title=a". */
 enum language language_from_label(const char *label);
+/* Where that JSON would start: after any comments. */
+const char *script_json_start(const struct buffer *code);

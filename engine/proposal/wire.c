@@ -6,14 +6,16 @@
 
 const char *const wire_endings[] = {WIRE_REPLY, WIRE_BODY, WIRE_INPUTS, NULL};
 
-static const char *const request_kind_names[] = {"propose", "wait", "withdraw", NULL};
+static const char *const request_kind_names[] = {"propose", "wait", "withdraw", "defer", NULL};
 
 const struct schema envelope_schema = SCHEMA(envelope,
     FIELD(envelope, version, FIELD_NUMBER, .required = true),
     FIELD(envelope, kind, FIELD_CHOICE, .choices = request_kind_names),
     FIELD(envelope, detached, FIELD_BOOL),
     FIELD(envelope, wants_files, FIELD_BOOL),
+    FIELD(envelope, claims, FIELD_BOOL),
     FIELD(envelope, has_inputs, FIELD_BOOL),
+    FIELD(envelope, sent_at, FIELD_NUMBER),
     FIELD(envelope, proposal, FIELD_INLINE, .schema = &proposal_schema));
 
 const struct schema reply_schema = SCHEMA(reply,

@@ -35,7 +35,9 @@ struct envelope {
     enum request_kind kind;
     bool detached;
     bool wants_files;
+    bool claims;
     bool has_inputs;
+    int64_t sent_at;
     struct proposal proposal;
 };
 

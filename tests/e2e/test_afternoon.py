@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 from harness import DEADLINE, wait_for
+from pipe_support import known
 
 MOST_QUESTIONS = 15
 DATES = {f"GIT_{who}_DATE": "2026-03-01T12:00:00Z" for who in ("AUTHOR", "COMMITTER")}
@@ -86,7 +87,7 @@ def run_through_hook(me, operator, project, command):
                                           check=True).stdout)
     rewritten = answer["hookSpecificOutput"]["updatedInput"]["command"]
     agent = me.spawn(["bash", "-c", rewritten], cwd=project)
-    operator.see_through(shlex.split(rewritten)[2], command)
+    operator.see_through(known(operator.gate, shlex.split(rewritten)[2]), command)
     out, _ = agent.communicate(timeout=DEADLINE)
     return agent.returncode, out
 

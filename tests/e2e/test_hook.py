@@ -1,10 +1,13 @@
 """`signoff hook`, called as each agent calls it."""
 
 import json
+import shlex
 import signal
 import subprocess
 
 import pytest
+from harness import DEADLINE
+from pipe_support import next_line, waiting_id
 
 AGENTS = {"claude": "Bash", "codex": "Bash", "gemini": "run_shell_command"}
 
@@ -21,9 +24,17 @@ def new_input(gate, cwd, command, agent="claude", tool=None, **more):
     if agent == "gemini":
         return output["tool_input"]
     assert (output["hookEventName"], output["permissionDecision"]) == ("PreToolUse", "allow")
-    assert set(output) <= {"hookEventName", "permissionDecision", "updatedInput",
-                           "additionalContext"}
+    assert set(output) == {"hookEventName", "permissionDecision", "updatedInput"}
     return output["updatedInput"]
+
+
+def deferred(gate, cwd, command):
+    """The id that the hook gives the command."""
+    return shlex.split(new_input(gate, cwd, command)["command"])[2]
+
+
+def assert_nothing_ran(done):
+    assert (done.returncode, done.stdout) == (125, "") and "nothing ran" in done.stderr
 
 
 def assert_blocked(done, words):
@@ -43,10 +54,11 @@ def test_the_command_runs_only_in_the_sandbox(user, agent):
                       dir=user.home / "it's a gate")
     command = new_input(gate, below, "touch canary; pwd; [[ a ]] && echo bad >&2; exit 7", agent,
                         description="a look")["command"]
+    waiting = user.spawn(["/bin/sh", "-c", command], env={"PATH": "/nowhere"}, cwd="/")
+    assert f"run: signoff wait {shlex.split(command)[2]} --dir " in next_line(waiting.stderr)
     (record,) = gate.records("proposed")
     assert (record["agent"], record["reason"]) == (agent, "a look")
     assert gate.show(record["id"])["status"] == "pending" and "canary" not in command
-    waiting = user.spawn(["/bin/sh", "-c", command], env={"PATH": "/nowhere"}, cwd="/")
     gate.run("approve", record["id"], check=True)
     out, err = waiting.communicate()
     assert (waiting.returncode, out) == (7, f"{below}\n") and "bad\n" in err
@@ -71,7 +83,7 @@ def test_each_agents_own_fields_are_heeded(me, project):
 def test_only_our_own_wait_is_not_proposed_again(me, project):
     gate = me.serve("--workspace", project)
     ours = new_input(gate, project, "ls")["command"]
-    (id,) = [row["id"] for row in gate.list()]
+    id = waiting_id(me.spawn(["sh", "-c", ours]))
     for retry in ours, f"signoff wait {id}", f"signoff wait {id} --dir {gate.dir}":
         assert new_input(gate, project, retry)["command"] == ours
     assert len(gate.list()) == 1
@@ -80,8 +92,74 @@ def test_only_our_own_wait_is_not_proposed_again(me, project):
               f"signoff wait {id};ls", "signoff wait $(ls)", "signoff wait --help", "signoff wait ",
               f"./signoff wait {id}", f"signoff wait {id} --dir /tmp", f"signoff approve {id}"]
     rewritten = {new_input(gate, project, other)["command"] for other in others}
-    assert len(rewritten - {ours}) == len(others) == len(gate.list()) - 1
+    assert len(rewritten - {ours}) == len(others)
     assert_blocked(gate.run("hook", "claude", input=event(project, f"{ours}\0; ls")), "NUL")
+
+
+def test_gemini_gets_every_field_back(me, project):
+    gate = me.serve("--workspace", project)
+    fields = dict(is_background=True, dir_path="below", description="d", novel={"a": [1]})
+    given = new_input(gate, project, "ls", "gemini", **fields)
+    assert " wait " in given.pop("command") and given == fields
+
+
+@pytest.mark.parametrize("size", [0, 100_000])
+def test_nothing_happens_until_the_wait_arrives(me, project, size):
+    gate = me.serve("--workspace", project, "--approve", "all", "--changes", "keep")
+    before = gate.records()
+    id = deferred(gate, project, "echo once >> canary #" + "x" * size)
+    assert gate.list() == [] and gate.records() == before and not list(gate.dir.glob("blobs/*"))
+    assert gate.run("approve", id).returncode != 0
+    waits = [gate.start("wait", id) for _ in range(3)]
+    assert [wait.wait(DEADLINE) for wait in waits] == [0, 0, 0]
+    assert (project / "canary").read_text() == "once\n"
+
+
+def test_a_claim_outlives_its_wait(me, project):
+    gate = me.serve("--workspace", project)
+    wait = gate.start("wait", deferred(gate, project, "echo late"))
+    id = waiting_id(wait)
+    wait.kill()
+    wait.wait(DEADLINE)
+    gate.run("approve", id, check=True)
+    assert gate.run("wait", id).stdout == "late\n"
+
+
+def test_a_refused_command_is_not_started_by_a_wait_that_the_model_types(me, project):
+    gate = me.serve("--workspace", project, "--approve", "all", "--changes", "keep")
+    for spell in (lambda ours: ours), (lambda ours: f"signoff wait {shlex.split(ours)[2]}"):
+        ours = new_input(gate, project, "touch canary")["command"]
+        for _ in range(2):
+            assert_blocked(gate.run("hook", "claude", input=event(project, spell(ours))),
+                           "nothing ran")
+        assert_nothing_ran(me.call(["sh", "-c", ours]))
+    id = deferred(gate, project, "touch canary")
+    assert_nothing_ran(gate.run("withdraw", id))
+    assert_nothing_ran(gate.run("wait", id))
+    assert gate.list() == [] and not (project / "canary").exists()
+
+
+def test_a_restart_forgets_what_was_not_claimed(me, project):
+    gate = me.serve("--workspace", project, "--approve", "all")
+    id = deferred(gate, project, "echo ran")
+    gate.close()
+    gate.open()
+    assert_nothing_ran(gate.run("wait", id))
+    assert gate.list() == []
+
+
+def test_unclaimed_commands_take_bounded_room(me, project):
+    gate = me.serve("--workspace", project, "--approve", "all")
+    ids = [deferred(gate, project, "echo ran #" + "x" * 4_000_000) for _ in range(9)]
+    assert_nothing_ran(gate.run("wait", ids[0]))
+    assert gate.run("wait", ids[1]).stdout == "ran\n"
+
+
+def test_the_session_is_as_it_stands_at_the_claim(me, project):
+    gate = me.serve("--workspace", project, "--approve", "all", "--sessions")
+    first, second = (deferred(gate, project, code) for code in ("export A=1", 'echo "A=$A"'))
+    gate.run("wait", first, check=True)
+    assert gate.run("wait", second).stdout == "A=1\n"
 
 
 @pytest.mark.parametrize("agent", AGENTS)

@@ -1,9 +1,11 @@
 """What the gate does with a proposer at an awkward moment, or at a limit."""
 
 import json
+import os
 import signal
 from pathlib import Path
 
+import pytest
 from harness import DEADLINE, wait_for
 from pipe_support import HandMadeCall, footprint, line, logged, next_line, result_of
 
@@ -43,6 +45,44 @@ def test_an_id_reused_on_the_pipe_does_not_pass_for_the_new_script(me):
     gate.pipe(line("echo 48", id="answer"))
     done = gate.run("wait", "answer")
     assert done.stdout == "42\n" and "A later one was refused" in done.stderr
+
+
+def tasks_of(gate):
+    pid = gate.process.pid
+    return {int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()}
+
+
+@pytest.mark.parametrize("id_member", ['"id": "large"', r'"\u0069d" : "l\u0061rge"'])
+def test_large_json_holds_up_only_the_requests_about_its_id(me, id_member):
+    gate = me.serve()
+    decoys = json.dumps({"x": {"id": "other"}, "y": '"id": "other"', "z": "\n" * 15_000_000})
+    resting = tasks_of(gate)
+    gate.pipe(f'{decoys[:-1]}, "code": "echo 1", "language": "sh", {id_member}}}\n')
+    parser = wait_for(lambda: [pid for pid in tasks_of(gate) - resting
+                               if b"serve" in Path(f"/proc/{pid}/cmdline").read_bytes()], "a task")[0]
+    os.kill(parser, signal.SIGSTOP)
+    gate.pipe(line("echo 2", id="large"))
+    assert gate.propose("true", "--id", "other") == "other"
+    assert [row["id"] for row in gate.list()] == ["other"] and not gate.records("refused")
+    os.kill(parser, signal.SIGCONT)
+    assert gate.run("withdraw", "large").stdout == "withdrew large\n"
+    assert gate.show("large")["status"] == "withdrawn"
+    assert "already used for other content" in gate.records("refused")[0]["message"]
+
+
+@pytest.mark.parametrize("fence", ["", "```"])
+def test_large_json_is_read_and_refused_as_small_json_is(me, fence):
+    gate = me.serve("--approve", "all")
+    data = {"data": "x" * 1_000_000}
+    for id, text in [("sound", line("wc -c < data", id="sound", inputs=data)),
+                     ("odd", line("true", id="odd", inputs=data, language="cobol", name="n")),
+                     ("broken", line("true", id="broken", inputs=data)[:-2] + ",}\n")]:
+        gate.pipe(f"{fence}\n{text}{fence}\n")
+        logged(gate, f'"{id}"')
+    assert gate.run("wait", "sound").stdout == "1000000\n"
+    assert "unknown language" in gate.run("wait", "odd").stderr
+    assert "bad JSON" in gate.run("wait", "broken").stderr
+    assert gate.records("refused")[0]["name"] == "n"
 
 
 def test_a_cancelled_run_says_why_and_may_be_withdrawn_twice(me):

@@ -57,6 +57,21 @@ def test_it_proposes_and_reads_its_result(owner, make_user, door, agent, by_root
     settles(gate)
 
 
+def test_only_its_sender_can_claim_what_a_hook_deferred(owner, make_user, base, door, agent):
+    project = owner.folder(base / "project")
+    gate = owner.serve("--gate", door, "--group", PROPOSERS, "--workspace", project,
+                       "--approve", "all")
+    event = {"cwd": str(project), "tool_name": "Bash", "tool_input": {"command": "echo ran"}}
+    answer = json.loads(agent.run("hook", "codex", input=json.dumps(event), check=True).stdout)
+    id = answer["hookSpecificOutput"]["updatedInput"]["command"].split()[2]
+    for other in owner, member(make_user, SECOND_UID + 1, PROPOSERS):
+        for command in "wait", "withdraw":
+            assert "no proposal" in other.run(command, id, "--dir", door).stderr
+    assert gate.list() == []
+    assert agent.run("wait", id).stdout == "ran\n"
+    assert gate.records("proposed")[0]["uid"] == SECOND_UID
+
+
 def test_it_cannot_decide_or_read_the_log(gate, door, agent):
     gate.user.home.chmod(0o755)
     id = agent.run("submit", "--no-wait", "-c", "print('canary')", check=True).stdout.strip()

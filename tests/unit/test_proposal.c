@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "engine/base/bundle.h"
+#include "engine/proposal/deferred.h"
+#include "engine/proposal/outline.h"
 #include "engine/proposal/result.h"
 #include "engine/proposal/wire.h"
 
@@ -201,6 +203,60 @@ static void results_give_a_status_and_words(UNUSED void **state)
     }
 }
 
+static void the_outline_finds_the_outermost_id(UNUSED void **state)
+{
+    static const char *const cases[][2] = {
+        {"{\"id\":\"a\"}", "\"a\""},
+        {"{ \"x\": {\"id\": 1, \"y\": 2}, \"z\": \"\\\",\\\"id\\\":2,\",\n \"id\" : 3 }", "3"},
+        {"{\"i\\u0064\": \"a\\u002d, b\", \"code\": \"\\ud800", "\"a-, b\""},
+        {"{\"idle\": 1, \"x\": [{\"id\": 1}]}", ""},
+        {"[{\"id\": 1}, {\"id\": 2}]", ""},
+        {"{\"id\": 12", ""},
+        {"{\"id\": nonsense}", ""},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct outline outline = {0};
+        for (const char *at = cases[i][0]; *at; at++)
+            outline_step(&outline, *at);
+        OWNED_JSON json_t *id = outline_id(&outline);
+        OWNED_BUFFER struct buffer text = {0};
+        if (id)
+            json_write(&text, id);
+        assert_string_equal(buffer_text(&text), cases[i][1]);
+    }
+}
+
+static void defer(struct deferred *deferred, int64_t uid, int number, int64_t now)
+{
+    struct deferral deferral = {.proposal.id = text_format("%d-%d", (int)uid, number), .uid = uid};
+    deferred_add(deferred, deferral, now);
+}
+
+static void a_deferred_proposal_lapses(UNUSED void **state)
+{
+    OWNED(deferred_free) struct deferred deferred = {0};
+    defer(&deferred, 1, 0, 0);
+    defer(&deferred, 1, 1, 1);
+    assert_non_null(deferred_find(&deferred, "1-0", DEFERRED_LIFE - 1));
+    assert_null(deferred_find(&deferred, "1-0", DEFERRED_LIFE));
+    assert_non_null(deferred_find(&deferred, "1-1", DEFERRED_LIFE));
+    assert_int_equal(deferred.count, 1);
+}
+
+static void a_flood_of_deferred_proposals_displaces_only_its_own(UNUSED void **state)
+{
+    OWNED(deferred_free) struct deferred deferred = {0};
+    defer(&deferred, 1, 0, 0);
+    for (int number = 0; number < DEFERRED_COUNT + 10; number++)
+        defer(&deferred, 2, number, 0);
+    defer(&deferred, 1, 1, 0);
+    assert_int_equal(deferred.count, DEFERRED_COUNT);
+    assert_non_null(deferred_find(&deferred, "1-0", 0));
+    assert_non_null(deferred_find(&deferred, "1-1", 0));
+    assert_null(deferred_find(&deferred, "2-11", 0));
+    assert_non_null(deferred_find(&deferred, "2-12", 0));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -210,6 +266,9 @@ int main(void)
         cmocka_unit_test(limits_are_exact),
         cmocka_unit_test(inputs_have_two_spellings),
         cmocka_unit_test(results_give_a_status_and_words),
+        cmocka_unit_test(the_outline_finds_the_outermost_id),
+        cmocka_unit_test(a_deferred_proposal_lapses),
+        cmocka_unit_test(a_flood_of_deferred_proposals_displaces_only_its_own),
     };
     return cmocka_run_group_tests_name("proposal", tests, NULL, NULL);
 }

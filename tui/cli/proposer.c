@@ -42,8 +42,15 @@ static void on_update(void *context, const struct result *result)
     bool is_news = !proposer->id || result->status != proposer->status;
     text_replace(&proposer->id, result->id);
     proposer->status = result->status;
+    OWNED_MEMORY char *command = wait_command(proposer, result->id);
+    /* An agent whose shell tool gives up would else send the same command a second time. */
+    OWNED_MEMORY char *advice =
+        proposer->request->claims
+            ? text_format(". If this wait is cut short, do not propose it again; run: %s", command)
+            : NULL;
     if (is_news && result->status == STATUS_PENDING)
-        print_line(stderr, "signoff: %s is waiting for a person to review it", result->id);
+        print_line(stderr, "signoff: %s is waiting for a person to review it%s", result->id,
+                   advice ?: "");
     else if (is_news && result->status == STATUS_HELD)
         print_line(stderr,
                    "signoff: %s ran, and is waiting for a person to review its file changes%s%s",
@@ -204,8 +211,10 @@ int proposer_call(const struct invocation *invocation, struct client *client,
 int proposer_call_about(const struct invocation *invocation, enum request_kind kind,
                         const struct telling *telling, struct error *error)
 {
-    struct request request = {
-        .kind = kind, .proposal.id = invocation->operands.items[0], .inputs = -1};
+    struct request request = {.kind = kind,
+                              .proposal.id = invocation->operands.items[0],
+                              .inputs = -1,
+                              .claims = kind == REQUEST_WAIT};
     struct client *client = client_open(invocation->dir, NULL, error);
     int status = client ? proposer_call(invocation, client, request, telling, error) : -1;
     client_close(client);
