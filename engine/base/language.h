@@ -1,6 +1,7 @@
 /* The languages that scripts are written in, and the ways to tell which one is meant. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 enum language {
@@ -25,3 +26,8 @@ enum language language_from_path(const char *path);
 enum language language_from_shebang(const char *code, size_t size);
 /* Judges by the code alone, and always names a language. */
 enum language language_guess(const char *code, size_t size);
+
+static inline bool language_is_shell(enum language language)
+{
+    return language == LANGUAGE_BASH || language == LANGUAGE_SH;
+}

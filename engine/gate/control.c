@@ -81,7 +81,10 @@ const struct schema standing_schema = SCHEMA(standing,
     FIELD_NAMED("allowed_rules", standing, rules, FIELD_STRINGS),
     FIELD(standing, name, FIELD_STRING),
     FIELD(standing, saved, FIELD_BOOL),
-    FIELD(standing, actor, FIELD_INLINE, .schema = &actor_schema));
+    FIELD(standing, actor, FIELD_INLINE, .schema = &actor_schema),
+    FIELD_NAMED("proposer_uid", standing, proposer, FIELD_NUMBER, .nullable = true),
+    FIELD_NAMED("sandbox", standing, profile, FIELD_OBJECT, .schema = &profile_schema),
+    FIELD(standing, suspended, FIELD_STRING));
 
 const struct schema answer_schema = SCHEMA(answer,
     FIELD(answer, error, FIELD_STRING),

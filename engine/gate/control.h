@@ -1,6 +1,7 @@
 /* What an operator's console or subcommand says to the engine, and what it hears back. */
 #pragma once
 
+#include "engine/gate/profile.h"
 #include "engine/gate/story.h"
 #include "engine/workspace/held.h"
 
@@ -113,12 +114,20 @@ struct standing {
     char *name;           /* of the proposal that it came from */
     bool saved;           /* it outlasts the gate */
     struct actor actor;
+    int64_t proposer;       /* the uid whose proposals it covers */
+    struct profile profile; /* of the sandbox that it was given for */
+    char *suspended;        /* how this gate's sandbox is wider than that one, if it is */
 };
 
 struct standings {
     struct standing *items;
     size_t count;
 };
+
+static inline bool standing_is_for(const struct standing *standing, const struct proposed *proposed)
+{
+    return !standing->suspended && proposed->uid >= 0 && standing->proposer == proposed->uid;
+}
 
 struct answer {
     char *error; /* why the order was refused */

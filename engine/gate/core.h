@@ -73,6 +73,7 @@ TAILQ_HEAD(entries, entry);
 struct gate {
     struct loop *loop;
     const struct settings *settings;
+    struct profile profile;
     struct gate_events events;
     char *state_path;
     char *inbox_path;

@@ -112,12 +112,26 @@ static bool check_as_shown(const struct entry *entry, struct error *error)
     return interpreter && decide_check_workspace(entry, error);
 }
 
+/* Without a digest, an operator can vouch only for the proposer's text or for their own edit. */
+static bool check_edit_is_known(const struct entry *entry, const struct actor *approver,
+                                const char *digest, struct error *error)
+{
+    const struct actor *editor = &entry->story->edited.actor;
+    return digest || !editor->by ||
+           (editor->uid == approver->uid && editor->login_uid == approver->login_uid) ||
+           error_set(error,
+                     "%s was edited by %s; read it with `signoff show`, and approve it with "
+                     "--digest and the digest shown there",
+                     entry->row.id, editor->by);
+}
+
 bool decide_approve(struct entry *entry, const struct actor *actor, const struct order *order,
                     struct error *error)
 {
     struct story *story = entry->story;
     if (!story_allows(story, EVENT_APPROVED, error) ||
-        !decide_check_digest(entry, order->digest, error) || !check_as_shown(entry, error) ||
+        !decide_check_digest(entry, order->digest, error) ||
+        !check_edit_is_known(entry, actor, order->digest, error) || !check_as_shown(entry, error) ||
         !standing_check_order(entry, order, error))
         return false;
     list_each (host, &order->hosts) {

@@ -91,6 +91,7 @@ bool gate_close(struct gate *gate, struct error *error)
     close_parts(gate);
     timer_free(gate->expiry_timer);
     schema_free_list(&standing_schema, &gate->standing);
+    schema_free(&profile_schema, &gate->profile);
     refusals_forget(gate, NULL);
     strings_free(&gate->seen_files);
     sessions_forget(&gate->sessions, INT64_MAX);

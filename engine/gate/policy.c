@@ -1,6 +1,7 @@
 #include "engine/gate/policy.h"
 
 #include <fnmatch.h>
+#include <sys/param.h>
 
 #include "engine/base/file.h"
 #include "engine/gate/prefix.h"
@@ -68,18 +69,13 @@ static struct verdict rejection(const struct reading *reading)
     };
 }
 
-static int64_t least(int64_t left, int64_t right)
-{
-    return left < right ? left : right;
-}
-
 /* A policy grants only listed hosts, and never more than the gate's own limits. */
 static struct verdict approval(const struct settings *settings, const struct proposed *proposed,
                                char *by)
 {
     struct verdict verdict = {.action = ACTION_APPROVE, .by = by, .limits = proposed->limits};
-    verdict.limits.timeout = least(verdict.limits.timeout, settings->limits.timeout);
-    verdict.limits.memory = least(verdict.limits.memory, settings->limits.memory);
+    verdict.limits.timeout = MIN(verdict.limits.timeout, settings->limits.timeout);
+    verdict.limits.memory = MIN(verdict.limits.memory, settings->limits.memory);
     list_each (host, &proposed->hosts) {
         bool listed = false;
         list_each (allowed, &settings->allow_host)
@@ -130,7 +126,7 @@ struct verdict policy_judge(const struct settings *settings, const struct standi
     if (strictest == ACTION_ASK || proposed->route == ROUTE_RAW)
         return (struct verdict){ACTION_ASK};
     list_each (exact, standing) {
-        if (text_equal(exact->digest, proposed->version.digest))
+        if (text_equal(exact->digest, proposed->version.digest) && standing_is_for(exact, proposed))
             return exact_approval(exact, proposed);
     }
     struct verdict verdict = judge_by_mode(settings, &reading, proposed);
@@ -227,8 +223,7 @@ static void alert_on_kind(const struct story *story, const struct run_report *re
             attempts += seen->count;
         }
     }
-    enum language language = story->proposed.language;
-    bool is_usual = kind == OBSERVED_EXEC && (language == LANGUAGE_SH || language == LANGUAGE_BASH);
+    bool is_usual = kind == OBSERVED_EXEC && language_is_shell(story->proposed.language);
     if (!first || is_usual)
         return;
     const char *deed = behaviours[kind].deed;

@@ -13,8 +13,7 @@ static char *title_of(const struct story *story)
     const struct proposed *proposed = &story->proposed;
     const char *code = buffer_text(&story_version(story)->script.text);
     code += strspn(code, " \t\n");
-    bool is_shell = proposed->language == LANGUAGE_BASH || proposed->language == LANGUAGE_SH;
-    if (proposed->named || !is_shell || !*code || *code == '#')
+    if (proposed->named || !language_is_shell(proposed->language) || !*code || *code == '#')
         return text_copy(proposed->name);
     int size = (int)strcspn(code, "\n");
     if (size > TITLE_LIMIT) {

@@ -8,11 +8,12 @@
 #include <sys/stat.h>
 
 #include "engine/base/file.h"
+#include "engine/base/hash.h"
 #include "engine/proposal/address.h"
 #include "engine/sandbox/egress.h"
 #include "engine/sandbox/job.h"
 
-enum { FILE_LIMIT = 1 << 20, FORMAT_VERSION = 1 };
+enum { FILE_LIMIT = 1 << 20, FORMAT_VERSION = 1, FINGERPRINT_DIGITS = 32 };
 
 char *settings_default_path(void)
 {
@@ -264,4 +265,31 @@ struct sandbox_plan settings_plan(const struct settings *settings)
         .interpreters = settings->interpreter,
         .limits = settings->limits,
     };
+}
+
+void settings_profile(const struct settings *settings, const char *key, struct profile *profile)
+{
+    OWNED_STRINGS struct strings variables = {0};
+    list_each (variable, &settings->env) {
+        OWNED_MEMORY char *keyed = text_format("%s%s", key, *variable);
+        strings_add_owned(&variables,
+                          text_format("%.*s=%.*s", (int)strcspn(*variable, "="), *variable,
+                                      FINGERPRINT_DIGITS, hash_bytes(keyed, strlen(keyed)).hex));
+    }
+    schema_copy(&profile_schema, profile,
+                &(struct profile){
+                    .workspace = settings->workspace,
+                    .rootfs = settings->rootfs,
+                    .runner = settings->runner,
+                    .expose = settings->expose,
+                    .show = settings->show,
+                    .hide = settings->hide,
+                    .env = variables,
+                    .toolchain = settings->toolchain,
+                    .interpreter = settings->interpreter,
+                    .scratch = settings->scratch,
+                    .git = settings->git,
+                    .sessions = settings->sessions,
+                    .limits = settings->limits,
+                });
 }

@@ -1,7 +1,7 @@
 /* The gate's settings: one table feeds the options, the settings file, --help and the log. */
 #pragma once
 
-#include "engine/base/run.h"
+#include "engine/gate/profile.h"
 #include "engine/scan/scan.h"
 
 struct sandbox_plan;
@@ -80,3 +80,5 @@ void settings_conceal_usual(struct strings *concealed);
 struct strings settings_variable_names(const struct settings *settings);
 /* The sandbox that they describe. It borrows from them. */
 struct sandbox_plan settings_plan(const struct settings *settings);
+/* Fills a profile, which the caller frees. `key` is a secret that the fingerprints depend on. */
+void settings_profile(const struct settings *settings, const char *key, struct profile *profile);

@@ -32,6 +32,15 @@ static bool open_rules(struct gate *gate, struct error *error)
     return true;
 }
 
+static bool make_profile(struct gate *gate, struct error *error)
+{
+    struct hash key = {0};
+    if (gate->settings->env.count > 0 && !state_folder_key(gate->state_folder, &key, error))
+        return false;
+    settings_profile(gate->settings, key.hex, &gate->profile);
+    return true;
+}
+
 static bool open_state(struct gate *gate, struct error *error)
 {
     if ((gate->state_folder = state_folder_open(gate->state_path, error)) < 0 ||
@@ -156,7 +165,7 @@ bool setup_parts(struct gate *gate, int console, struct error *error)
     gid_t operators;
     if (!find_group(gate->settings->group, &proposers, error) ||
         !find_group(gate->settings->operator_group, &operators, error) ||
-        !open_rules(gate, error) || !open_state(gate, error) ||
+        !open_rules(gate, error) || !open_state(gate, error) || !make_profile(gate, error) ||
         !open_workspace_and_runner(gate, &concealed, error))
         return false;
     allow_many_descriptors();

@@ -1,6 +1,9 @@
 /* Standing approvals. Each is a story in the log, active until it is revoked. */
 #include "engine/gate/core.h"
 
+#include <string.h>
+
+#include "engine/audit/reader.h"
 #include "engine/base/hash.h"
 #include "engine/gate/prefix.h"
 
@@ -14,14 +17,76 @@ bool standing_is_id(const char *id)
     return text_starts(id, ID_PREFIX);
 }
 
+static void log_standing(struct gate *gate, const char *event, const struct standing *standing)
+{
+    journal_write(gate, event, standing->id, "active", schema_to_json(&standing_schema, standing));
+}
+
+/* The last start and the last approval before a standing approval's record. */
+struct origin {
+    int64_t before;
+    int64_t started; /* an offset in the log */
+    char *approved;  /* an id */
+};
+
+static bool note_origin(void *context, const struct record *record, UNUSED struct error *error)
+{
+    struct origin *origin = context;
+    if (record->seq < origin->before && span_is(record->event, "started"))
+        origin->started = record->offset;
+    if (record->seq < origin->before && span_is(record->event, event_names[EVENT_APPROVED])) {
+        free(origin->approved);
+        origin->approved = text_slice(record->id.data, record->id.size);
+    }
+    return true;
+}
+
+/*
+ * Version 0.1.0 logged neither the proposer nor the sandbox with a standing approval. The records
+ * before it have both, but for the values of --env: those are taken to be the present ones.
+ */
+static bool migrate(struct gate *gate, int64_t seq, struct standing *standing, struct error *error)
+{
+    OWNED_FD int log = reader_open_log(gate->state_folder, error);
+    OWNED_READER struct reader reader = {.log = log, .lenient = true};
+    OWNED_STORY struct story story = {0};
+    struct origin origin = {.before = seq};
+    struct record record;
+    bool found = log >= 0 && reader_each(&reader, note_origin, &origin, error);
+    OWNED_MEMORY char *approved = origin.approved;
+    if (!found || !queue_read_story(gate, approved ?: "", &story, error) ||
+        !reader_at(&reader, origin.started, &record, error))
+        return false;
+    OWNED_JSON json_t *started = record_json(&record, error);
+    if (!started || !schema_from_json(&profile_schema, json_object_get(started, "settings"),
+                                      &standing->profile, error))
+        return false;
+    list_each (name, &standing->profile.env) {
+        list_each (variable, &gate->profile.env) {
+            if (text_starts(*variable, *name) && (*variable)[strlen(*name)] == '=')
+                text_replace(name, *variable);
+        }
+    }
+    standing->proposer = story.proposed.uid;
+    log_standing(gate, "scoped", standing);
+    return true;
+}
+
 bool standing_restore(struct gate *gate, const char *id, struct error *error)
 {
     OWNED_JSON json_t *records = audit_story(gate->audit, id, error);
     if (!records)
         return false;
     const json_t *last = json_array_get(records, json_array_size(records) - 1);
-    return !text_equal(json_member_text(last, "status"), "active") ||
-           schema_from_json(&standing_schema, last, list_add(&gate->standing), error);
+    if (!text_equal(json_member_text(last, "status"), "active"))
+        return true;
+    struct standing *standing = list_add(&gate->standing);
+    if (!schema_from_json(&standing_schema, last, standing, error) ||
+        (standing->saved && !json_object_get(last, "sandbox") &&
+         !migrate(gate, json_integer_value(json_object_get(last, "seq")), standing, error)))
+        return false;
+    standing->suspended = profile_widening(&standing->profile, &gate->profile);
+    return true;
 }
 
 void standing_offers(const struct entry *entry, struct strings *offers)
@@ -35,6 +100,10 @@ void standing_offers(const struct entry *entry, struct strings *offers)
 bool standing_check_order(const struct entry *entry, const struct order *order, struct error *error)
 {
     OWNED_STRINGS struct strings offers = {0};
+    if (order->always && entry->story->proposed.uid < 0)
+        return error_set(error,
+                         "%s names no sender, so there is nobody to approve it for from now on",
+                         entry->row.id);
     if (order->prefixes.count > 0)
         standing_offers(entry, &offers);
     list_each (prefix, &order->prefixes) {
@@ -54,8 +123,9 @@ static void add(struct entry *entry, const struct actor *actor, const struct sta
     standing->id = text_format(ID_PREFIX "%s", hash_random(ID_DIGITS).hex);
     standing->name = text_copy(entry->row.name);
     actor_set(&standing->actor, actor->by, actor);
-    journal_write(gate, "standing", standing->id, "active",
-                  schema_to_json(&standing_schema, standing));
+    standing->proposer = entry->story->proposed.uid;
+    schema_copy(&profile_schema, &standing->profile, &gate->profile);
+    log_standing(gate, "standing", standing);
     operators_tell_summary(gate);
 }
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -11,6 +12,7 @@
 #include "engine/base/file.h"
 #include "engine/gate/link.h"
 
+#define KEY "key"
 #define LOCK "lock"
 #define SOCKET "control"
 
@@ -43,6 +45,17 @@ int state_folder_lock(int folder, const char *path, struct error *error)
     }
     error_format_errno(error, "cannot lock %s", path);
     return -1;
+}
+
+bool state_folder_key(int folder, struct hash *key, struct error *error)
+{
+    OWNED_BUFFER struct buffer stored = {0};
+    if (file_read(folder, KEY, HASH_LENGTH, &stored, error) && hash_is_valid(stored.data)) {
+        memcpy(key->hex, stored.data, sizeof(key->hex));
+        return true;
+    }
+    *key = hash_random(HASH_LENGTH);
+    return file_replace(folder, KEY, key->hex, HASH_LENGTH, 0600, error);
 }
 
 /* By descriptor, as a socket's path may be only 107 bytes long. */

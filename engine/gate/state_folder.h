@@ -4,11 +4,15 @@
 #include <sys/types.h>
 
 #include "engine/base/error.h"
+#include "engine/base/hash.h"
 
 /* Makes it if need be, and refuses one that others can write. */
 int state_folder_open(const char *path, struct error *error);
 /* Held until the descriptor is closed. Fails with EWOULDBLOCK if an engine has it. */
 int state_folder_lock(int folder, const char *path, struct error *error);
+
+/* A random secret that stays in the folder, made when first wanted. For the lock's holder. */
+bool state_folder_key(int folder, struct hash *key, struct error *error);
 
 /* Only the owner can connect, and members of `group` unless that is -1. */
 int state_folder_listen(int folder, gid_t group, struct error *error);

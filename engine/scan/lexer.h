@@ -19,9 +19,13 @@ enum token_kind {
 /* Sets kinds[i] to the enum token_kind of code[i], for each of the `size` bytes. */
 void lexer_classify(enum language language, const char *code, size_t size, unsigned char *kinds);
 
-/* The words of each command, without their quotes. */
+struct simple_command {
+    struct strings words; /* without their quotes */
+    bool is_piped;        /* it reads what the command before it prints */
+};
+
 struct simple_commands {
-    struct strings *items;
+    struct simple_command *items;
     size_t count;
 };
 

@@ -32,11 +32,6 @@ static inline enum token_kind mark_token(unsigned char mark)
     return mark_kind(mark) > TOKEN_COMMAND ? TOKEN_STRING : (enum token_kind)mark_kind(mark);
 }
 
-static inline bool language_is_shell(enum language language)
-{
-    return language == LANGUAGE_BASH || language == LANGUAGE_SH;
-}
-
 /*
  * Marks a script in any language but shell, leaving keywords and numbers as TOKEN_CODE. Returns
  * where it lost its way (a string without an end, or nesting too deep), or NOWHERE.

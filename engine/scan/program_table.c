@@ -1,4 +1,5 @@
-#include "engine/base/text.h"
+/* The one table of what programs do with their arguments, for flags and for standing prefixes. */
+#include "engine/base/file.h"
 #include "engine/scan/programs.h"
 
 #define SHELL_OPTIONS                                                                              \
@@ -63,11 +64,11 @@ static const struct program programs[] = {
      .first = WORD_TEXT, .files = "-f --file",
      .texts = "-e -d -A -B -C -D -m -g -t --glob --type --max-count --context --after-context "
               "--before-context",
-     .instead = "-e -f --regexp --file --files"},
+     .instead = "-e -f --regexp --file --files", .runs = "--pre --hostname-bin --pager"},
     {"sed gsed", .first = WORD_SED, .codes = "-e --expression", .texts = "-l", .files = "-f --file",
      .instead = "-f --file"},
     {"awk gawk mawk nawk", .first = WORD_TEXT, .texts = "-F -v -e -W", .files = "-f --file",
-     .instead = "-f -e --file", .assigns = true},
+     .instead = "-f -e --file", .assigns = true, .has_language = true},
     {"jq yq", .first = WORD_TEXT, .files = "-f --from-file", .instead = "-f --from-file"},
     {"rename prename gh:api", .first = WORD_TEXT},
 
@@ -78,22 +79,31 @@ static const struct program programs[] = {
      .first = WORD_TEXT, .rest = WORD_TEXT},
     {"csplit", .rest = WORD_TEXT},
     {"cut paste comm date", .texts = "-d --output-delimiter"},
-    {"sort join split", .texts = "-t"},
+    {"sort join split", .texts = "-t", .runs = "--compress-program --filter"},
     {"column nl tac", .texts = "-s -o"},
     {"tree", .texts = "-I -P"},
-    {"stat vi vim ex", .texts = "-c --printf"},
+    {"stat", .texts = "-c --printf"},
+    {"vi vim ex", .texts = "-c", .has_language = true},
     {"zip unzip diff", .texts = "-x -I"},
     {"tar", .texts = "--transform", .codes = "--to-command --use-compress-program"},
     {"rsync", .texts = "-f --rsync-path --out-format", .codes = "-e --rsh"},
     {"openssl", .long_options = true, .texts = "-subj"},
     {"aws", .texts = "--name --path --prefix --log-group-name --query"},
-    {"git gh", .files = "-C", .texts = "-m -S -G -e -L --grep --title --body"},
-    {"pytest", .texts = "-k -m"},
+    {"git gh", .files = "-C", .texts = "-m -S -G -e -L --grep --title --body",
+     .runs = "--ext-diff --output -O --open-files-in-pager --strategy"},
+    {"pytest", .texts = "-k -m", .runs = "-o --override-ini --tx"},
     {"test [ [[", .long_options = true, .first = WORD_TEXT, .rest = WORD_TEXT,
      .files = "-a -b -c -d -e -f -g -h -k -p -r -s -u -w -x -G -L -N -O -S -nt -ot -ef"},
     {"for select", .first = WORD_TEXT},
     {"export local declare typeset readonly", .first = WORD_ASSIGNMENT, .rest = WORD_ASSIGNMENT},
     {"alias", .first = WORD_CODE, .rest = WORD_CODE},
+
+    /* Programs that run the project's own code, and with these options any. */
+    {"make gmake", .runs = "-E --eval -f --file --makefile", .runs_variables = true},
+    {"npm pnpm yarn", .runs = "--script-shell --node-options --config --userconfig --globalconfig"},
+    {"cargo", .runs = "-Z --config"},
+    {"go", .long_options = true,
+     .runs = "-exec -toolexec -vettool -ldflags -gcflags -asmflags -gccgoflags -compiler"},
 
     /* Programs that save what a URL holds. */
     {"curl", .outputs = "-o --output"},
@@ -139,4 +149,63 @@ const struct program *program_find(const char *name)
     const struct entry *found = bsearch(&key, index.items, index.count, sizeof *index.items,
                                         compare_entries);
     return found ? found->program : NULL;
+}
+
+const struct program *program_find_verb(const char *name, const char *verb)
+{
+    char pair[32];
+    if (!is_word(verb[0]) || strlen(name) + 1 + strlen(verb) >= sizeof pair)
+        return NULL;
+    stpcpy(stpcpy(stpcpy(pair, name), ":"), verb);
+    return program_find(pair);
+}
+
+static bool is_run(enum word_role role)
+{
+    return role == WORD_PROGRAM || role == WORD_JOINED || role == WORD_CODE ||
+           role == WORD_SCRIPT || role == WORD_SED;
+}
+
+static bool may_be_option(const struct program *program, const char *word, const char *option,
+                          size_t size)
+{
+    size_t dashes = strspn(word, "-");
+    size_t length = strcspn(word + dashes, "=.");
+    if (dashes == 1 && !program->long_options)
+        return size == 2 && memchr(word, option[1], name_size(word, strlen(word), 1, 0) + 1);
+    size_t own_dashes = strspn(option, "-");
+    return dashes > 0 && length > 0 && length <= size - own_dashes &&
+           strncasecmp(word + dashes, option + own_dashes, length) == 0;
+}
+
+static bool makes_it_run(const struct program *program, const char *word)
+{
+    const char *lists[] = {program->codes, program->modules, program->commands, program->inlines,
+                           program->runs};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        for (const char *at = lists[i]; at && *at; at += *at == ' ') {
+            if (may_be_option(program, word, at, strcspn(at, " ")))
+                return true;
+            at += strcspn(at, " ");
+        }
+    }
+    return program->runs_variables && strchr(word, '=') && !text_starts(word, "--");
+}
+
+static bool runs_others(const struct program *program, char *const *arguments)
+{
+    if (!program)
+        return false;
+    for (char *const *word = arguments; *word; word++) {
+        if (makes_it_run(program, *word))
+            return true;
+    }
+    return program->has_language || is_run(program->rest) || is_run(program->first);
+}
+
+bool program_runs_others(char *const *words)
+{
+    const char *name = path_name(words[0]);
+    return runs_others(program_find(name), words + 1) ||
+           (words[1] && runs_others(program_find_verb(name, words[1]), words + 2));
 }

@@ -153,10 +153,7 @@ static const struct program *find_program(struct reading *reading, const char *n
 {
     static const struct program unlisted = {0};
     const char *verb = reading->word < reading->end ? next_value(reading) : "";
-    char pair[32] = "";
-    if (is_word(verb[0]) && strlen(name) + 1 + strlen(verb) < sizeof pair)
-        stpcpy(stpcpy(stpcpy(pair, name), ":"), verb);
-    const struct program *program = pair[0] ? program_find(pair) : NULL;
+    const struct program *program = program_find_verb(name, verb);
     if (program)
         reading->word++->role = WORD_TEXT;
     else

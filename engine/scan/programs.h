@@ -14,15 +14,26 @@ struct program {
     const char *codes;      /* options whose value is code */
     const char *modules;    /* options whose value is a module to run */
     const char *commands;   /* options that a command follows, up to ";" or "+" */
+    const char *runs;       /* other options that make it run what an argument names or holds */
     const char *instead;    /* options that take the place of the first operand */
     const char *inlines;    /* options that turn the first operand into code */
     enum language language; /* of its code, where that is not the calling shell's */
+    bool has_language;      /* of its own, which can run commands and which the rules do not read */
+    bool runs_variables;    /* NAME=VALUE can name a program for it to run */
     bool assigns;           /* NAME=VALUE is no file */
     bool long_options;      /* "-abc" is one option */
 };
 
 /* By a name in the table, or NULL. */
 const struct program *program_find(const char *name);
+/* The row for a program with that first argument, or NULL. */
+const struct program *program_find_verb(const char *name, const char *verb);
+
+/*
+ * Could this command, as far as the table knows, run a program or code that its arguments name or
+ * hold? `words` ends with NULL. An abbreviated option counts, and so does a letter among others.
+ */
+bool program_runs_others(char *const *words);
 
 /* Gives a role to each of a command's arguments. */
 void programs_label(struct shell_batch *batch, struct span arguments, enum language shell);

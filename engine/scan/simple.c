@@ -5,7 +5,7 @@
 #include "engine/scan/lexer.h"
 #include "engine/scan/words.h"
 
-/* Keywords, and the builtins that assign or that read an argument as code. */
+/* Keywords, and the builtins that change how later commands are read or what they mean. */
 static const char not_simple[] =
     "! [[ ]] { } case coproc do done elif else esac fi for function if in select then time until "
     "while . alias bind builtin command compgen complete declare enable eval exec export fc "
@@ -118,6 +118,7 @@ static bool read_command(struct cursor *in, struct strings *words)
 static bool read_commands(struct cursor *in, struct simple_commands *commands)
 {
     bool command_due = true;
+    bool is_piped = false;
     while (in->at < in->size) {
         OWNED_STRINGS struct strings words = {0};
         if (!read_command(in, &words))
@@ -128,7 +129,8 @@ static bool read_commands(struct cursor *in, struct simple_commands *commands)
             return false;
         in->at += 1 + doubled;
         if (words.count) {
-            *list_add(commands) = take(words);
+            *list_add(commands) = (struct simple_command){take(words), is_piped};
+            is_piped = separator == '|' && !doubled;
             command_due = is_one_of(separator, "&|");
         }
     }
@@ -147,8 +149,8 @@ bool lexer_simple_commands(const char *code, size_t size, struct simple_commands
 
 void simple_commands_free(struct simple_commands *commands)
 {
-    list_each (words, commands)
-        strings_free(words);
+    list_each (command, commands)
+        strings_free(&command->words);
     free(commands->items);
     *commands = (struct simple_commands){0};
 }

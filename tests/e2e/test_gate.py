@@ -149,32 +149,6 @@ def test_expiry_is_not_a_rejection(me):
     assert (done.returncode, json.loads(done.stdout)["status"]) == (126, "expired")
 
 
-def test_exactly_this_stands_through_a_restart_until_revoked(me):
-    gate = me.serve()
-    first = gate.propose("echo same")
-    gate.run("approve", first, "--always", check=True)
-    gate.run("wait", first, check=True)
-    gate.close()
-    gate.open()
-    standing = gate.json("standing")["id"]
-    assert gate.submit("echo same")["decided_by"] == f"policy:{standing}"
-    assert gate.show(gate.propose("echo same", "--", "argument"))["status"] == "pending"
-    gate.run("revoke", standing, check=True)
-    assert gate.show(gate.propose("echo same"))["status"] == "pending"
-
-
-@pytest.mark.parametrize("saved", [False, True])
-def test_a_prefix_lasts_until_the_gate_stops_unless_saved(me, saved):
-    gate = me.serve()
-    first = gate.propose("echo one")
-    assert "not a prefix on offer" in gate.run("approve", first, "--prefix", "rm").stderr
-    gate.run("approve", first, "--prefix", "echo", f"--save={saved}", check=True)
-    assert gate.submit("echo two")["stdout"] == "two\n"
-    gate.kill()
-    gate.open()
-    assert (gate.show(gate.propose("echo three"))["status"] != "pending") == saved
-
-
 def test_the_operator_can_stop_a_run_and_jobs_take_turns(user):
     gate = user.serve("--approve", "all", "--jobs", "1")
     first, second, third = (gate.propose(code) for code in (BUSY, "echo no", "echo yes"))

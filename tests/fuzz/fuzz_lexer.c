@@ -19,8 +19,8 @@ static void check_simple_commands(const char *code, size_t size)
     struct simple_commands commands = {0};
     bool simple = lexer_simple_commands(code, size, &commands);
     assert(simple == (commands.count > 0));
-    list_each (words, &commands)
-        assert(words->count > 0);
+    list_each (command, &commands)
+        assert(command->words.count > 0);
     simple_commands_free(&commands);
 }
 

@@ -113,7 +113,11 @@ static void a_prefix_covers_only_simple_commands(UNUSED void **state)
     } cases[] = {
         {"pytest", true},
         {"pytest -x 'tests/a b.py'", true},
-        {"pytest -q && git diff --stat | pytest", true},
+        {"pytest -q && git diff --stat; pytest", true},
+        {"git diff | pytest", false},
+        {"git diff --ext-diff", false},
+        {"git diff --outp=.git/config", false},
+        {"find . -exec pytest ';'", false},
         {"pytests", false},
         {"./pytest", false},
         {"git push", false},
@@ -128,8 +132,9 @@ static void a_prefix_covers_only_simple_commands(UNUSED void **state)
         {"pytest &", false},
         {"", false},
     };
-    struct standing approvals[] = {{"p", .prefix = "pytest"}, {"g", .prefix = "git diff"}};
-    struct standings standing = {approvals, 2};
+    struct standing approvals[] = {
+        {"p", .prefix = "pytest"}, {"g", .prefix = "git diff"}, {"f", .prefix = "find"}};
+    struct standings standing = {approvals, COUNT_OF(approvals)};
     struct settings settings = settings_with(APPROVE_ASK);
     struct proposed proposed = plain_proposal();
     for (size_t i = 0; i < COUNT_OF(cases); i++)
@@ -149,6 +154,20 @@ static void no_prefix_is_offered_that_would_cover_everything(UNUSED void **state
         {"bash -c ls", ""},
         {"env ls", ""},
         {"python3 -c 1", ""},
+        {"find . -name x; awk 1 f; flock f ls; sed 1d f; xargs ls; tar tf a; vim a", ""},
+        {"python3.11 -c 1; python3.11; nodejs -e 1; ksh a.sh; perl -e 1; ruby -", ""},
+        {"python3 /dev/stdin; python3 ../a.py; python3 -m timeit 1; python3 -i a.py", ""},
+        {"some-new-tool; ./ls; npx cowsay; uv run sh; npm exec a; npm run env a", ""},
+        {"git rebase main; git config a b; git -c a=b diff; git bisect run a; go run .", ""},
+        {"sort --compress=sh; rg --pre sh a; git grep -nOsh a; go test --exec=sh", ""},
+        {"make CC=sh; make -kf -; make --ev=a; cargo test --config a; npm test --script-sh=a", ""},
+        {"node --test --import a; python3 -m pytest --tx a; echo a | git commit", "echo"},
+        {"python3.11 a.py -c 1; nodejs ./b.js; node --test t",
+         "python3.11 a.py,nodejs ./b.js,node --test"},
+        {".venv/bin/pytest -x; uv run ruff check; npx tsc; npm run build",
+         ".venv/bin/pytest,uv run ruff,npx tsc,npm run build"},
+        {"make -j2 check; git log --oneline -- a | sort -u; grep -rn --color a",
+         "make,git log,sort,grep"},
     };
     struct proposed proposed = plain_proposal();
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -158,6 +177,56 @@ static void no_prefix_is_offered_that_would_cover_everything(UNUSED void **state
         OWNED_MEMORY char *joined = strings_join(&offers, ",");
         assert_string_equal(joined, cases[i][1]);
     }
+}
+
+static void a_standing_approval_is_for_one_uid_and_one_sandbox(UNUSED void **state)
+{
+    struct standing approvals[] = {{"exact", .digest = "digest"}, {"prefix", .prefix = "ls"}};
+    struct settings settings = settings_with(APPROVE_ASK);
+    for (size_t i = 0; i < COUNT_OF(approvals); i++) {
+        struct standings standing = {&approvals[i], 1};
+        struct proposed proposed = plain_proposal();
+        approvals[i].proposer = proposed.uid = 7;
+        assert_decider(&settings, &standing, &proposed, "ls", i ? "policy:prefix" : "policy:exact");
+        proposed.uid = 8;
+        assert_decider(&settings, &standing, &proposed, "ls", NULL);
+        approvals[i].proposer = proposed.uid = -1;
+        assert_decider(&settings, &standing, &proposed, "ls", NULL);
+        approvals[i].proposer = proposed.uid = 7;
+        approvals[i].suspended = "--git";
+        assert_decider(&settings, &standing, &proposed, "ls", NULL);
+    }
+}
+
+static void each_way_to_widen_a_sandbox_is_named(UNUSED void **state)
+{
+    struct strings one = {(char *[]){"a"}, 1};
+    const struct {
+        struct profile wide;
+        const char *cause;
+    } cases[] = {
+        {{.expose = one}, "--expose a"},
+        {{.show = one}, "--show a"},
+        {{.env = {(char *[]){"A=1f"}, 1}}, "--env A"},
+        {{.toolchain = one}, "--toolchain a"},
+        {{.scratch = one}, "--scratch a"},
+        {{.git = true}, "--git"},
+        {{.sessions = true}, "--sessions"},
+        {{.limits.disk = 1}, "a higher --disk"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        OWNED_MEMORY char *cause = profile_widening(&(struct profile){0}, &cases[i].wide);
+        assert_string_equal(cause ?: "none", cases[i].cause);
+        assert_null(profile_widening(&cases[i].wide, &cases[i].wide));
+        assert_null(profile_widening(&cases[i].wide, &(struct profile){0}));
+    }
+    OWNED_MEMORY char *shown = profile_widening(&(struct profile){.hide = one},
+                                                &(struct profile){0});
+    OWNED_MEMORY char *moved = profile_widening(&(struct profile){.rootfs = "a"},
+                                                &(struct profile){0});
+    assert_string_equal(shown, "no --hide a");
+    assert_string_equal(moved, "another --rootfs");
+    assert_null(profile_widening(&(struct profile){0}, &(struct profile){.hide = one}));
 }
 
 static enum changes_verdict judge_changes(const struct settings *settings,
@@ -226,6 +295,8 @@ int main(void)
         cmocka_unit_test(a_policy_grants_only_listed_hosts_and_no_higher_limit),
         cmocka_unit_test(a_prefix_covers_only_simple_commands),
         cmocka_unit_test(no_prefix_is_offered_that_would_cover_everything),
+        cmocka_unit_test(a_standing_approval_is_for_one_uid_and_one_sandbox),
+        cmocka_unit_test(each_way_to_widen_a_sandbox_is_named),
         cmocka_unit_test(warnings_and_limits_hold_changes_whatever_was_asked),
         cmocka_unit_test(keep_new_takes_only_added_files),
         cmocka_unit_test(alerts_are_for_the_unpredicted_and_the_repeated),

@@ -11,8 +11,8 @@ static bool describe(const char *code, struct buffer *out)
 {
     struct simple_commands commands = {0};
     bool simple = lexer_simple_commands(code, strlen(code), &commands);
-    list_each (words, &commands) {
-        list_each (word, words)
+    list_each (command, &commands) {
+        list_each (word, &command->words)
             buffer_format(out, "[%s]", *word);
         buffer_add_byte(out, ';');
     }

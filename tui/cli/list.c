@@ -1,5 +1,6 @@
 /* What a gate can list: proposals, hidden paths and standing approvals. */
 #include "engine/base/clock.h"
+#include "engine/base/file.h"
 #include "tui/cli/operator.h"
 #include "tui/render.h"
 
@@ -111,10 +112,13 @@ static int standing(const struct invocation *invocation, struct error *error)
         if (wants_json(invocation))
             print_json(schema_to_json(&standing_schema, approval));
         else
-            print_line(stdout, "%s  %s  %s  %s %s", approval->id, approval->actor.by,
+            print_line(stdout, "%s  %s  for %s  %s  %s %s", approval->id, approval->actor.by,
+                       user_label((uid_t)approval->proposer).text,
                        approval->saved ? "saved" : "until the gate stops",
                        approval->prefix ? "commands that start with" : "exactly",
                        approval->prefix ?: approval->name);
+        if (approval->suspended && !wants_json(invocation))
+            print_line(stdout, "    not in force, as this gate has %s", approval->suspended);
     }
     return 0;
 }

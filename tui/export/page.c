@@ -65,8 +65,8 @@ static bool survey_record(void *context, const struct record *record, struct err
     for (size_t i = 0; i < COUNT_OF(tiles); i++)
         survey->counts[i] += span_is(record->event, tiles[i].event) &&
                              (!tiles[i].text || record_has(record, tiles[i].text));
-    if (record->id.size == 0 || span_is(record->event, "standing") ||
-        span_is(record->event, "revoked"))
+    if (record->id.size == 0 || span_is(record->status, "active") ||
+        span_is(record->status, "revoked"))
         survey->gate_records[survey->gate_record_count++ % GATE_RECORDS_SHOWN] = record->offset;
     size_t date = strlen("YYYY-MM-DD");
     memcpy(survey->last.text, record->time.data, record->time.size < date ? 0 : date);
