@@ -194,6 +194,7 @@ bool mcp_is_setback(const struct result *result, const json_t *report)
 {
     bool is_part = json_object_get(report, "size") != NULL;
     bool changes_were_lost = result->changes_status == CHANGES_DISCARDED ||
+                             result->changes_status == CHANGES_REFUSED ||
                              result->changes_status == CHANGES_CONFLICT;
     return !is_part && status_is_final(result->status) &&
            (result_exit_status(result) != 0 || changes_were_lost);

@@ -1,10 +1,11 @@
 #include "engine/audit/audit.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include "engine/audit/index.h"
-#include "engine/audit/prune.h"
+#include "engine/audit/reserve.h"
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
 
@@ -46,6 +47,28 @@ static bool check_untouched(const struct audit *audit, struct error *error)
                             "; run `signoff log verify`, and start the gate again");
 }
 
+/* Opens the log to write over whatever follows its last whole line. */
+static int open_at_head(const struct audit *audit, struct error *error)
+{
+    OWNED_FD int file = openat(audit->state_folder, AUDIT_FILE, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
+    if (file >= 0 && lseek(file, index_head(audit->index)->end, SEEK_SET) >= 0)
+        return take_fd(&file);
+    error_format_errno(error, "cannot open " AUDIT_FILE);
+    return -1;
+}
+
+/* The last of the reserve is for a prune, and for the recovery that may have to come before it. */
+static bool write_from_reserve(const struct audit *audit, const char *event,
+                               const struct buffer *line, struct error *error)
+{
+    bool makes_room = text_equal(event, PRUNED_EVENT) || text_equal(event, RECOVERED_EVENT);
+    if (!reserve_draw(audit->state_folder, makes_room ? RESERVE_FOR_PRUNE : RESERVE_FOR_RECORD,
+                      (int64_t)line->size, error))
+        return false;
+    OWNED_FD int file = open_at_head(audit, error);
+    return file >= 0 && fd_write_all(file, line->data, line->size, error);
+}
+
 /* Writes the next record at the offset of `file`. */
 static bool write_record(struct audit *audit, int file, const struct audit_record *next,
                          struct error *error)
@@ -58,8 +81,10 @@ static bool write_record(struct audit *audit, int file, const struct audit_recor
     struct record record = {.line = {line.data, line.size - 1}, .offset = head->end};
     if (!record_parse(&record, error))
         return false;
-    if (!fd_write_all(file, line.data, line.size, error)) {
-        error_prefix(error, "cannot write to " AUDIT_FILE);
+    if (!fd_write_all(file, line.data, line.size, error) &&
+        !write_from_reserve(audit, next->event, &line, error)) {
+        error_prefix(error, "cannot write to " AUDIT_FILE "%s",
+                     error->number == ENOSPC ? " (`signoff log prune` makes room)" : "");
         return break_log(audit, error);
     }
     index_add(audit->index, &record);
@@ -72,7 +97,12 @@ bool audit_append(struct audit *audit, const struct audit_record *record, struct
         return false;
     if (!check_untouched(audit, error))
         return break_log(audit, error);
-    return write_record(audit, audit->log, record, error);
+    if (write_record(audit, audit->log, record, error))
+        return true;
+    /* Setting a long torn line aside would take room that a full disk does not have. */
+    if (error->number == ENOSPC && ftruncate(audit->log, index_head(audit->index)->end) < 0)
+        error_prefix(error, "the last line is torn");
+    return false;
 }
 
 bool audit_sync(struct audit *audit, struct error *error)
@@ -93,11 +123,9 @@ bool audit_sync(struct audit *audit, struct error *error)
 /* The new record goes over the torn bytes, so no crash leaves a log that hides the first crash. */
 static bool replace_torn_line(struct audit *audit, const json_t *body, struct error *error)
 {
-    OWNED_FD int file = openat(audit->state_folder, AUDIT_FILE, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
-    if (file < 0 || lseek(file, index_head(audit->index)->end, SEEK_SET) < 0)
-        return error_system(error, "cannot open " AUDIT_FILE);
+    OWNED_FD int file = open_at_head(audit, error);
     struct audit_record record = {.time = clock_now(), .event = RECOVERED_EVENT, .body = body};
-    if (!write_record(audit, file, &record, error))
+    if (file < 0 || !write_record(audit, file, &record, error))
         return false;
     return ftruncate(file, index_head(audit->index)->end) == 0 ||
            error_system(error, "cannot shorten " AUDIT_FILE);
@@ -113,7 +141,7 @@ static bool recover(struct audit *audit, struct error *error)
     struct span torn = reader_torn(&reader);
     if (torn.size == 0)
         return true;
-    if (!blobs_put(audit->blobs, torn.data, torn.size, &content, error))
+    if (!blobs_put_urgently(audit->blobs, torn.data, torn.size, &content, error))
         return false;
     OWNED_JSON json_t *body = json_pack("{so}", "torn", schema_to_json(&content_schema, &content));
     return replace_torn_line(audit, body, error) ||
@@ -149,7 +177,10 @@ static bool start(struct audit *audit, int state_folder, struct error *error)
     if (!audit->index)
         return error_wrap(error, "cannot carry the log on; restore it, or move it aside to start "
                                  "a new one");
-    return recover(audit, error) && audit_sync(audit, error);
+    if (!recover(audit, error))
+        return false;
+    reserve_refill(audit->state_folder, &(struct error){0}); /* a full disk must still be pruned */
+    return audit_sync(audit, error);
 }
 
 struct audit *audit_open(int state_folder, struct error *error)
@@ -244,11 +275,7 @@ char *audit_checkpoint(const struct audit *audit)
     return checkpoint_text(&audit->synced);
 }
 
-bool audit_prune(struct audit *audit, int64_t before, const json_t *actor, int64_t *removed,
-                 struct error *error)
+int audit_folder(const struct audit *audit)
 {
-    OWNED_STRINGS struct strings open = {0};
-    struct prune prune = {audit, audit->blobs, audit->log, &open, before, actor};
-    return check_unbroken(audit, error) && audit_ids(audit, 0, &open, error) &&
-           prune_blobs(&prune, removed, error);
+    return audit->state_folder;
 }

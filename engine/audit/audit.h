@@ -12,7 +12,8 @@ void audit_close(struct audit *audit);
 
 /*
  * An appended record outlives this process, and after audit_sync the machine. Once a write or sync
- * has failed, every later one fails too. A sync with nothing to do makes no system call.
+ * has failed, every later one fails too. A sync with nothing to do makes no system call. On a full
+ * disk, records draw on the reserve (see reserve.h).
  */
 bool audit_append(struct audit *audit, const struct audit_record *record, struct error *error);
 bool audit_sync(struct audit *audit, struct error *error);
@@ -27,12 +28,5 @@ bool audit_ids(struct audit *audit, size_t recent, struct strings *ids, struct e
 
 /* The last synced record's sequence number and hash, as one word that the caller frees. */
 char *audit_checkpoint(const struct audit *audit);
-
-/*
- * Logs, then removes, the blobs that were last stored before `before` and that no open story and no
- * record since then names. So that content on its way into a record is spared, `before` must be no
- * later than the start of any task that is still under way. The members of `actor` go into the
- * record.
- */
-bool audit_prune(struct audit *audit, int64_t before, const json_t *actor, int64_t *removed,
-                 struct error *error);
+/* The state folder, which stays the audit's to close. */
+int audit_folder(const struct audit *audit);

@@ -29,9 +29,15 @@ void blobs_close(struct blobs *blobs);
 /* These replace `content`. If it is not inline, it is on disk on return. They work in a task. */
 bool blobs_put(struct blobs *blobs, const void *data, size_t size, struct content *content,
                struct error *error);
+/* The same, for what cannot be had again: on a full disk it draws on the reserve. */
+bool blobs_put_urgently(struct blobs *blobs, const void *data, size_t size, struct content *content,
+                        struct error *error);
 /* Copies a whole regular file, of at most `limit` bytes, and hashes the copy. */
 bool blobs_put_file(struct blobs *blobs, int file, int64_t limit, struct content *content,
                     struct error *error);
+
+/* Before stored content is named in a new story: keeps a prune off it. Fails if it is gone. */
+bool blobs_renew(struct blobs *blobs, const struct content *content, struct error *error);
 
 /* Both check the hash and the size (unless it is -1), and say so (with ENOENT) if it was pruned. */
 bool blobs_read(struct blobs *blobs, const struct content *content, struct buffer *out,
@@ -43,7 +49,7 @@ int blobs_open_verified(struct blobs *blobs, const struct content *content, stru
 /* Visits each stored blob, in no order. `folder` is blobs/. */
 typedef bool blob_visitor(void *context, int folder, const char *sha256, struct error *error);
 bool blobs_each(struct blobs *blobs, blob_visitor *visit, void *context, struct error *error);
-/* Opens blobs/. No blob is stored, by any process, until the descriptor is closed. */
-int blobs_freeze(struct blobs *blobs, struct error *error);
-/* For the holder of the state folder's lock: removes what a crash left half stored. */
+/* Removes what processes that have died left half stored. */
+bool blobs_sweep_drafts(struct blobs *blobs, struct error *error);
+/* For the holder of the state folder's lock: removes what a crash left half stored or pruned. */
 bool blobs_sweep(struct blobs *blobs, struct error *error);

@@ -3,6 +3,9 @@
 
 #include "engine/audit/blobs.h"
 
+/* Pruned blobs lie here until their room has been freed. */
+#define TRASH_FOLDER "blobs.old"
+
 enum { CHUNK = 64 << 10 };
 
 struct blobs {

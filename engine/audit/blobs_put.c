@@ -1,6 +1,7 @@
 /* Storing blobs. */
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -8,52 +9,64 @@
 #include <time.h>
 
 #include "engine/audit/blobs_private.h"
+#include "engine/audit/reserve.h"
 #include "engine/base/file.h"
 #include "engine/base/hash.h"
 
 /* A blob is written here and then moved, so that all in blobs/ is whole. */
 #define DRAFTS_FOLDER "blobs.new"
 
-static int lock_folder(struct blobs *blobs, int kind, struct error *error)
+/* No blob is pruned until the descriptor is closed. */
+static int lock_folder(struct blobs *blobs, struct error *error)
 {
     OWNED_FD int folder = folder_ensure(blobs->state_folder, BLOBS_FOLDER, 0700, error);
-    if (folder < 0 || flock(folder, kind) == 0)
+    if (folder < 0 || flock(folder, LOCK_SH) == 0)
         return take_fd(&folder);
     error_format_errno(error, "cannot lock " BLOBS_FOLDER "/");
     return -1;
 }
 
-int blobs_freeze(struct blobs *blobs, struct error *error)
-{
-    return lock_folder(blobs, LOCK_EX, error);
-}
-
 bool blobs_sweep(struct blobs *blobs, struct error *error)
 {
-    return folder_remove(blobs->state_folder, DRAFTS_FOLDER, error);
+    return folder_remove(blobs->state_folder, DRAFTS_FOLDER, error) &&
+           folder_remove(blobs->state_folder, TRASH_FOLDER, error);
+}
+
+bool blobs_sweep_drafts(struct blobs *blobs, struct error *error)
+{
+    OWNED_STRINGS struct strings names = {0};
+    OWNED_FD int folder = openat(blobs->state_folder, DRAFTS_FOLDER,
+                                 O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool swept = folder < 0 || folder_list(folder, &names, error);
+    list_each (name, &names) {
+        int64_t writer;
+        if (swept && number_parse(*name, &writer, error) && kill((pid_t)writer, 0) < 0)
+            swept = folder_remove(folder, *name, error);
+    }
+    return swept;
 }
 
 struct draft {
     int folder;
     int file;
-    struct hash name;
+    struct label name; /* the id of the process that writes it */
 };
 
 static void draft_free(struct draft *draft)
 {
     if (draft->file >= 0)
-        unlinkat(draft->folder, draft->name.hex, 0);
+        unlinkat(draft->folder, draft->name.text, 0);
     fd_close(&draft->file);
     fd_close(&draft->folder);
 }
 
 static bool draft_start(struct blobs *blobs, struct draft *draft, struct error *error)
 {
-    draft->name = hash_random(HASH_LENGTH / 2);
+    snprintf(draft->name.text, sizeof(draft->name.text), "%d", getpid());
     draft->folder = folder_ensure(blobs->state_folder, DRAFTS_FOLDER, 0700, error);
     if (draft->folder < 0)
         return false;
-    draft->file = openat(draft->folder, draft->name.hex, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
+    draft->file = openat(draft->folder, draft->name.text, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC,
                          0600);
     return draft->file >= 0 || error_system(error, "cannot make a file");
 }
@@ -79,10 +92,10 @@ static bool draft_publish(struct blobs *blobs, struct draft *draft, const char *
     times[1] = times[0];
     if (futimens(draft->file, times) < 0 || fsync(draft->file) < 0)
         return error_system(error, "cannot sync it");
-    OWNED_FD int folder = lock_folder(blobs, LOCK_SH, error);
+    OWNED_FD int folder = lock_folder(blobs, error);
     if (folder < 0)
         return false;
-    if (renameat(draft->folder, draft->name.hex, folder, sha256) < 0)
+    if (renameat(draft->folder, draft->name.text, folder, sha256) < 0)
         return error_system(error, "cannot move it into place");
     fd_close(&draft->file);
     if (fsync(folder) < 0)
@@ -109,6 +122,26 @@ bool blobs_put(struct blobs *blobs, const void *data, size_t size, struct conten
     if (size > 0 && size <= INLINE_LIMIT)
         buffer_add(&content->text, data, size);
     return true;
+}
+
+bool blobs_put_urgently(struct blobs *blobs, const void *data, size_t size, struct content *content,
+                        struct error *error)
+{
+    return blobs_put(blobs, data, size, content, error) ||
+           (reserve_draw(blobs->state_folder, RESERVE_FOR_OUTPUT, (int64_t)size, error) &&
+            blobs_put(blobs, data, size, content, error));
+}
+
+bool blobs_renew(struct blobs *blobs, const struct content *content, struct error *error)
+{
+    if (content->size <= INLINE_LIMIT)
+        return true;
+    struct timespec times[2];
+    clock_gettime(CLOCK_REALTIME, &times[0]);
+    times[1] = times[0];
+    OWNED_FD int folder = lock_folder(blobs, error);
+    return folder >= 0 && (utimensat(folder, content->sha256, times, AT_SYMLINK_NOFOLLOW) == 0 ||
+                           error_system(error, BLOBS_FOLDER "/%s", content->sha256));
 }
 
 static bool is_zeros(const char *data, size_t size)

@@ -272,8 +272,9 @@ bool setup_parts(struct gate *gate, int console, struct error *error);
 bool recover_queue(struct gate *gate, struct error *error);
 
 /* upkeep.c */
-bool prune_stored(struct gate *gate, int64_t before, const struct actor *actor, int64_t *removed,
-                  struct error *error);
+/* Answers the ticket itself, unless it fails. */
+bool prune_stored(struct gate *gate, int64_t before, const struct actor *actor,
+                  struct ticket ticket, struct error *error);
 /* Empties the scratch layer, and answers the ticket itself. */
 void reset_begin(struct gate *gate, const struct actor *actor, struct ticket ticket);
 

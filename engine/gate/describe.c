@@ -179,6 +179,8 @@ bool describe_request(struct gate *gate, const struct arrival *arrival, struct p
     describe_limits(&settings->limits, proposal, proposed);
     if (settings->sessions && proposal->session)
         sessions_resume(&gate->sessions, proposal->fixed_cwd, proposed);
+    if (!blobs_renew(gate->blobs, &proposed->tmp, error))
+        return error_wrap(error, "the session's /tmp was pruned; start a new session");
     const struct buffer *context = &proposal->context;
     if (context->size > 0 &&
         !blobs_put(gate->blobs, context->data, context->size, &proposed->context, error))

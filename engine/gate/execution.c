@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <string.h>
 
+#include "engine/audit/reserve.h"
 #include "engine/base/file.h"
 #include "engine/base/tree.h"
 
@@ -28,6 +29,7 @@ void execution_free(struct execution *execution)
     schema_free(&outcome_schema, &execution->outcome);
     buffer_free(&execution->output[STREAM_OUT]);
     buffer_free(&execution->output[STREAM_ERR]);
+    free(execution->refusal);
     free(execution);
 }
 
@@ -177,7 +179,9 @@ static bool prepare(void *context, UNUSED void *answer, struct error *error)
     OWNED_FD int inputs = -1;
     OWNED_FD int tmp = -1;
     const struct entry *entry = ((struct execution *)context)->entry;
-    return open_bundles(entry, blobs_open_file, &inputs, &tmp, error) &&
+    return reserve_refill(entry->gate->state_folder, error) &&
+           (!((struct execution *)context)->awaits_keep || held_settle(entry->gate->held, error)) &&
+           open_bundles(entry, blobs_open_file, &inputs, &tmp, error) &&
            layering_prepare(entry->gate->layering, entry->row.id, error);
 }
 
@@ -202,10 +206,12 @@ bool execution_start_next(struct gate *gate)
     entry->execution->phase = PHASE_PREPARING;
     const struct proposed *proposed = &entry->story->proposed;
     bool layered = layering_is_used(gate->layering);
+    entry->execution->awaits_keep = held_is_unsettled(gate->held);
     struct error error;
     if (layered && !workspace_refresh(gate->workspace, &error))
         on_prepared(entry->execution, NULL, &error);
-    else if (layered || proposed->inputs_bundle.size + proposed->tmp.size > SLOW_SIZE)
+    else if (layered || entry->execution->awaits_keep ||
+             proposed->inputs_bundle.size + proposed->tmp.size > SLOW_SIZE)
         gate_task(gate, &type, entry->execution);
     else
         gate_task_now(&type, entry->execution);

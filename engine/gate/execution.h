@@ -14,7 +14,9 @@ struct execution {
     int tmp;
     struct buffer output[2]; /* by stream */
     struct outcome outcome;
+    bool awaits_keep;     /* it must not start on a workspace that is half changed */
     bool may_know_secret; /* one appeared while it ran */
+    char *refusal;        /* why its changes cannot be held */
 };
 
 /* Each logs the end and frees the execution. */

@@ -146,7 +146,7 @@ static bool revoke_standing(struct order_call *call, struct error *error)
 
 static bool prune(struct order_call *call, struct error *error)
 {
-    return prune_stored(call->gate, call->order.before, call->actor, &call->answer.count, error);
+    return prune_stored(call->gate, call->order.before, call->actor, call->ticket, error);
 }
 
 static bool reset(struct order_call *call, UNUSED struct error *error)
@@ -190,7 +190,7 @@ static const struct {
     [OPERATION_STANDING] = {standing},
     [OPERATION_REVOKE] = {revoke_standing},
     [OPERATION_RESET] = {reset, .answers_later = true},
-    [OPERATION_PRUNE] = {prune},
+    [OPERATION_PRUNE] = {prune, .answers_later = true},
     [OPERATION_QUIT] = {quit},
 };
 

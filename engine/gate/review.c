@@ -1,6 +1,7 @@
 /*
  * The second look. A keep or an undo is logged before the workspace is touched and again after,
- * and one that a crash cut short is carried out at the next start.
+ * and one that a crash of the gate cut short is carried out at the next start. One that fails is
+ * rolled back before anyone hears of it, and is over.
  */
 #include "engine/gate/core.h"
 
@@ -124,17 +125,31 @@ static bool is_keeping_early(const struct story *story)
     return story->reviewed.paths.count > 0 && text_equal(story->reviewed.actor.by, KEEP_NEW_POLICY);
 }
 
+/* The state that the announced work leads to. */
+static enum held_state goal_of(const struct story *story)
+{
+    if (story->last_event == EVENT_UNDOING)
+        return HELD_UNDONE;
+    return is_keeping_early(story) ? HELD_WAITING : HELD_KEPT;
+}
+
+/* A keep or an undo under way. */
+struct application {
+    struct entry *entry;
+    struct error failure;
+};
+
 static bool apply(void *context, void *applied, struct error *error)
 {
-    const struct entry *entry = context;
+    const struct entry *entry = ((struct application *)context)->entry;
     const struct story *story = entry->story;
     const struct strings *paths = &story->reviewed.paths;
     struct held *held = entry->gate->held;
     if (!decide_check_workspace(entry, error))
         return false;
-    if (story->last_event == EVENT_UNDOING)
+    if (goal_of(story) == HELD_UNDONE)
         return held_undo(held, story->id, applied, error);
-    if (is_keeping_early(story))
+    if (goal_of(story) == HELD_WAITING)
         return held_keep_early(held, story->id, paths, applied, error);
     return held_keep(held, story->id, paths->count > 0 ? paths : NULL, applied, error);
 }
@@ -152,13 +167,21 @@ static void remember_seen_files(struct entry *entry, const struct strings *kept)
     }
 }
 
-static void describe_conflict(const struct strings *paths, struct error *error)
+static void describe_conflict(const struct applied *applied, struct error *error)
 {
+    const struct strings *paths = &applied->conflicts;
     struct strings named = {paths->items,
                             paths->count < NAMED_CONFLICTS ? paths->count : NAMED_CONFLICTS};
     OWNED_MEMORY char *listed = strings_join(&named, ", ");
-    error_format(error, "conflict: someone else has changed %s%s, so nothing was overwritten",
-                 listed, paths->count > named.count ? " and more" : "");
+    const char *more = paths->count > named.count ? " and more" : "";
+    if (applied->in_use)
+        error_format(error,
+                     "conflict: another process is using %s%s (open for writing or locked, or "
+                     "beside a database that is), so nothing was overwritten; close it first",
+                     listed, more);
+    else
+        error_format(error, "conflict: someone else has changed %s%s, so nothing was overwritten",
+                     listed, more);
 }
 
 /* The remark that announced the work says whose it is. */
@@ -186,17 +209,15 @@ static void log_success(struct entry *entry, struct strings *paths)
     }
 }
 
-static void on_applied(void *context, void *answer, const struct error *failure)
+static void conclude(struct entry *entry, struct applied *applied, const struct error *failure)
 {
-    struct entry *entry = context;
     struct gate *gate = entry->gate;
     struct story *story = entry->story;
-    struct applied *applied = answer;
     struct ticket ticket = take(entry->ticket);
     struct error conflict;
     gate->applying = false;
     if (!failure && applied->conflicts.count > 0) {
-        describe_conflict(&applied->conflicts, &conflict);
+        describe_conflict(applied, &conflict);
         failure = &conflict;
     }
     if (!failure && ticket.operator_serial && story->last_event == EVENT_KEEPING)
@@ -204,13 +225,51 @@ static void on_applied(void *context, void *answer, const struct error *failure)
     if (!failure)
         log_success(entry, &applied->paths);
     else if (failure == &conflict && story->last_event == EVENT_KEEPING)
-        log_ending(entry, EVENT_CONFLICT, &story->reviewed, NULL, &applied->conflicts);
+        log_ending(entry, EVENT_CONFLICT, &story->conflict, applied->in_use ? conflict.text : NULL,
+                   &applied->conflicts);
     else
         log_ending(entry, EVENT_NOT_APPLIED, &story->not_applied, failure->text,
                    &applied->conflicts);
     if (failure && !ticket.operator_serial)
         gate_notice(gate, "the changes of %s were not applied: %s", entry->row.id, failure->text);
     operators_conclude(gate, ticket, failure);
+}
+
+static bool roll_back(void *context, UNUSED void *answer, struct error *error)
+{
+    return held_settle(((struct application *)context)->entry->gate->held, error);
+}
+
+/* A task may have died after its work took effect, and the log must say what is so. */
+static void on_rolled_back(void *context, UNUSED void *answer, const struct error *failure)
+{
+    OWNED_MEMORY struct application *application = context;
+    struct entry *entry = application->entry;
+    struct applied applied = {0};
+    if (failure)
+        gate_notice(entry->gate, "no script can run for now: %s", failure->text);
+    bool took_effect = held_took_effect(entry->gate->held, entry->row.id, goal_of(entry->story),
+                                        &applied);
+    conclude(entry, &applied, took_effect ? NULL : &application->failure);
+    schema_free(&applied_schema, &applied);
+}
+
+static void fail(struct application *application, const struct error *failure)
+{
+    static const struct task_type rolling_back = {&no_answer, roll_back, on_rolled_back};
+    application->failure = *failure;
+    gate_task(application->entry->gate, &rolling_back, application);
+}
+
+static void on_applied(void *context, void *applied, const struct error *failure)
+{
+    struct application *application = context;
+    if (failure) {
+        fail(application, failure);
+        return;
+    }
+    conclude(application->entry, applied, NULL);
+    free(application);
 }
 
 bool review_apply_next(struct gate *gate)
@@ -223,9 +282,15 @@ bool review_apply_next(struct gate *gate)
         return false;
     TAILQ_REMOVE(&gate->to_apply, entry, work_link);
     gate->applying = true;
-    if (!workspace_refresh(gate->workspace, &error))
-        gate_break(gate, &error);
+    if (entry->dropping) {
+        gate_task(gate, &dropping, entry);
+        return true;
+    }
+    struct application *application = NEW(struct application);
+    application->entry = entry;
+    if (workspace_refresh(gate->workspace, &error))
+        gate_task(gate, &applying, application);
     else
-        gate_task(gate, entry->dropping ? &dropping : &applying, entry);
+        fail(application, &error);
     return true;
 }

@@ -38,7 +38,7 @@ static const struct transition transitions[EVENT_COUNT] = {
     [EVENT_KEEPING] = {"reviewed", STAGE_HELD | STAGE_CONFLICT, STATUS_HELD},
     [EVENT_KEPT] = {"reviewed", STAGE_KEEPING, STATUS_DONE, CHANGES_KEPT},
     [EVENT_KEPT_NEW] = {"kept_new", STAGE_KEEPING, STATUS_HELD},
-    [EVENT_CONFLICT] = {"reviewed", STAGE_KEEPING, STATUS_DONE, CHANGES_CONFLICT},
+    [EVENT_CONFLICT] = {"conflict", STAGE_KEEPING, STATUS_DONE, CHANGES_CONFLICT},
     [EVENT_DISCARDED] = {"reviewed", STAGE_HELD | STAGE_CONFLICT, STATUS_DONE, CHANGES_DISCARDED},
     [EVENT_UNDOING] = {"undone", STAGE_KEPT, STATUS_HELD},
     [EVENT_UNDONE] = {"undone", STAGE_UNDOING, STATUS_DONE, CHANGES_UNDONE},
@@ -104,6 +104,8 @@ void story_advance(struct story *story, enum event event, int64_t time)
         story->decided_at = time;
     if (event == EVENT_FINISHED && story->finished.changes.count > 0)
         story->changes_status = CHANGES_PENDING;
+    if (event == EVENT_FINISHED && story->finished.changes_refused)
+        story->changes_status = CHANGES_REFUSED;
     if (transition->changes != CHANGES_NONE)
         story->changes_status = transition->changes;
     story->status = story->changes_status == CHANGES_PENDING ? STATUS_HELD : transition->status;

@@ -82,7 +82,8 @@ struct finished {
     struct strings notes;  /* for the proposer */
     struct strings alerts; /* for the operator: what no flag predicted, and repeated attempts */
     struct changes changes;
-    struct content patch; /* the changes, as patch(1) applies them */
+    struct content patch;  /* the changes, as patch(1) applies them */
+    char *changes_refused; /* why there are none, though the script made some */
     struct carried carried;
 };
 
@@ -131,7 +132,8 @@ struct story {
     struct finished finished;
     struct remark failed;
     struct remark kept_new;
-    struct remark reviewed; /* the last keeping, kept, conflict or discarded */
+    struct remark reviewed; /* the last keeping, kept or discarded */
+    struct remark conflict; /* the last one that stopped a keep */
     struct remark undone;   /* the last undoing or undone */
     struct remark not_applied;
 };

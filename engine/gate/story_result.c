@@ -57,10 +57,15 @@ static void note_inputs(const struct proposed *proposed, struct strings *notes)
 /* The last thing that anyone said of it. */
 static char *message_of(const struct story *story)
 {
-    if (story->last_event == EVENT_NOT_APPLIED && story->status == STATUS_HELD)
+    bool in_conflict = story->changes_status == CHANGES_CONFLICT;
+    if (story->last_event == EVENT_NOT_APPLIED && (story->status == STATUS_HELD || in_conflict))
         return text_format("a keep failed (%s)", story->not_applied.message);
-    const char *messages[] = {story->failed.message, story->reviewed.message,
-                              story->cancelled.message, story->decided.message};
+    const char *messages[] = {story->failed.message,
+                              story->finished.changes_refused,
+                              in_conflict ? story->conflict.message : NULL,
+                              story->reviewed.message,
+                              story->cancelled.message,
+                              story->decided.message};
     for (size_t i = 0; i < COUNT_OF(messages); i++) {
         if (messages[i])
             return text_copy(messages[i]);
@@ -80,7 +85,7 @@ static void add_changes(const struct story *story, struct result *result)
     if (result->changes_status == CHANGES_KEPT)
         list_not_kept(story, &result->not_kept);
     if (result->changes_status == CHANGES_CONFLICT)
-        strings_add_all(&result->conflicts, &story->reviewed.paths);
+        strings_add_all(&result->conflicts, &story->conflict.paths);
     result->has_files = result->changes_status == CHANGES_KEPT && !story->proposed.workspace;
     if (result->has_files)
         result->sent_at = story->proposed.sent_at ?: story->proposed_at;

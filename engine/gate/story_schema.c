@@ -73,6 +73,7 @@ const struct schema finished_schema = SCHEMA(finished,
     FIELD(finished, alerts, FIELD_STRINGS),
     FIELD(finished, changes, FIELD_LIST, .schema = &change_schema),
     FIELD(finished, patch, FIELD_OBJECT, .schema = &content_schema),
+    FIELD(finished, changes_refused, FIELD_STRING),
     FIELD(finished, carried, FIELD_OBJECT, .schema = &carried_schema));
 
 static const struct schema remark_schema = SCHEMA(remark,
@@ -96,6 +97,7 @@ const struct schema story_schema = SCHEMA(story,
     FIELD(story, failed, FIELD_OBJECT, .schema = &remark_schema),
     FIELD(story, kept_new, FIELD_OBJECT, .schema = &remark_schema),
     FIELD(story, reviewed, FIELD_OBJECT, .schema = &remark_schema),
+    FIELD(story, conflict, FIELD_OBJECT, .schema = &remark_schema),
     FIELD(story, undone, FIELD_OBJECT, .schema = &remark_schema),
     FIELD(story, not_applied, FIELD_OBJECT, .schema = &remark_schema));
 

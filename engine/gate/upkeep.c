@@ -4,6 +4,8 @@
  */
 #include "engine/gate/core.h"
 
+#include "engine/audit/prune.h"
+#include "engine/audit/reserve.h"
 #include "engine/base/clock.h"
 #include "engine/gate/state_folder.h"
 #include "engine/workspace/scratch.h"
@@ -37,30 +39,91 @@ static bool vacancy_open(struct vacancy *vacancy, const char *path, struct error
            (vacancy->audit = audit_open(vacancy->folder, error));
 }
 
-static bool prune(struct audit *audit, int state_folder, int64_t before, const struct actor *actor,
-                  int64_t *removed, struct error *error)
+/* Comes after the blobs, by when the prune is in the log. */
+static bool prune_held(struct audit *audit, int64_t before, struct error *error)
 {
-    OWNED_JSON json_t *who = schema_to_json(&actor_schema, actor);
     OWNED_STRINGS struct strings open = {0};
-    return audit_prune(audit, before, who, removed, error) && audit_ids(audit, 0, &open, error) &&
-           held_prune(state_folder, before, &open, error);
+    if (!audit_ids(audit, 0, &open, error) ||
+        !held_prune(audit_folder(audit), before, &open, error))
+        return false;
+    reserve_refill(audit_folder(audit), &(struct error){0});
+    return true;
 }
 
-bool prune_stored(struct gate *gate, int64_t before, const struct actor *actor, int64_t *removed,
-                  struct error *error)
+/* A prune in a running gate: a task for each slow step, and a batch in the loop between two. */
+struct pruning {
+    struct gate *gate;
+    struct ticket ticket;
+    int64_t before;
+    struct prune *prune;
+};
+
+static bool survey(void *context, UNUSED void *answer, struct error *error)
 {
+    return prune_survey(((struct pruning *)context)->prune, error);
+}
+
+static bool clear(void *context, UNUSED void *answer, struct error *error)
+{
+    const struct pruning *pruning = context;
+    return prune_clear(pruning->prune, error) &&
+           (!prune_is_done(pruning->prune) ||
+            prune_held(pruning->gate->audit, pruning->before, error));
+}
+
+static bool take_batch(const struct pruning *pruning, struct error *error)
+{
+    return pruning->gate->stopping ? error_set(error, "the gate is stopping; prune again later")
+                                   : prune_batch(pruning->prune, error);
+}
+
+static void on_prune_step(void *context, UNUSED void *answer, const struct error *failure)
+{
+    static const struct task_type clearing = {&no_answer, clear, on_prune_step};
+    struct pruning *pruning = context;
+    struct error error;
+    if (!failure && !prune_is_done(pruning->prune)) {
+        if (take_batch(pruning, &error)) {
+            gate_task(pruning->gate, &clearing, pruning);
+            return;
+        }
+        failure = &error;
+    }
+    if (failure)
+        operators_conclude(pruning->gate, pruning->ticket, failure);
+    else
+        operators_answer(pruning->gate, pruning->ticket,
+                         &(struct answer){.count = prune_removed(pruning->prune)}, -1);
+    prune_free(pruning->prune);
+    free(pruning);
+}
+
+bool prune_stored(struct gate *gate, int64_t before, const struct actor *actor,
+                  struct ticket ticket, struct error *error)
+{
+    static const struct task_type surveying = {&no_answer, survey, on_prune_step};
+    OWNED_JSON json_t *who = schema_to_json(&actor_schema, actor);
     sessions_forget(&gate->sessions, before);
     int64_t latest = gate->tasks > 0 ? gate->busy_since : clock_now();
-    return prune(gate->audit, gate->state_folder, before < latest ? before : latest, actor, removed,
-                 error);
+    before = before < latest ? before : latest;
+    struct prune *prune = prune_begin(gate->audit, before, who, error);
+    if (!prune)
+        return false;
+    struct pruning *pruning = NEW(struct pruning);
+    *pruning = (struct pruning){gate, ticket, before, prune};
+    gate_task(gate, &surveying, pruning);
+    return true;
 }
 
 bool gate_prune_stopped(const char *state_folder, int64_t before, int64_t *removed,
                         struct error *error)
 {
     OWNED_VACANCY(vacancy);
-    return vacancy_open(&vacancy, state_folder, error) &&
-           prune(vacancy.audit, vacancy.folder, before, &vacancy.actor, removed, error);
+    if (!vacancy_open(&vacancy, state_folder, error))
+        return false;
+    OWNED_JSON json_t *who = schema_to_json(&actor_schema, &vacancy.actor);
+    return audit_prune(vacancy.audit, before, who, removed, error) &&
+           prune_held(vacancy.audit, before, error);
 }
 
 struct reset {

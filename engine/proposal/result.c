@@ -9,7 +9,7 @@ const char *const status_names[] = {
 };
 
 const char *const changes_status_names[] = {
-    "none", "pending", "kept", "discarded", "conflict", "undone", NULL,
+    "none", "pending", "kept", "discarded", "conflict", "undone", "refused", NULL,
 };
 
 const struct schema result_schema = SCHEMA(result,
@@ -107,9 +107,11 @@ static void explain_run(const struct result *result, struct strings *sentences)
     } else if (report->stop_reason == STOP_TIMEOUT) {
         strings_add(sentences, "The script timed out.");
     } else if (report->stop_reason == STOP_CANCELLED) {
-        /* After a discard, the message goes with that. */
+        /* Where the changes were given up, the message goes with that. */
+        bool is_of_changes = result->changes_status == CHANGES_DISCARDED ||
+                             result->changes_status == CHANGES_REFUSED;
         add_with_message(sentences, "The script was cancelled",
-                         result->changes_status == CHANGES_DISCARDED ? NULL : result->message);
+                         is_of_changes ? NULL : result->message);
     }
 }
 
@@ -147,11 +149,16 @@ static void explain_changes(const struct result *result, struct strings *sentenc
     case CHANGES_CONFLICT:
         add_with_paths(sentences,
                        "The script's file changes were not applied, because of a conflict with "
-                       "files that someone else changed meanwhile",
+                       "files that someone else changed meanwhile or is using",
                        &result->conflicts);
         break;
     case CHANGES_UNDONE:
         strings_add(sentences, "The script's file changes were kept, and later undone.");
+        break;
+    case CHANGES_REFUSED:
+        add_with_message(sentences,
+                         "The script ran, but its file changes were refused, and none was kept",
+                         result->message);
         break;
     case CHANGES_NONE:
         break;

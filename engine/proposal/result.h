@@ -23,6 +23,7 @@ enum changes_status {
     CHANGES_DISCARDED,
     CHANGES_CONFLICT,
     CHANGES_UNDONE,
+    CHANGES_REFUSED, /* they could not be stored, and are gone */
 };
 
 extern const char *const status_names[];
@@ -47,7 +48,7 @@ struct result {
     struct changes changes;
     enum changes_status changes_status;
     struct strings not_kept;  /* the paths left out of a partial keep */
-    struct strings conflicts; /* the paths that someone else changed */
+    struct strings conflicts; /* the paths that someone else changed, or is using */
     bool has_files;           /* kept files go back to the proposer, there being no workspace */
     struct strings notes;     /* plain words from the gate and the sandbox */
 };

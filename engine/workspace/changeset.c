@@ -28,6 +28,7 @@ const struct schema step_schema = SCHEMA(step,
 static const struct schema changeset_schema = SCHEMA(changeset,
     FIELD(changeset, format, FIELD_NUMBER),
     FIELD(changeset, workspace, FIELD_STRING),
+    FIELD(changeset, workspace_birth, FIELD_NUMBER),
     FIELD(changeset, git_folder, FIELD_STRING),
     FIELD(changeset, git_hash_size, FIELD_NUMBER),
     FIELD(changeset, steps, FIELD_LIST, .schema = &step_schema));

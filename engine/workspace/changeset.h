@@ -53,7 +53,8 @@ struct steps {
 struct changeset {
     int64_t format;
     char *workspace;
-    char *git_folder; /* what .git stands for in the steps from a graft */
+    int64_t workspace_birth; /* as from place_birth */
+    char *git_folder;        /* what .git stands for in the steps from a graft */
     int64_t git_hash_size;
     struct steps steps;
 

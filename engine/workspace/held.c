@@ -10,10 +10,12 @@
 #include "engine/workspace/compare.h"
 #include "engine/workspace/flatten.h"
 #include "engine/workspace/journal.h"
+#include "engine/workspace/place.h"
 #include "engine/workspace/shelf.h"
 #include "engine/workspace/store.h"
 
 #define HELD_FOLDER "held"
+#define INPUTS_NAME UNFINISHED_PREFIX "%s.inputs"
 
 static bool check_id(const char *id, struct error *error)
 {
@@ -21,18 +23,34 @@ static bool check_id(const char *id, struct error *error)
            error_set(error, "\"%s\" is not an id", id);
 }
 
-int shelf_lock(const struct held *held, struct error *error)
+static int lock_folder(int folder, struct error *error)
 {
-    OWNED_FD int lock = openat(held->folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (lock < 0 || TEMP_FAILURE_RETRY(flock(lock, LOCK_EX)) < 0) {
-        error_format_errno(error, "cannot lock the held changes");
-        return -1;
-    }
-    return journal_recover(held->folder, error) ? take_fd(&lock) : -1;
+    OWNED_FD int lock = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (lock >= 0 && TEMP_FAILURE_RETRY(flock(lock, LOCK_EX)) == 0)
+        return take_fd(&lock);
+    error_format_errno(error, "cannot lock the held changes");
+    return -1;
 }
 
-static bool read_progress(const struct held *held, const char *id, struct round *round,
-                          struct error *error)
+int shelf_lock(const struct held *held, struct error *error)
+{
+    OWNED_FD int lock = lock_folder(held->folder, error);
+    return lock >= 0 && journal_recover(held->folder, error) ? take_fd(&lock) : -1;
+}
+
+bool held_is_unsettled(const struct held *held)
+{
+    return journal_exists(held->folder);
+}
+
+bool held_settle(struct held *held, struct error *error)
+{
+    OWNED_FD int lock = shelf_lock(held, error);
+    return lock >= 0;
+}
+
+bool shelf_read_progress(const struct held *held, const char *id, struct round *round,
+                         struct error *error)
 {
     OWNED_MEMORY char *name = journal_progress_name(id);
     *round = (struct round){HELD_FORMAT, text_copy(id), .state = HELD_WAITING};
@@ -42,7 +60,8 @@ static bool read_progress(const struct held *held, const char *id, struct round 
 
 bool shelf_load(const struct held *held, const char *id, struct plan *plan, struct error *error)
 {
-    if (!read_progress(held, id, &plan->round, error) || !plan_load(plan, held->folder, error))
+    if (!shelf_read_progress(held, id, &plan->round, error) ||
+        !plan_load(plan, held->folder, error))
         return false;
     for (char *mark = plan->round.marks; (mark = strchr(mark, MARK_THIS_ROUND));)
         *mark = MARK_KEPT;
@@ -86,9 +105,10 @@ static bool collect(struct held *held, const struct finished_run *run, int top,
     OWNED_CHANGESET(set);
     set.format = HELD_FORMAT;
     set.workspace = text_copy(workspace_settings(held->workspace)->path);
+    set.workspace_birth = set.workspace ? place_birth(top) : 0;
     if (!flatten_bundle(run->written, &set, error) || !compare_written(&ground, &set, error) ||
         (set.steps.count && !store_changeset(held->folder, run->id, &ground, &set, error)))
-        return error_wrap(error, "cannot hold the changes");
+        return false;
     compare_publish(&ground, &set.steps, changes);
     return true;
 }
@@ -98,7 +118,7 @@ static bool collect_over_inputs(struct held *held, const struct finished_run *ru
                                 struct changes *changes, struct error *error)
 {
     struct error ignored;
-    OWNED_MEMORY char *name = text_format(UNFINISHED_PREFIX "%s.inputs", run->id);
+    OWNED_MEMORY char *name = text_format(INPUTS_NAME, run->id);
     OWNED_FD int top = folder_ensure(held->folder, name, 0700, error);
     bool collected = top >= 0 && bundle_unpack(run->inputs, top, error) &&
                      collect(held, &(struct finished_run){run->id, run->written}, top, changes,
@@ -128,7 +148,7 @@ enum held_state held_state(struct held *held, const char *id)
     struct error ignored;
     OWNED_MEMORY char *name = changeset_file_name(id);
     OWNED_ROUND struct round round = {0};
-    bool known = read_progress(held, id, &round, &ignored) &&
+    bool known = shelf_read_progress(held, id, &round, &ignored) &&
                  faccessat(held->folder, name, F_OK, 0) == 0;
     return known ? round.state : HELD_UNKNOWN;
 }
@@ -138,11 +158,14 @@ bool held_drop(struct held *held, const char *id, struct error *error)
 {
     OWNED_MEMORY char *changes = changeset_file_name(id);
     OWNED_MEMORY char *progress = journal_progress_name(id);
+    OWNED_MEMORY char *draft = text_format(UNFINISHED_PREFIX "%s", changes);
+    OWNED_MEMORY char *inputs = text_format(INPUTS_NAME, id);
     OWNED_FD int lock = -1;
     if (journal_concerns(held->folder, id) && (lock = shelf_lock(held, error)) < 0)
         return false;
     return check_id(id, error) && folder_remove(held->folder, changes, error) &&
-           folder_remove(held->folder, progress, error);
+           folder_remove(held->folder, progress, error) &&
+           folder_remove(held->folder, draft, error) && folder_remove(held->folder, inputs, error);
 }
 
 bool held_discard(struct held *held, const char *id, struct error *error)
@@ -151,11 +174,11 @@ bool held_discard(struct held *held, const char *id, struct error *error)
     OWNED_FD int lock = -1;
     if (journal_concerns(held->folder, id) && (lock = shelf_lock(held, error)) < 0)
         return false;
-    if (!read_progress(held, id, &round, error))
+    if (!shelf_read_progress(held, id, &round, error))
         return false;
     if (round.state != HELD_WAITING)
         return true;
-    if (!round.marks || !round.marks[strspn(round.marks, (char[]){MARK_NOT_KEPT, '\0'})])
+    if (!round_has_steps(&round))
         return held_drop(held, id, error);
     round.state = HELD_KEPT;
     return journal_record(held->folder, &round, error);
@@ -168,6 +191,18 @@ static bool was_changed_since(int folder, const char *name, int64_t time)
            status.st_mtim.tv_sec * 1000 + status.st_mtim.tv_nsec / 1000000 >= time;
 }
 
+/* Under the lock, since an undo of it may begin at any moment. */
+static bool drop_if_old(int folder, const char *id, int64_t before, struct error *error)
+{
+    OWNED_MEMORY char *changes = changeset_file_name(id);
+    OWNED_MEMORY char *progress = journal_progress_name(id);
+    OWNED_FD int lock = lock_folder(folder, error);
+    return lock >= 0 &&
+           (was_changed_since(folder, changes, before) ||
+            was_changed_since(folder, progress, before) || journal_concerns(folder, id) ||
+            held_drop(&(struct held){folder}, id, error));
+}
+
 bool held_prune(int state_folder, int64_t before, const struct strings *spared, struct error *error)
 {
     OWNED_STRINGS struct strings names = {0};
@@ -178,11 +213,7 @@ bool held_prune(int state_folder, int64_t before, const struct strings *spared, 
         if (!dot || text_starts(*name, UNFINISHED_PREFIX))
             continue;
         OWNED_MEMORY char *id = text_slice(*name, dot - *name);
-        OWNED_MEMORY char *changes = changeset_file_name(id);
-        OWNED_MEMORY char *progress = journal_progress_name(id);
-        if (!strings_contain(spared, id) && !was_changed_since(folder, changes, before) &&
-            !was_changed_since(folder, progress, before))
-            pruned = pruned && held_drop(&(struct held){folder}, id, error);
+        pruned = pruned && (strings_contain(spared, id) || drop_if_old(folder, id, before, error));
     }
     return pruned;
 }

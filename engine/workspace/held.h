@@ -41,6 +41,7 @@ int held_patch(struct held *held, const char *id, struct error *error);
 struct applied {
     struct strings paths;     /* the changes that took effect */
     struct strings conflicts; /* if there are any, nothing did */
+    bool in_use;              /* another process is using those, rather than having changed them */
 };
 
 extern const struct schema applied_schema;
@@ -60,9 +61,20 @@ bool held_keep_early(struct held *held, const char *id, const struct strings *ch
 int held_kept_bundle(struct held *held, const char *id, struct error *error);
 bool held_undo(struct held *held, const char *id, struct applied *applied, struct error *error);
 
+/* Quick: is a keep or an undo under way, or cut short? If so, the workspace may be half changed. */
+bool held_is_unsettled(const struct held *held);
+/* Waits for the one under way, and finishes or rolls back one that was cut short. */
+bool held_settle(struct held *held, struct error *error);
+/*
+ * Did a keep or an undo that gave no answer take effect? If so, this gives its answer. `goal` is
+ * the state that it leads to. Quick where it did not.
+ */
+bool held_took_effect(struct held *held, const char *id, enum held_state goal,
+                      struct applied *applied);
+
 /* Gives up the changes that wait. If some were kept early, the set becomes HELD_KEPT. */
 bool held_discard(struct held *held, const char *id, struct error *error);
-/* Forgets a change set, which can then not be undone. */
+/* Forgets a change set, which can then not be undone; also one that was never wholly stored. */
 bool held_drop(struct held *held, const char *id, struct error *error);
 /* Drops the sets that were last changed before a time (as from clock_now), but for those spared. */
 bool held_prune(int state_folder, int64_t before, const struct strings *spared,

@@ -6,6 +6,7 @@
 
 #include "engine/base/file.h"
 #include "engine/workspace/check.h"
+#include "engine/workspace/in_use.h"
 #include "engine/workspace/settle.h"
 #include "engine/workspace/stage.h"
 #include "engine/workspace/swap.h"
@@ -61,8 +62,9 @@ static bool stage_all(const struct plan *plan, struct error *error)
 }
 
 /* What was displaced is checked afterwards, when nobody can reach it by its name any more. */
-static bool swap_all(const struct plan *plan, struct strings *conflicts, struct error *error)
+static bool swap_all(const struct plan *plan, struct applied *applied, struct error *error)
 {
+    struct strings *conflicts = &applied->conflicts;
     OWNED_FLUSH struct flush flush = {0};
     list_each (step, &plan->set.steps) {
         if (plan_starts_unit(plan, step) && !swap_in(plan, step, &flush, conflicts, error))
@@ -72,6 +74,8 @@ static bool swap_all(const struct plan *plan, struct strings *conflicts, struct 
     }
     if (!flush_finish(&flush, error))
         return false;
+    if (in_use_find(plan, ASIDE, applied))
+        return true;
     list_each (step, &plan->set.steps) {
         if (plan_starts_unit(plan, step) && !check_unit(plan, step, ASIDE, false, conflicts, error))
             return false;
@@ -109,28 +113,27 @@ static bool end(int folder, struct error *error)
 }
 
 /* Sets `took_effect` even if it fails. */
-static bool attempt(int folder, const struct plan *plan, struct strings *conflicts,
-                    bool *took_effect, struct error *error)
+static bool attempt(int folder, const struct plan *plan, struct applied *applied, bool *took_effect,
+                    struct error *error)
 {
     OWNED_MEMORY char *progress = journal_progress_name(plan->round.id);
     if (!begin(folder, &plan->round, error) || !settle_unlock(plan, error) ||
         !stage_all(plan, error) ||
         !advance(folder, linkat(folder, JOURNAL, folder, SWAPPING, 0), error) ||
-        !swap_all(plan, conflicts, error))
+        !swap_all(plan, applied, error))
         return false;
-    if (conflicts->count)
+    if (applied->conflicts.count)
         return true;
     int result = renameat(folder, SWAPPING, folder, progress);
     *took_effect = result == 0;
     return advance(folder, result, error);
 }
 
-bool journal_run(int folder, const struct plan *plan, struct strings *conflicts,
-                 struct error *error)
+bool journal_run(int folder, const struct plan *plan, struct applied *applied, struct error *error)
 {
     struct error later;
     bool took_effect = false;
-    bool went_well = attempt(folder, plan, conflicts, &took_effect, error);
+    bool went_well = attempt(folder, plan, applied, &took_effect, error);
     if (went_well && took_effect && tidy(folder, plan, true, &later) && end(folder, &later))
         return true;
     if (journal_recover(folder, &later) || took_effect)
@@ -182,6 +185,11 @@ bool journal_recover(int folder, struct error *error)
         return true;
     return (found ? recover(folder, &plan, error) : is_cut_short(folder) && end(folder, error)) ||
            error_wrap(error, "a keep or an undo was cut short, and cannot be cleared up yet");
+}
+
+bool journal_exists(int folder)
+{
+    return faccessat(folder, JOURNAL, F_OK, 0) == 0;
 }
 
 bool journal_concerns(int folder, const char *id)

@@ -13,12 +13,13 @@
 
 /* The caller frees the name. */
 char *journal_progress_name(const char *id);
-/* After a conflict nothing has changed. */
-bool journal_run(int folder, const struct plan *plan, struct strings *conflicts,
-                 struct error *error);
+/* Gives only conflicts, after which nothing has changed. */
+bool journal_run(int folder, const struct plan *plan, struct applied *applied, struct error *error);
 /* Stores the round's outcome without touching any workspace. */
 bool journal_record(int folder, const struct round *round, struct error *error);
 /* Ends the round that was cut short, if there is one. */
 bool journal_recover(int folder, struct error *error);
+/* Is any round unfinished? */
+bool journal_exists(int folder);
 /* Is a round of this change set unfinished? */
 bool journal_concerns(int folder, const char *id);

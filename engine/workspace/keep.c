@@ -4,14 +4,17 @@
 #include "engine/base/hash.h"
 #include "engine/workspace/check.h"
 #include "engine/workspace/choose.h"
+#include "engine/workspace/in_use.h"
 #include "engine/workspace/journal.h"
+#include "engine/workspace/place.h"
 #include "engine/workspace/shelf.h"
 
 enum { TOKEN_DIGITS = 12 };
 
 const struct schema applied_schema = SCHEMA(applied,
     FIELD(applied, paths, FIELD_STRINGS),
-    FIELD(applied, conflicts, FIELD_STRINGS));
+    FIELD(applied, conflicts, FIELD_STRINGS),
+    FIELD(applied, in_use, FIELD_BOOL));
 
 static void list_applied(const struct plan *plan, struct applied *applied)
 {
@@ -28,10 +31,16 @@ static bool write_to_workspace(const struct held *held, struct plan *plan, struc
         return error_set(error, "these changes belong to the workspace %s", plan->set.workspace);
     if (!plan_open_workspace(plan, error))
         return false;
+    int64_t birth = place_birth(plan->top);
+    if (birth && plan->set.workspace_birth && birth != plan->set.workspace_birth)
+        return error_set(error,
+                         "the workspace %s has been replaced by another folder since the run; put "
+                         "it back, or apply `signoff show %s --patch` by hand",
+                         plan->set.workspace, plan->round.id);
     struct ground ground = {held->workspace, NULL, plan->top};
     return check_plan(plan, &ground, &applied->conflicts, error) &&
-           (applied->conflicts.count ||
-            journal_run(held->folder, plan, &applied->conflicts, error));
+           (applied->conflicts.count || in_use_find(plan, IN_PLACE, applied) ||
+            journal_run(held->folder, plan, applied, error));
 }
 
 static bool carry_out(const struct held *held, struct plan *plan, enum held_state outcome,
@@ -89,6 +98,20 @@ bool held_undo(struct held *held, const char *id, struct applied *applied, struc
             return false;
     }
     if (!applied->conflicts.count)
+        list_applied(&plan, applied);
+    return true;
+}
+
+bool held_took_effect(struct held *held, const char *id, enum held_state goal,
+                      struct applied *applied)
+{
+    struct error ignored;
+    OWNED_ROUND struct round last = {0};
+    OWNED_PLAN(plan);
+    if (!shelf_read_progress(held, id, &last, &ignored) || last.state != goal ||
+        (goal == HELD_WAITING && !round_has_steps(&last)))
+        return false;
+    if (shelf_load(held, id, &plan, &ignored))
         list_applied(&plan, applied);
     return true;
 }

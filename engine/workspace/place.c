@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
 
 #include "engine/base/file.h"
 
@@ -51,6 +53,18 @@ char *place_target(const struct tree_node *place)
     char target[PATH_MAX];
     ssize_t size = readlinkat(place->folder, place->name, target, sizeof(target));
     return size < 0 ? NULL : text_slice(target, size);
+}
+
+/* On an overlay, a folder is made anew when it is first written to. */
+int64_t place_birth(int folder)
+{
+    struct statfs disk;
+    struct statx status;
+    if (fstatfs(folder, &disk) < 0 || disk.f_type == OVERLAYFS_SUPER_MAGIC ||
+        statx(folder, "", AT_EMPTY_PATH, STATX_BTIME, &status) < 0 ||
+        !(status.stx_mask & STATX_BTIME))
+        return 0;
+    return (int64_t)((uint64_t)status.stx_btime.tv_sec * 1000000000 + status.stx_btime.tv_nsec);
 }
 
 bool place_allows(const struct tree_node *place, int wanted)

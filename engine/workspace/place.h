@@ -22,5 +22,10 @@ enum file_type place_type(const struct tree_node *place);
 int place_open(const struct tree_node *place);
 /* A link's target, which the caller frees; NULL, with errno, on failure. */
 char *place_target(const struct tree_node *place);
+/*
+ * When an open folder was made, in nanoseconds, or 0 if that is unknown. Unlike its inode's number,
+ * this tells it from a later folder of the same name.
+ */
+int64_t place_birth(int folder);
 /* Has this process all the access in `wanted` (R_OK and so on)? */
 bool place_allows(const struct tree_node *place, int wanted);

@@ -37,6 +37,11 @@ bool round_read(int folder, const char *name, struct round *round, struct error 
            error_wrap(error, "held/%s", name);
 }
 
+bool round_has_steps(const struct round *round)
+{
+    return round->marks && round->marks[strspn(round->marks, (char[]){MARK_NOT_KEPT, '\0'})];
+}
+
 void plan_free(struct plan *plan)
 {
     changeset_free(&plan->set);

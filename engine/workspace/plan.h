@@ -49,6 +49,8 @@ extern const struct schema round_schema;
 
 void round_free(struct round *round);
 bool round_read(int folder, const char *name, struct round *round, struct error *error);
+/* Has it, or an earlier one, taken any step? */
+bool round_has_steps(const struct round *round);
 void plan_free(struct plan *plan);
 /* Loads the change set of the plan's round. */
 bool plan_load(struct plan *plan, int folder, struct error *error);

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "engine/audit/audit.h"
+#include "engine/audit/prune.h"
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
 

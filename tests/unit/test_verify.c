@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "engine/audit/audit.h"
+#include "engine/audit/prune.h"
 #include "engine/audit/verify.h"
 #include "engine/base/clock.h"
 #include "engine/base/file.h"

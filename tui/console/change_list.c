@@ -68,6 +68,7 @@ void change_list_fill(struct change_list *list, const struct story *story,
                       const struct change_list *earlier)
 {
     OWNED_STRINGS struct strings reviewed = sorted(&story->reviewed.paths);
+    OWNED_STRINGS struct strings conflicts = sorted(&story->conflict.paths);
     OWNED_STRINGS struct strings kept_new = sorted(&story->kept_new.paths);
     bool was_kept = story->changes_status == CHANGES_KEPT ||
                     story->changes_status == CHANGES_UNDONE;
@@ -76,7 +77,8 @@ void change_list_fill(struct change_list *list, const struct story *story,
         *list_add(list) = (struct change_item){
             .change = change,
             .left_out = was_kept && reviewed.count > 0 && !is_named,
-            .conflicts = story->changes_status == CHANGES_CONFLICT && is_named,
+            .conflicts = story->changes_status == CHANGES_CONFLICT &&
+                         holds(&conflicts, change->path),
             .already_kept = holds(&kept_new, change->path),
         };
     }

@@ -36,8 +36,12 @@ static void add_verdict(struct document *document, const struct console *console
         document_write(document, STYLE_PLAIN, ", %zu ticked to keep", tally.chosen);
     } else if (story->changes_status == CHANGES_CONFLICT) {
         document_say(document, STYLE_DANGER, "Conflict: nothing was kept");
-        document_write(document, STYLE_PLAIN, ", as someone else changed %s. The rest can be.",
+        document_write(document, STYLE_PLAIN, ", as someone else %s %s. The rest can be.",
+                       story->conflict.message ? "is using" : "changed",
                        phrase_count(tally.conflicts, "file").text);
+    } else if (story->changes_status == CHANGES_REFUSED) {
+        document_say(document, STYLE_DANGER, "Changes refused: %s",
+                     story->finished.changes_refused);
     } else {
         const struct remark *last = story->changes_status == CHANGES_UNDONE ? &story->undone
                                                                             : &story->reviewed;
@@ -119,7 +123,8 @@ static void add_single(struct document *document, const struct change_item *item
                    : item->left_out   ? " (left out)"
                                       : "");
     add_remark(document, STYLE_DANGER, "Conflict",
-               item->conflicts ? "someone else changed it after the run began" : NULL);
+               item->conflicts ? "someone else changed it after the run began, or is using it"
+                               : NULL);
     add_remark(document, STYLE_DANGER, "Warning", item->change->warning);
     add_remark(document, STYLE_CAUTION, "Never applied", item->change->skipped);
     if (group)
