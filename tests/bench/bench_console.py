@@ -80,7 +80,7 @@ def time_repaints(user, queued, lines):
             press(terminal, "j")
         first_times.append(press(terminal, "\x1bOH", "scale"))
     row("select and load the long one", *sizes, ms(statistics.median(first_times)), "-")
-    terminal.reads("checkpoint", "q")
+    terminal.reads("checkpoint", "\x03")
     terminal.close()
     gate.close()
 

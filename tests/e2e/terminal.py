@@ -17,6 +17,9 @@ from harness import Gate, assert_no_sanitizer_report, wait_for
 
 # The console ignores a decision that comes sooner than a person could have looked.
 GLANCE = 0.45
+# A key with consequences acts after this long alone, and is taken for held if it comes again sooner
+# than the other.
+WAIT, HOLD = 0.5, 1.2
 CONFIG = """\
 set -g status off
 set -g remain-on-exit on
@@ -31,6 +34,7 @@ class Console:
 
     def __init__(self, user, *words, size=(80, 24), env=None, command=None):
         self.user = user
+        self.decided = {}
         self.folder = user.folder(f".tmux-{len(user.processes)}")
         self.errors = self.folder / "errors"
         config = user.write(self.folder / "config", CONFIG)
@@ -86,19 +90,37 @@ class Console:
         self.tmux("set-buffer", text)
         self.tmux("paste-buffer", "-p")
 
+    def type_slowly(self, keys):
+        """Takes pairs of a gap and a key. tmux keeps the time, so no process starts in between."""
+        def send(pairs):
+            self.tmux(*[word for gap, key in pairs
+                        for word in ("run-shell", "-d", f"{gap:.3f}", ";", "send-keys", key, ";")])
+
+        start = time.monotonic()
+        send([(0, keys[0][1]), keys[1]])
+        if time.monotonic() - start >= WAIT:
+            pytest.skip("this machine is too busy to type a second letter in time")
+        send(keys[2:])
+
+    def at_rest(self):
+        """Returns the screen once any key that was waiting has had its effect."""
+        time.sleep(WAIT + 0.1)
+        return self.sees(without="…  Esc cancel")
+
     def decide(self, key, *outcome):
         """Looks, presses a key, and presses it again for as long as the console says too soon."""
         while True:
-            time.sleep(GLANCE)
-            self.press(key)
-            screen = self.until(lambda s: all(text in s for text in outcome) or "Ignored" in s,
-                                outcome)
-            if "Ignored" not in screen:
-                return screen
-            assert re.search("just appeared|held key|did nothing|burst", screen), screen
-            if key != "Enter":
+            if "Ignored" in self.screen() and key != "Enter":
                 self.press("C-l")
                 self.sees(without="Ignored")
+            time.sleep(max(GLANCE, self.decided.get(key, 0) + HOLD - time.monotonic()))
+            self.press(key)
+            self.decided = {key: time.monotonic()}
+            screen = self.until(lambda s: "Ignored" in s or all(text in s for text in outcome)
+                                and "…  Esc cancel" not in s, outcome)
+            if "Ignored" not in screen:
+                return screen
+            assert re.search("just appeared|held key|amid typing|burst", screen), screen
 
     def resize(self, columns, rows):
         self.tmux("resize-window", "-x", columns, "-y", rows)

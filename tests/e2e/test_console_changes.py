@@ -21,8 +21,7 @@ def test_an_approved_run_leads_to_its_changes_which_are_kept_and_undone(me, open
     console.decide("a", "Kept 1 change", "echo next")
     assert (workspace / "notes.md").read_text() == "final\n"
     console.decide("u", "The files that write.sh changed")
-    console.press("y")
-    console.sees("Undone")
+    console.decide("y", "Undone")
     assert "draft" in (workspace / "notes.md").read_text()
     console.press(".")
     console.sees("Hidden files", ".env")
@@ -35,10 +34,12 @@ def test_some_are_kept_after_a_look_into_a_folder_and_at_a_copy(me, open_console
     console.sees("months/", "12 files", "Header id,month,amount", without="months/01.txt")
     console.press("n", "Enter", "n", "Space")
     console.sees("[-] A months/", "months/01.txt", "(left out)", "+ 01")
-    console.press("w", "C-u", "~/", "Enter")
+    console.decide("w", "Write a copy to:")
+    console.press("C-u", "~/", "Enter")
     console.sees("Wrote a copy")
     assert (me.home / "held-01.txt").read_text() == "01\n"
-    console.press("w", "C-u", "~/sales/notes.md", "Enter")
+    console.decide("w", "Write a copy to:")
+    console.press("C-u", "~/sales/notes.md", "Enter")
     console.sees("File exists")
     console.decide("a", "Changes kept")
     assert len(list((workspace / "months").iterdir())) == 11
@@ -52,9 +53,11 @@ def test_a_warning_asks_and_nothing_ticked_keeps_nothing(me, open_console):
     console = open_console(gate)
     console.sees("1 warning", "! Warning:")
     console.decide("a", "Keep these too?")
-    console.press("n", "t")
+    console.press("n")
+    console.decide("t", "0 ticked")
     console.decide("a", "No file is ticked")
-    console.decide("r", "Changes discarded", "+echo hi")
+    console.decide("r", "Reason to discard:")
+    console.decide("Enter", "Changes discarded", "+echo hi")
     assert gate.json("wait", id)["changes_status"] == "discarded"
     assert not (workspace / ".bashrc").exists()
 

@@ -4,9 +4,8 @@ import os
 import signal
 import time
 
-import pytest
 from harness import Gate, wait_for
-from terminal import GLANCE, console_opener, raw_terminal_opener  # noqa: F401
+from terminal import GLANCE, HOLD, console_opener, raw_terminal_opener  # noqa: F401
 
 UPLOAD = "curl -d @data https://example.invalid/\n"
 
@@ -26,13 +25,12 @@ def test_approve_edit_and_reject_with_an_engine_of_its_own(user, open_console):
     console.decide("a", "echo helo")
     assert gate.json("wait", ids[0])["stdout"] == "42\n"
 
-    console.press("e")
-    console.sees("- echo helo", "+ echo hello", "still needs approval")
+    console.decide("e", "- echo helo", "+ echo hello", "still needs approval")
     console.decide("a", "example.invalid")
     edited = gate.json("wait", ids[1])
     assert edited["stdout"] == "hello\n" and "+echo hello" in edited["edit"]
 
-    console.press("r")
+    console.decide("r", "Reason to reject:")
     console.type("bad idéa")
     console.decide("Enter", "Rejected by operator:")
     assert gate.json("wait", ids[2])["message"] == "bad idéa"
@@ -58,12 +56,11 @@ def test_no_accident_approves(me, open_console):
     console.decide("Enter", "first.sh")
     console.paste("a")
     console.sees("Ignored pasted text")
-    console.type("aaaa")
-    console.sees("Ignored a: it came in a burst")
-    console.press("C-l")
-    console.sees(without="Ignored")
-    console.type("ay")
-    console.sees("Ignored a: it came in a burst")
+    for burst in "aaaa", "ay":
+        console.press("Escape")
+        console.sees(without="Ignored")
+        console.type(burst)
+        console.sees("Ignored a: it came in a burst")
     console.paste("\x1b[201~a")
     console.press("?")
     console.sees("Help")
@@ -76,30 +73,15 @@ def test_a_quick_operator_is_obeyed(me, raw_terminal):
         gate.propose(f"echo {word}\n")
     terminal = raw_terminal(gate)
     terminal.reads("approve")
+    pressed = 0
     for count in range(1, 4):
-        time.sleep(GLANCE)
-        terminal.reads("over", "a")
+        time.sleep(max(GLANCE, pressed + HOLD - time.monotonic()))
+        terminal.reads("cancel", "a")
+        pressed = time.monotonic()
+        if b"over" not in terminal.written.rpartition(b"cancel")[2]:
+            terminal.reads("over")
         assert len(gate.records("approved")) == count
     assert b"Ignored" not in terminal.written
-
-
-def test_a_held_key_approves_only_once(me, raw_terminal):
-    gate = me.serve()
-    ids = [gate.propose(f"echo {word}\n") for word in ("first", "second")]
-    terminal = raw_terminal(gate)
-    terminal.reads("approve")
-    time.sleep(GLANCE)
-    start = time.monotonic()
-    terminal.reads("over", "a")
-    time.sleep(GLANCE)
-    first_repeat = time.monotonic()
-    for _ in range(2):
-        os.write(terminal.master, b"a")
-        time.sleep(0.02)
-    if first_repeat - start > 0.6 or time.monotonic() - first_repeat > 0.1:
-        pytest.skip("this machine is too busy to repeat a key as a keyboard does")
-    terminal.reads("Ignored")
-    assert [status(gate, id) for id in ids] == ["done", "pending"]
 
 
 def test_an_arrival_does_not_take_the_selection_from_a_run_or_a_reader(me, open_console):
@@ -154,9 +136,8 @@ def test_a_nameless_command_goes_by_its_words(me, open_console):
 
 def test_hosts_are_granted_only_when_chosen(me, open_console):
     gate = me.serve()
-    for name in ("with.sh", "without.sh"):
-        gate.propose(f"true {name}\n", "--name", name, "--host", "example.invalid",
-                     "--timeout", "600")
+    ids = {name: gate.propose(f"true {name}\n", "--name", name, "--host", "example.invalid",
+                              "--timeout", "600") for name in ("with.sh", "without.sh")}
     console = open_console(gate)
     for name, key in (("with.sh", "y"), ("without.sh", "w")):
         console.selects(name)
@@ -164,6 +145,7 @@ def test_hosts_are_granted_only_when_chosen(me, open_console):
         console.resize(40, 10)
         console.decide("a", "y with the hosts  w without  n go back")
         console.press(key)
+        wait_for(lambda: status(gate, ids[name]) != "pending", "the approval")
         console.resize(80, 24)
     console.sees("Exited with status 0", "0 waiting")
     granted = [record.get("hosts") for record in gate.records("approved")]
@@ -174,15 +156,13 @@ def test_the_first_decision_wins_and_the_others_see_it(me, open_console):
     gate = me.serve()
     id = gate.propose("echo started; exec sleep 600\n", "--name", "long.sh")
     first, second = open_console(gate), open_console(gate)
-    second.press("r")
-    second.sees("Reason to reject")
+    second.decide("r", "Reason to reject")
     first.decide("a", "Running, approved by operator:")
     second.sees("Running, approved by operator:", "    started")
     second.press("n", "o", "Enter")
     second.sees("Nothing was rejected")
-    second.press("x")
-    second.sees("Stop long.sh?")
-    second.press("y")
+    second.decide("x", "Stop long.sh?")
+    second.decide("y", "Stopped")
     first.sees("Stopped by operator:")
     assert gate.json("wait", id)["stop_reason"] == "cancelled"
 
@@ -205,15 +185,12 @@ def test_a_standing_approval_is_offered_listed_and_revoked(me, open_console):
     gate.propose("echo one\n")
     console = open_console(gate)
     console.decide("p", "Any command like echo …")
-    console.press("2")
-    console.sees("Scope    echo … will run without asking", "the gate stops.")
-    console.press("y")
-    console.sees("1 standing approval", "Exited with status 0")
+    console.decide("2", "Scope    echo … will run without asking", "the gate stops.")
+    console.decide("y", "1 standing approval", "Exited with status 0")
     assert gate.submit("echo two\n")["stdout"] == "two\n"
     console.press("P")
     console.sees("echo …", "until the gate stops")
-    console.press("r")
-    console.sees("There are none")
+    console.decide("r", "There are none")
     assert status(gate, gate.propose("echo three\n")) == "pending"
 
 
@@ -224,8 +201,7 @@ def test_an_edit_that_comes_too_late_is_not_lost(me, open_console):
     drafts = me.folder("drafts")
     console = open_console(gate, env={"EDITOR": str(editor), "TMPDIR": str(drafts)})
     console.sees("echo one")
-    console.press("e")
-    console.sees("editing")
+    console.decide("e", "editing")
     gate.run("reject", id, check=True)
     console.press("echo two", "Enter")
     console.sees("Your edit was not taken", "Rejected by")

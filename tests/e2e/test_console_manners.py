@@ -80,12 +80,9 @@ def test_suspending_and_a_failing_editor(me, open_console):
     gate.propose("echo meanwhile\n")
     console.press("fg", "Enter")
     console.sees("echo meanwhile")
-    console.press("e")
-    console.sees("The editor failed (exit status 1)", "echo meanwhile")
-    console.press("q")
-    console.sees("1 proposal will wait")
-    console.press("y")
-    console.sees("checkpoint ")
+    console.decide("e", "The editor failed (exit status 1)", "echo meanwhile")
+    console.decide("q", "1 proposal will wait")
+    console.decide("y", "checkpoint ")
 
 
 def test_a_lost_connection_closes_its_own_gate_and_loses_nothing(me, open_console):

@@ -33,7 +33,7 @@ def test_in_the_console(me, raw_terminal):
     terminal.reads("<U+202E>")
     terminal.reads("hidden-text", "f\f")
     terminal.reads("context", "i\f")
-    terminal.reads("unchanged", "e")
+    terminal.reads("unchanged", "\x1be")
     assert b"/script.sh\r\n" in terminal.written
     gate.run("approve", "bad", check=True)
     terminal.reads("Files")
@@ -42,7 +42,7 @@ def test_in_the_console(me, raw_terminal):
     gate.pipe(json.dumps({"code": "1", "language": HOSTILE}) + "\n")
     terminal.reads("2 notices", "\f")
     terminal.reads("ALERT on", "!\f")
-    terminal.reads("checkpoint", "qq")
+    terminal.reads("checkpoint", "\x03")
     assert traces(terminal.written) == []
 
 

@@ -31,7 +31,8 @@ struct action {
     unsigned when;       /* any one of these; 0 for always */
     const char *hint;    /* for the foot of the screen */
     const char *refusal; /* what to say at other times */
-    bool decides;        /* so it must get past the guard */
+    enum guard_level guard;
+    bool takes_reason;   /* at a prompt */
     const char *section; /* of the help page, which starts here */
 };
 

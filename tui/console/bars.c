@@ -197,8 +197,23 @@ static void draw_choices(const struct dialog *dialog, struct pen *pen)
     draw_hint(pen, "n", "go back");
 }
 
+static void draw_intent(const struct console *console, struct pen *pen)
+{
+    const struct action *action = console->intent.action;
+    int key = console->intent.stroke.key;
+    const char *what = !action        ? dialog_choice(&console->dialog, key)->label
+                       : action->hint ? action->hint
+                                      : action->help;
+    pen_write(pen, STYLE_CAUTION | STYLE_REVERSE, " %c %s%s ", key, what, theme_sign(SIGN_MORE));
+    draw_hint(pen, "Esc", "cancel");
+}
+
 void bars_draw_hints(const struct console *console, struct pen pen)
 {
+    if (console->guard.due_at && (console->intent.action || console->dialog.title)) {
+        draw_intent(console, &pen);
+        return;
+    }
     if (console->dialog.title) {
         draw_choices(&console->dialog, &pen);
         return;

@@ -123,6 +123,7 @@ void console_step_back(struct console *console)
 
 void console_suspend(struct console *console, bool whole_job)
 {
+    console->guard.due_at = 0; /* a key must not act on its owner's return */
     terminal_suspend(whole_job);
     catch_up(console);
 }
@@ -230,9 +231,10 @@ static void console_free(struct console *console)
     free(console->history_query);
     free(console->last_approved);
     free(console->last_kept);
+    free(console->reason);
     free(console->sought);
     timer_free(console->paint_timer);
-    timer_free(console->doubt_timer);
+    timer_free(console->intent_timer);
     loop_free(console->loop);
 }
 
@@ -246,7 +248,7 @@ bool console_run(int socket, struct error *error)
     OWNED(console_free) struct console console = {.loop = loop};
     console.link = link_new(loop, socket, &(struct link_events){news_hear, on_lost, &console});
     console.paint_timer = timer_new(loop, paint, &console);
-    console.doubt_timer = timer_new(loop, keys_end_doubt, &console);
+    console.intent_timer = timer_new(loop, keys_end_wait, &console);
     if (!route_signals(&console, error) || !terminal_open(error))
         return false;
     serve_operator(&console);

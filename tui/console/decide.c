@@ -43,26 +43,66 @@ static void confirm(struct console *console, char *title, struct document *text,
     dialog_open(console, title, text, (struct choice[]){choice, {0}});
 }
 
-/* The prompt opens at any time, so that a reason is never taken for commands. Enter is guarded. */
-static bool on_reason(struct console *console, const char *reason)
+static void refuse(struct console *console, int operation)
+{
+    OWNED_MEMORY char *reason = take(console->reason);
+    decide_send(console, (struct order){(enum operation)operation, .text = reason},
+                text_format("%s %s.",
+                            operation == OPERATION_REJECT ? "Rejected" : "Discarded the changes by",
+                            subject_name(console)));
+}
+
+static void confirm_refusal(struct console *console, int operation)
+{
+    struct document text = {0};
+    document_field(&text, STYLE_FAINT, "Reason");
+    document_write(&text, STYLE_PLAIN, "%s", console->reason ? console->reason : "none");
+    document_say(&text, STYLE_CAUTION,
+                 "This followed r with no pause, so it may be meant for another window.");
+    confirm(console,
+            text_format("%s %s?",
+                        operation == OPERATION_REJECT ? "Reject" : "Discard the changes by",
+                        subject_name(console)),
+            &text, (struct choice){.label = console->prompt.verb, refuse, operation});
+}
+
+static bool on_reason(struct console *console, const char *reason, int operation)
 {
     if (console->prompt.serial != console->serial || console->subject.deciding) {
-        console_say(console, STYLE_CAUTION, "Nothing was rejected: it changed as you typed.");
+        console_say(console, STYLE_CAUTION, "Nothing was %sed: it changed as you typed.",
+                    console->prompt.verb);
         return true;
     }
     if (!console->subject.shown || !guard_is_settled(&console->guard, console->stroke.time)) {
         console_say(console, STYLE_CAUTION, "Ignored Enter: this had only just appeared.");
         return false;
     }
-    OWNED_MEMORY char *text = text_copy(*reason ? reason : NULL);
-    decide_send(console, (struct order){OPERATION_REJECT, .text = text},
-                text_format("Rejected %s.", subject_name(console)));
+    text_replace(&console->reason, *reason ? reason : NULL);
+    if (console->prompt.is_doubted) {
+        confirm_refusal(console, operation);
+    } else {
+        guard_forget_keys(&console->guard);
+        refuse(console, operation);
+    }
     return true;
 }
 
-void decide_reject(struct console *console, UNUSED int unused)
+static bool on_reason_to_reject(struct console *console, const char *reason)
 {
-    prompt_open(console, text_copy("Reason to reject:"), "reject", on_reason);
+    return on_reason(console, reason, OPERATION_REJECT);
+}
+
+static bool on_reason_to_discard(struct console *console, const char *reason)
+{
+    return on_reason(console, reason, OPERATION_DISCARD);
+}
+
+void decide_refuse(struct console *console, int operation)
+{
+    bool rejects = operation == OPERATION_REJECT;
+    const char *verb = rejects ? "reject" : "discard";
+    prompt_open(console, text_format("Reason to %s:", verb), verb,
+                rejects ? on_reason_to_reject : on_reason_to_discard);
 }
 
 static void stop(struct console *console, UNUSED int unused)
@@ -118,12 +158,6 @@ void decide_keep(struct console *console, UNUSED int unused)
                 (struct choice){.label = "keep", keep});
     else
         keep(console, 0);
-}
-
-void decide_discard(struct console *console, UNUSED int unused)
-{
-    decide_send(console, (struct order){OPERATION_DISCARD},
-                text_format("Discarded the changes by %s.", subject_name(console)));
 }
 
 static void undo(struct console *console, int is_selected)

@@ -22,29 +22,31 @@ void dialog_close(struct dialog *dialog)
     *dialog = (struct dialog){0};
 }
 
-static void choose(struct console *console, struct choice choice)
+const struct choice *dialog_choice(const struct dialog *dialog, int key)
 {
-    struct dialog *dialog = &console->dialog;
-    if (console->stroke.in_burst) {
-        console_say(console, STYLE_CAUTION, "Ignored %c: it came in a burst of keys.", choice.key);
-    } else if (!dialog->read_through) {
-        pager_scroll(&dialog->pager, dialog->pager.height);
-        console_say(console, STYLE_CAUTION, "There is more to read first.");
-    } else {
-        dialog_close(dialog);
-        choice.run(console, choice.argument);
-    }
+    for (size_t i = 0; i < MOST_CHOICES; i++)
+        if (dialog->choices[i].key == key)
+            return &dialog->choices[i];
+    return NULL;
 }
 
-void dialog_key(struct console *console)
+void dialog_choose(struct console *console, int key)
+{
+    struct choice choice = *dialog_choice(&console->dialog, key);
+    dialog_close(&console->dialog);
+    choice.run(console, choice.argument);
+}
+
+bool dialog_key(struct console *console)
 {
     struct dialog *dialog = &console->dialog;
     int key = console->stroke.key;
-    for (size_t i = 0; i < MOST_CHOICES; i++) {
-        if (dialog->choices[i].key == key) {
-            choose(console, dialog->choices[i]);
-            return;
-        }
+    if (dialog_choice(dialog, key)) {
+        if (dialog->read_through)
+            return true;
+        pager_scroll(&dialog->pager, dialog->pager.height);
+        console_say(console, STYLE_CAUTION, "There is more to read first.");
+        return false;
     }
     int rows = key == KEY_NPAGE || key == KEY_PPAGE ? dialog->pager.height : 1;
     if (key == 'j' || key == KEY_DOWN || key == KEY_NPAGE || key == KEY_WHEEL_DOWN)
@@ -53,4 +55,5 @@ void dialog_key(struct console *console)
         pager_scroll(&dialog->pager, -rows);
     else if (key == 'n' || key == 'q' || key == KEY_ESCAPE || key == CONTROL('C'))
         dialog_close(dialog);
+    return false;
 }

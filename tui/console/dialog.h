@@ -26,4 +26,8 @@ struct dialog {
 void dialog_open(struct console *console, char *title, struct document *text,
                  const struct choice *choices);
 void dialog_close(struct dialog *dialog);
-void dialog_key(struct console *console);
+/* NULL if the key makes no choice. */
+const struct choice *dialog_choice(const struct dialog *dialog, int key);
+/* Scrolls or goes back. True if the key makes a choice instead, which is left to dialog_choose. */
+bool dialog_key(struct console *console);
+void dialog_choose(struct console *console, int key);

@@ -1,5 +1,8 @@
 #include "tui/console/keys.h"
 
+#include <sys/param.h>
+
+#include "engine/base/clock.h"
 #include "tui/console/actions.h"
 #include "tui/console/screen.h"
 #include "tui/console/subject.h"
@@ -9,80 +12,120 @@
 static void refuse(struct console *console, const struct keystroke *stroke)
 {
     const struct action *action = actions_find(stroke->key, ~0U);
-    guard_fumbled(&console->guard, stroke->time);
-    if (action && action->refusal)
+    if (action && action->refusal && !guard_is_typing(&console->guard, stroke->time))
         console_say(console, STYLE_CAUTION, "%s",
                     console->page ? "Esc leaves this page first." : action->refusal);
 }
 
-static void ignore(struct console *console, const struct action *action, const char *why)
+static void ignore(struct console *console, int key, const char *why)
 {
-    console_say(console, STYLE_CAUTION, "Ignored %s: %s.", action->label, why);
+    console_say(console, STYLE_CAUTION, "Ignored %s: %s.",
+                key == ' ' ? "Space" : (char[]){(char)key, '\0'}, why);
 }
 
-static bool is_in_flux(const struct subject *subject)
+/* Is a decision about to be made on a proposal that the screen does not show as it stands? */
+static bool is_in_flux(const struct console *console, const struct action *action)
 {
-    return subject->id && (!subject->shown || subject->stale || subject->deciding);
+    const struct subject *subject = &console->subject;
+    return action->guard == GUARD_DECIDING && !console->page && subject->id &&
+           (!subject->shown || subject->stale || subject->deciding);
 }
 
-static bool is_routine(const struct console *console, int key)
-{
-    const struct story *story = &console->subject.detail.story;
-    return key == 'a' && story->status == STATUS_PENDING && subject_flags(console)->count == 0 &&
-           story->proposed.hosts.count == 0 && !story->proposed.raises_limits;
-}
-
-static void decide(struct console *console, const struct action *action)
+/* Takes the current key past the guard. It may then have to wait, as the console's intent. */
+static bool admit(struct console *console, enum guard_level level, const struct action *action)
 {
     const struct keystroke *stroke = &console->stroke;
-    if (is_in_flux(&console->subject))
-        guard_shown(&console->guard, stroke->time);
-    const char *refusal = guard_refusal(&console->guard, stroke, is_routine(console, stroke->key));
-    if (refusal) {
-        ignore(console, action, refusal);
-    } else if (guard_is_in_doubt(&console->guard, stroke)) {
-        console->doubted = (struct doubted){action, console->serial};
-        timer_start(console->doubt_timer, GUARD_ECHO_MS);
+    const char *refusal = guard_admit(&console->guard, stroke, level);
+    if (refusal)
+        ignore(console, stroke->key, refusal);
+    else if (console->guard.due_at)
+        console->intent = (struct intent){*stroke, action, console->serial};
+    return !refusal;
+}
+
+/* Would the key that waited still do what it would have done when it was pressed? */
+static bool intent_stands(const struct console *console)
+{
+    const struct intent *intent = &console->intent;
+    const struct action *action = intent->action;
+    if (!action)
+        return console->dialog.title; /* which lapses when its proposal changes */
+    if (!action->when)
+        return true;
+    if (action->guard == GUARD_DECIDING && !guard_is_settled(&console->guard, intent->stroke.time))
+        return false;
+    return intent->serial == console->serial && !is_in_flux(console, action) &&
+           actions_find(intent->stroke.key, actions_situation(console)) == action;
+}
+
+static void carry_out_intent(struct console *console)
+{
+    const struct intent *intent = &console->intent;
+    screen_arrange(console);
+    if (!intent_stands(console))
+        ignore(console, intent->stroke.key, "what is on screen has only just appeared");
+    else if (intent->action)
+        intent->action->run(console, intent->action->argument);
+    else
+        dialog_choose(console, intent->stroke.key);
+}
+
+/* A reason that follows its key without a pause is not lost, but it may be a stray sentence. */
+static void drop_intent(struct console *console, enum guard_effect effect)
+{
+    const struct intent *intent = &console->intent;
+    if (effect == GUARD_TYPES_ON && intent->action && intent->action->takes_reason &&
+        intent_stands(console)) {
+        carry_out_intent(console);
+        prompt_rush(&console->prompt, &intent->stroke, &console->stroke);
     } else {
-        action->run(console, action->argument);
+        ignore(console, intent->stroke.key, "another key followed it");
     }
 }
 
-void keys_end_doubt(void *context)
+static void await_intent(struct console *console)
 {
-    struct console *console = context;
-    struct doubted doubted = take(console->doubted);
-    if (!doubted.action)
-        return;
-    if (terminal_has_keys())
-        ignore(console, doubted.action, "it looked like a held key");
-    else if (doubted.serial != console->serial || is_in_flux(&console->subject))
-        ignore(console, doubted.action, "this had only just appeared");
-    else
-        doubted.action->run(console, doubted.action->argument);
-    console_repaint(console, 0);
+    if (console->guard.due_at)
+        timer_start(console->intent_timer, MAX(console->guard.due_at - clock_steady(), 1));
 }
 
-static void act(struct console *console, const struct keystroke *stroke)
+void keys_end_wait(void *context)
+{
+    struct console *console = context;
+    /* Keys that are still unread may have come in time, while this process was held up. */
+    if (!terminal_has_keys() && guard_release(&console->guard, clock_steady())) {
+        carry_out_intent(console);
+        console_repaint(console, 0);
+    }
+    await_intent(console);
+}
+
+static void act(struct console *console, const struct keystroke *stroke, bool keeps_message)
 {
     const struct action *action = actions_find(stroke->key, actions_situation(console));
     if (!action) {
         refuse(console, stroke);
         return;
     }
-    pager_free(&console->message);
+    if (!keeps_message)
+        pager_free(&console->message);
     screen_arrange(console);
-    console->browsing |= !action->decides;
-    if (action->decides)
-        decide(console, action);
-    else
+    console->browsing |= action->guard != GUARD_DECIDING;
+    if (is_in_flux(console, action))
+        guard_shown(&console->guard, stroke->time);
+    if (admit(console, action->guard, action) && action->guard < GUARD_ALONE)
         action->run(console, action->argument);
 }
 
-static void route(struct console *console, const struct keystroke *stroke)
+static void answer(struct console *console)
 {
-    bool is_asking = console->prompt.label || console->dialog.title;
-    if (is_asking)
+    if (dialog_key(console))
+        admit(console, console->dialog.is_about_subject ? GUARD_DECIDING : GUARD_ALONE, NULL);
+}
+
+static void route(struct console *console, const struct keystroke *stroke, bool keeps_message)
+{
+    if (console->prompt.label || (console->dialog.title && !keeps_message))
         pager_free(&console->message);
     screen_arrange(console);
     if (stroke->key == CONTROL('Z') && !stroke->pasted)
@@ -90,32 +133,23 @@ static void route(struct console *console, const struct keystroke *stroke)
     else if (console->prompt.label)
         prompt_key(console);
     else if (console->dialog.title)
-        dialog_key(console);
+        answer(console);
     else
-        act(console, stroke);
-}
-
-/* A second repeat shows that the key is held. Any other key, such as y, ends the wait. */
-static void settle_doubt(struct console *console, const struct keystroke *stroke)
-{
-    if (console->doubted.action && stroke->key == console->stroke.key) {
-        console->doubted.action = NULL;
-        guard_fumbled(&console->guard, stroke->time);
-    } else if (console->doubted.action) {
-        keys_end_doubt(console);
-        screen_draw(console);
-    }
+        act(console, stroke, keeps_message);
 }
 
 void keys_take(struct console *console, const struct keystroke *stroke)
 {
-    settle_doubt(console, stroke);
+    bool was_typing = guard_is_typing(&console->guard, stroke->time);
+    enum guard_effect effect = guard_hear(&console->guard, stroke);
     console->stroke = *stroke;
-    if (stroke->pasted && !console->prompt.label) {
-        guard_fumbled(&console->guard, stroke->time);
+    if (effect == GUARD_CANCELS || effect == GUARD_TYPES_ON)
+        drop_intent(console, effect);
+    /* Whoever looks up from a sentence should find why it did nothing. */
+    bool keeps_message = effect != GUARD_UNRELATED || (was_typing && guard_is_text(stroke->key));
+    if (stroke->pasted && !console->prompt.label)
         console_say(console, STYLE_CAUTION, "Ignored pasted text.");
-    } else {
-        route(console, stroke);
-    }
-    guard_pressed(&console->guard, stroke);
+    else if (effect == GUARD_UNRELATED || effect == GUARD_TYPES_ON)
+        route(console, stroke, keeps_message);
+    await_intent(console);
 }

@@ -1,8 +1,8 @@
-/* Takes each key to the prompt, the question or its action, and a deciding one past the guard. */
+/* Takes each key to the prompt, the question or its action, by way of the guard. */
 #pragma once
 
 #include "tui/console/state.h"
 
 void keys_take(struct console *console, const struct keystroke *stroke);
-/* For the console's doubt_timer. */
-void keys_end_doubt(void *context);
+/* For the intent's timer. */
+void keys_end_wait(void *console);

@@ -149,9 +149,9 @@ void move_to_view(struct console *console, int view)
         console->page = VIEW_NONE;
         return;
     }
-    guard_fumbled(&console->guard, console->stroke.time);
-    console_say(console, STYLE_CAUTION, "%s",
-                console->subject.loaded ? views[view]->absence : "No proposal is selected.");
+    if (!guard_is_typing(&console->guard, console->stroke.time))
+        console_say(console, STYLE_CAUTION, "%s",
+                    console->subject.loaded ? views[view]->absence : "No proposal is selected.");
 }
 
 void move_to_page(struct console *console, int view)

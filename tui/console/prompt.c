@@ -5,7 +5,7 @@
 #include "tui/console/state.h"
 #include "tui/console/terminal.h"
 
-enum { PROMPT_LIMIT = 4096, ROOM_FOR_HINT = 48 };
+enum { PROMPT_LIMIT = 4096, ROOM_FOR_HINT = 48, LEAST_PIECE = 5 };
 
 void prompt_open(struct console *console, char *label, const char *verb, prompt_handler *on_enter)
 {
@@ -14,6 +14,14 @@ void prompt_open(struct console *console, char *label, const char *verb, prompt_
     console->prompt.verb = verb;
     console->prompt.on_enter = on_enter;
     console->prompt.serial = console->serial;
+}
+
+/* Text that comes all in one piece, apart from its key, was pasted or sent by a program. */
+void prompt_rush(struct prompt *prompt, const struct keystroke *opener,
+                 const struct keystroke *first)
+{
+    prompt->rushed_at = first->time;
+    prompt->is_doubted = opener->others > 0 || first->others + 1 < LEAST_PIECE;
 }
 
 void prompt_close(struct prompt *prompt)
@@ -88,6 +96,8 @@ void prompt_key(struct console *console)
     int key = console->stroke.key;
     if (console->stroke.pasted && (key < ' ' || key > 0xFF))
         key = ' ';
+    if (prompt->rushed_at && key != '\n')
+        prompt->is_doubted |= console->stroke.time != prompt->rushed_at;
     bool is_entered = key == '\n' && prompt->on_enter(console, buffer_text(&prompt->text));
     if (is_entered || key == KEY_ESCAPE || key == CONTROL('C'))
         prompt_close(prompt);

@@ -1,6 +1,7 @@
 /* One line of typing at the foot of the screen. While it is open, no key is a command. */
 #pragma once
 
+#include "tui/console/guard.h"
 #include "tui/console/pen.h"
 
 struct console;
@@ -15,10 +16,15 @@ struct prompt {
     unsigned serial; /* the console's, when it opened */
     struct buffer text;
     size_t cursor;
+    int64_t rushed_at; /* when text came hard on the key that opened it, or 0 */
+    bool is_doubted;   /* that key and the text may be one sentence, meant for another window */
 };
 
 /* Takes the label. */
 void prompt_open(struct console *console, char *label, const char *verb, prompt_handler *on_enter);
+/* The text began before the key that opened the prompt had stood alone. */
+void prompt_rush(struct prompt *prompt, const struct keystroke *opener,
+                 const struct keystroke *first);
 void prompt_close(struct prompt *prompt);
 void prompt_insert(struct prompt *prompt, const char *text, size_t size);
 void prompt_key(struct console *console);

@@ -31,9 +31,10 @@ struct subject {
     struct change_list changes;
 };
 
-/* A deciding key that waits a moment, in case it turns out to be held down. */
-struct doubted {
-    const struct action *action; /* or NULL */
+/* A key that waits to act, in case it turns out to begin a sentence. */
+struct intent {
+    struct keystroke stroke;
+    const struct action *action; /* or NULL, for a choice in the dialog */
     unsigned serial;
 };
 
@@ -58,6 +59,7 @@ struct console {
     bool fetching;
     char *last_approved;
     char *last_kept;
+    char *reason; /* for the rejection or discard in hand, or NULL */
 
     struct pager pagers[VIEW_COUNT];
     struct pager output_tail;
@@ -74,8 +76,8 @@ struct console {
     struct prompt prompt;
     struct guard guard;
     struct keystroke stroke; /* the one being acted on */
-    struct doubted doubted;
-    struct timer *doubt_timer;
+    struct intent intent;    /* while the guard has a key waiting */
+    struct timer *intent_timer;
     struct editor *editor;
 
     struct watch *keyboard;

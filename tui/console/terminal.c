@@ -192,7 +192,7 @@ void terminal_read(struct keystrokes *strokes)
             *list_add(strokes) = stroke;
     }
     list_each (stroke, strokes)
-        stroke->in_burst = arrived > 1;
+        stroke->others = arrived - 1;
 }
 
 bool terminal_has_keys(void)

@@ -1,4 +1,5 @@
 /* The approvals that also cover later proposals. */
+#include "engine/base/clock.h"
 #include "tui/console/errand.h"
 
 static void add_standing(struct document *document, const struct standing *standing)
@@ -36,6 +37,7 @@ static void on_standing(const struct errand *errand, struct answer *answer, UNUS
     schema_free_list(&standing_schema, &console->standing);
     console->standing = take(answer->standing);
     console->pagers[VIEW_STANDING].is_built = false;
+    guard_shown(&console->guard, clock_steady());
 }
 
 static void load(struct console *console)
