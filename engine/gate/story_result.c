@@ -84,6 +84,9 @@ static void add_changes(const struct story *story, struct result *result)
     result->changes_status = kept_some ? CHANGES_KEPT : story->changes_status;
     if (result->changes_status == CHANGES_KEPT)
         list_not_kept(story, &result->not_kept);
+    if (kept_some && story->reviewed.message)
+        strings_add_owned(&result->notes,
+                          text_format("The reason for the discard: %s", story->reviewed.message));
     if (result->changes_status == CHANGES_CONFLICT)
         strings_add_all(&result->conflicts, &story->conflict.paths);
     result->has_files = result->changes_status == CHANGES_KEPT && !story->proposed.workspace;

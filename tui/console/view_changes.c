@@ -49,6 +49,8 @@ static void add_verdict(struct document *document, const struct console *console
                      changes_status_names[story->changes_status]);
         document_write(document, STYLE_PLAIN, " by %s",
                        last->actor.by ? last->actor.by : "the gate");
+        if (story->changes_status == CHANGES_DISCARDED && last->message)
+            document_write(document, STYLE_PLAIN, ": %s", last->message);
     }
     if (tally.warnings > 0)
         document_write(document, STYLE_DANGER, " ! %s",
