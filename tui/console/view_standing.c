@@ -1,5 +1,6 @@
 /* The approvals that also cover later proposals. */
 #include "engine/base/clock.h"
+#include "engine/base/file.h"
 #include "tui/console/errand.h"
 
 static void add_standing(struct document *document, const struct standing *standing)
@@ -8,6 +9,11 @@ static void add_standing(struct document *document, const struct standing *stand
         document_write(document, STYLE_BOLD, "%s %s", standing->prefix, theme_sign(SIGN_MORE));
     else
         document_write(document, STYLE_BOLD, "exactly %s", standing->name);
+    document_write(document, STYLE_PLAIN, " for %s", user_label((uid_t)standing->proposer).text);
+    if (standing->suspended) {
+        document_item(document, STYLE_CAUTION, " ", "Not in force, ");
+        document_write(document, STYLE_CAUTION, "as this gate has %s", standing->suspended);
+    }
     document_item(document, STYLE_FAINT, " ", standing->saved ? "saved" : "until the gate stops");
     document_write(document, STYLE_FAINT, ", by %s", standing->actor.by);
     if (standing->digest)
