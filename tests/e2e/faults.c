@@ -27,10 +27,15 @@ struct plan {
     int64_t calls; /* so far */
     int64_t first; /* the calls from first to last, counted from 1, fail */
     int64_t last;
-    int64_t number; /* with this errno; with 0 the engine is killed there instead */
+    int64_t number; /* with this errno, or one of the kills below */
     int64_t synced; /* the log's size at its last good sync */
     int64_t engine; /* its process id */
     char failed[256];
+};
+
+enum {
+    KILL = 0,       /* the engine dies there */
+    KILL_TASK = -1, /* only the task dies there, and only the calls of tasks count */
 };
 
 static struct plan *plan;
@@ -70,7 +75,8 @@ static struct path path_of(int fd)
 static bool is_doomed(const char *call, int fd)
 {
     struct path path = path_of(fd);
-    int64_t count = *path.text ? __atomic_add_fetch(&plan->calls, 1, __ATOMIC_SEQ_CST) : 0;
+    bool counts = *path.text && (plan->number != KILL_TASK || getpid() != plan->engine);
+    int64_t count = counts ? __atomic_add_fetch(&plan->calls, 1, __ATOMIC_SEQ_CST) : 0;
     if (count == 0 || count < plan->first || count > plan->last)
         return false;
     if (count == plan->first)
@@ -80,10 +86,10 @@ static bool is_doomed(const char *call, int fd)
 
 static int fail(void)
 {
-    if (plan->number == 0) {
+    if (plan->number == KILL)
         kill((pid_t)plan->engine, SIGKILL);
+    if (plan->number == KILL || plan->number == KILL_TASK)
         (void)raise(SIGKILL);
-    }
     errno = (int)plan->number;
     return -1;
 }

@@ -9,6 +9,7 @@ from pathlib import Path
 from harness import Gate
 
 KILL = 0
+KILL_TASK = -1
 FOREVER = 2**62
 FAILURES = {"ENOSPC": errno.ENOSPC, "EIO": errno.EIO, "kill": KILL}
 PLAN = struct.Struct("6q256s")
