@@ -48,6 +48,13 @@ def disk(me):
     return SmallDisk(me)
 
 
+def add_old_blobs(user, state, count):
+    blobs = {sha256(b"%d" % number): b"%d" % number for number in range(count)}
+    for name, content in blobs.items():
+        os.utime(user.write(state / "blobs" / name, content), (1, 1))
+    return list(blobs)
+
+
 def check_only_the_changes_were_refused(gate, result, cause):
     assert (result["status"], result["changes_status"]) == ("done", "refused"), result
     assert (result["exit_code"], result["stdout"], result["stderr"]) == (3, COUNT, "oh\n")
@@ -93,12 +100,13 @@ def test_a_prune_frees_a_full_disk(me, disk, running):
     for number in range(3):
         kept = gate.submit(f"seq {number} 100000; head -c 1M /dev/urandom >{number}")
         assert kept["changes_status"] == "kept"
+    add_old_blobs(me, disk.state, 100)  # Their record cannot fit in the log's last block.
     disk.fill()
     if not running:
         gate.close()
         disk.fill()
     pruned = gate.run("log", "prune", "--json", "--older-than", "0", check=True)
-    assert json.loads(pruned.stdout)["removed"] == 3
+    assert json.loads(pruned.stdout)["removed"] == 103
     assert disk.free() > 4 << 20
     if not running:
         gate.open()
@@ -131,9 +139,7 @@ def test_records_never_take_the_room_that_a_prune_needs(disk):
 def test_a_prune_of_many_batches_logs_each_blob_and_spares_what_is_open(me):
     gate = me.serve()
     waiting = gate.propose("echo ran; #" + "x" * 5000)
-    old = {sha256(b"%d" % number): b"%d" % number for number in range(600)}
-    for name, content in old.items():
-        os.utime(me.write(gate.dir / "blobs" / name, content), (1, 1))
+    old = add_old_blobs(me, gate.dir, 600)
     gate.run("log", "prune", "--older-than", "0", check=True)
     batches = [record["blobs"] for record in gate.records("pruned")]
     assert len(batches) > 1 and sorted(sum(batches, [])) == sorted(old)
