@@ -47,7 +47,8 @@ const struct schema run_report_schema = SCHEMA(run_report,
     FIELD(run_report, cpu_ms, FIELD_NUMBER, .always = true),
     FIELD(run_report, peak_memory, FIELD_NUMBER, .always = true),
     FIELD(run_report, observed, FIELD_LIST, .schema = &observation_schema, .always = true),
-    FIELD(run_report, observed_dropped, FIELD_NUMBER));
+    FIELD(run_report, observed_dropped, FIELD_NUMBER),
+    FIELD(run_report, unobserved, FIELD_BOOL));
 
 /* Each kind has its own share, so that a flood of one cannot push out another. */
 struct observation *run_report_observe(struct run_report *report, enum observed_kind kind,

@@ -52,6 +52,7 @@ struct run_report {
     int64_t peak_memory;
     struct observations observed;
     int64_t observed_dropped; /* how many more there were than the list holds */
+    bool unobserved;          /* its calls were not watched, so the list says little */
 };
 
 extern const struct limits default_limits;

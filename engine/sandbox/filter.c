@@ -7,14 +7,18 @@
 #include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "engine/base/file.h"
 #include "engine/sandbox/call.h"
+#include "engine/sandbox/shield.h"
 
 /* Any call that is not named in this file fails with ENOSYS, as on a kernel that lacks it. */
 static const char *const allowed[] = {
@@ -63,9 +67,10 @@ static const char *const allowed[] = {
     NULL,
 };
 
-/* For building a sandbox, and not for its script. So is clone3, whose flags no filter sees. */
+/* For the launcher and init, and not for a script. So is clone3, whose flags no filter sees. */
 static const char *const building[] = {
-    "unshare setns mount umount2 pivot_root open_tree move_mount mount_setattr sethostname", NULL};
+    "unshare setns mount umount2 pivot_root open_tree move_mount mount_setattr sethostname", "kcmp",
+    NULL};
 
 /* These are refused with EPERM, as they would be for any user whom the host denied them. */
 static const char *const refused[] = {
@@ -82,6 +87,17 @@ static const uint32_t refused_ioctls[] = {TIOCSTI, TIOCLINUX, TIOCSETD};
 static const unsigned long namespace_flags[] = {
     CLONE_NEWUSER, CLONE_NEWNS,  CLONE_NEWPID,    CLONE_NEWNET,
     CLONE_NEWIPC,  CLONE_NEWUTS, CLONE_NEWCGROUP,
+};
+
+/* What each argument of a call is: a user, a group or neither. */
+static const struct {
+    int number;
+    const char *arguments;
+} calls_with_ids[] = {
+    {SCMP_SYS(chown), "-ug"},     {SCMP_SYS(lchown), "-ug"},  {SCMP_SYS(fchown), "-ug"},
+    {SCMP_SYS(fchownat), "--ug"}, {SCMP_SYS(setuid), "u"},    {SCMP_SYS(setgid), "g"},
+    {SCMP_SYS(setreuid), "uu"},   {SCMP_SYS(setregid), "gg"}, {SCMP_SYS(setresuid), "uuu"},
+    {SCMP_SYS(setresgid), "ggg"},
 };
 
 enum { SOCKET_TYPE_MASK = 0xf };
@@ -199,48 +215,128 @@ static void limit_script(struct rules *rules)
     limit_sockets(rules);
 }
 
-static void watch_call(struct rules *rules, const struct watched_call *call)
+static void watch_call(struct rules *rules, uint32_t action, const struct watched_call *call)
 {
     static const uint32_t writing[] = {O_WRONLY, O_RDWR, O_CREAT, O_TRUNC};
     static const uint32_t attaching[] = {PTRACE_TRACEME, PTRACE_ATTACH, PTRACE_SEIZE};
     if (call->purpose == CALL_OPEN) {
         for (size_t i = 0; i < COUNT_OF(writing); i++)
-            add_when(rules, SCMP_ACT_NOTIFY, call->number,
-                     has_bit(call->subject.name + 1, writing[i]));
+            add_when(rules, action, call->number, has_bit(call->subject.name + 1, writing[i]));
     } else if (call->purpose == CALL_TRACE) {
         for (size_t i = 0; i < COUNT_OF(attaching); i++)
-            add_when(rules, SCMP_ACT_NOTIFY, call->number, int_is(0, attaching[i]));
+            add_when(rules, action, call->number, int_is(0, attaching[i]));
     } else if (call->purpose == CALL_CONNECT) {
-        add_when(rules, SCMP_ACT_NOTIFY, call->number,
-                 SCMP_CMP(call->subject.name, SCMP_CMP_NE, 0));
+        add_when(rules, action, call->number, SCMP_CMP(call->subject.name, SCMP_CMP_NE, 0));
     } else {
-        add_rule(rules, SCMP_ACT_NOTIFY, call->number, 0, NULL);
+        add_rule(rules, action, call->number, 0, NULL);
     }
 }
 
-bool filter_compile_script(struct buffer *program, struct error *error)
+static bool needs_help(enum call_purpose purpose)
+{
+    return purpose == CALL_RENAME || purpose == CALL_LINK || purpose == CALL_MACHINE ||
+           purpose == CALL_TRACE;
+}
+
+static void watch_calls(struct rules *rules, enum hearing hearing)
+{
+    for (size_t i = 0; i < watched_call_count; i++) {
+        if (hearing == HEARING_LISTENER)
+            watch_call(rules, SCMP_ACT_NOTIFY, &watched_calls[i]);
+        else if (hearing == HEARING_TRACER && needs_help(watched_calls[i].purpose))
+            watch_call(rules, SCMP_ACT_TRACE(0), &watched_calls[i]);
+    }
+    if (hearing == HEARING_TRACER)
+        add_when(rules, SCMP_ACT_TRACE(0), SCMP_SYS(clone), has_bit(0, CLONE_UNTRACED));
+    /* A script can be its own tracer, so the CPU limit cannot rest on one: this does nothing. */
+    if (hearing != HEARING_LISTENER)
+        add_rule(rules, SCMP_ACT_ERRNO(0), SCMP_SYS(sched_setaffinity), 0, NULL);
+}
+
+static void emit(struct buffer *program, uint16_t code, uint32_t value, size_t if_true,
+                 size_t if_false)
+{
+    struct sock_filter instruction = {code, (uint8_t)if_true, (uint8_t)if_false, value};
+    buffer_add(program, &instruction, sizeof instruction);
+}
+
+static void emit_id_check(struct buffer *program, size_t argument, uint32_t own)
+{
+    size_t lower_half = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? sizeof(uint32_t) : 0;
+    size_t place = offsetof(struct seccomp_data, args) + argument * sizeof(uint64_t) + lower_half;
+    emit(program, BPF_LD | BPF_W | BPF_ABS, (uint32_t)place, 0, 0);
+    emit(program, BPF_JMP | BPF_JEQ | BPF_K, own, 2, 0);
+    emit(program, BPF_JMP | BPF_JEQ | BPF_K, UINT32_MAX, 1, 0);
+    emit(program, BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM, 0, 0);
+}
+
+/*
+ * Only the script's own ids are mapped, and the kernel answers any other with EINVAL. Programs such
+ * as fakeroot expect the EPERM that an ordinary user gets. libseccomp cannot compare one argument
+ * twice, so these instructions go before its own. The launcher's filter checks the architecture.
+ */
+static void refuse_other_ids(struct buffer *program, struct owner owner)
+{
+    for (size_t i = 0; i < COUNT_OF(calls_with_ids); i++) {
+        const char *arguments = calls_with_ids[i].arguments;
+        OWNED_BUFFER struct buffer checks = {0};
+        if (calls_with_ids[i].number < 0)
+            continue;
+        for (size_t at = strspn(arguments, "-"); arguments[at]; at++)
+            emit_id_check(&checks, at, arguments[at] == 'u' ? owner.uid : owner.gid);
+        emit(program, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr), 0, 0);
+        emit(program, BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)calls_with_ids[i].number, 0,
+             checks.size / sizeof(struct sock_filter));
+        buffer_add(program, checks.data, checks.size);
+    }
+}
+
+static int load(const struct buffer *program, unsigned flags)
+{
+    struct sock_fprog filter = {program->size / sizeof(struct sock_filter), (void *)program->data};
+    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter);
+}
+
+/* In a child, since no filter can be taken off again. */
+static bool listener_is_taken(void)
+{
+    OWNED_BUFFER struct buffer program = {0};
+    emit(&program, BPF_RET | BPF_K, SECCOMP_RET_ALLOW, 0, 0);
+    int status = 0;
+    pid_t child = fork();
+    if (child == 0)
+        _exit(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+              load(&program, SECCOMP_FILTER_FLAG_NEW_LISTENER) < 0 && errno == EBUSY);
+    return child > 0 && waitpid(child, &status, 0) == child && status == W_EXITCODE(1, 0);
+}
+
+static enum hearing best_hearing(void)
+{
+    if (prctl(PR_GET_SECCOMP) != SECCOMP_MODE_FILTER || !listener_is_taken())
+        return HEARING_LISTENER;
+    return shield_is_possible() ? HEARING_TRACER : HEARING_NONE;
+}
+
+bool filter_compile_script(struct script_filter *filter, struct owner owner, struct error *error)
 {
     OWNED_FD int file = fd_from_bytes("", 0, error);
     if (file < 0)
         return false;
+    filter->hearing = best_hearing();
+    refuse_other_ids(&filter->program, owner);
     struct rules rules = rules_new(SCMP_ACT_ALLOW);
     limit_script(&rules);
-    for (size_t i = 0; i < watched_call_count; i++)
-        watch_call(&rules, &watched_calls[i]);
+    watch_calls(&rules, filter->hearing);
     if (rules.failure == 0)
         rules.failure = seccomp_export_bpf(rules.context, file);
     lseek(file, 0, SEEK_SET);
-    return rules_finish(&rules, error) && fd_read_all(file, SIZE_MAX, program, error);
+    return rules_finish(&rules, error) && fd_read_all(file, SIZE_MAX, &filter->program, error);
 }
 
-int filter_confine_script(const struct buffer *program, struct error *error)
+bool filter_confine_script(const struct script_filter *filter, int *listener, struct error *error)
 {
-    struct sock_fprog filter = {program->size / sizeof(struct sock_filter), (void *)program->data};
-    int listener = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-                                SECCOMP_FILTER_FLAG_NEW_LISTENER, &filter);
-    if (listener < 0)
-        error_format_errno(
-            error, errno == EBUSY ? "another supervisor already hears this program's system calls"
-                                  : "cannot load the system call filter");
-    return listener;
+    bool listens = filter->hearing == HEARING_LISTENER;
+    int result = load(&filter->program, listens ? SECCOMP_FILTER_FLAG_NEW_LISTENER : 0);
+    *listener = listens ? result : -1;
+    return result >= 0 || error_system(error, "cannot load the system call filter");
 }

@@ -86,8 +86,8 @@ static bool build(struct sandbox *sandbox, struct error *error)
     const struct commission *commission = sandbox->commission;
     const struct site *site = commission->site;
     const struct limits *limits = &commission->request.limits;
-    if (site->cgroup >= 0 && (sandbox->script.cgroup = cgroup_make(
-                                  site->cgroup, commission->name.text, limits->memory, error)) < 0)
+    if (site->cgroup >= 0 &&
+        !cgroup_make(&sandbox->script.cgroup, site->cgroup, commission->name.text, limits, error))
         return false;
     if (!take_over(sandbox, error))
         return false;
@@ -108,6 +108,13 @@ static bool seal(struct sandbox *sandbox, const struct job *job, struct error *e
     return true;
 }
 
+/* The engine gives each phase its own time. If it is gone, the next wait finds that out. */
+static void announce(const struct sandbox *sandbox, enum message_kind phase)
+{
+    struct error ignored;
+    message_send(sandbox->commission->socket, phase, NULL, NULL, NULL, &ignored);
+}
+
 static bool receive_order(struct sandbox *sandbox, struct error *error)
 {
     OWNED_MESSAGE struct message message;
@@ -116,7 +123,11 @@ static bool receive_order(struct sandbox *sandbox, struct error *error)
     sandbox->is_probe = message.kind == MESSAGE_PROBE;
     sandbox->order.job.inputs = take_fd(&message.fds[0]);
     sandbox->order.job.tmp = take_fd(&message.fds[1]);
-    return sandbox->is_probe || message_read(&message, &order_schema, &sandbox->order, error);
+    if (sandbox->is_probe)
+        return true;
+    if (sandbox->commission->request.unsealed || sandbox->order.job.tmp >= 0)
+        announce(sandbox, MESSAGE_PREPARING);
+    return message_read(&message, &order_schema, &sandbox->order, error);
 }
 
 static bool answer_probe(const struct sandbox *sandbox, struct error *error)
@@ -124,11 +135,12 @@ static bool answer_probe(const struct sandbox *sandbox, struct error *error)
     const struct site *site = sandbox->commission->site;
     struct facts facts = {
         .other_uid = site->identity.is_root,
-        .cgroup = sandbox->script.cgroup >= 0,
+        .cgroup = sandbox->script.cgroup.folder >= 0,
         .overlay = sandbox->folder.is_overlay,
         .upper_in_memory = !sandbox->folder.on_disk,
         .idmap = site->can_idmap,
         .shield = sandbox->script.shielded,
+        .listener = sandbox->script.listener >= 0,
     };
     schema_copy_list(&place_schema, &facts.places, &site->view.shared);
     schema_copy_list(&place_schema, &facts.places, &site->view.own);
@@ -221,9 +233,11 @@ static bool run(struct sandbox *sandbox, struct error *error)
     struct outcome outcome = {.written = -1, .tmp = -1};
     if (!start(sandbox, error))
         return false;
+    announce(sandbox, MESSAGE_RUNNING);
     supervise(&(struct supervision){&sandbox->order.job, &sandbox->script, &sandbox->folder, engine,
                                     sandbox->children, sandbox->resolver},
               &outcome);
+    announce(sandbox, MESSAGE_COLLECTING);
     explain_start(&sandbox->order, &outcome.notes);
     return script_check_started(&sandbox->script, error) && collect(sandbox, &outcome, error) &&
            message_send(engine, MESSAGE_ENDED, &outcome_schema, &outcome,
@@ -243,7 +257,7 @@ static bool live(struct sandbox *sandbox, struct error *error)
 void init_main(const struct commission *commission)
 {
     struct sandbox sandbox = {commission, .stage.identity = &commission->site->identity,
-                              .script.cgroup = -1};
+                              .script.cgroup.folder = -1};
     sandbox.folder = (struct run_folder){commission, &sandbox.stage};
     struct error error = {0};
     if (!live(&sandbox, &error)) {

@@ -27,12 +27,12 @@ enum { ENGINE_FD = STDIN_FILENO };
 struct child {
     pid_t pid;
     struct label name;
+    int64_t serial;
 };
 
 struct launcher {
     struct site site;
     int64_t stamp; /* of the view, or -1 while there is none */
-    unsigned serial;
     int signals;
     struct {
         struct child *items;
@@ -85,10 +85,10 @@ static void clear_up_leftovers(const struct site *site, int folder)
 
 static bool fork_init(struct launcher *launcher, struct commission *commission, struct error *error)
 {
-    commission->serial = launcher->serial++;
+    commission->serial = (unsigned)commission->request.serial;
     snprintf(commission->name.text, sizeof commission->name.text, NAME_PREFIX "%d-%u", getpid(),
              commission->serial);
-    struct child child = {.name = commission->name};
+    struct child child = {.name = commission->name, .serial = commission->request.serial};
     child.pid = kernel_fork(CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS,
                             -1);
     if (child.pid < 0)
@@ -110,6 +110,18 @@ static void refuse(int socket, const struct error *error)
     poll(&(struct pollfd){socket, POLLRDHUP}, 1, PATIENCE_MS);
 }
 
+static void kill_sandbox(const struct launcher *launcher, const struct message *message)
+{
+    struct request request = {0};
+    struct error ignored;
+    if (!message_read(message, &request_schema, &request, &ignored))
+        return;
+    list_each (child, &launcher->children) {
+        if (child->serial == request.serial)
+            kill(child->pid, SIGKILL);
+    }
+}
+
 /* False once the engine is gone. */
 static bool serve_request(struct launcher *launcher)
 {
@@ -117,6 +129,10 @@ static bool serve_request(struct launcher *launcher)
     OWNED_MESSAGE struct message message;
     if (!message_receive(ENGINE_FD, &message, &error))
         return false;
+    if (message.kind == MESSAGE_KILL) {
+        kill_sandbox(launcher, &message);
+        return true;
+    }
     struct commission commission = {&launcher->site, .socket = message.fds[0],
                                     .out = message.fds[1], .err = message.fds[2]};
     const struct request *request = &commission.request;
@@ -179,7 +195,8 @@ static bool prepare(struct launcher *launcher, struct error *error)
     clear_up_leftovers(site, spool);
     clear_up_leftovers(site, site->cgroup);
     return hear_of_children(launcher, error) &&
-           filter_compile_script(&site->script_filter, error) && filter_confine_launcher(error);
+           filter_compile_script(&site->script_filter, site->identity.inside, error) &&
+           filter_confine_launcher(error);
 }
 
 int sandbox_launcher_main(void)

@@ -14,7 +14,8 @@ const struct schema setup_schema = SCHEMA(setup,
 const struct schema request_schema = SCHEMA(request,
     FIELD(request, limits, FIELD_INLINE, .schema = &limits_schema),
     FIELD(request, unsealed, FIELD_BOOL),
-    FIELD(request, stamp, FIELD_NUMBER));
+    FIELD(request, stamp, FIELD_NUMBER),
+    FIELD(request, serial, FIELD_NUMBER));
 
 const struct schema launch_schema = SCHEMA(launch,
     FIELD(launch, argv, FIELD_STRINGS),
@@ -37,6 +38,7 @@ const struct schema facts_schema = SCHEMA(facts,
     FIELD(facts, upper_in_memory, FIELD_BOOL),
     FIELD(facts, idmap, FIELD_BOOL),
     FIELD(facts, shield, FIELD_BOOL),
+    FIELD(facts, listener, FIELD_BOOL),
     FIELD(facts, places, FIELD_LIST, .schema = &place_schema));
 
 /* A longer body travels in a file, as one more descriptor, so that sending never waits. */

@@ -10,13 +10,17 @@
 enum message_kind {
     MESSAGE_SETUP,    /* to the launcher: struct setup */
     MESSAGE_BUILD,    /* to the launcher: struct request; the sandbox's socket, stdout and stderr */
+    MESSAGE_KILL,     /* to the launcher: struct request, with the serial of a sandbox */
     MESSAGE_PROBE,    /* to a sandbox, in place of a job */
     MESSAGE_JOB,      /* to a sandbox: struct order; the bundles of inputs and /tmp */
     MESSAGE_BEGIN,    /* to a sandbox that has its job */
     MESSAGE_CANCEL,   /* to a sandbox */
     MESSAGE_READY,    /* struct facts, in answer to a probe */
     MESSAGE_LISTENER, /* a listening descriptor: the proxy's or the syscall filter's */
-    MESSAGE_ENDED,    /* struct outcome; the bundles of what was written and /tmp */
+    MESSAGE_PREPARING,  /* it has its job, and files to bring in */
+    MESSAGE_RUNNING,    /* the script's time has begun */
+    MESSAGE_COLLECTING, /* no process of the script is left */
+    MESSAGE_ENDED,      /* struct outcome; the bundles of what was written and /tmp */
     MESSAGE_FAILED,
 };
 
@@ -30,6 +34,7 @@ struct request {
     struct limits limits;
     bool unsealed; /* keep the host in reach until the job has named its folder and inputs */
     int64_t stamp; /* changes when the view of the host must be made anew */
+    int64_t serial;
 };
 
 struct launch {

@@ -2,13 +2,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
 #include "engine/base/process.h"
+#include "engine/sandbox/scope.h"
 
 enum { TIDY_AFTER_MS = 2, HURRY_WITHIN_MS = 10 };
 
@@ -25,6 +28,7 @@ struct pool {
     struct sandboxes spares;
     struct sandboxes used;
     struct timer *tidy;
+    int64_t built;
     int64_t last_start;
     bool hurried; /* jobs come faster than one spare can be replaced */
 };
@@ -43,13 +47,37 @@ static void sandboxes_close(struct sandboxes *sandboxes)
     free(take(*sandboxes).items);
 }
 
+static bool is_readable_within(int fd, int milliseconds)
+{
+    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){fd, POLLIN}, 1, milliseconds)) > 0;
+}
+
+static bool await_answer(int socket, struct message *answer, struct error *error)
+{
+    return is_readable_within(socket, BUILD_MS)
+               ? message_receive(socket, answer, error)
+               : error_set(error, "setting one up took more than %s",
+                           duration_label(BUILD_MS).text);
+}
+
+/* One that waits for a dead file system may outlast even SIGKILL, and is then left behind. */
+static void reap_launcher(pid_t launcher)
+{
+    OWNED_FD int process = (int)syscall(SYS_pidfd_open, launcher, 0);
+    if (process < 0 || !is_readable_within(process, OBEY_MS)) {
+        kill(launcher, SIGKILL);
+        is_readable_within(process, OBEY_MS);
+    }
+    waitpid(launcher, NULL, WNOHANG);
+}
+
 static void stop_launcher(struct pool *pool)
 {
     /* Closing is not enough: a forked task may hold the socket too. */
     shutdown(pool->socket, SHUT_RDWR);
     fd_close(&pool->socket);
     if (pool->launcher > 0)
-        TEMP_FAILURE_RETRY(waitpid(take(pool->launcher), NULL, 0));
+        reap_launcher(take(pool->launcher));
 }
 
 static bool start_launcher(struct pool *pool, struct error *error)
@@ -59,12 +87,16 @@ static bool start_launcher(struct pool *pool, struct error *error)
     if (!message_pair(pair, error))
         return false;
     pool->socket = pair[0];
+    setsockopt(pool->socket, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){OBEY_MS / 1000},
+               sizeof(struct timeval));
     pool->launcher = process_start_self(SANDBOX_LAUNCHER, pair[1], error);
     fd_close(&pair[1]);
+    if (pool->launcher > 0)
+        scope_request(pool->launcher);
     OWNED_MESSAGE struct message answer = {.fds = {-1, -1, -1}};
     return pool->launcher > 0 &&
            message_send(pool->socket, MESSAGE_SETUP, &setup_schema, &pool->setup, NULL, error) &&
-           message_receive(pool->socket, &answer, error);
+           await_answer(pool->socket, &answer, error);
 }
 
 static bool connect_ends(struct ends *near, struct ends *far, struct error *error)
@@ -88,9 +120,11 @@ static bool build(struct pool *pool, const struct request *request, struct ends 
                   struct error *error)
 {
     OWNED(ends_close) struct ends far = {-1, {-1, -1}};
+    struct request numbered = *request;
     *ends = far;
+    ends->serial = numbered.serial = pool->built++;
     if (connect_ends(ends, &far, error) &&
-        message_send(pool->socket, MESSAGE_BUILD, &request_schema, request,
+        message_send(pool->socket, MESSAGE_BUILD, &request_schema, &numbered,
                      FDS(far.socket, far.streams[STREAM_OUT], far.streams[STREAM_ERR]), error))
         return true;
     ends_close(ends);
@@ -143,7 +177,7 @@ static bool run_trial(struct pool *pool, struct facts *facts, struct error *erro
     OWNED_MESSAGE struct message answer = {.fds = {-1, -1, -1}};
     return build(pool, &request, &ends, error) &&
            message_send(ends.socket, MESSAGE_PROBE, NULL, NULL, NULL, error) &&
-           message_receive(ends.socket, &answer, error) &&
+           await_answer(ends.socket, &answer, error) &&
            message_read(&answer, &facts_schema, facts, error);
 }
 
@@ -203,7 +237,7 @@ static bool send_order(struct pool *pool, const struct order *order, struct ends
 /* The launcher says nothing after its setup, so any event on its socket is its end. */
 static bool launcher_is_gone(const struct pool *pool)
 {
-    return pool->socket < 0 || poll(&(struct pollfd){pool->socket, POLLIN}, 1, 0) > 0;
+    return pool->socket < 0 || is_readable_within(pool->socket, 0);
 }
 
 bool pool_start(struct pool *pool, const struct order *order, struct ends *ends,
@@ -223,6 +257,22 @@ bool pool_start(struct pool *pool, const struct order *order, struct ends *ends,
     sandboxes_close(&pool->spares);
     return (!launcher_is_gone(pool) || start_launcher(pool, error)) &&
            send_order(pool, order, ends, error);
+}
+
+void pool_kill(struct pool *pool, const struct ends *ends)
+{
+    struct request request = pool->usual;
+    struct error ignored;
+    request.serial = ends->serial;
+    message_send(pool->socket, MESSAGE_KILL, &request_schema, &request, NULL, &ignored);
+}
+
+void pool_kill_launcher(struct pool *pool)
+{
+    if (pool->launcher > 0)
+        kill(pool->launcher, SIGKILL);
+    sandboxes_close(&pool->spares);
+    stop_launcher(pool);
 }
 
 void pool_retire(struct pool *pool, struct ends *ends)

@@ -51,6 +51,11 @@ static const struct protection observation[] = {
     {"observation", STRENGTH_FULL, "programs, addresses and writes outside, through seccomp"},
 };
 
+static const struct protection no_listener = {
+    "observation", STRENGTH_REDUCED,
+    "off, since another program holds the one seccomp listener; every protection still holds",
+    "start signoff outside that program; under WSL2, set networkingMode=nat in .wslconfig"};
+
 struct protections protections_of(const struct facts *facts)
 {
     struct protections list = {0};
@@ -59,7 +64,7 @@ struct protections protections_of(const struct facts *facts)
     *list_add(&list) = memory[facts->cgroup];
     *list_add(&list) = disk[facts->upper_in_memory];
     *list_add(&list) = facts->other_uid && !facts->idmap ? no_idmap : overlay[facts->overlay];
-    *list_add(&list) = observation[facts->shield];
+    *list_add(&list) = facts->listener ? observation[facts->shield] : no_listener;
     if (facts->other_uid)
         *list_add(&list) = other_uid;
     return list;

@@ -56,6 +56,7 @@ struct facts {
     bool upper_in_memory;
     bool idmap;
     bool shield;
+    bool listener;
     struct places places;
 };
 

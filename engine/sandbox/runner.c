@@ -2,11 +2,17 @@
 #include "engine/sandbox/runner.h"
 
 #include <string.h>
+#include <sys/param.h>
 
+#include "engine/base/clock.h"
 #include "engine/base/file.h"
 #include "engine/sandbox/capture.h"
 #include "engine/sandbox/egress.h"
 #include "engine/sandbox/pool.h"
+#include "engine/sandbox/supervisor.h"
+
+/* To copy the largest workspace in, or the largest changes out, on a slow disk. */
+enum { COPY_MS = 10 * 60 * 1000 };
 
 struct output {
     struct run *run;
@@ -24,6 +30,14 @@ struct run {
     struct strings hosts;
     struct egress *egress;
     struct outcome outcome;
+
+    /* Init keeps the time limit. The engine's own deadline is for an init that hangs. */
+    struct limits limits;
+    enum message_kind phase; /* the last that init announced, or MESSAGE_JOB */
+    int64_t began;           /* the script, or 0 */
+    struct timer *deadline;
+    bool cancelled;
+    bool killed;
 };
 
 struct sandbox_runner {
@@ -116,6 +130,7 @@ static void run_detach(struct run *run)
     }
     egress_stop(run->egress, &run->outcome.notes);
     watch_free(run->watch);
+    timer_free(run->deadline);
     for (int stream = 0; stream < STREAM_COUNT; stream++) {
         watch_free(run->outputs[stream].watch);
         buffer_free(&run->outputs[stream].capture.kept);
@@ -147,21 +162,87 @@ static bool take_outcome(struct run *run, struct message *message, struct error 
     return true;
 }
 
+/* `failure` is NULL if the run has its outcome. */
+static void run_end(struct run *run, const struct error *failure)
+{
+    run_detach(run);
+    run->events.on_end(run->events.context, failure ? NULL : &run->outcome, failure);
+    run_free(run);
+}
+
+/* The output is with the engine. All else that the run did went with its sandbox. */
+static void end_killed(struct run *run)
+{
+    struct outcome *outcome = &run->outcome;
+    struct error error = {0};
+    if (!run->cancelled && run->phase != MESSAGE_RUNNING) {
+        error_format(&error, "the sandbox stopped answering %s, and was killed",
+                     run->began ? "after the script had run" : "while it was being set up");
+        run_end(run, &error);
+        return;
+    }
+    finish_output(&run->outputs[STREAM_OUT], &outcome->out, outcome);
+    finish_output(&run->outputs[STREAM_ERR], &outcome->err, outcome);
+    outcome->report.wall_ms = run->began ? clock_steady() - run->began : 0;
+    outcome->report.unobserved = true;
+    outcome_stop(outcome, run->cancelled ? STOP_CANCELLED : STOP_TIMEOUT, &run->limits);
+    strings_add(&outcome->notes, "the sandbox stopped answering and was killed, so any files that "
+                                 "the script wrote are gone");
+    run_end(run, NULL);
+}
+
+/* Processes take a while to give back much memory: allow a millisecond for each megabyte. */
+static int64_t time_to_stop(const struct run *run)
+{
+    return OBEY_MS + MIN(run->limits.memory >> 20, COPY_MS);
+}
+
+static void enter_phase(struct run *run, enum message_kind phase)
+{
+    run->phase = phase;
+    if (phase == MESSAGE_RUNNING)
+        run->began = clock_steady();
+    if (run->killed || (run->cancelled && phase != MESSAGE_COLLECTING))
+        return;
+    timer_start(run->deadline,
+                phase == MESSAGE_RUNNING ? run->limits.timeout + time_to_stop(run) : COPY_MS);
+}
+
 static void on_message(void *context, UNUSED int events)
 {
     struct run *run = context;
     struct error error = {0};
     OWNED_MESSAGE struct message message;
-    bool heard = message_receive(run->ends.socket, &message, &error);
-    if (heard && message.kind == MESSAGE_LISTENER) {
+    if (!message_receive(run->ends.socket, &message, &error)) {
+        if (run->killed)
+            end_killed(run);
+        else
+            run_end(run, &error);
+    } else if (message.kind == MESSAGE_LISTENER) {
         run->egress = egress_start(run->runner->loop, take_fd(&message.fds[0]), &run->hosts,
                                    &run->outcome.report);
-        return;
+    } else if (message.kind == MESSAGE_ENDED) {
+        run_end(run, take_outcome(run, &message, &error) ? NULL : &error);
+    } else {
+        enter_phase(run, message.kind);
     }
-    bool ended = heard && take_outcome(run, &message, &error);
-    run_detach(run);
-    run->events.on_end(run->events.context, ended ? &run->outcome : NULL, ended ? NULL : &error);
-    run_free(run);
+}
+
+/* First the sandbox is killed, and if the launcher does not do that, the launcher. */
+static void on_deadline(void *context)
+{
+    struct run *run = context;
+    timer_start(run->deadline, time_to_stop(run));
+    /* If an answer is waiting, it was the engine that was held up. */
+    if (poll(&(struct pollfd){run->ends.socket, POLLIN}, 1, 0) > 0)
+        return;
+    if (run->killed) {
+        pool_kill_launcher(run->runner->pool);
+        end_killed(run);
+    } else {
+        run->killed = true;
+        pool_kill(run->runner->pool, &run->ends);
+    }
 }
 
 static struct run *run_new(struct sandbox_runner *runner, const struct job *job,
@@ -170,6 +251,9 @@ static struct run *run_new(struct sandbox_runner *runner, const struct job *job,
     struct run *run = NEW(struct run);
     *run = (struct run){runner, *events, *ends, .outcome = {.written = -1, .tmp = -1}};
     strings_add_all(&run->hosts, &job->hosts);
+    run->limits = job->limits;
+    run->phase = MESSAGE_JOB;
+    run->deadline = timer_new(runner->loop, on_deadline, run);
     run->watch = watch_new(runner->loop, ends->socket, POLLIN, on_message, run);
     for (int stream = 0; stream < STREAM_COUNT; stream++) {
         struct output *output = &run->outputs[stream];
@@ -199,13 +283,18 @@ static struct run *sandbox_start(struct runner *base, const struct job *job,
         return NULL;
     struct run *run = run_new(runner, job, events, &ends);
     bool cleared = !events->may_begin || events->may_begin(events->context);
+    timer_start(run->deadline, MIN(BUILD_MS, job->limits.timeout + time_to_stop(run)));
     tell(run, cleared ? MESSAGE_BEGIN : MESSAGE_CANCEL);
     return run;
 }
 
 static void sandbox_cancel(struct run *run)
 {
+    if (run->cancelled || run->killed)
+        return;
+    run->cancelled = true;
     tell(run, MESSAGE_CANCEL);
+    timer_start(run->deadline, time_to_stop(run));
 }
 
 static void sandbox_close(struct runner *base)

@@ -77,8 +77,8 @@ static bool confine(const struct script *script, const struct commission *commis
     if (!stand_apart(error) || !identity_confine(&site->identity, error) ||
         !set_limits(script, &commission->request.limits, error))
         return false;
-    int listener = filter_confine_script(&site->script_filter, error);
-    return listener >= 0 &&
+    int listener;
+    return filter_confine_script(&site->script_filter, &listener, error) &&
            message_send(SOCKET_FD, MESSAGE_LISTENER, NULL, NULL, FDS(listener, -1, -1), error);
 }
 
@@ -119,15 +119,15 @@ static int script_main(void *context)
  */
 static pid_t give_birth(struct script *script, struct birth *birth)
 {
-    int sharing = script->cgroup >= 0 ? MAP_SHARED : MAP_PRIVATE;
+    int sharing = script->cgroup.folder >= 0 ? MAP_SHARED : MAP_PRIVATE;
     script->handoff = mmap(NULL, sizeof *script->handoff, PROT_READ | PROT_WRITE,
                            sharing | MAP_ANONYMOUS | MAP_STACK, -1, 0);
     if (script->handoff == MAP_FAILED)
         return -1;
-    if (script->cgroup < 0)
+    if (script->cgroup.folder < 0)
         return clone(script_main, script->handoff->stack + STACK_SIZE,
                      CLONE_VM | CLONE_NEWUSER | SIGCHLD, birth);
-    pid_t child = kernel_fork(CLONE_NEWUSER, script->cgroup);
+    pid_t child = kernel_fork(CLONE_NEWUSER, script->cgroup.folder);
     if (child == 0)
         _exit(script_main(birth));
     return child;
@@ -173,8 +173,9 @@ bool script_prepare(struct script *script, const struct commission *commission, 
     if (!message_receive(script->socket, &ready, error))
         return false;
     script->listener = take_fd(&ready.fds[0]);
-    script->shielded = shield_raise(script->pid);
-    return true;
+    bool hears_as_tracer = commission->site->script_filter.hearing == HEARING_TRACER;
+    script->shielded = shield_raise(script->pid, hears_as_tracer);
+    return script->shielded || !hears_as_tracer || error_system(error, "cannot trace the script");
 }
 
 static void *hand_over(struct handoff *handoff, const void *data, size_t size)

@@ -4,14 +4,15 @@
 
 #include <sched.h>
 
+#include "engine/sandbox/cgroup.h"
 #include "engine/sandbox/site.h"
 
 struct script {
     pid_t pid;
     int socket;
     struct handoff *handoff;
-    int listener; /* hears of its watched calls */
-    int cgroup;   /* or -1 */
+    int listener; /* hears of its watched calls, or -1 */
+    struct cgroup cgroup;
     bool shielded;
     cpu_set_t cpus;
 };

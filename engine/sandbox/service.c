@@ -17,8 +17,16 @@
 #define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
 #endif
 
-void service_start(const struct service *service)
+static bool has_listener(const struct service *service)
 {
+    return service->script->listener >= 0;
+}
+
+void service_start(struct service *service)
+{
+    /* Nothing would tell of them. */
+    service->made_memory_files = !has_listener(service);
+    service->observer.report->unobserved = !has_listener(service);
     ioctl(service->script->listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS,
           SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
 }
@@ -51,7 +59,7 @@ static bool begin_handover(struct service *service, const struct call *call, uin
     pid_t thread = call->arguments[0] == PTRACE_TRACEME ? call->thread : (pid_t)call->arguments[1];
     if ((int64_t)service->handovers.count > service->limits->processes || !shield_interrupt(thread))
         return false;
-    *list_add(&service->handovers) = (struct handover){thread, id};
+    *list_add(&service->handovers) = (struct handover){thread, id, call->thread};
     return true;
 }
 
@@ -68,7 +76,8 @@ static int describe_machine(const struct service *service, const struct call *ca
     machine.totalram = MIN(machine.totalram, MIN(machine.totalram, limit) * LIMITS_PER_MACHINE);
     machine.freeram = MIN(machine.freeram, limit / 2);
     machine.sharedram = machine.bufferram = 0;
-    bool waiting = ioctl(service->script->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &id) == 0;
+    bool waiting = !has_listener(service) ||
+                   ioctl(service->script->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &id) == 0;
     return waiting && call_write(call, 0, &machine, sizeof machine) ? 0 : CALL_GO_ON;
 }
 
@@ -110,8 +119,31 @@ void service_hear_call(struct service *service)
     serve_call(service, &call, heard.id);
 }
 
+/* Returns whether the caller is to stay stopped, until the thread that it wants is released. */
+static bool serve_as_tracer(struct service *service, pid_t thread, int status)
+{
+    struct call call;
+    if (has_listener(service) || !shield_hear_call(thread, status, &call))
+        return false;
+    if (call.watched->purpose == CALL_TRACE)
+        return begin_handover(service, &call, 0) &&
+               service->handovers.items[service->handovers.count - 1].thread != thread;
+    shield_answer(thread, result_of(service, &call, 0));
+    return false;
+}
+
+static void end_handover(const struct service *service, const struct handover *handover)
+{
+    if (has_listener(service))
+        answer(service, handover->call, CALL_GO_ON);
+    else if (handover->caller != handover->thread)
+        shield_resume(handover->caller, 0, false);
+}
+
 void service_note_thread(struct service *service, pid_t thread, int status)
 {
+    if (WIFSTOPPED(status) && serve_as_tracer(service, thread, status))
+        return;
     bool wanted = false;
     list_each (handover, &service->handovers)
         wanted |= handover->thread == thread;
@@ -121,7 +153,7 @@ void service_note_thread(struct service *service, pid_t thread, int status)
     }
     for (size_t i = service->handovers.count; wanted && i-- > 0;) {
         if (service->handovers.items[i].thread == thread) {
-            answer(service, service->handovers.items[i].call, CALL_GO_ON);
+            end_handover(service, &service->handovers.items[i]);
             list_remove(&service->handovers, i);
         }
     }

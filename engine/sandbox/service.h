@@ -9,6 +9,7 @@
 struct handover {
     pid_t thread;
     uint64_t call;
+    pid_t caller;
 };
 
 struct service {
@@ -23,7 +24,7 @@ struct service {
     } handovers;
 };
 
-void service_start(const struct service *service);
+void service_start(struct service *service);
 /* When the script's listener is readable. */
 void service_hear_call(struct service *service);
 /* For each status that waitpid reports. A thread that has stopped goes on. */

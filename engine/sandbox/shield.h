@@ -5,15 +5,21 @@
  *
  * A thread can have only one tracer. Init lets go of any that a debugger in the script asks for,
  * and goes on observing it all the same.
+ *
+ * Where init can have no seccomp listener, the calls that need its help stop for it as the tracer.
  */
 #pragma once
 
-#include <stdbool.h>
-#include <sys/types.h>
+#include "engine/sandbox/call.h"
 
 /* Covers the process and all that it starts. Returns whether signals are now harmless. */
-bool shield_raise(pid_t process);
+bool shield_raise(pid_t process, bool hear_calls);
+bool shield_is_possible(void);
+/* Is this stop, as waitpid reported it, one before a watched call? Then it fills in the call. */
+bool shield_hear_call(pid_t thread, int status, struct call *call);
+/* Gives such a call its result, unless that is CALL_GO_ON. The thread stays stopped. */
+void shield_answer(pid_t thread, int result);
 /* Lets a thread go on from the stop that waitpid reported: traced, or else released. */
 void shield_resume(pid_t thread, int status, bool release);
-/* Asks a thread to stop, so that it can be released. False if it is not ours to release. */
+/* Asks a thread to stop until it is resumed. False if init is not its tracer. */
 bool shield_interrupt(pid_t thread);

@@ -1,13 +1,14 @@
 /* What the launcher prepares once, and each sandbox's init inherits. */
 #pragma once
 
+#include "engine/sandbox/filter.h"
 #include "engine/sandbox/view.h"
 
 struct site {
     struct setup setup;
     struct identity identity;
     struct view view;
-    struct buffer script_filter;
+    struct script_filter script_filter;
     int cgroup; /* delegated to us, or -1 */
     bool tmpfs_has_xattrs;
     bool can_idmap;

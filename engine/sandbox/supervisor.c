@@ -189,9 +189,11 @@ void supervise(const struct supervision *supervision, struct outcome *outcome)
          &job->limits,
          {report, supervision->folder->path, job->hosts.count > 0, .writer_folder = -1},
          {supervision->folder, {keep_watch, &supervisor}}},
-        {job->limits, supervision->folder, supervision->script->cgroup},
+        {job->limits, supervision->folder, &supervision->script->cgroup,
+         CPU_COUNT(&supervision->script->cpus)},
     };
     service_start(&supervisor.service);
+    supervisor.watchdog.has_memory_files = supervisor.service.made_memory_files;
     watchdog_start(&supervisor.watchdog);
     serve_until_stop(&supervisor, -1);
     enum stop_reason limit = report->stop_reason = supervisor.stop;

@@ -1,19 +1,37 @@
 /* Finds out when a run has passed a limit, and holds the limits that the kernel does not. */
 #pragma once
 
+#include "engine/sandbox/census.h"
+#include "engine/sandbox/cgroup.h"
 #include "engine/sandbox/folder.h"
+
+/* What is known of a run's memory without a cgroup. */
+struct memory_poll {
+    struct census rough; /* of the last round */
+    struct census exact; /* the last one */
+    int64_t counted;     /* by that */
+    int64_t growth;      /* at most, since then */
+    int64_t next_exact;
+    int64_t other_shared; /* the host's shared memory, less the run's files */
+    int64_t unreached;    /* the part of that which is taken to lie behind the run's mappings */
+};
 
 struct watchdog {
     struct limits limits;
     const struct run_folder *folder;
-    int cgroup; /* or -1 */
+    const struct cgroup *cgroup;
+    int cpus;
     bool has_memory_files;
 
     int64_t started;
     int64_t next_round;
-    int64_t next_exact_count;
+    int64_t halt_at; /* if this round is still counting then; 0 once the script is halted */
+    int64_t next_walk;
+    int64_t on_disk;       /* by the last walk */
     int64_t crowded_since; /* when the process limit was reached, if it still is; else 0 */
     bool was_crowded;
+    struct memory_poll poll;
+    int64_t memory; /* at most, by the last round */
     int64_t peak_memory;
 };
 

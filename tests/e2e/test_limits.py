@@ -1,6 +1,8 @@
 """Limits hold for the whole process tree. Each script is bounded even if its limit fails."""
 
 import os
+import signal
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -42,10 +44,143 @@ def test_memory(user):
         assert gate.submit(f"{code}\n{HOLD}", lang="python")["stop_reason"] == "memory", name
 
 
+# Each takes up to three times a limit of 256M, and prints a line for every megabyte that it holds.
+PRELUDE = """
+import mmap, multiprocessing, os, resource, socket, time
+from multiprocessing import shared_memory
+MEGABYTE = 1 << 20
+resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+held, unreported = [], 0
+def took(size):
+    global unreported
+    lines, unreported = divmod(unreported + size, MEGABYTE)
+    os.write(1, b"\\n" * lines)
+def hold(ends, write):
+    held.append(ends)
+    size = 0
+    try:
+        while size < MEGABYTE:
+            size += write(b"x" * 65536)
+    except BlockingIOError:
+        pass
+    took(size)
+    return size
+def in_children(count, work):
+    for _ in range(count):
+        if os.fork() == 0:
+            size = 0
+            while size < 768 * MEGABYTE // count:
+                size += work()
+            os._exit(time.sleep(20) or 0)
+"""
+ORDINARY_HOGS = {
+    "pool": """
+def work(_):
+    for _ in range(32):
+        held.append(b"x" * MEGABYTE)
+        took(MEGABYTE)
+    time.sleep(20)
+multiprocessing.Pool(24).map(work, range(24), 1)
+""",
+    "copied-on-write": """
+array = bytearray(b"x") * (32 * MEGABYTE)
+took(len(array))
+def work(_):
+    time.sleep(0.3)
+    for at in range(0, len(array), MEGABYTE):
+        array[at:at + MEGABYTE:4096] = bytes(256)
+        took(MEGABYTE)
+    time.sleep(20)
+multiprocessing.Pool(23).map(work, range(23), 1)
+""",
+    "mapping-filled-by-children": """
+array = mmap.mmap(-1, 768 * MEGABYTE)
+for at in range(0, len(array), 4 * MEGABYTE):
+    if os.fork() == 0:
+        array[at:at + 4 * MEGABYTE] = b"x" * (4 * MEGABYTE)
+        os._exit(0)
+    os.wait()
+    took(4 * MEGABYTE)
+""",
+    "closed-segments": """
+for _ in range(192):
+    segment = shared_memory.SharedMemory(create=True, size=4 * MEGABYTE)
+    segment.buf[:] = b"x" * segment.size
+    segment.close()
+    took(4 * MEGABYTE)
+""",
+    "unix-sockets": """
+def work():
+    sender, receiver = socket.socketpair()
+    sender.setblocking(False)
+    size = hold((sender, receiver), sender.send)
+    if len(held) % 2:
+        sender.close()
+    return size
+in_children(8, work)
+""",
+    "tcp": """
+def work():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        sender = socket.create_connection(server.getsockname())
+        sender.setblocking(False)
+        return hold((sender, server.accept()), sender.send)
+in_children(4, work)
+""",
+}
+
+
+@pytest.mark.parametrize("name", ORDINARY_HOGS)
+def test_memory_stays_within_one_and_a_half_times_its_limit(me, name):
+    gate = me.serve(*AT_ONCE, "--memory", "256M")
+    result = gate.submit(PRELUDE + ORDINARY_HOGS[name] + "time.sleep(5)", lang="python")
+    assert result["stop_reason"] == "memory", result["stderr"]
+    assert 32 < len(result["stdout"]) <= 384
+
+
+def test_what_waits_in_pipes_is_memory(me):
+    """Few enough that the user's other pipes keep their size (fs.pipe-user-pages-soft)."""
+    result = me.serve(*AT_ONCE, "--memory", "24M").submit("""
+import os, time
+for _ in range(480):
+    reader, writer = os.pipe2(os.O_NONBLOCK)
+    os.write(writer, b"x" * 65536)
+    os.close(writer)
+time.sleep(5)
+""", lang="python")
+    assert result["stop_reason"] == "memory", result
+
+
+def test_files_are_not_memory_even_when_mapped(user):
+    gate = user.serve(*AT_ONCE, "--memory", "100M", "--workspace", user.folder("project"))
+    result = gate.submit("""
+import numpy, os, time
+for path in ("out.bin", "/tmp/out.bin"):
+    array = numpy.memmap(path, "uint8", "w+", shape=200 << 20)
+    array[:] = 1
+    time.sleep(0.3)
+    del array
+    os.remove(path)
+""", lang="python")
+    assert (result["exit_code"], result["stop_reason"]) == (0, "exit"), result
+
+
+def test_starting_programs_does_not_count_the_parent_twice(me):
+    result = me.serve(*AT_ONCE, "--memory", "100M").submit("""
+import os, time
+held = b"x" * (60 << 20)
+os.mkfifo("/tmp/gate")
+os.posix_spawn("/bin/sh", ["sh", "-c", "sleep 0.5; : > /tmp/gate"], {"PATH": "/usr/bin"})
+waits = [(os.POSIX_SPAWN_OPEN, 0, "/tmp/gate", os.O_RDONLY, 0)]
+os.posix_spawn("/bin/true", ["true"], {}, file_actions=waits)
+""", lang="python")
+    assert (result["exit_code"], result["stop_reason"]) == (0, "exit"), result
+
+
 def test_memory_that_is_shared_or_only_reserved_counts_once(me):
     result = me.serve(*AT_ONCE, "--memory", "100M").submit("""
 import mmap, os, time
-reserved = mmap.mmap(-1, 1 << 30, mmap.MAP_PRIVATE)
+reserved = mmap.mmap(-1, 1 << 30, mmap.MAP_PRIVATE), mmap.mmap(-1, 1 << 30)
 held = b"x" * (40 << 20)
 for _ in range(4):
     if os.fork() == 0:
@@ -154,12 +289,17 @@ def children_of(process):
     return Path(f"/proc/{process}/task/{process}/children").read_text().split()
 
 
+def launcher_of(gate):
+    launcher, = [child for child in children_of(gate.process.pid)
+                 if Path(f"/proc/{child}/comm").read_text() == "signoff-sandbox\n"]
+    return launcher
+
+
 def test_a_killed_launcher_fails_its_run_and_is_replaced(user):
     gate = user.serve(*AT_ONCE)
     id = gate.propose("sleep 20")
     gate.reaches(id, "running")
-    launcher, = [child for child in children_of(gate.process.pid)
-                 if Path(f"/proc/{child}/comm").read_text() == "signoff-sandbox\n"]
+    launcher = launcher_of(gate)
     inits = children_of(launcher)
     os.kill(int(launcher), 9)
     gate.reaches(id, "error")
@@ -172,3 +312,86 @@ def is_alive(process):
         return "\nState:\tZ" not in Path(f"/proc/{process}/status").read_text()
     except OSError:
         return False
+
+
+@contextmanager
+def stopped(*processes):
+    """Hangs processes of the test's own gate."""
+    handles = [os.pidfd_open(int(process)) for process in processes]
+    try:
+        for handle in handles:
+            signal.pidfd_send_signal(handle, signal.SIGSTOP)
+        yield
+    finally:
+        for handle in handles:
+            with suppress(ProcessLookupError):
+                signal.pidfd_send_signal(handle, signal.SIGCONT)
+            os.close(handle)
+
+
+def start_sleeper(gate):
+    """Returns the proposal's id, its init and its process."""
+    def sleepers():
+        with suppress(OSError):
+            return [(init, child) for init in children_of(launcher_of(gate))
+                    for child in children_of(init)
+                    if Path(f"/proc/{child}/comm").read_text() == "sleep\n"]
+
+    id = gate.propose("echo so far; exec sleep 100")
+    return id, *wait_for(sleepers, "the script to sleep")[0]
+
+
+@pytest.mark.parametrize("launcher_too", [False, True])
+def test_the_engine_keeps_the_time_limit_when_init_hangs(me, launcher_too):
+    gate = me.serve(*AT_ONCE, "--timeout", "3", "--memory", "64M")
+    id, init, script = start_sleeper(gate)
+    launcher = launcher_of(gate)
+    with stopped(init, *[launcher] * launcher_too):
+        gate.reaches(id, "done")
+        wait_for(lambda: not is_alive(script), "the script to die")
+    result = gate.json("wait", id)
+    assert (result["stop_reason"], result["exit_code"]) == ("timeout", 124)
+    assert result["stdout"] == "so far\n" and "stopped answering" in str(result["notes"])
+    assert gate.submit("echo again")["stdout"] == "again\n"
+    assert (launcher_of(gate) != launcher) == launcher_too
+
+
+def test_a_cancel_that_init_does_not_answer(me):
+    gate = me.serve(*AT_ONCE, "--memory", "64M")
+    id, init, script = start_sleeper(gate)
+    with stopped(init):
+        gate.run("withdraw", id, check=True)
+        wait_for(lambda: gate.show(id)["status"] != "running", "the run to end")
+        wait_for(lambda: not is_alive(script), "the script to die")
+    assert gate.json("wait", id)["stop_reason"] == "cancelled"
+
+
+def spare_of(gate):
+    """A new gate's spare. Unlike its trial sandbox, it writes to pipes that the engine holds."""
+    def pipes(process):
+        links = map(os.readlink, Path(f"/proc/{process}/fd").iterdir())
+        return {link for link in links if link.startswith("pipe:")}
+
+    with suppress(OSError, StopIteration):
+        return next(init for init in children_of(launcher_of(gate)) for script in children_of(init)
+                    if pipes(script) & pipes(gate.process.pid))
+
+
+@pytest.mark.parametrize("hung", ["spare", "launcher"])
+def test_a_sandbox_that_is_never_ready_fails_its_run(me, hung):
+    gate = me.serve(*AT_ONCE, "--timeout", "1", "--memory", "64M")
+    launcher = launcher_of(gate)
+    spare = wait_for(lambda: spare_of(gate), "a spare sandbox")
+    with stopped(spare, *[launcher] * (hung == "launcher")):
+        id = gate.propose("echo never")
+        gate.reaches(id, "error")
+    assert "while it was being set up" in gate.json("wait", id)["message"]
+    assert gate.submit("echo again")["stdout"] == "again\n"
+
+
+def test_a_hung_launcher_does_not_keep_the_gate_from_stopping(me):
+    gate = me.serve(*AT_ONCE)
+    launcher = launcher_of(gate)
+    with stopped(launcher):
+        gate.close()
+        assert not is_alive(launcher)

@@ -1,8 +1,11 @@
 """What a script did is reported, and watching it changes nothing for the script."""
 
+import json
 import platform
 import shutil
 import socket
+import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -160,3 +163,105 @@ echo 'void *malloc(unsigned long); int main(void) { for (int i = 9; i--;) malloc
 gcc -w -fsanitize=address leak.c && ./a.out 2>&1 | grep -c 'detected memory leaks'
 """)
     assert result["stdout"] == "1\n", result
+
+
+@pytest.fixture(scope="session")
+def holder(binary_folder):
+    """A wrapper under which no other seccomp listener can be made."""
+    program = binary_folder / "listener"
+    subprocess.run(["cc", "-o", program, Path(__file__).with_name("listener.c")], check=True)
+    return program
+
+
+@pytest.fixture
+def unwatched(user, holder):
+    user.write("project/old/file", "old")
+    return user.serve("--approve", "all", "--changes", "discard", "--cpus", "1", "--memory", "200M",
+                      "--workspace", user.home / "project", wrapper=[holder])
+
+
+def test_doctor_says_when_the_listener_is_taken(user, holder):
+    def checks(*wrapper):
+        done = user.call([*wrapper, user.binary, "doctor", "--json"], check=True)
+        return {check["name"]: check for check in json.loads(done.stdout)["protections"]}
+
+    usual, taken = checks(), checks(holder)
+    assert taken["observation"]["status"] == "reduced"
+    assert taken.pop("observation")["detail"].startswith("off")
+    assert not usual.pop("observation")["detail"].startswith("off") and taken == usual
+
+
+def test_an_unwatched_run_does_not_pass_for_a_quiet_one(unwatched, gate):
+    result = unwatched.submit("/usr/bin/true")
+    assert (result["exit_code"], result["observed"], result["unobserved"]) == (0, [], True)
+    for command in (["show"], ["log"]):
+        assert "not watched" in unwatched.run(*command, result["id"], check=True).stdout
+    assert "unobserved" not in gate.submit("/usr/bin/true")
+
+
+def test_an_unwatched_run_is_confined_all_the_same(unwatched):
+    assert output_of(unwatched, """
+import ctypes, errno, os
+libc = ctypes.CDLL(None, use_errno=True)
+os.sched_setaffinity(0, range(1024))
+print(len(os.sched_getaffinity(0)), libc.unshare(0x10000000), errno.errorcode[ctypes.get_errno()])
+""") == "1 -1 EPERM\n"
+    assert unwatched.submit("""
+import os, time
+file = os.memfd_create("m")
+for _ in range(300): os.write(file, b"x" * (1 << 20))
+time.sleep(20)
+""", lang="python")["stop_reason"] == "memory"
+
+
+@needs_shield
+def test_an_unwatched_run_is_helped_all_the_same(unwatched):
+    assert output_of(unwatched, """
+import os
+os.rename("old", "new")
+open("/tmp/a", "w").close()
+os.rename("/tmp/a", "new/a")
+print(sorted(os.listdir("new")), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") >> 20)
+""") == "['a', 'file'] 600\n"
+
+
+def test_debuggers_work_in_an_unwatched_run(unwatched):
+    assert output_of(unwatched, """
+cd /tmp
+strace -f -o /dev/stdout -e trace=mkdir mkdir made | grep -c 'mkdir("made"'
+echo 'void *malloc(unsigned long); int main(void) { for (int i = 9; i--;) malloc(77); }' > leak.c
+gcc -w -fsanitize=address leak.c && ./a.out 2>&1 | grep -c 'detected memory leaks'
+""", lang="sh") == "1\n1\n"
+
+
+def test_other_ids_are_refused_as_for_an_ordinary_user(gate):
+    assert output_of(gate, """
+import errno, os
+file, me, group = os.open("f", os.O_CREAT), os.getuid(), os.getgid()
+def outcome(call, *ids):
+    try:
+        return call(*ids) or "ok"
+    except OSError as error:
+        return errno.errorcode[error.errno]
+owners = [lambda *ids: os.chown("f", *ids), lambda *ids: os.lchown("f", *ids),
+          lambda *ids: os.fchown(file, *ids),
+          lambda *ids: os.chown("f", *ids, dir_fd=os.open(".", os.O_RDONLY))]
+for pairs in ([(0, 0), (0, -1), (-1, 0), (me, 7), (65534, group)], [(me, group), (-1, -1)]):
+    print({outcome(call, *ids) for call in owners for ids in pairs})
+for user, team in ((0, 0), (me, group)):
+    print({outcome(os.setuid, user), outcome(os.setgid, team), outcome(os.setreuid, -1, user),
+           outcome(os.setregid, team, -1), outcome(os.setresuid, -1, -1, user),
+           outcome(os.setresgid, group, team, -1)})
+""") == "{'EPERM'}\n{'ok'}\n" * 2
+
+
+def test_fakeroot_packs_and_unpacks_files_of_other_owners(gate):
+    assert output_of(gate, """
+set -e
+fakeroot sh -ec 'touch a b; chown 0:0 a; chown 7:8 b; tar cf owned.tar a b'
+mkdir faked plain
+fakeroot sh -ec 'tar xf owned.tar -C faked; stat -c %u:%g faked/a faked/b'
+tar xf owned.tar -C plain
+cp -p /usr/bin/env plain
+ls plain
+""", lang="sh") == "0:0\n7:8\na\nb\nenv\n"

@@ -117,6 +117,8 @@ static void print_outcome(const struct story *story, const struct result *result
     list_each (seen, &report->observed)
         print_line(stdout, "%-12s %s %s (%" PRId64 ")", "observed", observed_kind_names[seen->kind],
                    seen->target, seen->count);
+    if (report->unobserved)
+        print_fact("observed", "its system calls were not watched");
     print_each("alert", &story->finished.alerts);
     print_each("note", &result->notes);
 }

@@ -32,7 +32,7 @@ static void add_observations(struct document *document, const struct run_report 
             if (seen->kind == kind)
                 add_observation(document, seen);
         if (document->lines.count == lines)
-            document_write(document, STYLE_FAINT, ": none");
+            document_write(document, STYLE_FAINT, report->unobserved ? ": not watched" : ": none");
     }
     if (report->observed_dropped > 0)
         document_say(document, STYLE_CAUTION, "%" PRId64 " more did not fit in the record.",

@@ -194,6 +194,8 @@ static void tell_observed(const struct telling *telling, const struct run_report
             buffer_format(out, ", allowed: sent %s, received %s", size_label(seen->bytes_sent).text,
                           size_label(seen->bytes_received).text);
     }
+    if (report->unobserved)
+        tell(telling, "observed", "its system calls were not watched");
     if (report->observed_dropped > 0)
         tell(telling, "observed", "and %" PRId64 " more", report->observed_dropped);
 }
