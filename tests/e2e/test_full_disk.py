@@ -51,7 +51,8 @@ def disk(me):
 def add_old_blobs(user, state, count):
     blobs = {sha256(b"%d" % number): b"%d" % number for number in range(count)}
     for name, content in blobs.items():
-        os.utime(user.write(state / "blobs" / name, content), (1, 1))
+        os.utime(user.write(f"old/{name}", content), (1, 1))
+    user.call(["cp", "-rpT", "old", state / "blobs"], check=True)
     return list(blobs)
 
 
