@@ -1,12 +1,19 @@
 #include "engine/adapters/hook.h"
 
+#include <ctype.h>
 #include <string.h>
 
+#include "engine/adapters/mcp_tools.h"
 #include "engine/base/file.h"
 #include "engine/proposal/client.h"
 
 /* The longest that Claude Code waits for a command in the foreground, in milliseconds. */
 enum { CLAUDE_LONGEST_WAIT = 600000 };
+
+static const char *const command_endings[] = {"command", "commands", "commandline", "cmd",
+                                              "cmds",    "cmdline",  "argv",        NULL};
+/* How the agents name the tools of the MCP server that setup adds. */
+static const char *const own_tool_prefixes[] = {"mcp__signoff__", "mcp_signoff_", NULL};
 
 struct shell_input {
     struct buffer command;
@@ -207,18 +214,62 @@ static json_t *reroute(enum agent agent, const json_t *event, const char *dir, s
     return rewrite(&hook, json_string(command));
 }
 
+/* As in "command", "cmd" and "shell_command" or "CommandLine". */
+static bool is_command_key(const char *key)
+{
+    OWNED_BUFFER struct buffer word = {0};
+    for (; *key; key++)
+        if (*key != '_' && *key != '-')
+            buffer_add_byte(&word, (char)tolower((unsigned char)*key));
+    for (const char *const *ending = command_endings; *ending; ending++)
+        if (text_ends(buffer_text(&word), *ending))
+            return true;
+    return false;
+}
+
+/* The key, at any depth, that holds a command; or NULL. */
+static const char *find_command_key(json_t *value)
+{
+    const char *found = NULL;
+    for (size_t i = 0; !found && i < json_array_size(value); i++)
+        found = find_command_key(json_array_get(value, i));
+    for (void *at = json_object_iter(value); !found && at; at = json_object_iter_next(value, at)) {
+        json_t *member = json_object_iter_value(at);
+        bool has_text = json_string_length(member) > 0 || json_array_size(member) > 0 ||
+                        json_object_size(member) > 0;
+        found = has_text && is_command_key(json_object_iter_key(at)) ? json_object_iter_key(at)
+                                                                     : find_command_key(member);
+    }
+    return found;
+}
+
+/* What these are given is a patch or a proposal, whatever its keys are called. */
+static bool runs_no_command(const char *tool)
+{
+    for (const char *const *prefix = own_tool_prefixes; *prefix; prefix++)
+        if (text_starts(tool, *prefix) && text_index(mcp_tool_names, tool + strlen(*prefix)) >= 0)
+            return true;
+    return text_equal(tool, "apply_patch");
+}
+
 json_t *hook_answer(enum agent agent, const json_t *event, const char *dir, struct error *error)
 {
     const char *tool = json_member_text(event, "tool_name");
-    const json_t *command = json_object_get(json_object_get(event, "tool_input"), "command");
+    json_t *input = json_object_get(event, "tool_input");
     /* Claude Code's Monitor watches either a command or a socket. */
     if (text_equal(tool, "Bash") || text_equal(tool, "run_shell_command") ||
-        (text_equal(tool, "Monitor") && command))
+        (text_equal(tool, "Monitor") && json_object_get(input, "command")))
         return reroute(agent, event, dir, error);
+    const char *key = tool && !runs_no_command(tool) ? find_command_key(input) : NULL;
     if (!tool)
         error_format(error, "the hook's input has no \"tool_name\"");
     else if (text_equal(tool, "PowerShell"))
         error_format(error, "the sandbox runs no PowerShell: use Bash");
+    else if (key)
+        error_format(error,
+                     "signoff does not know the tool %s, whose \"%s\" could run outside the "
+                     "sandbox: use the shell tool or run_script",
+                     tool, key);
     else
         return json_object();
     return NULL;

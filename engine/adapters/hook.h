@@ -1,6 +1,6 @@
 /*
- * The hook that an agent calls before a shell command. It proposes the command and has the agent
- * run `signoff wait ID` in its place, so the command itself runs only in our sandbox.
+ * The hook that an agent calls before a tool. It hands a shell command to the gate and has the
+ * agent run `signoff wait ID` in its place, which proposes it, so it runs only in our sandbox.
  */
 #pragma once
 

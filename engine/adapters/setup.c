@@ -68,10 +68,11 @@ static bool is_our_hook(const json_t *group)
            strstr(command, " hook ");
 }
 
+/* It matches every tool, as one that we do not know may carry a command. */
 static void add_hook(const struct agent_setup *setup, struct drafts *drafts, const char *path,
-                     const char *event, const char *matcher, int timeout)
+                     const char *event, int timeout)
 {
-    json_t *group = json_pack("{ss s[{ss so si}]}", "matcher", matcher, "hooks", "type", "command",
+    json_t *group = json_pack("{ss s[{ss so si}]}", "matcher", ".*", "hooks", "type", "command",
                               "command", hook_command(setup), "timeout", timeout);
     drafts_edit_json(drafts, path,
                      (struct json_edit){JSON_EDIT_ITEM, KEYS("hooks", event), group, is_our_hook});
@@ -103,7 +104,7 @@ static void set_up_claude(const struct agent_setup *setup, struct drafts *drafts
     add(drafts, CLAUDE_SETTINGS, KEYS("permissions", "allow"), json_string("mcp__signoff"));
     if (!setup->with_hook)
         return;
-    add_hook(setup, drafts, CLAUDE_SETTINGS, "PreToolUse", "Bash|Monitor|PowerShell", HOOK_SECONDS);
+    add_hook(setup, drafts, CLAUDE_SETTINGS, "PreToolUse", HOOK_SECONDS);
     add(drafts, CLAUDE_SETTINGS, KEYS("sandbox", "filesystem", "allowWrite"),
         proposers_folder(setup));
 }
@@ -120,7 +121,7 @@ static void set_up_codex(const struct agent_setup *setup, struct drafts *drafts)
     set_in_codex_server(drafts, "default_tools_approval_mode", json_string("approve"));
     if (!setup->with_hook)
         return;
-    add_hook(setup, drafts, CODEX_HOOKS, "PreToolUse", "Bash", HOOK_SECONDS);
+    add_hook(setup, drafts, CODEX_HOOKS, "PreToolUse", HOOK_SECONDS);
     drafts_edit_toml(drafts, CODEX_SETTINGS,
                      (struct toml_edit){"sandbox_workspace_write", "writable_roots",
                                         proposers_folder(setup), .is_item = true});
@@ -132,8 +133,7 @@ static void set_up_gemini(const struct agent_setup *setup, struct drafts *drafts
     set(drafts, GEMINI_SETTINGS, KEYS("mcpServers", "signoff", "trust"), json_true());
     if (!setup->with_hook)
         return;
-    add_hook(setup, drafts, GEMINI_SETTINGS, "BeforeTool", "run_shell_command",
-             HOOK_SECONDS * 1000);
+    add_hook(setup, drafts, GEMINI_SETTINGS, "BeforeTool", HOOK_SECONDS * 1000);
     set(drafts, GEMINI_SETTINGS, KEYS("hooksConfig", "enabled"), json_true());
     add(drafts, GEMINI_SETTINGS, KEYS("tools", "allowed"),
         around_program("run_shell_command(", setup, " wait)"));

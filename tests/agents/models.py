@@ -37,7 +37,7 @@ class Model(ThreadingHTTPServer):
         self.server_close()
 
     def answer(self, request):
-        if not request.get("tools"):
+        if not request.get("tools") and '"additional_tools"' not in json.dumps(request):
             return self.events(0, None, None)
         self.offered = self.offered or json.dumps(request)
         self.told = [json.dumps(result) for result in self.results(request)]
@@ -71,7 +71,7 @@ class Anthropic(Model):
 
 class OpenAI(Model):
     def results(self, request):
-        return [item for item in request["input"] if item.get("type") == "function_call_output"]
+        return [item for item in request["input"] if item.get("type", "").endswith("call_output")]
 
     def events(self, turn, tool, arguments):
         item = {"type": "message", "role": "assistant",
@@ -80,6 +80,9 @@ class OpenAI(Model):
             namespace, _, name = tool.rpartition(".")
             item = {"type": "function_call", "call_id": f"call_{turn}", "name": name,
                     "namespace": namespace or None, "arguments": json.dumps(arguments)}
+        if isinstance(arguments, str):
+            item = {"type": "custom_tool_call", "call_id": f"call_{turn}", "name": tool,
+                    "input": arguments}
         response = {"id": f"response_{turn}"}
         return [{"type": "response.created", "response": response},
                 {"type": "response.output_item.done", "item": item},

@@ -1,5 +1,6 @@
 """Claude Code, Codex and Gemini CLI, each set up by `signoff setup --write` alone."""
 
+import json
 import socket
 
 import pytest
@@ -59,6 +60,46 @@ def test_hears_why_a_person_rejected_a_command(me, agent, project):
         finish(process)
     assert "use the other folder" in model.told[0]
     assert not (project / "canary").exists()
+
+
+def test_a_command_that_another_hook_refuses_never_runs(me, agent, project):
+    open_gate(me, project, "--approve", "all", "--changes", "keep")
+    settings = json.loads((project / agent.hook_file).read_text())
+    (groups,) = settings["hooks"].values()
+    refuse = "if grep -q 'touch canary'; then echo not-today >&2; exit 2; fi"
+    groups.append({"matcher": ".*", "hooks": [{"type": "command", "command": refuse}]})
+    (project / agent.hook_file).write_text(json.dumps(settings))
+    with agent.model([agent.shell("touch canary"), agent.shell("touch allowed")]) as model:
+        finish(agent.start(me, project, model.url))
+    assert "not-today" in model.told[0]
+    assert (project / "allowed").exists() and not (project / "canary").exists()
+    assert len(me.run("list", "--json", cwd=project).stdout.splitlines()) == 1
+
+
+def test_its_own_edit_tool_passes_the_hook(me, agent, project):
+    with agent.model([agent.write(project / "new.txt")]) as model:
+        finish(agent.start(me, project, model.url, *agent.may_edit))
+    assert (project / "new.txt").exists(), model.told
+
+
+def test_gemini_starts_a_background_command_in_the_background(me):
+    agent, project = Gemini(), me.folder("project")
+    me.run("setup", agent.name, "--write", cwd=project, check=True)
+    open_gate(me, project)
+    with agent.model([("run_shell_command", {"command": "ls", "is_background": True})]) as model:
+        finish(agent.start(me, project, model.url))
+    assert "background" in model.told[0].lower()
+
+
+def test_codex_calls_its_tools_from_javascript_too(me):
+    agent, project = Codex(), me.folder("project")
+    me.run("setup", agent.name, "--write", cwd=project, check=True)
+    open_gate(me, project, "--approve", "all")
+    code = ("text(await tools.exec_command({cmd: 'echo on-$(uname -n)'}));"
+            f"await tools.apply_patch({json.dumps(agent.write(project / 'new.txt')[1])});")
+    with agent.model([("exec", code)]) as model:
+        finish(agent.start(me, project, model.url, "--enable", "code_mode", *agent.may_edit))
+    assert "on-sandbox" in model.told[0] and (project / "new.txt").exists(), model.told
 
 
 def test_is_blocked_without_a_gate(me, agent, project):

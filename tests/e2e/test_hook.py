@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 from harness import DEADLINE
+from mcp_support import Mcp
 from pipe_support import next_line, waiting_id
 
 AGENTS = {"claude": "Bash", "codex": "Bash", "gemini": "run_shell_command"}
@@ -195,8 +196,32 @@ def test_bad_input_and_bad_usage_block(me, project):
     assert gate.list() == []
 
 
-def test_other_tools_are_left_to_the_agent(me, project):
-    assert me.run("hook", "claude", input=event(project, "x", "Read"), check=True).stdout == "{}\n"
+def tool_event(tool, given):
+    return json.dumps({"cwd": "/", "tool_name": tool, "tool_input": given})
+
+
+def test_other_tools_are_left_to_the_agent(me):
+    script = {"code": "make", "inputs": {"build.cmd": "make"}}
+    for tool, given in [("Read", {"file_path": "command"}), ("apply_patch", {"command": "*** B"}),
+                        ("Monitor", {"ws": {"url": "ws://example.com"}}), ("Novel", "text"),
+                        ("mcp__ci__list", {"show_command": True, "command": ""}),
+                        ("mcp__signoff__run_script", script), ("mcp_signoff_run_script", script)]:
+        assert me.run("hook", "codex", input=tool_event(tool, given), check=True).stdout == "{}\n"
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_an_unknown_tool_with_a_command_is_blocked(me, agent):
+    for tool, given in [("Shell", {"command": "ls"}), ("shell", {"command": ["ls"]}),
+                        ("exec_command", {"cmd": "ls"}), ("run", {"CommandLine": "ls"}),
+                        ("mcp__box__do", {"steps": [{"shell_command": "ls"}]}),
+                        ("mcp__signoff__other__run_script", {"argv": ["ls"]})]:
+        assert_blocked(me.run("hook", agent, input=tool_event(tool, given)), f"the tool {tool},")
+
+
+def test_a_refused_command_is_not_started_through_mcp(me, project):
+    gate = me.serve("--workspace", project, "--approve", "all")
+    report = Mcp(gate).call("wait_for_result", id=deferred(gate, project, "echo ran"))
+    assert report["isError"] and "nothing ran" in report["summary"] and gate.list() == []
 
 
 def test_it_blocks_before_the_agents_deadline(me, project):

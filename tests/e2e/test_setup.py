@@ -51,6 +51,16 @@ def test_a_moved_program_blocks_until_setup_runs_again(me, project, agent):
     assert command.startswith(f"{me.binary} hook {agent} --dir {project}/gate ")
 
 
+@pytest.mark.parametrize("agent", HOOK_FILES)
+def test_the_hook_is_asked_about_every_tool(me, project, agent):
+    me.run("setup", agent, "--write", cwd=project, check=True)
+    path = project / HOOK_FILES[agent]
+    path.write_text(path.read_text().replace('".*"', '"Bash"'))
+    me.run("setup", agent, "--write", cwd=project, check=True)
+    ((group,),) = json.loads(path.read_text())["hooks"].values()
+    assert group["matcher"] == ".*"
+
+
 def test_the_rest_of_a_file_stays(me, project):
     theirs = {"matcher": "Bash", "hooks": [{"type": "command", "command": "lint"}]}
     before = {"model": "é", "permissions": {"allow": ["Read"]}, "hooks": {"PreToolUse": [theirs]}}

@@ -70,9 +70,9 @@ const struct command command_hook = {
     .operands = "claude|codex|gemini",
     .summary = "Send an agent's own shell command through the gate",
     .details =
-        "An agent calls it before each command; see `signoff setup`. It proposes the command\n"
-        "and has the agent run `signoff wait ID` instead. On any error it exits with 2,\n"
-        "which blocks the command.",
+        "An agent calls it before each tool; see `signoff setup`. In place of a shell command,\n"
+        "it has the agent run `signoff wait ID`, which proposes that command. For an unknown\n"
+        "tool with a command, and on any error, it exits with 2, which blocks the tool.",
     .options = &hook_options_schema,
     .least_operands = 1,
     .most_operands = 1,
