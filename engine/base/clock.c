@@ -6,11 +6,16 @@
 
 #define DATE_AND_TIME "%Y-%m-%dT%H:%M:%S"
 
+int64_t clock_milliseconds(struct timespec time)
+{
+    return (int64_t)time.tv_sec * 1000 + time.tv_nsec / 1000000;
+}
+
 static int64_t read_clock(clockid_t clock)
 {
     struct timespec now;
     clock_gettime(clock, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return clock_milliseconds(now);
 }
 
 int64_t clock_now(void)
@@ -21,6 +26,16 @@ int64_t clock_now(void)
 int64_t clock_steady(void)
 {
     return read_clock(CLOCK_MONOTONIC);
+}
+
+/* Files are stamped by the coarse clock, which lags. The wait is bounded in case it is set back. */
+int64_t clock_fence(void)
+{
+    enum { PAUSE_NANOSECONDS = 200000, MOST_PAUSES = 250 };
+    int64_t fence = clock_now() + 1;
+    for (int i = 0; i < MOST_PAUSES && read_clock(CLOCK_REALTIME_COARSE) < fence; i++)
+        nanosleep(&(struct timespec){.tv_nsec = PAUSE_NANOSECONDS}, NULL);
+    return fence;
 }
 
 struct label clock_label(int64_t time)

@@ -213,7 +213,8 @@ static bool send_call(struct call *call, const struct client *client, const stru
         return client_explain_absence(client, error);
     call->is_guest = status.st_uid != geteuid();
     call->is_shared = status.st_mode & S_IWGRP;
-    if (!write_request(call, request, error) || !create_reply(call, client_folder(client), error))
+    /* The reply pipe comes first: by its reader the engine knows that the files are in use. */
+    if (!create_reply(call, client_folder(client), error) || !write_request(call, request, error))
         return error_wrap(error, "%s", client_folder(client));
     OWNED_MEMORY char *path = text_format("%s/" GATE_INBOX, client_folder(client));
     call->inbox = open(path, O_WRONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);

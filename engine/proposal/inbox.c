@@ -1,16 +1,22 @@
 #include "engine/proposal/inbox.h"
 
 #include <errno.h>
+#include <sys/inotify.h>
 #include <sys/queue.h>
 #include <sys/resource.h>
 
 #include "engine/base/channel.h"
 #include "engine/base/clock.h"
+#include "engine/base/file.h"
+#include "engine/base/map.h"
 #include "engine/proposal/folder.h"
 #include "engine/proposal/lanes.h"
 #include "engine/proposal/request.h"
 #include "engine/proposal/spares.h"
 #include "engine/proposal/wire.h"
+
+/* A call's file is left alone for this long, as its client may be about to open the reply pipe. */
+enum { SWEEP_GRACE = 2000 };
 
 const char *const route_names[] = {"client", "json", "raw", NULL};
 
@@ -18,7 +24,8 @@ struct caller {
     struct inbox *inbox;
     struct channel *channel;
     struct label pipe_name;
-    bool ended; /* it lives on only until its last reply is out */
+    bool ended;          /* it lives on only until its last reply is out */
+    bool is_unannounced; /* found by a sweep, and only watched */
     LIST_ENTRY(caller) link;
 };
 
@@ -31,6 +38,9 @@ struct inbox {
     LIST_HEAD(, caller) callers;
     size_t caller_count;
     size_t caller_limit;
+    int arrivals; /* inotify; without it, what a killed client leaves stays until the next start */
+    struct watch *arrivals_watch;
+    struct timer *sweep_timer;
 };
 
 static bool is_shared(const struct inbox *inbox)
@@ -55,6 +65,9 @@ static void on_caller_close(void *context, UNUSED const struct error *error)
     const struct inbox_setup *setup = &caller->inbox->setup;
     if (!caller->ended)
         setup->on_gone(setup->context, caller);
+    if (caller->is_unannounced)
+        request_remove_files(caller->inbox->folder,
+                             &(struct frame){.data = caller->pipe_name.text});
     caller_free(caller);
 }
 
@@ -142,6 +155,74 @@ static void on_frame(void *context, const struct frame *frame)
     }
 }
 
+/* Whether the client still lives shows in its reply pipe, which is kept open to see it leave. */
+static bool watch_unannounced(struct inbox *inbox, const struct frame *frame)
+{
+    struct error ignored;
+    int reply = request_open_reply(inbox->folder, frame, &(struct request){0}, &ignored);
+    if (reply < 0)
+        return false;
+    struct caller *caller = caller_new(inbox, reply, request_file(frame, WIRE_REPLY));
+    caller->ended = caller->is_unannounced = true;
+    return true;
+}
+
+static bool is_young(int folder, const char *name)
+{
+    struct stat status;
+    return fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+           llabs(clock_now() - clock_milliseconds(status.st_ctim)) < SWEEP_GRACE;
+}
+
+/* One event starts the timer, so the calls that follow pay nothing. */
+static void await_new_file(const struct inbox *inbox)
+{
+    OWNED_MEMORY char *path = text_format("/proc/self/fd/%d", inbox->folder);
+    inotify_add_watch(inbox->arrivals, path, IN_CREATE | IN_MOVED_TO | IN_ONESHOT);
+}
+
+static void on_new_file(void *context, UNUSED int events)
+{
+    const struct inbox *inbox = context;
+    char ignored[4096];
+    while (read(inbox->arrivals, ignored, sizeof(ignored)) > 0)
+        continue;
+    timer_start(inbox->sweep_timer, SWEEP_GRACE);
+}
+
+/* Removes the files of clients that were killed before they had announced their calls. */
+static void sweep(void *context)
+{
+    struct inbox *inbox = context;
+    struct error ignored;
+    OWNED_STRINGS struct strings names = {0};
+    OWNED_MAP struct map known = {0};
+    await_new_file(inbox);
+    folder_list(inbox->folder, &names, &ignored);
+    for (struct caller *at = LIST_FIRST(&inbox->callers); at; at = LIST_NEXT(at, link))
+        map_set(&known, at->pipe_name.text, at);
+    list_each (name, &names) {
+        struct frame frame = {.data = *name};
+        if (!wire_is_call_file(*name) || map_get(&known, request_file(&frame, WIRE_REPLY).text))
+            continue;
+        if (is_young(inbox->folder, *name) || inbox->caller_count >= inbox->caller_limit)
+            timer_start(inbox->sweep_timer, SWEEP_GRACE);
+        else if (watch_unannounced(inbox, &frame))
+            map_set(&known, request_file(&frame, WIRE_REPLY).text, inbox);
+        else
+            unlinkat(inbox->folder, *name, 0);
+    }
+}
+
+static void start_sweeping(struct inbox *inbox)
+{
+    inbox->sweep_timer = timer_new(inbox->loop, sweep, inbox);
+    inbox->arrivals = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    if (inbox->arrivals >= 0)
+        inbox->arrivals_watch = watch_new(inbox->loop, inbox->arrivals, POLLIN, on_new_file, inbox);
+    await_new_file(inbox);
+}
+
 /*
  * Callers may have half of the descriptors, so that the gate can always log, run and answer. Each
  * takes up to two: its reply pipe, and the files that it sends or gets back.
@@ -164,16 +245,21 @@ static bool open_pipes(struct inbox *inbox, struct error *error)
                                 .handler = on_frame,
                                 .context = inbox};
     inbox->lanes = lanes_open(inbox->loop, &setup, error);
-    if (inbox->lanes)
-        inbox->lifeline = pipe_replace(inbox->folder, GATE_LIFELINE, setup.mode, error);
+    if (!inbox->lanes)
+        return false;
+    start_sweeping(inbox);
+    inbox->lifeline = pipe_replace(inbox->folder, GATE_LIFELINE, setup.mode, error);
     return inbox->lifeline >= 0;
 }
 
 struct inbox *inbox_open(struct loop *loop, const struct inbox_setup *setup, struct error *error)
 {
     struct inbox *inbox = NEW(struct inbox);
-    *inbox = (struct inbox){
-        .setup = *setup, .loop = loop, .lifeline = -1, .caller_limit = room_for_callers()};
+    *inbox = (struct inbox){.setup = *setup,
+                            .loop = loop,
+                            .lifeline = -1,
+                            .arrivals = -1,
+                            .caller_limit = room_for_callers()};
     inbox->folder = gate_folder_open(setup, error);
     if (inbox->folder >= 0 && open_pipes(inbox, error))
         return inbox;
@@ -191,6 +277,9 @@ void inbox_close(struct inbox *inbox)
         caller_free(caller);
     }
     fd_close(&inbox->lifeline);
+    timer_free(inbox->sweep_timer);
+    watch_free(inbox->arrivals_watch);
+    fd_close(&inbox->arrivals);
     lanes_close(inbox->lanes);
     fd_close(&inbox->folder);
     free(inbox);

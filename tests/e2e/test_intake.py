@@ -1,13 +1,16 @@
 """What the gate does with a proposer at an awkward moment, or at a limit."""
 
+import contextlib
 import json
 import os
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 from harness import DEADLINE, wait_for
-from pipe_support import HandMadeCall, footprint, line, logged, next_line, result_of
+from pipe_support import (RESTING_FILES, HandMadeCall, footprint, line, logged, next_line,
+                          result_of, settles)
 
 BUSY = "while :; do sleep 1; done"
 
@@ -26,6 +29,49 @@ def test_a_stopping_gate_starts_nothing_that_was_on_its_way_in(me):
     assert gate.process.wait(DEADLINE) == 0
     assert not gate.records("approved")
     assert "the gate is stopping" in gate.records("refused")[0]["message"]
+
+
+def fill_the_inbox(gate):
+    inbox = os.open(gate.inbox, os.O_WRONLY | os.O_NONBLOCK)
+    with contextlib.suppress(BlockingIOError):
+        while True:
+            os.write(inbox, b"\n" * 4096)
+    os.close(inbox)
+
+
+def test_killed_clients_leave_no_files(me):
+    project = me.write("project/data", "x" * 100_000).parent
+    gate = me.serve("--workspace", project)
+    event = me.write("event", json.dumps({"cwd": str(project), "tool_name": "Bash",
+                                          "tool_input": {"command": ": " + "x" * 5000}}))
+    suspend(gate)
+    fill_the_inbox(gate)
+    with open(event) as stdin:
+        clients = [gate.start("submit", "-c", "1", "--input", project / "data"),
+                   gate.start("hook", "claude", stdin=stdin), gate.start("wait", "some")]
+    wait_for(lambda: len(set(os.listdir(gate.inbox.parent)) - RESTING_FILES) == 5, "their files")
+    for client in clients:
+        client.kill()
+        client.wait(DEADLINE)
+    gate.process.send_signal(signal.SIGCONT)
+    settles(gate)
+    assert gate.list() == []
+
+
+def test_a_slow_client_keeps_its_files_for_as_long_as_it_lives(me):
+    gate = me.serve("--approve", "all")
+    slow, doomed, dead = (HandMadeCall(gate.inbox.parent).listen() for _ in range(3))
+    for call in slow, doomed, dead:
+        call.body.write_text('{"version": 1, "language": "sh"}\necho late')
+        me.own(call.reply)
+        me.own(call.body)
+    dead.replies.close()
+    wait_for(lambda: not dead.body.exists(), "a sweep")
+    slow.announce()
+    assert json.loads(next_line(slow.replies))["stdout"] == "late\n" and doomed.body.exists()
+    slow.replies.close()
+    doomed.replies.close()
+    settles(gate)
 
 
 def test_a_full_queue_stores_nothing_more_but_knows_an_id_again(me):
@@ -48,18 +94,19 @@ def test_an_id_reused_on_the_pipe_does_not_pass_for_the_new_script(me):
 
 
 def tasks_of(gate):
-    pid = gate.process.pid
-    return {int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()}
+    """The engine's forked copies that hold a large request."""
+    rows = subprocess.run(["ps", "-o", "pid=,rss=,args=", "--ppid", str(gate.process.pid)],
+                          capture_output=True, text=True).stdout.splitlines()
+    return [int(pid) for pid, kilobytes, *words in map(str.split, rows)
+            if "serve" in words and int(kilobytes) > 30_000]
 
 
 @pytest.mark.parametrize("id_member", ['"id": "large"', r'"\u0069d" : "l\u0061rge"'])
 def test_large_json_holds_up_only_the_requests_about_its_id(me, id_member):
     gate = me.serve()
     decoys = json.dumps({"x": {"id": "other"}, "y": '"id": "other"', "z": "\n" * 15_000_000})
-    resting = tasks_of(gate)
     gate.pipe(f'{decoys[:-1]}, "code": "echo 1", "language": "sh", {id_member}}}\n')
-    parser = wait_for(lambda: [pid for pid in tasks_of(gate) - resting
-                               if b"serve" in Path(f"/proc/{pid}/cmdline").read_bytes()], "a task")[0]
+    (parser,) = wait_for(lambda: tasks_of(gate), "a task")
     os.kill(parser, signal.SIGSTOP)
     gate.pipe(line("echo 2", id="large"))
     assert gate.propose("true", "--id", "other") == "other"
