@@ -47,7 +47,8 @@ static bool load(struct draft *draft, struct error *error)
     OWNED_FD int file = open(draft->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (file < 0)
         return errno == ENOENT || error_system(error, "cannot read it");
-    if (!fd_read_all(file, SETTINGS_LIMIT, &draft->before, error))
+    if (!fd_read_all(file, SETTINGS_LIMIT, &draft->before, error) ||
+        !text_check_encoding(draft->before.data, draft->before.size, error))
         return false;
     buffer_add(&draft->after, buffer_text(&draft->before), draft->before.size);
     return strlen(buffer_text(&draft->after)) == draft->after.size ||

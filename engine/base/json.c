@@ -25,6 +25,8 @@ static bool is_too_deep(json_t *value, int room)
 
 json_t *json_parse_object(const char *data, size_t size, struct error *error)
 {
+    if (!text_check_encoding(data, size, error))
+        return NULL;
     size_t mark = size >= 3 && memcmp(data, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
     json_error_t cause;
     OWNED_JSON json_t *value = json_loadb(size ? data + mark : "", size - mark,

@@ -80,6 +80,17 @@ bool text_is_utf8(const char *data, size_t size)
     return utf8_span(data, size) == size;
 }
 
+/* Without a mark, code and JSON start with ASCII, of which every other byte is then zero. */
+bool text_check_encoding(const char *data, size_t size, struct error *error)
+{
+    bool is_marked = size >= 2 && (!memcmp(data, "\xFF\xFE", 2) || !memcmp(data, "\xFE\xFF", 2));
+    bool is_wide = size >= 4 &&
+                   ((data[0] && !data[1] && !data[3]) || (!data[0] && !data[2] && data[3]) ||
+                    !memcmp(data, "\0\0\xFE\xFF", 4));
+    return (!is_marked && !is_wide) ||
+           error_set(error, "the text is UTF-16 or UTF-32, and must be saved as UTF-8");
+}
+
 void text_add_as_utf8(struct buffer *out, const char *data, size_t size)
 {
     for (size_t at = 0; at < size; at++) {

@@ -23,6 +23,8 @@ bool text_ends(const char *text, const char *suffix);
 int text_index(const char *const *names, const char *name);
 
 bool text_is_utf8(const char *data, size_t size);
+/* Fails if the text starts as UTF-16 or UTF-32 does, with or without a byte order mark. */
+bool text_check_encoding(const char *data, size_t size, struct error *error);
 /* Adds the bytes with U+FFFD in place of each one that is not UTF-8. */
 void text_add_as_utf8(struct buffer *out, const char *data, size_t size);
 void text_add_base64(struct buffer *out, const char *data, size_t size);

@@ -35,13 +35,28 @@ static void leave_unparsed(struct request *request, struct buffer *text,
     request->unparsed = take(*text);
 }
 
+/* So that a wait for the id of a proposal in UTF-16 says why it was refused. Else NULL. */
+static char *id_in_wide_json(const char *text, size_t size)
+{
+    struct error ignored;
+    if (text_check_encoding(text, size, &ignored))
+        return NULL;
+    OWNED_BUFFER struct buffer narrow = {0};
+    for (size_t i = 0; i < size; i++)
+        if (text[i])
+            buffer_add_byte(&narrow, text[i]);
+    return outline_find_id(buffer_text(&narrow), narrow.size);
+}
+
 /* A proposal in a Markdown fence, or under a comment, looked like a script until it had ended. */
 static bool read_raw(const char *text, size_t size, struct request *request, struct error *error)
 {
     OWNED_BUFFER struct buffer tidy = {0};
     buffer_add(&tidy, text, size);
-    if (!script_tidy(&tidy, error))
+    if (!script_tidy(&tidy, error)) {
+        request->proposal.id = id_in_wide_json(text, size);
         return false;
+    }
     if (script_is_json(&tidy)) {
         request->route = ROUTE_JSON;
         if (tidy.size <= LARGE_FRAME)
@@ -146,17 +161,24 @@ static bool read_envelope(const char *text, size_t size, struct envelope *envelo
     return object && schema_from_json(&envelope_schema, object, envelope, error);
 }
 
+/* No more is read than it takes to refuse a script that is too large. */
 static bool read_body(int folder, const struct frame *frame, int64_t uid, struct envelope *envelope,
                       struct error *error)
 {
     OWNED_FD int file = take_file(folder, request_file(frame, WIRE_BODY).text, uid, JSON_LIMIT,
                                   error);
-    OWNED_BUFFER struct buffer body = {0};
-    if (file < 0 || !fd_read_all(file, JSON_LIMIT, &body, error))
+    if (file < 0)
         return false;
-    const char *newline = memchr(body.data, '\n', body.size);
+    OWNED_BUFFER struct buffer body = {0};
+    bool is_whole = fd_read_all(file, ENVELOPE_LIMIT + 2 * SCRIPT_LIMIT, &body, error);
+    const char *newline = memchr(buffer_text(&body), '\n', body.size);
     size_t size = newline ? (size_t)(newline + 1 - body.data) : body.size;
-    if (!read_envelope(body.data, size, envelope, error))
+    if (size > ENVELOPE_LIMIT)
+        return error_set(
+            error, "apart from its script and inputs, the proposal is larger than the limit of %s",
+            size_label(ENVELOPE_LIMIT).text);
+    if ((!is_whole && body.size - size <= SCRIPT_LIMIT) ||
+        !read_envelope(body.data, size, envelope, error))
         return false;
     buffer_add(&envelope->proposal.code, body.data + size, body.size - size);
     return true;

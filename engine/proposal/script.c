@@ -107,6 +107,8 @@ static bool remove_fence(struct buffer *code, enum language *fenced, struct erro
 bool script_unwrap(struct buffer *code, enum language *fenced, struct error *error)
 {
     *fenced = LANGUAGE_UNKNOWN;
+    if (!text_check_encoding(code->data, code->size, error))
+        return false;
     if (code->size > SCRIPT_LIMIT)
         return error_set(error, "the script is larger than the limit of %d MiB",
                          SCRIPT_LIMIT >> 20);

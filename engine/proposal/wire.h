@@ -25,6 +25,7 @@ enum {
     MARKER_LENGTH = sizeof(WIRE_MARKER) - 1,
     TOKEN_LENGTH = 32,
     ANNOUNCEMENT_LIMIT = PIPE_BUF,
+    ENVELOPE_LIMIT = 2 << 20, /* in a body file; it is parsed in the engine's loop */
     /* Only its owner can set this bit, so nobody can pass off another's pipe as their reply pipe.
      */
     REPLY_MODE_BIT = S_ISVTX,

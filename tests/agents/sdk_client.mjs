@@ -48,6 +48,9 @@ await reaches(id, "done");
 const { structuredContent: done } = await call("wait_for_result", { id });
 assert.deepEqual(done.files, [{ path: "out", size: 5, content: "QUIET" }]);
 
+// JSON that the server cannot parse is answered, well before the client would give up.
+await assert.rejects(call("run_script", { code: "print('\ud800')" }), /invalid Unicode/);
+
 // Cancelling a call withdraws its proposal, and so does closing the client.
 const abort = new AbortController();
 const cancelled = call("run_script", { code: ":", language: "sh", id: "cancelled" },

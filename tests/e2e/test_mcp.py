@@ -187,3 +187,10 @@ def test_a_gate_that_dies_is_told_with_the_id(me):
     gate.run("approve", report["id"], check=True)
     assert mcp.call("wait_for_result", id=report["id"])["stdout"] == "again\n"
     assert mcp.end() == []
+
+
+def test_what_is_far_too_large_is_refused_unread(me):
+    mcp = Mcp(me.serve("--approve", "all"))
+    assert "limit of 4 MiB" in mcp.run("echo ran\n" + "#" * 30_000_000)["summary"]
+    assert "apart from its script" in mcp.run(":", context="x" * 30_000_000)["summary"]
+    assert mcp.run("echo ran", context="word\n" * 200_000)["stdout"] == "ran\n"

@@ -63,11 +63,19 @@ def test_no_tool_decides(mcp):
     ('{"jsonrpc": "2.0", "id": "a", "method": "resources/list"}', "a", -32601),
     ('{"jsonrpc": "2.0", "id": 0, "method": "tools/call"}', 0, -32602),
     ("x" * (33 << 20), None, -32600),
-], ids=range(10))
+    (r'{"params": {"id": 1, "code": "\ud800"}, "method": "tools/call", "id": 2}', 2, -32700),
+    ('{"id": "a", "method": "ping", "method": "ping"}', "a", -32700),
+    ('{"id": 3, "method": "ping", "params": {"cut', 3, -32700),
+    ('{"params": ' + "[" * 5000 + "]" * 5000 + ', "id": 4}', 4, -32700),
+    ('{"params": [' + "1," * 100_000 + '1], "id": 5}', 5, -32600),
+    ('{"params": "' + "x" * (33 << 20) + '", "id": 6}', 6, -32600),
+    ('{"id": null, "params": nonsense}', None, -32700),
+], ids=range(17))
 def test_a_bad_line_gets_an_error_and_the_server_lives(mcp, line, id, code):
     mcp.write(line + "\r\n\n")
     answer = mcp.receive()
-    assert (answer["id"], answer["error"]["code"]) == (id, code)
+    assert (answer.get("id"), answer["error"]["code"]) == (id, code)
+    assert ("id" in answer) == (id is not None)
     assert mcp.ask("ping")["result"] == {}
 
 
@@ -87,7 +95,9 @@ def test_bad_arguments_are_explained_to_the_model(mcp, tool, arguments, cause):
 def test_a_batch_is_answered_as_one(mcp):
     messages = [{"jsonrpc": "2.0", "id": 1, "method": "ping"}, {"jsonrpc": "2.0", "method": "x"}, 3]
     mcp.write(json.dumps(messages[1:2]) + "\n" + json.dumps(messages) + "\n")
-    assert [answer["id"] for answer in mcp.receive()] == [1, None]
+    assert [answer.get("id", "none") for answer in mcp.receive()] == [1, "none"]
+    mcp.write(r'[{"id": 1, "method": "\udc00"}, {"method": "x"}, {"method": "ping", "id": 2}]' "\n")
+    assert [answer["id"] for answer in mcp.receive()] == [1, 2]
 
 
 def test_all_is_answered_before_it_exits(me):

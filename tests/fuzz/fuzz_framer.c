@@ -35,11 +35,11 @@ static void prepare(const struct frame *frame)
     struct language_choice choice;
     struct request request = {.inputs = -1};
     if (request_read_plain(frame, &request, &error) &&
+        (request.unparsed.size == 0 || request_parse(&request, &error)) &&
         proposal_prepare(&request.proposal, &choice, &error))
         require(choice.language != LANGUAGE_UNKNOWN &&
                 strlen(request.proposal.code.data) == request.proposal.code.size);
-    proposal_free(&request.proposal);
-    fd_close(&request.inputs);
+    request_free(&request);
 }
 
 static void hear(void *context, const struct frame *frame)
