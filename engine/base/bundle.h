@@ -65,3 +65,7 @@ bool bundle_read_part(int bundle, const struct bundle_entry *entry, int64_t offs
  * becomes the present. A malformed bundle changes nothing.
  */
 bool bundle_unpack(int bundle, int folder, struct error *error);
+/* The same, but `adjust` sees each entry first, to replace its path or skip it as FILE_SPECIAL. */
+typedef bool bundle_adjuster(void *context, struct bundle_entry *entry, struct error *error);
+bool bundle_unpack_adjusted(int bundle, int folder, bundle_adjuster *adjust, void *context,
+                            struct error *error);

@@ -148,14 +148,20 @@ static bool finish_folders(struct unpacking *at, struct bundle_entries *entries,
     return true;
 }
 
-bool bundle_unpack(int bundle, int folder, struct error *error)
+bool bundle_unpack_adjusted(int bundle, int folder, bundle_adjuster *adjust, void *context,
+                            struct error *error)
 {
     OWNED_ENTRIES struct bundle_entries entries = {0};
     if (!bundle_list(bundle, &entries, error))
         return false;
     OWNED(unpacking_end) struct unpacking at = {.bundle = bundle, .top = folder, .parent = -1};
     list_each (entry, &entries)
-        if (!apply(&at, entry, error))
+        if ((adjust && !adjust(context, entry, error)) || !apply(&at, entry, error))
             return error_wrap(error, "%.200s", entry->path);
     return finish_folders(&at, &entries, error);
+}
+
+bool bundle_unpack(int bundle, int folder, struct error *error)
+{
+    return bundle_unpack_adjusted(bundle, folder, NULL, NULL, error);
 }

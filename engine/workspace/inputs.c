@@ -1,8 +1,10 @@
 #include "engine/workspace/inputs.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 
+#include "engine/base/clock.h"
 #include "engine/base/file.h"
 #include "engine/workspace/content.h"
 #include "engine/workspace/flatten.h"
@@ -191,37 +193,150 @@ int inputs_admit(const struct workspace *workspace, int bundle, int64_t limit,
     return admitted && lseek(copy, 0, SEEK_SET) == 0 ? take_fd(&copy) : -1;
 }
 
-static bool look_for_secret(int folder, struct step *step, struct strings *withheld,
-                            struct error *error)
+struct delivery {
+    int folder;
+    int64_t since;
+    bool was_moved; /* the folder itself */
+    struct changeset set;
+    char **targets; /* for each step that has been looked at, where it goes; "" for nowhere */
+    struct strings *notes;
+};
+
+static void delivery_free(struct delivery *delivery)
+{
+    for (size_t i = 0; delivery->targets && i < delivery->set.steps.count; i++)
+        free(delivery->targets[i]);
+    free(delivery->targets);
+    changeset_free(&delivery->set);
+}
+
+/* No program can set this time back. A file system with whole seconds may round it down by two. */
+static bool changed_since(const struct stat *status, int64_t since)
+{
+    enum { ROUNDING = 2000 };
+    return clock_milliseconds(status->st_ctim) + (status->st_ctim.tv_nsec ? 0 : ROUNDING) >= since;
+}
+
+/* A move leaves the times of a folder's files alone. A new name inside sets both of its own. */
+static bool moved_since(const struct stat *folder, int64_t since)
+{
+    return changed_since(folder, since) &&
+           clock_milliseconds(folder->st_ctim) != clock_milliseconds(folder->st_mtim);
+}
+
+static bool holds_the_same(const struct delivery *delivery, const struct step *step,
+                           const struct tree_node *place)
+{
+    struct error ignored;
+    struct file_state there = {0};
+    struct file_state kept = {0};
+    enum file_type type = step->after.state.type;
+    bool is_same = type != FILE_FOLDER && type == place_type(place) &&
+                   content_describe_place(place, &there, &ignored) &&
+                   content_describe_entry(delivery->set.bundle, step->written, &kept, &ignored) &&
+                   content_equal(&there, &kept);
+    schema_free(&file_state_schema, &there);
+    schema_free(&file_state_schema, &kept);
+    return is_same;
+}
+
+/* The first of NAME.signoff, NAME.signoff-2 and so on that is free, or has this content already. */
+static char *name_beside(const struct delivery *delivery, const struct step *step,
+                         struct error *error)
+{
+    enum { STEM_LIMIT = NAME_MAX - 20 };
+    const char *name = path_name(step->path);
+    int stem = (int)((size_t)(name - step->path) + strnlen(name, STEM_LIMIT));
+    for (int number = 1;; number++) {
+        OWNED_MEMORY char *path = number == 1
+                                      ? text_format("%.*s.signoff", stem, step->path)
+                                      : text_format("%.*s.signoff-%d", stem, step->path, number);
+        OWNED_PLACE(place);
+        if (!place_find(delivery->folder, path, &place, error))
+            return NULL;
+        if (!steps_find(&delivery->set.steps, path) &&
+            (place_type(&place) == FILE_NONE || holds_the_same(delivery, step, &place)))
+            return take(path);
+    }
+}
+
+/* For a step whose folder is where it should be. */
+static char *choose_target(const struct delivery *delivery, struct step *step, struct error *error)
 {
     OWNED_PLACE(place);
-    step->hidden = step->parent && step->parent->hidden;
-    if (step->hidden)
-        return true;
-    if (!place_find(folder, step->path, &place, error))
-        return false;
+    if (!place_find(delivery->folder, step->path, &place, error))
+        return NULL;
     struct suspect suspect = suspect_on_disk(&place);
-    step->hidden = suspect.type != FILE_NONE &&
-                   secrets_judge_alone(&(struct workspace_settings){0}, &suspect) >= ZONE_HIDDEN;
-    if (step->hidden)
-        strings_add(withheld, step->path);
+    if (suspect.type == FILE_NONE)
+        return text_copy(step->path);
+    if (secrets_judge_alone(&(struct workspace_settings){0}, &suspect) >= ZONE_HIDDEN) {
+        strings_add_owned(
+            delivery->notes,
+            text_format("Not written, as a secret of yours is there: %s", step->path));
+        return text_copy("");
+    }
+    bool is_in_moved = step->parent ? step->parent->disturbed : delivery->was_moved;
+    if (suspect.type == FILE_FOLDER && step->after.state.type == FILE_FOLDER) {
+        step->disturbed = is_in_moved || moved_since(&place.status, delivery->since);
+        return text_copy(step->path);
+    }
+    if (!is_in_moved && !changed_since(&place.status, delivery->since))
+        return text_copy(step->path);
+    if (holds_the_same(delivery, step, &place))
+        return text_copy("");
+    char *beside = name_beside(delivery, step, error);
+    if (beside)
+        strings_add_owned(delivery->notes,
+                          text_format("%s changed after the proposal was sent, so it stays. The "
+                                      "script's version is %s",
+                                      step->path, beside));
+    return beside;
+}
+
+static const char *target_of(struct delivery *delivery, struct step *step, struct error *error)
+{
+    char **target = &delivery->targets[step - delivery->set.steps.items];
+    if (*target)
+        return *target;
+    const char *above = step->parent ? target_of(delivery, step->parent, error) : NULL;
+    if (!step->parent || text_equal(above, step->parent->path))
+        *target = choose_target(delivery, step, error);
+    else if (above)
+        *target = *above ? text_format("%s/%s", above, path_name(step->path)) : text_copy("");
+    return *target;
+}
+
+/* Each path is judged at the last moment, since writing the others may take long. */
+static bool redirect_entry(void *context, struct bundle_entry *entry, struct error *error)
+{
+    struct delivery *delivery = context;
+    struct step *step = steps_find(&delivery->set.steps, entry->path);
+    bool counts = entry->type != FILE_NONE && step && step->written &&
+                  step->written->data_offset == entry->data_offset;
+    const char *target = counts ? target_of(delivery, step, error) : "";
+    if (!target)
+        return false;
+    if (*target && !step->disturbed)
+        text_replace(&entry->path, target);
+    else
+        entry->type = FILE_SPECIAL;
     return true;
 }
 
-bool inputs_deliver(int bundle, int folder, struct strings *withheld, struct error *error)
+bool inputs_deliver(int bundle, int folder, int64_t since, struct strings *notes,
+                    struct error *error)
 {
-    OWNED_CHANGESET(set);
-    bool going = flatten_bundle(bundle, &set, error);
-    list_each (step, &set.steps)
-        going = going && look_for_secret(folder, step, withheld, error);
-    if (!going || withheld->count == 0)
-        return going && bundle_unpack(bundle, folder, error);
-    OWNED_FD int rest = fd_from_bytes(NULL, 0, error);
-    struct bundle_writer writer = {rest, INT64_MAX};
-    going = rest >= 0;
-    list_each (step, &set.steps) {
-        if (step->written && !step->hidden)
-            going = going && bundle_add_from(&writer, bundle, step->written, error);
-    }
-    return going && bundle_unpack(rest, folder, error);
+    struct stat status;
+    if (fstat(folder, &status) < 0)
+        return error_system(error, "cannot examine the folder");
+    OWNED(delivery_free)
+    struct delivery delivery = {.folder = folder,
+                                .since = since,
+                                .was_moved = moved_since(&status, since),
+                                .set.bundle = -1,
+                                .notes = notes};
+    if (!flatten_bundle(bundle, &delivery.set, error))
+        return false;
+    delivery.targets = must_allocate(delivery.set.steps.count, sizeof(*delivery.targets));
+    return bundle_unpack_adjusted(bundle, folder, redirect_entry, &delivery, error);
 }

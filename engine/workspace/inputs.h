@@ -15,5 +15,10 @@ int inputs_pack(const struct strings *paths, int64_t limit, struct strings *with
 int inputs_admit(const struct workspace *workspace, int bundle, int64_t limit,
                  struct changes *files, struct strings *withheld, struct error *error);
 
-/* The proposer's side: unpacks kept files, but never over or into a secret that the folder has. */
-bool inputs_deliver(int bundle, int folder, struct strings *withheld, struct error *error);
+/*
+ * The proposer's side: unpacks kept files, but never over or into a secret that the folder has, nor
+ * over what was changed or made there `since` (see clock_fence). Such a file stays, and the kept
+ * one gets a name beside it. `notes` gets a sentence on each.
+ */
+bool inputs_deliver(int bundle, int folder, int64_t since, struct strings *notes,
+                    struct error *error);

@@ -89,3 +89,29 @@ def test_a_revision_replaces_the_saved_script(me):
                   *((f"# filename: b.py\nprint({n})", "python") for n in (3, 4)),
                   ("import b, lib.a", "python"))
     assert (outcome.exit_code, outcome.output) == (0, "1\n2\n3\n4\n4\n2\n")
+
+
+def test_edits_made_while_a_block_waits_are_kept(me):
+    gate = me.serve("--changes", "keep")
+    for name in "edited", "deleted":
+        folder = me.write(f"work/{name}", "old").parent
+
+    def operator(_):
+        id = first_id(gate)
+        for name in "edited", "deleted":
+            os.utime(me.write(f"work/{name}", "mine"), (1, 1))
+        gate.run("approve", id, check=True)
+
+    outcome = run(gate, folder, ("printf script > edited; rm deleted", "sh"), operator=operator)
+    assert [(folder / name).read_text() for name in ("edited", "deleted", "edited.signoff")] == [
+        "mine", "mine", "script"]
+    assert "edited.signoff" in outcome.output and "was not deleted" in outcome.output
+
+
+def test_a_saved_script_that_was_edited_is_not_replaced(me):
+    gate, folder = me.serve("--approve", "all"), me.folder("work")
+    runner = Runner(me.binary, str(gate.dir))
+    asyncio.run(runner.run([("# filename: a.py\nprint(1)", "python")], folder))
+    me.write("work/a.py", "mine")
+    outcome = asyncio.run(runner.run([("# filename: a.py\nprint(2)", "python")], folder))
+    assert "not saved" in outcome.output and (folder / "a.py").read_text() == "mine"

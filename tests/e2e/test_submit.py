@@ -10,6 +10,9 @@ import pytest
 from harness import DEADLINE, wait_for
 from pipe_support import logged, next_line, settles, waiting_id
 
+WIDE_ENCODINGS = [f"utf-{bits}-{order}{mark}" for bits in (16, 32) for order in ("le", "be")
+                  for mark in ("", " marked")]
+
 
 @pytest.fixture
 def gate(me):
@@ -207,6 +210,80 @@ def test_out_overwrites_no_secret(me, gate):
     gate.run("keep", id, check=True)
     assert "Not written" in gate.run("wait", id, "--out", ".", check=True).stderr
     assert (secret.read_text(), (me.home / "data/a").read_text()) == ("mine", "new\n")
+
+
+def tree(folder):
+    return {str(path.relative_to(folder)): path.read_text()
+            for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("fetch_later", [False, True])
+def test_out_keeps_both_of_what_changed_meanwhile(me, fetch_later):
+    gate = me.serve("--changes", "keep")
+    for name in "edited", "backdated", "untouched", "agreed", "old", "edited.signoff":
+        me.write(f"work/{name}", "old")
+    work, elsewhere = me.home / "work", me.write("elsewhere/a", "mine").parent
+    code = ("mkdir clash moved; for name in edited backdated untouched agreed old created folder "
+            "clash/a moved/a; do printf script > $name; done")
+    words = ["submit", "--lang", "sh", "-c", code, "--input", "edited", "--input", "untouched"]
+    if fetch_later:
+        id = gate.run(*words, "--no-wait", cwd=work, check=True).stdout.strip()
+    else:
+        proposer = gate.start(*words, "--out", ".", cwd=work)
+        id = waiting_id(proposer)
+    for name in "edited", "backdated", "created", "clash", "folder/a":
+        me.write(f"work/{name}", "mine")
+    os.utime(work / "backdated", (1, 1))
+    me.write("work/agreed", "script")
+    elsewhere.rename(work / "moved")
+    gate.run("approve", id, check=True)
+    if fetch_later:
+        proposer = gate.start("wait", id, "--out", ".", cwd=work)
+    said = proposer.communicate(timeout=DEADLINE)[1]
+    expected = {
+        **dict.fromkeys(["edited", "backdated", "created", "clash", "folder/a", "moved/a"], "mine"),
+        **dict.fromkeys(["untouched", "agreed", "old", "edited.signoff-2", "backdated.signoff",
+                         "created.signoff", "clash.signoff/a", "folder.signoff", "moved/a.signoff"],
+                        "script"),
+        "edited.signoff": "old"}
+    assert (proposer.returncode, tree(work)) == (0, expected)
+    assert said.count("changed after the proposal was sent") == 6 and "edited.signoff-2" in said
+
+
+def test_fetching_again_spares_an_edit_and_adds_one_copy(me, open_gate):
+    id = open_gate.submit("printf 1 | tee a > b", "--out", "out")["id"]
+    me.write("out/a", "mine")
+    open_gate.close()
+    open_gate.open()
+    for _ in range(2):
+        assert "a.signoff" in open_gate.run("wait", id, "--out", "out", "--json").stderr
+        assert tree(me.home / "out") == {"a": "mine", "a.signoff": "1", "b": "1"}
+
+
+def test_a_run_replaces_what_the_one_before_it_returned(me, open_gate):
+    for number in range(10):
+        me.write("out/note", "mine")
+        open_gate.submit(f"printf {number} | tee note > count", "--out", "out")
+        assert tree(me.home / "out") == {"note": str(number), "count": str(number)}
+
+
+@pytest.mark.parametrize("encoding", WIDE_ENCODINGS)
+def test_utf_16_is_named_wherever_it_is_refused(me, gate, encoding):
+    def wide(text):
+        name, _, mark = encoding.partition(" ")
+        return (("\ufeff" if mark else "") + text).encode(name)
+
+    me.write("script.py", wide("print(1)\n"))
+    me.write("file.json", wide('{"rules": []}\n'))
+    me.write("project/.mcp.json", wide("{}\n"))
+    gate.pipe(wide('{"code": "print(1)", "id": "wide"}\n'))
+    logged(gate, "UTF-16")
+    for done in (gate.run("submit", "script.py"), gate.run("wait", "wide"),
+                 me.run("serve", "--config", "file.json", "--dir", "other"),
+                 me.run("scan", "--rules", "file.json", input=""),
+                 me.run("setup", "claude", "--write", cwd=me.home / "project")):
+        assert done.returncode != 0 and "is UTF-16 or UTF-32" in done.stderr, done
+    assert gate.list() == []
 
 
 def test_discarded_files_stay_out(me):

@@ -278,7 +278,7 @@ static void delivery_spares_the_proposers_secrets(UNUSED void **state)
     OWNED_PROJECT struct project out = project_new("d/.env=s; .git/config=s");
     OWNED_STRINGS struct strings withheld = {0};
     OWNED_FD int files = spell_bundle("d/.env=x; d/a=1; .git/hooks/h=x; .env=new");
-    assert_works(inputs_deliver(files, out.work.fd, &withheld, &error));
+    assert_works(inputs_deliver(files, out.work.fd, INT64_MAX, &withheld, &error));
     assert_string_equal(project_tree(&out), ".env=new; .git/; .git/config=s; d/; d/.env=s; d/a=1");
     assert_int_equal(withheld.count, 2);
 }

@@ -89,25 +89,23 @@ static bool tell_in_words(const struct result *result, struct error *error)
     return pass_on(stderr, &result->edit, error);
 }
 
-static bool unpack(int files, const char *out, struct error *error)
+static bool unpack(int files, const char *out, int64_t since, struct error *error)
 {
     if (files < 0)
         return error_set(error, "the gate no longer has them");
     OWNED_FD int folder = folder_ensure(AT_FDCWD, out, 0777, error);
-    OWNED_STRINGS struct strings spared = {0};
-    if (folder < 0 || !inputs_deliver(files, folder, &spared, error))
-        return false;
-    list_each (path, &spared)
-        print_line(stderr, "signoff: Not written, as a secret of yours is there: %s/%s", out,
-                   *path);
-    return true;
+    OWNED_STRINGS struct strings notes = {0};
+    bool delivered = folder >= 0 && inputs_deliver(files, folder, since, &notes, error);
+    list_each (note, &notes)
+        print_line(stderr, "signoff: %s (in %s)", *note, out);
+    return delivered;
 }
 
 static bool deliver_files(const struct proposer *proposer, const struct result *result, int files,
                           struct error *error)
 {
     const char *out = proposer->telling->out;
-    if (!result->has_files || (out && unpack(files, out, error)))
+    if (!result->has_files || (out && unpack(files, out, result->sent_at, error)))
         return true;
     OWNED_MEMORY char *command = wait_command(proposer, result->id);
     if (out)

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 
+#include "engine/base/clock.h"
 #include "engine/base/file.h"
 #include "engine/workspace/inputs.h"
 #include "tui/cli/proposer.h"
@@ -85,6 +86,16 @@ static void warn_unless_sessions(const struct client *client)
         fputs("signoff: this gate runs without --sessions, so nothing carries over\n", stderr);
 }
 
+/* It is exact only where files may come back, as that takes a moment. */
+static int64_t sending_time(const struct submit_options *options, const struct client *client)
+{
+    OWNED_CARD struct gate_card card = {0};
+    struct error ignored;
+    bool may_fetch = options->telling.out || options->no_wait || options->input.count > 0;
+    return may_fetch && client_read_card(client, &card, &ignored) && !card.workspace ? clock_fence()
+                                                                                     : clock_now();
+}
+
 static int propose(const struct invocation *invocation, struct client *client, struct error *error)
 {
     struct submit_options *options = invocation->options;
@@ -92,14 +103,17 @@ static int propose(const struct invocation *invocation, struct client *client, s
     if (!read_script(invocation, &options->proposal, error) &&
         options->proposal.code.size <= SCRIPT_LIMIT)
         return -1;
+    int64_t sent_at = sending_time(options, client);
     OWNED_MEMORY char *cwd = getcwd(NULL, 0);
     OWNED_STRINGS struct strings withheld = {0};
     OWNED_FD int inputs = -1;
     if (options->input.count > 0 &&
         (inputs = inputs_pack(&options->input, INPUTS_LIMIT, &withheld, error)) < 0)
         return -1;
-    struct request request = {
-        .proposal = options->proposal, .inputs = inputs, .detached = options->no_wait};
+    struct request request = {.proposal = options->proposal,
+                              .inputs = inputs,
+                              .detached = options->no_wait,
+                              .sent_at = sent_at};
     request.proposal.cwd = cwd;
     if (request.proposal.session && !options->telling.json)
         warn_unless_sessions(client);

@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import json
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,13 +27,23 @@ def declared_name(code: str, folder: Path) -> str | None:
     return str((folder / first_line.partition(":")[2].strip()).resolve().relative_to(folder))
 
 
-def remove_deleted(changes: Iterable[dict[str, Any]], folder: Path, began: float) -> None:
-    """Carries out the deletions that the operator kept, but of no file edited since."""
-    for change in changes:
-        if change["kind"] in ("deleted", "renamed") and not change.get("skipped"):
-            path = folder / change.get("from", change["path"])
-            if path.resolve() == path and path.is_file() and path.stat().st_mtime < began:
-                path.unlink()
+def remove_deleted(result: dict[str, Any], folder: Path, outcome: Outcome) -> None:
+    """Carries out the deletions that the operator kept, but of no file changed meanwhile."""
+    for change in result["changes"]:
+        path = folder / change.get("from", change["path"])
+        if (change["kind"] not in ("deleted", "renamed") or change.get("skipped")
+                or path.resolve() != path or not path.is_file()):
+            continue
+        if (path.stat().st_ctime_ns // 1_000_000 < result.get("sent_at", 0)
+                and change["before"].get("sha256") in (None, digest_of(path.read_bytes()))):
+            path.unlink()
+        else:
+            outcome.output += (f"{path.relative_to(folder)} changed after the proposal was sent, "
+                               "so it was not deleted.\n")
+
+
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 @dataclass
@@ -44,7 +53,7 @@ class Runner:
     program: str = "signoff"
     gate_dir: str | None = None
     timeout: float = 60
-    own_files: set[Path] = field(default_factory=set)
+    own_files: dict[Path, bytes] = field(default_factory=dict)
 
     async def run(self, blocks: Iterable[tuple[str, str]], folder: Path) -> Outcome:
         """Proposes each (code, language) in turn, and stops at the first that fails."""
@@ -82,7 +91,6 @@ class Runner:
         workspace = json.loads(card)["workspace"]
         if workspace and not folder.is_relative_to(workspace):
             return Outcome(BROKEN, f"Nothing ran: {folder} is outside the workspace {workspace}.")
-        began = time.time()
         result = await self._propose(code, language, name, folder, send_files=not workspace)
         if result["status"] == "error":
             return Outcome(BROKEN, f"signoff could not run the script: {result['message']}")
@@ -91,8 +99,8 @@ class Runner:
             outcome.output += "Timeout\n"
         if result["status"] == "done" and not workspace:
             if result["changes_status"] == "kept" and not result.get("not_kept"):
-                remove_deleted(result["changes"], folder, began)
-            digest = hashlib.sha256(code.encode(errors="replace")).hexdigest()
+                remove_deleted(result, folder, outcome)
+            digest = digest_of(code.encode(errors="replace"))
             if not result["edit"]:
                 self._save(code, folder / (name or f"{UNNAMED}{digest}.{language}"), outcome)
         return outcome
@@ -109,12 +117,14 @@ class Runner:
         return json.loads(results[-1]) if results else {"status": "error", "message": printed}
 
     def _save(self, code: str, path: Path, outcome: Outcome) -> None:
-        """Only code that ran is saved, for later blocks to import, and over no one else's file."""
-        is_ours = path in self.own_files or path.name.startswith(UNNAMED)
-        if path.resolve() != path or (path.exists() and not (is_ours and path.is_file())):
+        """Only code that ran is saved, for later blocks to import, and over no one else's work."""
+        content = code.encode(errors="replace")
+        ours = (content, self.own_files.get(path))
+        if path.resolve() != path or (path.exists()
+                                      and not (path.is_file() and path.read_bytes() in ours)):
             outcome.output += f"The script was not saved as {path.name}: that name is taken.\n"
             return
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(code, encoding="utf-8", errors="replace")
-        self.own_files.add(path)
+        path.write_bytes(content)
+        self.own_files[path] = content
         outcome.saved.append(path)
