@@ -66,11 +66,12 @@ static void on_task_exit(void *context, int status)
     schema_free(task->type.answer, answer);
 }
 
-bool task_start(struct loop *loop, const struct task_type *type, void *context, struct error *error)
+pid_t task_start(struct loop *loop, const struct task_type *type, void *context,
+                 struct error *error)
 {
     int report = fd_from_bytes(NULL, 0, error);
     if (report < 0)
-        return false;
+        return 0;
     struct task *task = NEW(struct task);
     *task = (struct task){*type, context, report};
     pid_t parent = getpid();
@@ -80,12 +81,12 @@ bool task_start(struct loop *loop, const struct task_type *type, void *context, 
     if (child < 0) {
         error_format_errno(error, "cannot start a helper process");
     } else if (process_reap(loop, child, on_task_exit, task, error)) {
-        return true;
+        return child;
     } else {
         kill(child, SIGKILL);
         waitpid(child, NULL, 0);
     }
     fd_close(&task->report);
     free(task);
-    return false;
+    return 0;
 }

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "engine/base/loop.h"
 #include "engine/base/schema.h"
 
@@ -16,6 +18,6 @@ struct task_type {
     bool isolated; /* the child needs none of the parent's descriptors, so it closes them */
 };
 
-/* Unless this fails, `done` is called once, from the loop. */
-bool task_start(struct loop *loop, const struct task_type *type, void *context,
-                struct error *error);
+/* The child's id, valid until `done` is called, once, from the loop. On failure 0, and no call. */
+pid_t task_start(struct loop *loop, const struct task_type *type, void *context,
+                 struct error *error);

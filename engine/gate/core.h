@@ -136,8 +136,8 @@ bool gate_may_ask(const struct gate *gate, int64_t asker, int64_t owner);
 const char *gate_interpreter(const struct gate *gate, enum language language, struct error *error);
 
 /* tasks.c */
-/* Starts a task that a stopping gate waits for. `done` comes from the loop, whatever happens. */
-void gate_task(struct gate *gate, const struct task_type *type, void *context);
+/* As task_start, but a stopping gate waits for it, and `done` comes whatever happens. */
+pid_t gate_task(struct gate *gate, const struct task_type *type, void *context);
 /* The same work done here and now, for when there is little of it. */
 void gate_task_now(const struct task_type *type, void *context);
 extern const struct schema no_answer;
@@ -197,6 +197,7 @@ struct arrival {
     bool named;
     bool started;
     bool abandoned;
+    pid_t task; /* that describes it, or 0 */
     TAILQ_ENTRY(arrival) link;
 };
 

@@ -5,6 +5,7 @@
 #include "engine/gate/core.h"
 
 #include <errno.h>
+#include <signal.h>
 
 #include "engine/base/clock.h"
 #include "engine/base/hash.h"
@@ -190,6 +191,8 @@ static bool describe(void *context, void *answer, struct error *error)
 {
     struct arrival *arrival = context;
     struct description *description = answer;
+    if (arrival->abandoned)
+        return true;
     bool is_unparsed = arrival->request.unparsed.size > 0;
     bool is_sound = !is_unparsed ||
                     (request_parse(&arrival->request, error) && prepare(arrival, error));
@@ -210,10 +213,10 @@ static void on_described(void *context, void *answer, const struct error *failur
         proposal_free(&request->proposal);
         request->proposal = take(description->parsed);
     }
-    if (failure || description->refusal)
-        refusals_add(arrival->gate, request, failure ? failure->text : description->refusal);
-    else if (arrival->abandoned)
+    if (arrival->abandoned)
         refusals_add(arrival->gate, request, "its sender left before it was queued");
+    else if (failure || description->refusal)
+        refusals_add(arrival->gate, request, failure ? failure->text : description->refusal);
     else if (!enter_once(arrival, &description->proposed, &error))
         refusals_add(arrival->gate, request, error.text);
     remove_arrival(arrival);
@@ -221,10 +224,24 @@ static void on_described(void *context, void *answer, const struct error *failur
 
 static void advance(struct intake *intake);
 
+static bool sweep_drafts(void *context, UNUSED void *answer, struct error *error)
+{
+    const struct gate *gate = context;
+    return blobs_sweep_drafts(gate->blobs, error);
+}
+
+/* What a failure leaves goes when the gate next starts. */
+static void on_swept(UNUSED void *context, UNUSED void *answer, UNUSED const struct error *failure)
+{
+}
+
 static void on_described_slowly(void *context, void *answer, const struct error *failure)
 {
+    static const struct task_type sweeping = {&no_answer, sweep_drafts, on_swept};
     struct intake *intake = ((struct arrival *)context)->gate->intake;
     intake->tasks--;
+    if (failure)
+        gate_task(intake->gate, &sweeping, intake->gate);
     on_described(context, answer, failure);
     advance(intake);
 }
@@ -256,7 +273,7 @@ static void begin(struct intake *intake, struct arrival *arrival)
         remove_arrival(arrival);
     } else if (is_slow(&arrival->request)) {
         intake->tasks++;
-        gate_task(intake->gate, &slow, arrival);
+        arrival->task = gate_task(intake->gate, &slow, arrival);
     } else {
         gate_task_now(&quick, arrival);
     }
@@ -374,6 +391,8 @@ void intake_gone(void *context, struct caller *caller)
         if (arrival->request.caller == caller) {
             arrival->request.caller = NULL;
             arrival->abandoned = needs_its_caller(&arrival->request);
+            if (arrival->abandoned && arrival->task)
+                kill(arrival->task, SIGKILL); /* before it stores what no record will name */
             return;
         }
     }

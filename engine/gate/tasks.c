@@ -44,7 +44,7 @@ static void on_start_failure(void *context)
     counted_done(task, answer, &task->failure);
 }
 
-void gate_task(struct gate *gate, const struct task_type *type, void *context)
+pid_t gate_task(struct gate *gate, const struct task_type *type, void *context)
 {
     struct counted_task *task = NEW(struct counted_task);
     *task = (struct counted_task){gate, type, context,
@@ -52,6 +52,8 @@ void gate_task(struct gate *gate, const struct task_type *type, void *context)
     if (gate->tasks++ == 0)
         gate->busy_since = clock_now();
     struct task_type counted = {type->answer, counted_work, counted_done};
-    if (!task_start(gate->loop, &counted, task, &task->failure))
+    pid_t child = task_start(gate->loop, &counted, task, &task->failure);
+    if (!child)
         timer_start(task->failure_timer, 0);
+    return child;
 }

@@ -1,6 +1,7 @@
 """What the gate does with a proposer at an awkward moment, or at a limit."""
 
 import contextlib
+import fcntl
 import json
 import os
 import signal
@@ -56,6 +57,22 @@ def test_killed_clients_leave_no_files(me):
     gate.process.send_signal(signal.SIGCONT)
     settles(gate)
     assert gate.list() == []
+
+
+def test_a_client_killed_while_its_inputs_are_stored_leaves_no_blob(me):
+    gate = me.serve()
+    blobs, drafts = gate.dir / "blobs", gate.dir / "blobs.new"
+    blobs.mkdir(exist_ok=True)
+    me.own(blobs)
+    lock = os.open(blobs, os.O_RDONLY)
+    fcntl.flock(lock, fcntl.LOCK_EX)  # as a prune does, so that nothing is moved into place
+    client = gate.start("submit", "-c", "1", "--input", me.write("data", "x" * 100_000))
+    wait_for(lambda: list(drafts.glob("*")), "a draft")
+    client.kill()
+    logged(gate, "its sender left")
+    os.close(lock)
+    wait_for(lambda: not list(drafts.glob("*")), "a sweep")
+    assert list(blobs.iterdir()) == [] and gate.list() == []
 
 
 def test_a_slow_client_keeps_its_files_for_as_long_as_it_lives(me):
