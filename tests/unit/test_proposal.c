@@ -179,7 +179,7 @@ static void results_give_a_status_and_words(UNUSED void **state)
           .changes_status = CHANGES_CONFLICT,
           .conflicts = {(char *[]){"a.txt"}, 1}},
          0,
-         "meanwhile: a.txt"},
+         "is using: a.txt"},
         {{.status = STATUS_DONE, .changes_status = CHANGES_KEPT, .not_kept = {(char *[]){"b"}, 1}},
          0,
          "discarded: b"},
