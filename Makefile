@@ -84,4 +84,4 @@ clean:
 
 # A folder's own rules (embedded data, benchmarks, slow tests) stand beside its files.
 include $(wildcard rules/*.mk tui/*/*.mk tests/*/*.mk)
--include $(wildcard $(addsuffix /*.d,$(BUILD)/tui $(BUILD)/tui/* $(BUILD)/engine/* $(BUILD)/tests/*))
+-include $(wildcard $(OBJECTS:.o=.d) $(BUILD)/tui/main.d $(BUILD)/tests/*/*.d)
