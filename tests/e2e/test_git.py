@@ -262,3 +262,23 @@ def test_the_proposer_hears_why_a_keep_failed(me):
     (held,) = gate.list()
     gate.run("keep", held["id"], check=True)
     assert proposer.wait() == 0 and not gate.show(held["id"]).get("message")
+
+
+@pytest.mark.parametrize("wrapper", [(), WITHOUT_XATTRS], ids=["overlay", "copy"])
+def test_git_in_a_nested_repository_fails_and_leaves_the_outer_one_alone(me, wrapper):
+    top, library = repository(me), repository(me, "library")
+    nested = ["lib", "vendor/a [clone]", ".claude/worktrees/x"]
+    shell(me, top, f"git -c protocol.file.allow=always submodule add -q {library} lib; "
+          f"git commit -qm lib; git clone -q {library} '{nested[1]}'; chmod 750 vendor; "
+          f"git worktree add -q {nested[2]}; mkdir -p lib/deep plain/.git; echo edited >a")
+    gate = serve(me, top, "--approve", "all", wrapper=wrapper)
+    for folder in *nested, "lib/deep":
+        result = gate.submit(f"git -C '{folder}' reset --hard")
+        assert result["exit_code"] == 128 and "nested-repositories" in result["stderr"], result
+    assert (top / "a").read_text() == "edited\n"
+    shown = do(gate, "git -C plain status -s; git diff --name-only; git clean -dfq -e plain; "
+               "echo 1 >vendor/new; git add -A; git commit -qm more; git status -s")
+    assert shown["stdout"] == " M ../a\na\n"
+    assert [change["path"] for change in shown["changes"]] == [".git", "vendor/new"]
+    assert shell(me, top, "git show --format= --name-only") == "a\nvendor/new\n"
+    assert shell(me, top, "git ls-files -v lib; git -C lib status -s") == "H lib\n"

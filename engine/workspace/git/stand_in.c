@@ -126,16 +126,101 @@ static bool write_layer(int folder, const struct git_files *files, struct error 
     return refs >= 0;
 }
 
-/* Else a tracked file that the script cannot see would look deleted, and be committed as such. */
-static bool overlook_hidden(const struct git_call *call, const struct buffer *index,
-                            const struct strings *hidden, struct error *error)
+/* Adds the folder of each other repository in the workspace: a submodule, a clone or a worktree. */
+static void find_nested(const struct repository *repository, const struct strings *hidden,
+                        struct strings *nested)
 {
-    OWNED_STAGED struct staged staged = {0};
-    OWNED_BUFFER struct buffer paths = {0};
-    if (!staged_parse(index, call->repository->hash_size, &staged, error))
+    list_each (path, hidden) {
+        OWNED_MEMORY char *link = path_join(repository->workspace, *path);
+        OWNED_MEMORY char *head = path_join(link, "HEAD");
+        struct stat status;
+        if (text_ends(*path, "/" GIT_NAME) && stat(link, &status) == 0 &&
+            (S_ISDIR(status.st_mode) ? access(head, F_OK) == 0 || errno != ENOENT
+                                     : status.st_size > 0))
+            strings_add_owned(nested, text_slice(*path, strlen(*path) - strlen("/" GIT_NAME)));
+    }
+}
+
+/* An overlay shows a folder as its top layer has it. */
+static bool mirror_folders(const struct repository *repository, int layer, const char *path)
+{
+    OWNED_MEMORY char *part = text_copy(path);
+    for (char *end = part + strlen(part); end; end = strrchr(part, '/')) {
+        *end = '\0';
+        OWNED_MEMORY char *real = path_join(repository->workspace, part);
+        struct stat status;
+        if (lstat(real, &status) == 0 &&
+            (fchmodat(layer, part, (status.st_mode & ALLPERMS) | S_IRWXU, 0) < 0 ||
+             utimensat(layer, part, (struct timespec[]){status.st_atim, status.st_mtim}, 0) < 0))
+            return false;
+    }
+    return true;
+}
+
+/*
+ * With its .git hidden, Git in a nested repository would go on up and act on the outer one. So it
+ * finds one with an extension that it does not know, and stops with that extension's name.
+ */
+static bool block_nested(const struct repository *repository, int folder, const char *nested,
+                         struct error *error)
+{
+    static const char head[] = "ref: refs/heads/none\n";
+    static const char config[] = "[core]\n\trepositoryformatversion = 1\n[extensions]\n"
+                                 "\tsignoff-does-not-give-scripts-nested-repositories = true\n";
+    OWNED_MEMORY char *path = text_format(GIT_LAYER "/%s/" GIT_NAME, nested);
+    OWNED_FD int blocker = folder_ensure(folder, path, 0755, error);
+    OWNED_FD int bundle = blocker < 0 ? -1 : fd_from_bytes(NULL, 0, error);
+    OWNED_GIT_FILES struct git_files files = {0};
+    git_files_set(&files, "HEAD", head, strlen(head));
+    git_files_set(&files, "config", config, strlen(config));
+    if (bundle < 0 || !git_files_write(&files, bundle, error) ||
+        !bundle_unpack(bundle, blocker, error))
         return false;
-    list_each (entry, &staged) {
-        if (entry->stage == 0 && cover_holds(hidden, entry->path))
+    OWNED_FD int layer = openat(folder, GIT_LAYER, O_PATH | O_CLOEXEC);
+    return (mkdirat(blocker, "objects", 0755) == 0 && mkdirat(blocker, "refs", 0755) == 0 &&
+            mirror_folders(repository, layer, nested)) ||
+           error_system(error, "cannot make %s", path);
+}
+
+static bool tracks_below(const struct staged *staged, const char *folder)
+{
+    list_each (entry, staged) {
+        if (path_within(folder, entry->path) && !text_equal(folder, entry->path))
+            return true;
+    }
+    return false;
+}
+
+/* Else `git add -A` would fail on them. A folder with tracked files is an ordinary one to Git. */
+static void exclude_nested(const struct strings *nested, const struct staged *staged,
+                           struct git_files *files)
+{
+    struct buffer *ignored = &git_files_find(files, "info/exclude")->content;
+    list_each (path, nested) {
+        if (tracks_below(staged, *path))
+            continue;
+        buffer_add_text(ignored, "\n/");
+        for (const char *at = *path; *at; at++) {
+            if (strchr("\\*?[", *at))
+                buffer_add_byte(ignored, '\\');
+            buffer_add_byte(ignored, *at == '\n' ? '?' : *at);
+        }
+        buffer_add_text(ignored, "/\n");
+    }
+}
+
+/*
+ * Else a tracked file that the script cannot see would look deleted, and be committed as such,
+ * and Git would fail as it looked into a submodule.
+ */
+static bool overlook_hidden(const struct git_call *call, const struct staged *staged,
+                            const struct strings *hidden, const struct strings *nested,
+                            struct error *error)
+{
+    OWNED_BUFFER struct buffer paths = {0};
+    list_each (entry, staged) {
+        if (entry->stage == 0 &&
+            (cover_holds(hidden, entry->path) || strings_contain(nested, entry->path)))
             buffer_add(&paths, entry->path, strlen(entry->path) + 1);
     }
     return !paths.size || git_run(call, WORDS("update-index", "--skip-worktree", "-z", "--stdin"),
@@ -165,11 +250,21 @@ bool repository_prepare(const struct repository *repository, const char *folder,
     if (!git_files_write(&files, original, error))
         return false;
     git_files_present(&files);
+    OWNED_STAGED struct staged staged = {0};
+    OWNED_STRINGS struct strings nested = {0};
     if (!add_own_files(repository, top, &files, objects_inside, error) ||
-        !write_layer(top, &files, error))
+        !staged_parse(git_files_content(&files, "index"), repository->hash_size, &staged, error))
         return false;
+    find_nested(repository, hidden, &nested);
+    exclude_nested(&nested, &staged, &files);
+    if (!write_layer(top, &files, error))
+        return false;
+    list_each (path, &nested) {
+        if (!block_nested(repository, top, *path, error))
+            return false;
+    }
     const struct git_file *index = git_files_find(&files, "index");
-    return !index || (overlook_hidden(&(struct git_call){repository, folder}, &index->content,
-                                      hidden, error) &&
+    return !index || (overlook_hidden(&(struct git_call){repository, folder}, &staged, hidden,
+                                      &nested, error) &&
                       date_index(top, index, error));
 }
