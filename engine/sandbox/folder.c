@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "engine/base/file.h"
+#include "engine/base/mounts.h"
 #include "engine/base/tree.h"
 #include "engine/sandbox/kernel.h"
 
@@ -71,10 +72,10 @@ static void list_hidden(const struct run_folder *folder, const struct job *job,
 /* An overlay stops at a mount, and cannot write a file whose owner the script does not share. */
 static bool suits_overlay(const struct job_folder *folder)
 {
-    OWNED_STRINGS struct strings mounts = {0};
+    OWNED_MOUNTS struct mounts mounts = {0};
     struct error ignored;
-    return !folder->path || (!folder->mixed_owners && mount_list_points(&mounts, &ignored) &&
-                             !any_below(&mounts, host_path(folder)));
+    return !folder->path || (!folder->mixed_owners && mounts_read(&mounts, &ignored) &&
+                             !mounts_any_below(&mounts, host_path(folder)));
 }
 
 static bool add_adopted(struct run_folder *folder, int source)

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <linux/sched.h>
-#include <mntent.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -116,17 +115,6 @@ uint64_t mount_id(int folder, const char *name)
     struct statx status = {0};
     statx(folder, name, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, STATX_MNT_ID, &status);
     return status.stx_mnt_id;
-}
-
-bool mount_list_points(struct strings *points, struct error *error)
-{
-    FILE *table = setmntent("/proc/self/mounts", "re");
-    if (!table)
-        return error_system(error, "cannot list the mounts");
-    for (const struct mntent *entry; (entry = getmntent(table));)
-        strings_add(points, entry->mnt_dir);
-    endmntent(table);
-    return true;
 }
 
 bool any_below(const struct strings *paths, const char *folder)

@@ -35,7 +35,6 @@ bool mount_detach(const char *path);
 bool mount_pivot(const char *path, struct error *error);
 /* Which mount `name` in `folder` ("" for itself) is on, following no link; 0 if it is missing. */
 uint64_t mount_id(int folder, const char *name);
-bool mount_list_points(struct strings *points, struct error *error);
 
 /* Is any of the paths strictly below `folder`? */
 bool any_below(const struct strings *paths, const char *folder);

@@ -10,6 +10,7 @@
 
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
+#include "engine/base/mounts.h"
 #include "engine/base/process.h"
 #include "engine/sandbox/scope.h"
 
@@ -24,6 +25,8 @@ struct pool {
     struct setup setup;
     pid_t launcher;
     int socket;
+    int mounts; /* from mounts_watch */
+    uint64_t mount_changes;
     struct request usual; /* what the spares were built to */
     struct sandboxes spares;
     struct sandboxes used;
@@ -160,10 +163,15 @@ static uint64_t stamp_path(uint64_t stamp, const char *path)
     return stamp;
 }
 
-/* Installing a package or remaking an exposed folder changes this. */
-static int64_t host_stamp(const struct sandbox_plan *plan)
+/* Installing a package, remaking an exposed folder or mounting anything changes this. */
+static int64_t host_stamp(struct pool *pool)
 {
-    uint64_t stamp = stamp_path(0, plan->rootfs ? plan->rootfs : "/etc");
+    const struct sandbox_plan *plan = &pool->setup.plan;
+    OWNED_MEMORY char *etc = text_format("%s/etc", plan->rootfs ?: "");
+    pool->mount_changes += mounts_changed(pool->mounts);
+    uint64_t stamp = stamp_path(pool->mount_changes, etc);
+    if (plan->rootfs)
+        stamp = stamp_path(stamp, plan->rootfs);
     list_each (path, &plan->exposed)
         stamp = stamp_path(stamp, *path);
     return (int64_t)(stamp >> 16);
@@ -185,9 +193,9 @@ struct pool *pool_open(struct loop *loop, const struct setup *setup, struct fact
                        struct error *error)
 {
     struct pool *pool = NEW(struct pool);
-    *pool = (struct pool){.setup = *setup, .socket = -1};
+    *pool = (struct pool){.setup = *setup, .socket = -1, .mounts = mounts_watch()};
     const struct sandbox_plan *plan = &pool->setup.plan;
-    pool->usual = (struct request){plan->limits, plan->workspace != NULL, host_stamp(plan)};
+    pool->usual = (struct request){plan->limits, plan->workspace != NULL, host_stamp(pool)};
     pool->tidy = timer_new(loop, on_tidy, pool);
     if (!start_launcher(pool, error) || !run_trial(pool, facts, error)) {
         pool_close(pool);
@@ -202,6 +210,7 @@ void pool_close(struct pool *pool)
     sandboxes_close(&pool->spares);
     sandboxes_close(&pool->used);
     stop_launcher(pool);
+    fd_close(&pool->mounts);
     timer_free(pool->tidy);
     schema_free(&setup_schema, &pool->setup);
     free(pool);
@@ -243,7 +252,7 @@ static bool launcher_is_gone(const struct pool *pool)
 bool pool_start(struct pool *pool, const struct order *order, struct ends *ends,
                 struct error *error)
 {
-    int64_t stamp = host_stamp(&pool->setup.plan);
+    int64_t stamp = host_stamp(pool);
     if (stamp != pool->usual.stamp)
         sandboxes_close(&pool->spares);
     pool->usual.stamp = stamp;

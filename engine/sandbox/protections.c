@@ -1,8 +1,8 @@
 #include "engine/sandbox/protections.h"
 
 const char *const place_kind_names[] = {
-    "folder",  "link",   "copy",    "generated", "program", "read-only",
-    "exposed", "device", "private", "fresh",     NULL,
+    "folder", "link",    "copy",   "generated", "program", "read-only",
+    "system", "exposed", "device", "private",   "fresh",   NULL,
 };
 
 /* No sandbox starts without these. */

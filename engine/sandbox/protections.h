@@ -28,7 +28,8 @@ enum place_kind {
     PLACE_TEXT,    /* a generated file; the source is its text */
     PLACE_PROGRAM, /* the same, executable */
     PLACE_BIND,    /* a host file or folder, read-only */
-    PLACE_OVERLAY, /* a host folder, read-only, with its sockets and pipes cut off */
+    PLACE_SYSTEM,  /* a host folder, read-only, with its sockets and pipes cut off */
+    PLACE_OVERLAY, /* the same, and the script may read what the operator may */
     PLACE_DEVICE,
     PLACE_PRIVATE, /* writable, and thrown away with the sandbox */
     PLACE_FRESH,   /* a new kernel file system; the source is its type */

@@ -107,7 +107,7 @@ static bool make_overlay(struct stage *stage, const struct place *place, struct 
     if (source < 0)
         return errno == ENOENT || error_system(error, "cannot open it");
     OWNED_FD int point = stage_mount_point(stage, place->path, error);
-    OWNED_FD int adopted = stage_adopt(stage, source);
+    OWNED_FD int adopted = place->kind == PLACE_OVERLAY ? stage_adopt(stage, source) : -1;
     return point >= 0 &&
            ((adopted >= 0 && overlay_read_only(adopted, fd_path(point).text, error)) ||
             overlay_read_only(source, fd_path(point).text, error));
@@ -133,10 +133,10 @@ static bool make_fresh(struct stage *stage, const struct place *place, struct er
 }
 
 static bool (*const makers[])(struct stage *, const struct place *, struct error *) = {
-    [PLACE_FOLDER] = make_folder,   [PLACE_LINK] = make_entry,    [PLACE_COPY] = make_entry,
-    [PLACE_TEXT] = make_entry,      [PLACE_PROGRAM] = make_entry, [PLACE_BIND] = make_bind,
-    [PLACE_OVERLAY] = make_overlay, [PLACE_DEVICE] = make_bind,   [PLACE_PRIVATE] = make_private,
-    [PLACE_FRESH] = make_fresh,
+    [PLACE_FOLDER] = make_folder,   [PLACE_LINK] = make_entry,     [PLACE_COPY] = make_entry,
+    [PLACE_TEXT] = make_entry,      [PLACE_PROGRAM] = make_entry,  [PLACE_BIND] = make_bind,
+    [PLACE_OVERLAY] = make_overlay, [PLACE_DEVICE] = make_bind,    [PLACE_PRIVATE] = make_private,
+    [PLACE_FRESH] = make_fresh,     [PLACE_SYSTEM] = make_overlay,
 };
 
 static bool make_places(struct stage *stage, const struct places *places, struct error *error)

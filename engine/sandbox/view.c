@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "engine/base/file.h"
+#include "engine/base/mounts.h"
 #include "engine/sandbox/kernel.h"
 #include "engine/sandbox/resolver.h"
 
@@ -79,12 +80,24 @@ static const char *const blanked[] = {"/proc/keys", "/proc/cmdline", "/proc/boot
 
 #define PROCESSORS "/sys/devices/system/cpu"
 
+/* What the plan is made from. */
+struct host {
+    struct mounts mounts;
+    char *home;               /* real; NULL for a system account's, which is not its own */
+    struct aliases workspace; /* its other paths, where nothing masks its secrets */
+    struct aliases homes;     /* the other paths of the home folder */
+};
+
+enum source { SOURCE_HOST, SOURCE_IMAGE, SOURCE_EXPOSED };
+
 /* How host paths become places. */
 struct showing {
-    struct places *places;
-    const struct strings *omitted; /* host paths */
-    const struct strings *mounts;  /* where no overlay may cross; NULL to bind folders instead */
-    size_t prefix;                 /* how much of a host path is not part of the path inside */
+    struct view *view;
+    const struct host *host;
+    enum source source;
+    struct places *programs; /* takes the folders of the system that each sandbox mounts anew */
+    struct strings omitted;  /* host paths */
+    size_t prefix;           /* how much of a host path is not part of the path inside */
 };
 
 static void add_place(struct places *places, enum place_kind kind, const char *path,
@@ -99,6 +112,13 @@ static void add_table(struct places *places, const struct place *table, size_t c
         add_place(places, table[i].kind, table[i].path, table[i].source);
 }
 
+static bool lies_in_none(const char *const *folders, const char *path)
+{
+    while (*folders && !path_below(*folders, path))
+        folders++;
+    return !*folders;
+}
+
 static bool lies_in_any(const struct strings *folders, const char *path)
 {
     list_each (folder, folders) {
@@ -106,6 +126,15 @@ static bool lies_in_any(const struct strings *folders, const char *path)
             return true;
     }
     return false;
+}
+
+/* What the system's folders are split into is made once. */
+static void add_shown(const struct showing *showing, enum place_kind kind, const char *source,
+                      const char *content)
+{
+    struct view *view = showing->view;
+    add_place(showing->source == SOURCE_EXPOSED ? &view->own : &view->shared, kind,
+              source + showing->prefix, content);
 }
 
 static void show(const struct showing *showing, const char *source);
@@ -117,7 +146,7 @@ static void show_in_parts(const struct showing *showing, const char *source)
     OWNED_STRINGS struct strings names = {0};
     struct error ignored;
     if (source[showing->prefix])
-        add_place(showing->places, PLACE_FOLDER, source + showing->prefix, NULL);
+        add_shown(showing, PLACE_FOLDER, source, NULL);
     folder_list(folder, &names, &ignored);
     list_each (name, &names) {
         OWNED_MEMORY char *inner = text_format("%s/%s", source, *name);
@@ -128,61 +157,100 @@ static void show_in_parts(const struct showing *showing, const char *source)
 /* A bound file would vanish when the host replaced it, so the system's small ones are copied. */
 static void show_file(const struct showing *showing, const char *source, const struct stat *status)
 {
-    const char *path = source + showing->prefix;
-    if (showing->mounts || !path_below("/etc", path) || status->st_mode & S_IXOTH)
-        add_place(showing->places, PLACE_BIND, path, source);
+    if (showing->source == SOURCE_EXPOSED || !path_below("/etc", source + showing->prefix) ||
+        status->st_mode & S_IXOTH)
+        add_shown(showing, PLACE_BIND, source, source);
     else if (status->st_mode & S_IROTH)
-        add_place(showing->places, PLACE_COPY, path, source);
+        add_shown(showing, PLACE_COPY, source, source);
+}
+
+/* Exposing /tmp or /var must not cover the script's own folders. */
+static bool holds_own_place(const char *folder)
+{
+    for (size_t i = 0; i < COUNT_OF(fixed_own); i++) {
+        if (path_below(folder, fixed_own[i].path))
+            return true;
+    }
+    return false;
+}
+
+/*
+ * An overlay cuts off sockets and pipes, but stops at a mount, and remembers what it has looked up.
+ * So where programs are installed, each sandbox gets a new one. The folders of /etc and /var are
+ * too many for that: an image's get one for all, and the host's, which are picked by name, none.
+ */
+static void show_folder(const struct showing *showing, const char *source)
+{
+    const char *path = source + showing->prefix;
+    bool has_programs = lies_in_none(WORDS("/etc", "/var", "/sys"), path);
+    if (any_below(&showing->omitted, source) || holds_own_place(path) ||
+        mounts_any_below(&showing->host->mounts, source))
+        show_in_parts(showing, source);
+    else if (showing->source == SOURCE_EXPOSED)
+        add_shown(showing, PLACE_OVERLAY, source, source);
+    else if (has_programs)
+        add_place(showing->programs, PLACE_SYSTEM, path, source);
+    else
+        add_shown(showing, showing->source == SOURCE_IMAGE ? PLACE_SYSTEM : PLACE_BIND, source,
+                  source);
 }
 
 static void show(const struct showing *showing, const char *source)
 {
-    const char *path = source + showing->prefix;
     char target[PATH_MAX] = "";
     struct stat status;
-    if (lies_in_any(showing->omitted, source) || lstat(source, &status) < 0)
+    if (lies_in_any(&showing->omitted, source) || lstat(source, &status) < 0)
         return;
     if (S_ISLNK(status.st_mode) && readlink(source, target, sizeof target - 1) > 0)
-        add_place(showing->places, PLACE_LINK, path, target);
+        add_shown(showing, PLACE_LINK, source, target);
     if (S_ISREG(status.st_mode))
         show_file(showing, source, &status);
-    if (!S_ISDIR(status.st_mode))
-        return;
-    if (any_below(showing->omitted, source) ||
-        (showing->mounts && any_below(showing->mounts, source)))
-        show_in_parts(showing, source);
-    else
-        add_place(showing->places, showing->mounts ? PLACE_OVERLAY : PLACE_BIND, path, source);
+    if (S_ISDIR(status.st_mode))
+        show_folder(showing, source);
 }
 
-/* Some sites keep homes below /usr. A system account's is a system folder, and not its own. */
-static void omit_home(struct strings *omitted, const char *home)
+/* A system folder stays one, though someone mounts it into a home or a workspace. */
+static void omit_below(struct showing *showing, const char *top, const struct aliases *aliases,
+                       bool even_origins)
 {
-    struct stat status;
-    OWNED_MEMORY char *real = home ? realpath(home, NULL) : NULL;
-    const char *rest = real ? path_below("/usr", real) : NULL;
-    if (rest && strchr(rest, '/') && stat(real, &status) == 0 && status.st_uid == geteuid())
-        strings_add(omitted, real);
+    list_each (alias, aliases) {
+        const char *rest = path_below(top, alias->path);
+        if (rest && *rest && (even_origins || !alias->is_origin))
+            strings_add(&showing->omitted, alias->path);
+    }
 }
 
-static void show_host(struct view *view, const char *home)
+/* Leaves out what is concealed, `more`, and second mounts of the home folder and the workspace. */
+static void show_top(struct showing showing, const char *top, const struct strings *more)
+{
+    strings_add_all(&showing.omitted, &showing.view->concealed);
+    strings_add_all(&showing.omitted, more);
+    omit_below(&showing, top, &showing.host->homes, false);
+    omit_below(&showing, top, &showing.host->workspace, showing.source == SOURCE_EXPOSED);
+    show(&showing, top);
+    strings_free(&showing.omitted);
+}
+
+/* Some sites keep homes below /usr. */
+static void show_host(struct view *view, const struct host *host, struct places *programs)
 {
     OWNED_STRINGS struct strings omitted = {0};
-    strings_add_all(&omitted, &view->concealed);
-    omit_home(&omitted, home);
-    struct showing showing = {&view->shared, &omitted};
+    if (host->home && path_below("/usr", host->home))
+        strings_add(&omitted, host->home);
     add_table(&view->shared, host_skeleton, COUNT_OF(host_skeleton));
     for (size_t i = 0; i < COUNT_OF(host_system); i++) {
         glob_t found = {0};
         glob(host_system[i], GLOB_BRACE, NULL, &found);
         for (size_t match = 0; match < found.gl_pathc; match++)
-            show(&showing, found.gl_pathv[match]);
+            show_top((struct showing){view, host, SOURCE_HOST, programs}, found.gl_pathv[match],
+                     &omitted);
         globfree(&found);
     }
 }
 
 /* The image gives way wherever something else must be mounted. */
-static bool show_image(struct view *view, const struct sandbox_plan *plan, struct error *error)
+static bool show_image(struct view *view, const struct host *host, const struct sandbox_plan *plan,
+                       struct places *programs, struct error *error)
 {
     OWNED_MEMORY char *image = realpath(plan->rootfs, NULL);
     struct stat status;
@@ -191,49 +259,63 @@ static bool show_image(struct view *view, const struct sandbox_plan *plan, struc
     if (!S_ISDIR(status.st_mode) || text_equal(image, "/") || lies_in_any(&view->concealed, image))
         return error_set(error, "the image %s must be a folder of its own, unpacked", plan->rootfs);
     OWNED_STRINGS struct strings omitted = {0};
-    strings_add_all(&omitted, &view->concealed);
     for (size_t i = 0; i < COUNT_OF(not_from_image); i++)
         strings_add_owned(&omitted, text_format("%s%s", image, not_from_image[i]));
     list_each (place, &view->own)
         strings_add_owned(&omitted, text_format("%s%s", image, place->path));
     if (plan->workspace)
         strings_add_owned(&omitted, text_format("%s%s", image, plan->workspace));
-    show(&(struct showing){&view->shared, &omitted, NULL, strlen(image)}, image);
+    if (plan->workspace && path_below(image, plan->workspace))
+        strings_add(&omitted, plan->workspace);
+    if (host->home && path_below(image, host->home))
+        strings_add(&omitted, host->home);
+    add_place(&view->shared, PLACE_FOLDER, "/home", NULL);
+    show_top((struct showing){view, host, SOURCE_IMAGE, programs, .prefix = strlen(image)}, image,
+             &omitted);
     return true;
 }
 
+/* Where the workspace has what lies at another path of it, or NULL. The caller frees it. */
+static char *path_in_workspace(const struct host *host, const char *path)
+{
+    list_each (alias, &host->workspace) {
+        if (path_below(alias->path, path))
+            return text_format("%s%s", alias->original, path + strlen(alias->path));
+    }
+    return NULL;
+}
+
 /* A path is shown where it really lies, so no second spelling gets round what is hidden there. */
-static bool show_exposed(const struct showing *showing, const char *path, const char *workspace,
-                         struct error *error)
+static bool show_exposed(struct view *view, const struct host *host, const char *path,
+                         const char *workspace, struct error *error)
 {
     OWNED_MEMORY char *real = realpath(path, NULL);
     if (!real)
         return error_system(error, "cannot expose %s", path);
     if (text_equal(real, "/") || path_below("/proc", real) || path_below("/dev", real))
         return error_set(error, "cannot expose %s, which the sandbox has its own of", path);
-    if (!workspace || !path_below(workspace, real))
-        show(showing, real);
+    if (!workspace || !path_below(workspace, real)) {
+        OWNED_MEMORY char *masked = path_in_workspace(host, real);
+        if (masked)
+            add_place(&view->own, PLACE_LINK, real, masked);
+        else
+            show_top((struct showing){view, host, SOURCE_EXPOSED}, real, &(struct strings){0});
+    }
     if (!text_equal(path, real))
-        add_place(showing->places, PLACE_LINK, path, real);
+        add_place(&view->own, PLACE_LINK, path, real);
     return true;
 }
 
-static bool plan_own(struct view *view, const struct setup *setup, struct error *error)
+static bool plan_own(struct view *view, const struct host *host, const struct setup *setup,
+                     struct error *error)
 {
-    OWNED_STRINGS struct strings mounts = {0};
-    if (!mount_list_points(&mounts, error))
-        return false;
     add_table(&view->own, fixed_own, COUNT_OF(fixed_own));
-    /* Exposing /tmp or /var must not cover the script's own folders. */
-    list_each (place, &view->own)
-        strings_add_owned(&mounts, text_format("%s/.", place->path));
     for (size_t i = 0; i < COUNT_OF(blanked); i++) {
         if (access(blanked[i], F_OK) == 0)
             add_place(&view->own, PLACE_DEVICE, blanked[i], "/dev/null");
     }
-    struct showing showing = {&view->own, &view->concealed, &mounts};
     list_each (path, &setup->plan.exposed) {
-        if (!show_exposed(&showing, *path, setup->plan.workspace, error))
+        if (!show_exposed(view, host, *path, setup->plan.workspace, error))
             return false;
     }
     if (setup->plan.git_objects) {
@@ -258,22 +340,68 @@ static void add_accounts(struct places *places, struct owner user)
     add_place(places, PLACE_TEXT, "/etc/group", groups);
 }
 
+static void host_free(struct host *host)
+{
+    mounts_free(&host->mounts);
+    free(host->home);
+    aliases_free(&host->workspace);
+    aliases_free(&host->homes);
+}
+
+static bool is_own_home(const char *home)
+{
+    struct stat status;
+    const char *rest = path_below("/usr", home);
+    return !text_equal(home, "/") && (!rest || strchr(rest, '/')) && stat(home, &status) == 0 &&
+           status.st_uid == geteuid();
+}
+
+static bool host_read(struct host *host, const struct setup *setup, struct error *error)
+{
+    if (!mounts_read(&host->mounts, error))
+        return false;
+    OWNED_MEMORY char *home = setup->home ? realpath(setup->home, NULL) : NULL;
+    host->home = home && is_own_home(home) ? take(home) : NULL;
+    if (host->home)
+        aliases_find(&host->mounts, host->home, &host->homes);
+    if (setup->plan.workspace)
+        aliases_find(&host->mounts, setup->plan.workspace, &host->workspace);
+    return true;
+}
+
+static void conceal(struct view *view, const struct host *host, const char *path)
+{
+    OWNED_MEMORY char *real = path_real(path, NULL);
+    strings_add(&view->concealed, real);
+    aliases_add_paths(&host->mounts, real, &view->concealed);
+}
+
 bool view_plan(const struct setup *setup, const struct identity *identity, struct view *view,
                struct error *error)
 {
     const struct sandbox_plan *plan = &setup->plan;
+    OWNED(host_free) struct host host = {0};
+    if (!host_read(&host, setup, error))
+        return false;
     list_each (path, &plan->concealed)
-        strings_add_owned(&view->concealed, path_real(*path, NULL));
+        conceal(view, &host, *path);
     if (plan->spool)
-        strings_add_owned(&view->concealed, path_real(plan->spool, NULL));
+        conceal(view, &host, plan->spool);
     add_table(&view->shared, fixed_shared, COUNT_OF(fixed_shared));
     add_accounts(&view->shared, identity->inside);
-    show(&(struct showing){&view->shared, &view->concealed}, PROCESSORS);
-    if (!plan_own(view, setup, error))
+    show_top((struct showing){view, &host, SOURCE_HOST}, PROCESSORS, &(struct strings){0});
+    if (!plan_own(view, &host, setup, error))
         return false;
-    if (plan->rootfs)
-        return show_image(view, plan, error);
-    show_host(view, setup->home);
+    struct places programs = {0};
+    if (!plan->rootfs)
+        show_host(view, &host, &programs);
+    else if (!show_image(view, &host, plan, &programs, error))
+        return false;
+    /* They go first, as anything else may lie in them. */
+    list_each (place, &view->own)
+        *list_add(&programs) = *place;
+    free(view->own.items);
+    view->own = programs;
     return true;
 }
 

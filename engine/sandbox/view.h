@@ -7,7 +7,7 @@
 struct view {
     struct places shared;     /* made once, and copied with the mount namespace */
     struct places own;        /* made for each sandbox */
-    struct strings concealed; /* real paths */
+    struct strings concealed; /* real paths, with each that a second mount gives them */
 };
 
 /* Reads the host, and changes nothing. Free the view either way. */
