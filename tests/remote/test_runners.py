@@ -2,7 +2,9 @@
 
 import os
 import signal
+import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,10 @@ JOBS = 50
 SLURM_SETTINGS = """
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)
+SlurmctldPort={ports[0]}
+SlurmdPort={ports[1]}
+SlurmctldPidFile={folder}/slurmctld.pid
+SlurmdPidFile={folder}/slurmd.pid
 SlurmUser=root
 AuthInfo=socket={folder}/munge.socket
 StateSaveLocation={folder}
@@ -27,26 +33,38 @@ PartitionName=all Nodes=ALL Default=YES State=UP
 """
 
 
+@pytest.fixture
+def ports():
+    """Two ports that the kernel picks. They stay bound, so it gives them to no one else."""
+    with ExitStack() as stack:
+        holders = [stack.enter_context(socket.socket()) for _ in range(2)]
+        for holder in holders:
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            holder.bind(("127.0.0.1", 0))
+        yield [holder.getsockname()[1] for holder in holders]
+
+
 def start_server(root, *argv):
     with open(root.base / f"{Path(argv[0]).name}.txt", "w") as log:
         root.spawn(argv, stdout=log, stderr=log)
 
 
-def start_sshd(root, me):
+def start_sshd(root, me, ports):
+    port = ports[0]
     for user in (root, me):
         user.call(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", "key"], check=True)
     start_server(root, "/usr/sbin/sshd", "-De", "-f", os.devnull, "-h", root.home / "key",
-                 "-oListenAddress=127.0.0.1:2222", f"-oAuthorizedKeysFile={me.home}/key.pub",
+                 f"-oListenAddress=127.0.0.1:{port}", f"-oAuthorizedKeysFile={me.home}/key.pub",
                  "-oStrictModes=no", "-oPasswordAuthentication=no")
-    known = me.write("known_hosts", f"[127.0.0.1]:2222 {(root.home / 'key.pub').read_text()}")
-    ssh = f"ssh -F none -p 2222 -i {me.home}/key -oUserKnownHostsFile={known} 127.0.0.1"
+    known = me.write("known_hosts", f"[127.0.0.1]:{port} {(root.home / 'key.pub').read_text()}")
+    ssh = f"ssh -F none -p {port} -i {me.home}/key -oUserKnownHostsFile={known} 127.0.0.1"
     wait_for(lambda: me.call([*ssh.split(), "true"]).returncode == 0, "sshd")
     return ssh
 
 
-def start_slurm(root, me):
+def start_slurm(root, me, ports):
     folder = root.folder("slurm")
-    settings = root.write("slurm.conf", SLURM_SETTINGS.format(folder=folder))
+    settings = root.write("slurm.conf", SLURM_SETTINGS.format(folder=folder, ports=ports))
     root.env["SLURM_CONF"] = me.env["SLURM_CONF"] = str(settings)
     key = root.write("munge.key", os.urandom(128), 0o600)
     start_server(root, "/usr/sbin/munged", "--foreground", "--force", f"--key-file={key}",
@@ -60,9 +78,10 @@ def start_slurm(root, me):
 
 
 @pytest.fixture(params=[start_sshd, start_slurm], ids=["ssh", "slurm"])
-def serve(request, make_user, me):
+def serve(request, make_user, me, ports):
     root = make_user(0)
-    runner = f"{request.param(root, me)} env TMPDIR={me.folder('spool')} {me.binary} worker"
+    way = request.param(root, me, ports)
+    runner = f"{way} env TMPDIR={me.folder('spool')} {me.binary} worker"
     yield lambda *options: me.serve("--approve", "all", "--jobs", 4, "--runner", runner, *options)
     for server in reversed(root.processes):
         server.terminate()
