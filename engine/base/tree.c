@@ -1,5 +1,6 @@
 #include "engine/base/tree.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
@@ -14,12 +15,13 @@ enum { OPEN_LEVELS = 16 };
 struct level {
     int folder;
     struct stat status;
+    DIR *listing; /* until all its names are read */
     struct strings names;
     size_t next;
     size_t path_size;
 };
 
-struct walk {
+struct tree_walk {
     struct level *items;
     size_t count;
     struct buffer path;
@@ -30,24 +32,29 @@ struct walk {
 
 static void level_free(struct level *level)
 {
+    if (level->listing)
+        closedir(level->listing);
     fd_close(&level->folder);
     strings_free(&level->names);
 }
 
-static void walk_free(struct walk *walk)
+void tree_walk_free(struct tree_walk *walk)
 {
+    if (!walk)
+        return;
     list_each (level, walk)
         level_free(level);
     free(walk->items);
     buffer_free(&walk->path);
+    free(walk);
 }
 
-static const char *walk_place(const struct walk *walk)
+static const char *walk_place(const struct tree_walk *walk)
 {
     return walk->path.size ? walk->path.data : ".";
 }
 
-static bool descend(struct walk *walk, int parent, const char *name, const struct stat *status,
+static bool descend(struct tree_walk *walk, int parent, const char *name, const struct stat *status,
                     struct error *error)
 {
     int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -57,13 +64,38 @@ static bool descend(struct walk *walk, int parent, const char *name, const struc
     *level = (struct level){.folder = folder, .status = *status, .path_size = walk->path.size};
     if (walk->count > OPEN_LEVELS)
         fd_close(&walk->items[walk->count - 1 - OPEN_LEVELS].folder);
-    if (folder >= 0 && !folder_list(folder, &level->names, error) && error->number != ENOENT)
-        return error_wrap(error, "%s", walk_place(walk));
+    if (folder < 0)
+        return true;
+    OWNED_FD int copy = fcntl(folder, F_DUPFD_CLOEXEC, 0);
+    if (copy < 0 || !(level->listing = fdopendir(copy)))
+        return error_system(error, "cannot list the folder %s", walk_place(walk));
+    copy = -1;
+    return true;
+}
+
+static int by_bytes(const void *left, const void *right)
+{
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+static bool read_name(struct tree_walk *walk, struct level *level, struct error *error)
+{
+    errno = 0;
+    const struct dirent *entry = readdir(level->listing);
+    if (!entry && errno && errno != ENOENT)
+        return error_system(error, "cannot list the folder %s", walk_place(walk));
+    if (!entry) {
+        closedir(take(level->listing));
+        if (level->names.count > 0)
+            qsort(level->names.items, level->names.count, sizeof(char *), by_bytes);
+    } else if (tree_path_is_plain(entry->d_name)) {
+        strings_add(&level->names, entry->d_name);
+    }
     return true;
 }
 
 /* ".." leads elsewhere if the folder was moved meanwhile, so it must be the one that we left. */
-static bool reopen_parent(struct walk *walk, struct level *parent, struct error *error)
+static bool reopen_parent(struct tree_walk *walk, struct level *parent, struct error *error)
 {
     struct stat status;
     parent->folder = openat(parent[1].folder, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -74,7 +106,7 @@ static bool reopen_parent(struct walk *walk, struct level *parent, struct error 
     return true;
 }
 
-static bool ascend(struct walk *walk, struct error *error)
+static bool ascend(struct tree_walk *walk, struct error *error)
 {
     struct level *level = &walk->items[walk->count - 1];
     struct level *parent = level - 1;
@@ -88,7 +120,7 @@ static bool ascend(struct walk *walk, struct error *error)
     return !walk->leave || walk->leave(walk->context, &node, error) != TREE_FAIL;
 }
 
-static bool visit_next(struct walk *walk, struct level *level, struct error *error)
+static bool visit_next(struct tree_walk *walk, struct level *level, struct error *error)
 {
     struct tree_node node = {.folder = level->folder, .name = level->names.items[level->next++]};
     if (level->path_size > 0) {
@@ -107,24 +139,43 @@ static bool visit_next(struct walk *walk, struct level *level, struct error *err
     return step != TREE_FAIL;
 }
 
+struct tree_walk *tree_walk_begin(int top, tree_visitor *enter, tree_visitor *leave, void *context,
+                                  struct error *error)
+{
+    struct tree_walk *walk = NEW(struct tree_walk);
+    *walk = (struct tree_walk){.enter = enter, .leave = leave, .context = context};
+    struct stat status;
+    if (fstatat(top, ".", &status, 0) < 0)
+        error_format_errno(error, "cannot examine a folder");
+    else if (descend(walk, top, ".", &status, error))
+        return walk;
+    tree_walk_free(walk);
+    return NULL;
+}
+
+bool tree_walk_is_over(const struct tree_walk *walk)
+{
+    return walk->count == 1 && !walk->items->listing &&
+           walk->items->next == walk->items->names.count;
+}
+
+bool tree_walk_step(struct tree_walk *walk, struct error *error)
+{
+    struct level *level = &walk->items[walk->count - 1];
+    if (level->listing)
+        return read_name(walk, level, error);
+    return level->next < level->names.count ? visit_next(walk, level, error) : ascend(walk, error);
+}
+
 bool tree_walk(int top, tree_visitor *enter, tree_visitor *leave, void *context,
                struct error *error)
 {
-    OWNED(walk_free) struct walk walk = {.enter = enter, .leave = leave, .context = context};
-    struct stat status;
-    if (fstatat(top, ".", &status, 0) < 0)
-        return error_system(error, "cannot examine a folder");
-    bool going = descend(&walk, top, ".", &status, error);
-    while (going) {
-        struct level *level = &walk.items[walk.count - 1];
-        if (level->next < level->names.count)
-            going = visit_next(&walk, level, error);
-        else if (walk.count > 1)
-            going = ascend(&walk, error);
-        else
-            return true;
-    }
-    return false;
+    struct tree_walk *walk = tree_walk_begin(top, enter, leave, context, error);
+    bool going = walk != NULL;
+    while (going && !tree_walk_is_over(walk))
+        going = tree_walk_step(walk, error);
+    tree_walk_free(walk);
+    return going;
 }
 
 bool tree_is_absent(int error_number)

@@ -24,6 +24,14 @@ typedef enum tree_step tree_visitor(void *context, const struct tree_node *node,
 bool tree_walk(int top, tree_visitor *enter, tree_visitor *leave, void *context,
                struct error *error);
 
+/* The same walk, a name at a time. Step only while it is not over, and no step has failed. */
+struct tree_walk;
+struct tree_walk *tree_walk_begin(int top, tree_visitor *enter, tree_visitor *leave, void *context,
+                                  struct error *error);
+bool tree_walk_is_over(const struct tree_walk *walk);
+bool tree_walk_step(struct tree_walk *walk, struct error *error);
+void tree_walk_free(struct tree_walk *walk);
+
 /* Is it relative, with no empty, "." or ".." part? */
 bool tree_path_is_plain(const char *path);
 /* Does this errno say that nothing is at a path, or that no real folder leads there? */

@@ -141,6 +141,8 @@ pid_t gate_task(struct gate *gate, const struct task_type *type, void *context);
 /* The same work done here and now, for when there is little of it. */
 void gate_task_now(const struct task_type *type, void *context);
 extern const struct schema no_answer;
+/* workspace_await, which a stopping gate waits for. */
+void gate_refresh(struct gate *gate, refresh_handler *handler, void *context);
 
 /* actor.c. These replace what the actor held. */
 void actor_from_process(struct actor *actor, uid_t uid, pid_t process);

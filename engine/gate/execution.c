@@ -185,7 +185,7 @@ static bool prepare(void *context, UNUSED void *answer, struct error *error)
            layering_prepare(entry->gate->layering, entry->row.id, error);
 }
 
-static void on_prepared(void *context, UNUSED void *answer, const struct error *failure)
+static void on_ready(void *context, const struct error *failure)
 {
     struct execution *execution = context;
     struct error error;
@@ -195,26 +195,44 @@ static void on_prepared(void *context, UNUSED void *answer, const struct error *
         execution_fail(execution->entry, "the script did not run", failure ?: &error);
 }
 
-bool execution_start_next(struct gate *gate)
+static void on_prepared(void *context, UNUSED void *answer, const struct error *failure)
+{
+    struct execution *execution = context;
+    if (failure)
+        on_ready(execution, failure);
+    else
+        gate_refresh(execution->entry->gate, on_ready, execution);
+}
+
+static void begin_preparing(void *context, const struct error *failure)
 {
     static const struct task_type type = {&no_answer, prepare, on_prepared};
+    struct execution *execution = context;
+    struct gate *gate = execution->entry->gate;
+    const struct proposed *proposed = &execution->entry->story->proposed;
+    execution->awaits_keep = held_is_unsettled(gate->held);
+    if (failure)
+        on_ready(execution, failure);
+    else if (layering_is_used(gate->layering) || execution->awaits_keep ||
+             proposed->inputs_bundle.size + proposed->tmp.size > SLOW_SIZE)
+        gate_task(gate, &type, execution);
+    else
+        gate_task_now(&type, execution);
+}
+
+bool execution_start_next(struct gate *gate)
+{
     struct entry *entry = TAILQ_FIRST(&gate->to_run);
     if (!entry || gate->running >= gate->settings->jobs)
         return false;
     TAILQ_REMOVE(&gate->to_run, entry, work_link);
     gate->running++;
     entry->execution->phase = PHASE_PREPARING;
-    const struct proposed *proposed = &entry->story->proposed;
-    bool layered = layering_is_used(gate->layering);
-    entry->execution->awaits_keep = held_is_unsettled(gate->held);
-    struct error error;
-    if (layered && !workspace_refresh(gate->workspace, &error))
-        on_prepared(entry->execution, NULL, &error);
-    else if (layered || entry->execution->awaits_keep ||
-             proposed->inputs_bundle.size + proposed->tmp.size > SLOW_SIZE)
-        gate_task(gate, &type, entry->execution);
+    /* Layers are made from what is hidden. */
+    if (layering_is_used(gate->layering))
+        gate_refresh(gate, begin_preparing, entry->execution);
     else
-        gate_task_now(&type, entry->execution);
+        begin_preparing(entry->execution, NULL);
     return true;
 }
 

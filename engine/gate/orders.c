@@ -125,11 +125,26 @@ static bool patch(struct order_call *call, struct error *error)
     return call->file >= 0;
 }
 
-static bool hidden(struct order_call *call, struct error *error)
+struct question {
+    struct gate *gate;
+    struct ticket ticket;
+};
+
+static void tell_hidden(void *context, const struct error *failure)
 {
-    if (!workspace_refresh(call->gate->workspace, error))
-        return false;
-    strings_add_all(&call->answer.paths, workspace_hidden(call->gate->workspace));
+    OWNED_MEMORY struct question *question = context;
+    struct answer answer = {.paths = *workspace_hidden(question->gate->workspace)};
+    if (failure)
+        operators_conclude(question->gate, question->ticket, failure);
+    else
+        operators_answer(question->gate, question->ticket, &answer, -1);
+}
+
+static bool hidden(struct order_call *call, UNUSED struct error *error)
+{
+    struct question *question = NEW(struct question);
+    *question = (struct question){call->gate, call->ticket};
+    gate_refresh(call->gate, tell_hidden, question);
     return true;
 }
 
@@ -186,7 +201,7 @@ static const struct {
     [OPERATION_UNDO] = {undo, .about_entry = true, .answers_later = true},
     [OPERATION_FILE] = {file, .about_entry = true},
     [OPERATION_PATCH] = {patch, .about_entry = true},
-    [OPERATION_HIDDEN] = {hidden},
+    [OPERATION_HIDDEN] = {hidden, .answers_later = true},
     [OPERATION_STANDING] = {standing},
     [OPERATION_REVOKE] = {revoke_standing},
     [OPERATION_RESET] = {reset, .answers_later = true},

@@ -131,11 +131,37 @@ static void withhold(struct outcome *outcome, const char *note)
     strings_add(&outcome->notes, note);
 }
 
+/* By now any secret that appeared during the run has been reported. */
+static void begin_collecting(void *context, const struct error *failure)
+{
+    struct execution *execution = context;
+    struct gate *gate = execution->entry->gate;
+    struct outcome *outcome = &execution->outcome;
+    execution->phase = PHASE_COLLECTING;
+    if (execution->may_know_secret) {
+        /* A script can read a new secret in the moment before it is stopped. */
+        withhold(outcome, "Its output and changes were dropped, since they could hold the secret. "
+                          "It is hidden now, so propose the script again.");
+        outcome->report.stop_reason = STOP_CANCELLED;
+        outcome->report.exit_code = 128 + SIGKILL;
+    } else if (failure) {
+        OWNED_MEMORY char *note = text_format(
+            "Its output was dropped, since nobody can tell whether it saw a new secret: %s.",
+            failure->text);
+        give_up_changes(execution, failure);
+        withhold(outcome, note);
+    }
+    if (outcome->written >= 0 || outcome->tmp >= 0 ||
+        outcome->out.size + outcome->err.size > SLOW_SIZE)
+        gate_task(gate, &collecting, execution);
+    else
+        gate_task_now(&collecting, execution);
+}
+
 void execution_on_end(void *context, struct outcome *outcome, const struct error *failure)
 {
     struct execution *execution = context;
     struct gate *gate = execution->entry->gate;
-    struct error error;
     execution->phase = PHASE_ENDED;
     if (failure) {
         execution_fail(execution->entry,
@@ -145,25 +171,5 @@ void execution_on_end(void *context, struct outcome *outcome, const struct error
     }
     execution->outcome = *outcome;
     *outcome = (struct outcome){.written = -1, .tmp = -1};
-    outcome = &execution->outcome;
-    bool refreshed = workspace_refresh(gate->workspace, &error);
-    execution->phase = PHASE_COLLECTING;
-    if (execution->may_know_secret) {
-        /* A script can read a new secret in the moment before it is stopped. */
-        withhold(outcome, "Its output and changes were dropped, since they could hold the secret. "
-                          "It is hidden now, so propose the script again.");
-        outcome->report.stop_reason = STOP_CANCELLED;
-        outcome->report.exit_code = 128 + SIGKILL;
-    } else if (!refreshed) {
-        OWNED_MEMORY char *note = text_format(
-            "Its output was dropped, since nobody can tell whether it saw a new secret: %s.",
-            error.text);
-        give_up_changes(execution, &error);
-        withhold(outcome, note);
-    }
-    if (outcome->written >= 0 || outcome->tmp >= 0 ||
-        outcome->out.size + outcome->err.size > SLOW_SIZE)
-        gate_task(gate, &collecting, execution);
-    else
-        gate_task_now(&collecting, execution);
+    gate_refresh(gate, begin_collecting, execution);
 }

@@ -272,12 +272,20 @@ static void on_applied(void *context, void *applied, const struct error *failure
     free(application);
 }
 
+static void begin_applying(void *context, const struct error *failure)
+{
+    static const struct task_type applying = {&applied_schema, apply, on_applied};
+    struct application *application = context;
+    if (failure)
+        fail(application, failure);
+    else
+        gate_task(application->entry->gate, &applying, application);
+}
+
 bool review_apply_next(struct gate *gate)
 {
     static const struct task_type dropping = {&no_answer, drop_discarded, on_dropped};
-    static const struct task_type applying = {&applied_schema, apply, on_applied};
     struct entry *entry = TAILQ_FIRST(&gate->to_apply);
-    struct error error;
     if (!entry || gate->applying)
         return false;
     TAILQ_REMOVE(&gate->to_apply, entry, work_link);
@@ -288,9 +296,6 @@ bool review_apply_next(struct gate *gate)
     }
     struct application *application = NEW(struct application);
     application->entry = entry;
-    if (workspace_refresh(gate->workspace, &error))
-        gate_task(gate, &applying, application);
-    else
-        fail(application, &error);
+    gate_refresh(gate, begin_applying, application);
     return true;
 }

@@ -14,6 +14,18 @@ void gate_task_now(const struct task_type *type, void *context)
     schema_free(type->answer, answer);
 }
 
+static void count_in(struct gate *gate)
+{
+    if (gate->tasks++ == 0)
+        gate->busy_since = clock_now();
+}
+
+static void count_out(struct gate *gate)
+{
+    gate->tasks--;
+    gate_check_stopped(gate);
+}
+
 struct counted_task {
     struct gate *gate;
     const struct task_type *type;
@@ -33,8 +45,7 @@ static void counted_done(void *context, void *answer, const struct error *failur
     OWNED_MEMORY struct counted_task *task = context;
     task->type->done(task->context, answer, failure);
     timer_free(task->failure_timer);
-    task->gate->tasks--;
-    gate_check_stopped(task->gate);
+    count_out(task->gate);
 }
 
 static void on_start_failure(void *context)
@@ -49,11 +60,31 @@ pid_t gate_task(struct gate *gate, const struct task_type *type, void *context)
     struct counted_task *task = NEW(struct counted_task);
     *task = (struct counted_task){gate, type, context,
                                   timer_new(gate->loop, on_start_failure, task)};
-    if (gate->tasks++ == 0)
-        gate->busy_since = clock_now();
+    count_in(gate);
     struct task_type counted = {type->answer, counted_work, counted_done};
     pid_t child = task_start(gate->loop, &counted, task, &task->failure);
     if (!child)
         timer_start(task->failure_timer, 0);
     return child;
+}
+
+struct counted_refresh {
+    struct gate *gate;
+    refresh_handler *handler;
+    void *context;
+};
+
+static void on_refreshed(void *context, const struct error *failure)
+{
+    OWNED_MEMORY struct counted_refresh *refresh = context;
+    refresh->handler(refresh->context, failure);
+    count_out(refresh->gate);
+}
+
+void gate_refresh(struct gate *gate, refresh_handler *handler, void *context)
+{
+    struct counted_refresh *refresh = NEW(struct counted_refresh);
+    *refresh = (struct counted_refresh){gate, handler, context};
+    count_in(gate);
+    workspace_await(gate->workspace, on_refreshed, refresh);
 }

@@ -1,7 +1,7 @@
 /*
  * Change sets that await a second look, and what undoing them takes. All state is on disk, under
  * held/ in the state folder, so these slow calls can run in a task. Call those that write to the
- * workspace (keep, undo) one at a time. Call workspace_refresh just before a collect or a keep.
+ * workspace (keep, undo) one at a time. Refresh the workspace just before a collect or a keep.
  */
 #pragma once
 

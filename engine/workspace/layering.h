@@ -26,7 +26,7 @@ const char *layering_git_objects(const struct layering *layering);
 /* If not, there is nothing to prepare. */
 bool layering_is_used(const struct layering *layering);
 
-/* Call workspace_refresh just before. */
+/* Refresh the workspace just before. */
 bool layering_prepare(const struct layering *layering, const char *id, struct error *error);
 /* Adds the host folders to lay over the workspace, top first. */
 void layering_list(const struct layering *layering, const char *id, struct strings *folders);

@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 #include <sys/vfs.h>
 
+#include "engine/base/mounts.h"
 #include "engine/workspace/paths.h"
 #include "engine/workspace/place.h"
 
@@ -15,6 +16,7 @@ enum {
     ARRIVALS = IN_CREATE | IN_MOVED_TO,
     REMOVALS = IN_DELETE | IN_MOVED_FROM,
     EDITS = IN_MODIFY | IN_ATTRIB,
+    EVENTS = ARRIVALS | REMOVALS | EDITS | IN_CLOSE_WRITE,
 };
 
 /* File systems that others can change without this kernel knowing. */
@@ -49,6 +51,12 @@ struct watcher {
     int mounts;
     void *folders; /* a tsearch tree of struct watched */
     dev_t local_device;
+    struct buffer events; /* as fetched */
+    size_t delivered;     /* bytes of them */
+    struct {
+        int *items;
+        size_t count;
+    } departed; /* watches that are yet to be removed */
 };
 
 static int by_number(const void *left, const void *right)
@@ -70,7 +78,7 @@ static struct watched *find(const struct watcher *watcher, int number)
 
 struct watcher *watcher_new(int top, struct error *error)
 {
-    OWNED_FD int mounts = open("/proc/self/mounts", O_RDONLY | O_CLOEXEC);
+    OWNED_FD int mounts = mounts_watch();
     int inotify = mounts < 0 ? -1 : inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     if (inotify < 0) {
         error_format_errno(error, "cannot start inotify (see fs.inotify.max_user_instances)");
@@ -86,6 +94,8 @@ void watcher_free(struct watcher *watcher)
     if (!watcher)
         return;
     tdestroy(watcher->folders, watched_free);
+    buffer_free(&watcher->events);
+    free(watcher->departed.items);
     fd_close(&watcher->inotify);
     fd_close(&watcher->mounts);
     free(watcher);
@@ -129,8 +139,7 @@ bool watcher_add(struct watcher *watcher, const struct tree_node *folder, enum z
     if (!is_local(watcher, path, folder->status.st_dev))
         return error_set(error, "./%s is on a file system that others share", folder->path);
     int number = inotify_add_watch(watcher->inotify, path,
-                                   ARRIVALS | REMOVALS | EDITS | IN_ONLYDIR | IN_DONT_FOLLOW |
-                                       IN_EXCL_UNLINK);
+                                   EVENTS | IN_ONLYDIR | IN_DONT_FOLLOW | IN_EXCL_UNLINK);
     if (number < 0 && errno == ENOSPC)
         return error_set(error, "it has more folders than fs.inotify.max_user_watches allows");
     if (number < 0)
@@ -149,11 +158,8 @@ bool watcher_add(struct watcher *watcher, const struct tree_node *folder, enum z
 }
 
 struct departure {
+    struct watcher *watcher;
     const char *path;
-    struct {
-        int *items;
-        size_t count;
-    } numbers;
 };
 
 static void note_departed(const void *node, VISIT visit, void *context)
@@ -161,7 +167,7 @@ static void note_departed(const void *node, VISIT visit, void *context)
     const struct watched *watched = *(struct watched *const *)node;
     struct departure *departure = context;
     if ((visit == postorder || visit == leaf) && path_within(departure->path, watched->path))
-        *list_add(&departure->numbers) = watched->number;
+        *list_add(&departure->watcher->departed) = watched->number;
 }
 
 static void forget(struct watcher *watcher, struct watched *watched)
@@ -170,16 +176,13 @@ static void forget(struct watcher *watcher, struct watched *watched)
     watched_free(watched);
 }
 
-/* Watches follow a folder that is moved, perhaps out of the workspace. */
-static void forget_tree(struct watcher *watcher, const char *path)
+static enum filling filling_of(uint32_t mask)
 {
-    struct departure departure = {path};
-    twalk_r(watcher->folders, note_departed, &departure);
-    list_each (number, &departure.numbers) {
-        inotify_rm_watch(watcher->inotify, *number);
-        forget(watcher, find(watcher, *number));
-    }
-    free(departure.numbers.items);
+    return mask & IN_CREATE        ? FILLING_CREATED
+           : mask & IN_CLOSE_WRITE ? FILLING_CLOSED
+           : mask & IN_MODIFY      ? FILLING_WRITTEN
+           : mask & IN_MOVED_TO    ? FILLING_MOVED_IN
+                                   : FILLING_UNCHANGED;
 }
 
 static void deliver(struct watcher *watcher, const struct inotify_event *raw,
@@ -192,31 +195,53 @@ static void deliver(struct watcher *watcher, const struct inotify_event *raw,
         text_starts(raw->name, STAGED_PREFIX))
         return;
     OWNED_MEMORY char *path = path_join(watched->path, raw->name);
-    struct file_event event = {path, watched->zone, TRACE_EDITED, raw->mask & IN_ISDIR};
+    struct file_event event = {path, watched->zone, TRACE_EDITED, raw->mask & IN_ISDIR,
+                               filling_of(raw->mask)};
     if (raw->mask & (ARRIVALS | REMOVALS))
         event.trace = raw->mask & ARRIVALS ? TRACE_ARRIVED : TRACE_REMOVED;
+    /* Watches follow a folder that is moved, perhaps out of the workspace. */
     if (event.is_folder && raw->mask & IN_MOVED_FROM)
-        forget_tree(watcher, path);
+        twalk_r(watcher->folders, note_departed, &(struct departure){watcher, path});
     handler(context, &event);
 }
 
+static const struct inotify_event *next_event(const struct watcher *watcher, size_t *at)
+{
+    const struct inotify_event *raw = (const void *)(watcher->events.data + *at);
+    *at += sizeof(*raw) + raw->len;
+    return raw;
+}
+
 /* Reads no more than was waiting at the start, so that a busy writer cannot keep us here. */
-bool watcher_drain(struct watcher *watcher, event_handler *handler, void *context)
+bool watcher_fetch(struct watcher *watcher)
 {
     int waiting = 0;
     bool complete = ioctl(watcher->inotify, FIONREAD, &waiting) == 0;
-    OWNED_MEMORY char *events = must_allocate(waiting, 1);
-    ssize_t size = waiting ? read(watcher->inotify, events, waiting) : 0;
-    for (ssize_t at = 0; at < size;) {
-        const struct inotify_event *raw = (const void *)(events + at);
-        complete = complete && !(raw->mask & (IN_Q_OVERFLOW | IN_UNMOUNT));
-        deliver(watcher, raw, handler, context);
-        at += (ssize_t)(sizeof(*raw) + raw->len);
-    }
+    buffer_free(&watcher->events);
+    buffer_resize(&watcher->events, waiting);
+    ssize_t size = waiting ? read(watcher->inotify, watcher->events.data, waiting) : 0;
+    buffer_resize(&watcher->events, size > 0 ? size : 0);
+    watcher->delivered = 0;
+    for (size_t at = 0; complete && at < watcher->events.size;)
+        complete = !(next_event(watcher, &at)->mask & (IN_Q_OVERFLOW | IN_UNMOUNT));
     return complete && size >= 0;
+}
+
+bool watcher_step(struct watcher *watcher, event_handler *handler, void *context)
+{
+    if (watcher->departed.count > 0) {
+        int number = watcher->departed.items[--watcher->departed.count];
+        inotify_rm_watch(watcher->inotify, number);
+        forget(watcher, find(watcher, number));
+        return true;
+    }
+    if (watcher->delivered == watcher->events.size)
+        return false;
+    deliver(watcher, next_event(watcher, &watcher->delivered), handler, context);
+    return true;
 }
 
 bool watcher_saw_mount(struct watcher *watcher)
 {
-    return poll(&(struct pollfd){watcher->mounts, POLLPRI}, 1, 0) != 0;
+    return mounts_changed(watcher->mounts);
 }

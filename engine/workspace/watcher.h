@@ -6,11 +6,21 @@
 
 struct watcher;
 
+/* What an event tells of a file's content, which may be gone by the time that we look. */
+enum filling {
+    FILLING_UNCHANGED,
+    FILLING_CREATED, /* empty, unless it is a link */
+    FILLING_CLOSED,  /* by a writer, so it is no link; this leaves no trace */
+    FILLING_WRITTEN,
+    FILLING_MOVED_IN,
+};
+
 struct file_event {
     const char *path;
     enum zone above; /* of the folder that holds it */
     enum trace trace;
     bool is_folder;
+    enum filling filling;
 };
 
 typedef void event_handler(void *context, const struct file_event *event);
@@ -24,7 +34,9 @@ int watcher_descriptor(const struct watcher *watcher);
 /* Fails where changes to this folder could go unseen. The top is the node "." with the path "". */
 bool watcher_add(struct watcher *watcher, const struct tree_node *folder, enum zone zone,
                  struct error *error);
-/* Hands over every event up to now. False if some were lost. */
-bool watcher_drain(struct watcher *watcher, event_handler *handler, void *context);
+/* Takes every event up to now, once the earlier ones are handed over. False if some were lost. */
+bool watcher_fetch(struct watcher *watcher);
+/* Does a little work, such as handing over one event. False if there was none left. */
+bool watcher_step(struct watcher *watcher, event_handler *handler, void *context);
 /* Has anything been mounted since the last call? A mount gives no event. */
 bool watcher_saw_mount(struct watcher *watcher);

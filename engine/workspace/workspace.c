@@ -12,6 +12,8 @@ enum {
     IDLE_PAUSE = 200, /* milliseconds for events to gather while no run is under way */
     POLL_PAUSE = 100, /* the least between walks, where watching fails */
     POLL_SHARE = 10,  /* such walks take at most one part in this many of the time */
+    SLICE = 3,        /* milliseconds of work before the loop has its turn */
+    MOST_ROUNDS = 3,  /* that anyone waits through, however busy the folder is */
 };
 
 struct guest {
@@ -20,8 +22,24 @@ struct guest {
     void *context;
 };
 
+struct waiter {
+    refresh_handler *handler;
+    void *context;
+    int64_t first_round; /* that began after it came */
+};
+
+/* A round takes in what had happened when it began. It is done in slices. */
+struct round {
+    int64_t number;
+    bool under_way;
+    bool is_long; /* took more than one slice, so more may have happened since */
+    int64_t work_time;
+    struct index census; /* where watching fails */
+};
+
 struct workspace {
     struct workspace_settings settings;
+    struct strings own_files; /* concealed, less their second mounts */
     struct loop *loop;
     struct watch *watch;
     struct timer *timer;
@@ -33,6 +51,13 @@ struct workspace {
         struct guest *items;
         size_t count;
     } guests;
+    struct {
+        struct waiter *items;
+        size_t count;
+    } waiters;
+    struct round round;
+    bool in_slice;         /* a handler that is called meanwhile cannot begin another */
+    struct strings hidden; /* as of the last round */
 };
 
 static void stop_watching(struct workspace *workspace)
@@ -51,29 +76,23 @@ static void lose_track(struct workspace *workspace)
 static void on_event(void *context, const struct file_event *event)
 {
     struct workspace *workspace = context;
-    list_each (guest, &workspace->guests)
-        traces_add(guest->visit->traces, fingerprint_path(event->path), event->trace);
+    list_each (guest, &workspace->guests) {
+        if (event->filling != FILLING_CLOSED)
+            traces_add(guest->visit->traces, fingerprint_path(event->path), event->trace);
+    }
     survey_event(&workspace->survey, event);
 }
 
-static bool take_census(struct workspace *workspace, struct error *error)
+static void adopt_census(struct workspace *workspace)
 {
-    OWNED_INDEX struct index census = {0};
-    int64_t began = clock_steady();
-    workspace->survey.census = &census;
-    bool walked = survey_all(&workspace->survey, error);
-    workspace->survey.census = NULL;
-    workspace->walk_time = clock_steady() - began;
-    if (!walked)
-        return false;
+    struct round *round = &workspace->round;
     list_each (guest, &workspace->guests) {
         if (workspace->has_census)
-            traces_add_differences(guest->visit->traces, &workspace->census, &census);
+            traces_add_differences(guest->visit->traces, &workspace->census, &round->census);
     }
     index_free(&workspace->census);
-    workspace->census = take(census);
+    workspace->census = take(round->census);
     workspace->has_census = true;
-    return true;
 }
 
 static void on_readable(void *context, int events);
@@ -109,23 +128,89 @@ static bool is_attached(const struct workspace *workspace)
            now.st_gid == known->st_gid;
 }
 
-static bool catch_up(struct workspace *workspace, struct error *error)
+static bool is_or_shows(const struct mounts *mounts, const char *folder, const char *path)
+{
+    OWNED_ALIASES struct aliases aliases = {0};
+    bool same = text_equal(folder, path);
+    aliases_find(mounts, folder, &aliases);
+    list_each (alias, &aliases)
+        same |= text_equal(alias->path, path) && text_equal(alias->original, folder);
+    return same;
+}
+
+/* Under every path that the mounts now give them. */
+static bool find_concealed(struct workspace *workspace, struct error *error)
+{
+    struct workspace_settings *settings = &workspace->settings;
+    OWNED_MEMORY char *home = realpath(path_home(), NULL);
+    OWNED_MOUNTS struct mounts mounts = {0};
+    OWNED_ALIASES struct aliases homes = {0};
+    OWNED_STRINGS struct strings concealed = {0};
+    if (!mounts_read(&mounts, error))
+        return false;
+    if (is_or_shows(&mounts, "/", settings->path))
+        return error_set(error, "a workspace cannot be /: name the folder of one project");
+    if (home && is_or_shows(&mounts, home, settings->path))
+        return error_set(error,
+                         "a workspace cannot be the home folder: name the folder of one project");
+    list_each (path, &workspace->own_files) {
+        strings_add(&concealed, *path);
+        aliases_add_paths(&mounts, *path, &concealed);
+    }
+    list_each (path, &concealed) {
+        if (path_below(*path, settings->path))
+            return error_set(error, "it lies in %s, which scripts must not see", *path);
+    }
+    if (home && path_below(settings->path, home))
+        strings_add(&concealed, home);
+    if (home)
+        aliases_find(&mounts, home, &homes);
+    list_each (alias, &homes) {
+        if (text_equal(alias->original, home) && path_below(settings->path, alias->path))
+            strings_add(&concealed, alias->path);
+    }
+    strings_free(&settings->concealed);
+    settings->concealed = take(concealed);
+    return true;
+}
+
+static bool begin_round(struct workspace *workspace, struct error *error)
 {
     struct survey *survey = &workspace->survey;
+    index_free(&workspace->round.census);
+    workspace->round = (struct round){workspace->round.number + 1, .under_way = true};
     if (!is_attached(workspace) && !attach(workspace, error))
         return false;
-    if (survey->watcher) {
-        if (!watcher_drain(survey->watcher, on_event, workspace))
-            lose_track(workspace);
-        survey->stale |= watcher_saw_mount(survey->watcher);
-        if (survey->stale && !survey_all(survey, error))
-            return false;
-        if (!survey->unwatchable)
-            return true;
+    if (survey->watcher && !watcher_fetch(survey->watcher))
+        lose_track(workspace);
+    survey->stale |= !survey->watcher || watcher_saw_mount(survey->watcher);
+    return true;
+}
+
+/* Does the next small part of the round, or ends it. */
+static bool step(struct workspace *workspace, struct error *error)
+{
+    struct survey *survey = &workspace->survey;
+    struct round *round = &workspace->round;
+    if (survey->pass)
+        return survey_step(survey, error);
+    if (survey->watcher && watcher_step(survey->watcher, on_event, workspace))
+        return true;
+    if (survey->watcher && survey->unwatchable) {
         stop_watching(workspace);
         lose_track(workspace);
     }
-    return take_census(workspace, error);
+    if (survey->stale) {
+        survey->census = survey->watcher ? NULL : &round->census;
+        return find_concealed(workspace, error) && survey_begin(survey, error);
+    }
+    if (!survey->watcher)
+        adopt_census(workspace);
+    strings_free(&workspace->hidden);
+    strings_add_all(&workspace->hidden, &survey->hidden);
+    workspace->walk_time = round->work_time;
+    round->under_way = false;
+    return true;
 }
 
 static const char *first_exposed(const struct guest *guest, const struct strings *secrets)
@@ -151,50 +236,128 @@ static void raise_alarms(struct workspace *workspace)
     }
 }
 
+/* Begins a round if none is under way. A failure ends it, and leaves the survey stale. */
+static bool work_a_slice(struct workspace *workspace, struct error *error)
+{
+    struct round *round = &workspace->round;
+    int64_t began = clock_steady();
+    round->is_long = true;
+    bool going = round->under_way || begin_round(workspace, error);
+    while (going && round->under_way) {
+        going = step(workspace, error);
+        if (clock_steady() - began >= SLICE)
+            break;
+    }
+    round->work_time += clock_steady() - began;
+    round->under_way &= going;
+    workspace->survey.stale |= !going;
+    raise_alarms(workspace);
+    return going || error_wrap(error, "the workspace %s", workspace->settings.path);
+}
+
+static bool finish_round(struct workspace *workspace, struct error *error)
+{
+    bool going;
+    do
+        going = work_a_slice(workspace, error);
+    while (workspace->round.under_way);
+    return going;
+}
+
 bool workspace_refresh(struct workspace *workspace, struct error *error)
 {
-    bool current = !workspace->settings.path || catch_up(workspace, error);
-    raise_alarms(workspace);
-    return current || error_wrap(error, "the workspace %s", workspace->settings.path);
+    return !workspace->settings.path ||
+           ((!workspace->round.under_way || finish_round(workspace, error)) &&
+            finish_round(workspace, error));
+}
+
+/* After a long round a short one follows where it can, for what happened in the meantime. */
+static bool is_served(const struct workspace *workspace, const struct waiter *waiter, bool failed)
+{
+    int64_t rounds = workspace->round.number - waiter->first_round + 1;
+    bool wants_more = workspace->round.is_long && workspace->survey.watcher && !failed;
+    return rounds >= (wants_more ? MOST_ROUNDS : 1);
+}
+
+static void answer_waiters(struct workspace *workspace, const struct error *failure)
+{
+    while (workspace->waiters.count > 0 &&
+           is_served(workspace, workspace->waiters.items, failure != NULL)) {
+        struct waiter waiter = workspace->waiters.items[0];
+        list_remove(&workspace->waiters, 0);
+        waiter.handler(waiter.context, failure);
+    }
+}
+
+static bool is_busy(const struct workspace *workspace)
+{
+    return workspace->round.under_way || workspace->waiters.count > 0;
 }
 
 static void schedule(struct workspace *workspace)
 {
     if (workspace->watch)
-        watch_change(workspace->watch, POLLIN);
-    if (workspace->guests.count && (workspace->survey.unwatchable || workspace->survey.stale))
+        watch_change(workspace->watch, is_busy(workspace) ? 0 : POLLIN);
+    if (is_busy(workspace))
+        timer_start(workspace->timer, 0);
+    else if (workspace->guests.count && (workspace->survey.unwatchable || workspace->survey.stale))
         timer_start(workspace->timer, MAX(POLL_PAUSE, workspace->walk_time * POLL_SHARE));
     else
         timer_stop(workspace->timer);
 }
 
-/* A failure leaves the survey stale, so it is tried again, and reported by the next refresh. */
+/* With nobody waiting, a failure is reported by the next round that somebody waits for. */
+static void advance(struct workspace *workspace)
+{
+    struct error error;
+    workspace->in_slice = true;
+    bool worked = work_a_slice(workspace, &error);
+    if (!workspace->round.under_way)
+        answer_waiters(workspace, worked ? NULL : &error);
+    workspace->in_slice = false;
+    schedule(workspace);
+}
+
 static void on_timer(void *context)
 {
     struct workspace *workspace = context;
-    struct error ignored;
-    if (workspace->guests.count)
-        workspace_refresh(workspace, &ignored);
-    schedule(workspace);
+    if (workspace->guests.count || is_busy(workspace))
+        advance(workspace);
+    else
+        schedule(workspace);
 }
 
 static void on_readable(void *context, UNUSED int events)
 {
     struct workspace *workspace = context;
-    struct error ignored;
-    workspace_refresh(workspace, &ignored);
-    schedule(workspace);
-    if (workspace->watch && !workspace->guests.count) {
+    advance(workspace);
+    if (workspace->watch && !workspace->guests.count && !is_busy(workspace)) {
         watch_change(workspace->watch, 0);
         timer_start(workspace->timer, IDLE_PAUSE);
     }
 }
 
+void workspace_await(struct workspace *workspace, refresh_handler *handler, void *context)
+{
+    if (!workspace->settings.path) {
+        handler(context, NULL);
+        return;
+    }
+    bool was_busy = workspace->in_slice || is_busy(workspace);
+    *list_add(&workspace->waiters) = (struct waiter){handler, context, workspace->round.number + 1};
+    if (was_busy)
+        schedule(workspace);
+    else
+        advance(workspace);
+}
+
 struct visit *workspace_enter(struct workspace *workspace, secret_handler *on_secret, void *context,
                               struct error *error)
 {
-    if (!workspace_refresh(workspace, error))
+    if (workspace->round.under_way || workspace->survey.stale) {
+        error_format(error, "the workspace %s is not yet surveyed", workspace->settings.path);
         return NULL;
+    }
     struct visit *visit = NEW(struct visit);
     strings_add_all(&visit->hidden, &workspace->survey.hidden);
     strings_add_all(&visit->read_only, &workspace->survey.read_only);
@@ -228,29 +391,6 @@ static void add_globs(struct strings *globs, const struct strings *given, const 
     }
 }
 
-static bool adopt_settings(struct workspace_settings *settings,
-                           const struct workspace_settings *given, struct error *error)
-{
-    settings->path = text_copy(given->path);
-    add_globs(&settings->hide, &given->hide, given->path);
-    add_globs(&settings->show, &given->show, given->path);
-    if (!settings->path)
-        return true;
-    OWNED_MEMORY char *home = realpath(path_home(), NULL);
-    if (text_equal(settings->path, "/") || text_equal(settings->path, home))
-        return error_set(error, "the workspace cannot be %s: name the folder of one project",
-                         text_equal(settings->path, "/") ? "/" : "the home folder");
-    if (home && path_below(settings->path, home))
-        strings_add(&settings->concealed, home);
-    list_each (path, &given->concealed) {
-        if (path_below(*path, settings->path))
-            return error_set(error, "the workspace %s lies in %s, which scripts must not see",
-                             settings->path, *path);
-        strings_add(&settings->concealed, *path);
-    }
-    return true;
-}
-
 struct workspace *workspace_open(struct loop *loop, const struct workspace_settings *settings,
                                  struct error *error)
 {
@@ -258,8 +398,11 @@ struct workspace *workspace_open(struct loop *loop, const struct workspace_setti
     workspace->loop = loop;
     workspace->timer = timer_new(loop, on_timer, workspace);
     workspace->survey = (struct survey){&workspace->settings, -1};
-    if (adopt_settings(&workspace->settings, settings, error) &&
-        workspace_refresh(workspace, error))
+    workspace->settings.path = text_copy(settings->path);
+    add_globs(&workspace->settings.hide, &settings->hide, settings->path);
+    add_globs(&workspace->settings.show, &settings->show, settings->path);
+    strings_add_all(&workspace->own_files, &settings->concealed);
+    if (workspace_refresh(workspace, error))
         return workspace;
     workspace_close(workspace);
     return NULL;
@@ -274,6 +417,10 @@ void workspace_close(struct workspace *workspace)
     fd_close(&workspace->survey.top);
     survey_free(&workspace->survey);
     index_free(&workspace->census);
+    index_free(&workspace->round.census);
+    strings_free(&workspace->hidden);
+    strings_free(&workspace->own_files);
+    free(workspace->waiters.items);
     free(workspace->guests.items);
     free(workspace->settings.path);
     strings_free(&workspace->settings.hide);
@@ -289,7 +436,7 @@ const struct workspace_settings *workspace_settings(const struct workspace *work
 
 const struct strings *workspace_hidden(const struct workspace *workspace)
 {
-    return &workspace->survey.hidden;
+    return &workspace->hidden;
 }
 
 const char *workspace_unwatched(const struct workspace *workspace)

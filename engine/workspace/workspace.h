@@ -26,7 +26,15 @@ struct workspace *workspace_open(struct loop *loop, const struct workspace_setti
 void workspace_close(struct workspace *workspace);
 const struct workspace_settings *workspace_settings(const struct workspace *workspace);
 
-/* Takes in all that has happened in the folder up to now. May call the visits' handlers. */
+/* `failure` is NULL or says why the folder could not be surveyed. */
+typedef void refresh_handler(void *context, const struct error *failure);
+
+/*
+ * Takes in all that has happened in the folder up to now, and then calls the handler: at once if
+ * that is quick, and else from the loop, which goes on meanwhile. May call the visits' handlers.
+ */
+void workspace_await(struct workspace *workspace, refresh_handler *handler, void *context);
+/* The same, however long it takes, where no loop is running. */
 bool workspace_refresh(struct workspace *workspace, struct error *error);
 /* The relative paths that are hidden as of the last refresh, sorted; none lies below another. */
 const struct strings *workspace_hidden(const struct workspace *workspace);
@@ -44,7 +52,7 @@ struct visit {
 /* A secret that the visit does not hide appeared at this relative path. Called at most once. */
 typedef void secret_handler(void *context, const char *path);
 
-/* Refreshes, and begins a visit. Without a folder its lists are empty. */
+/* Begins a visit, just after a refresh. Without a folder its lists are empty. */
 struct visit *workspace_enter(struct workspace *workspace, secret_handler *on_secret, void *context,
                               struct error *error);
 /* Frees the visit. Leaving NULL does nothing. */

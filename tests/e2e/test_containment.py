@@ -4,6 +4,7 @@ import os
 import platform
 import resource
 import secrets
+import shlex
 import socket
 from pathlib import Path
 
@@ -137,6 +138,122 @@ def test_host_listeners_and_pipes_are_out_of_reach(user):
         })
     for reader in readers:
         os.close(reader)
+
+
+def with_mounts(user, *pairs):
+    """Starts a program in a mount namespace of its own, with each source bound at its target."""
+    own = ["--map-current-user", "--keep-caps"] if user.uid else []
+    mounts = "".join(f"mount --bind {shlex.quote(str(source))} {shlex.quote(str(target))} && "
+                     for source, target in pairs)
+    return ["unshare", *own, "--mount", "sh", "-c", mounts + 'exec "$@"', "sh"]
+
+
+def test_listeners_and_pipes_among_the_system_folders_are_out_of_reach(user):
+    folder = user.folder(user.base / "installed")
+    user.write(folder / "program", "shown")
+    os.mkfifo(folder / "pipe")
+    user.own(folder / "pipe")
+    wrapper = with_mounts(user, (folder, "/usr/src"))
+    code = """
+probe("program", lambda: read("/usr/src/program"))
+probe("socket", lambda: dial(socket.AF_UNIX, "/usr/src/s"))
+probe("pipe", lambda: os.open("/usr/src/pipe", os.O_WRONLY | os.O_NONBLOCK))
+"""
+    with open(os.open(folder / "pipe", os.O_RDONLY | os.O_NONBLOCK)), \
+            unix_listener(user, folder / "s"):
+        found = user.call([*wrapper, PYTHON, "-c", PRELUDE + code], check=True).stdout.split()
+        assert found == ["program", "socket", "pipe"]
+        assert inside(user.serve(*AT_ONCE, wrapper=wrapper), code) == {"program"}
+
+
+def test_what_is_installed_between_runs_is_seen(me):
+    folder = me.folder(me.base / "installed")
+    gate = me.serve(*AT_ONCE, wrapper=with_mounts(me, (folder, "/usr/src")))
+    assert gate.submit("cat /usr/src/program")["exit_code"] == 1
+    for version in "one", "two":
+        me.write(folder / "new", version).rename(folder / "program")
+        assert gate.submit("cat /usr/src/program")["stdout"] == version
+
+
+def private_files(user):
+    """A workspace and settings, and the options that name them. Each secret says "canary"."""
+    user.write("notes/diary", "canary")
+    user.write(".tokens/one", "canary")
+    user.write("project/sub/.env", "canary")
+    user.write("project/sub/plain", "plain")
+    settings = user.write("settings/config.json", '{"hide": ["canary"]}')
+    user.folder("state").chmod(0o700)
+    user.write("state/extra/file", "canary")
+    return "--config", settings, "--workspace", user.home / "project"
+
+
+def readable(gate, *folders):
+    """The files that give away a secret, or the log."""
+    names = shlex.join(map(str, folders))
+    result = gate.submit(f"grep -rls 'canar[y]' {names}; find {names} -name audit.jsonl; echo ran")
+    return result["stdout"].splitlines()
+
+
+@pytest.mark.parametrize("below", ["exposed", "usr", "workspace"])
+def test_a_second_mount_shows_nothing_private(user, below):
+    options = private_files(user)
+    top = user.folder(user.home / "project/in" if below == "workspace" else user.base / "shown")
+    user.write(top / "own", "canary")
+    parts = [".", "state", "state/extra", "settings", ".tokens"]
+    if below != "workspace":
+        parts += ["..", "notes", "project", "project/sub"]
+    pairs = [(user.home / part, user.folder(top / f"mount {n}")) for n, part in enumerate(parts)]
+    for number, file in enumerate(["settings/config.json", "project/sub/.env"]):
+        pairs.append((user.home / file, user.write(top / f"file{number}", "")))
+    seen = top
+    if below == "usr":
+        seen = Path("/usr/src")
+        pairs = [(top, seen), *((source, seen / target.name) for source, target in pairs)]
+    elif below == "exposed":
+        options += "--expose", top
+    gate = user.serve(*AT_ONCE, *options, dir=user.home / "state",
+                      wrapper=with_mounts(user, *pairs))
+    again = [f"{seen}/mount 5/shown/own"] if below != "workspace" else []
+    assert sorted(readable(gate, seen)) == [*again, f"{seen}/own", "ran"]
+
+
+def test_the_gate_may_be_given_the_second_spelling(user):
+    private_files(user)
+    second = user.folder(user.base / "second")
+    wrapper = with_mounts(user, (user.home, second))
+    gate = user.serve(*AT_ONCE, "--workspace", second / "project", "--expose", user.home,
+                      "--config", second / "settings/config.json", dir=second / "state",
+                      wrapper=wrapper)
+    gate.dir = user.home / "state"
+    assert sorted(readable(gate, user.home)) == [
+        f"{user.home}/.tokens/one", f"{user.home}/notes/diary", "ran"]
+    for workspace, why in (second, "the home folder"), (second / "other/extra", "must not see"):
+        user.folder("other/extra").parent.chmod(0o700)
+        refused = user.call([*wrapper, user.binary, "serve", "--dir", user.home / "other",
+                             "--workspace", workspace])
+        assert refused.returncode != 0 and why in refused.stderr
+
+
+def test_an_exposed_second_mount_of_the_workspace_is_masked_like_it(user):
+    second = user.folder(user.base / "second")
+    gate = user.serve(*AT_ONCE, *private_files(user), "--expose", second / "sub",
+                      wrapper=with_mounts(user, (user.home / "project", second)))
+    assert gate.submit(f"cat {second}/sub/.env {second}/sub/plain")["stdout"] == "plain"
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="enters the gate's own mount namespace")
+def test_a_mount_that_is_made_while_the_gate_runs_shows_nothing_private(make_user):
+    root = make_user(0)
+    options = private_files(root)
+    shown = root.folder(root.base / "shown")
+    first, later = root.folder(shown / "first"), root.folder(shown / "later")
+    shared = ["sh", "-c", 'mount --make-rshared / && exec "$@"', "sh"]
+    gate = root.serve(*AT_ONCE, *options, "--expose", shown, dir=root.home / "state",
+                      wrapper=[*with_mounts(root, (first, first)), *shared])
+    assert readable(gate, shown) == ["ran"]
+    root.call(["nsenter", "--mount", "--target", gate.process.pid,
+               "mount", "--bind", root.home, later], check=True)
+    assert readable(gate, shown) == readable(gate, shown) == ["ran"]
 
 
 def test_other_processes_are_out_of_reach(user):
@@ -285,8 +402,8 @@ for name, kind, protocol in [("tcp", 1, 6), ("udp", 2, 17), ("sctp", 1, 132), ("
 @pytest.mark.skipif(os.getuid() != 0, reason="mounts a folder, in a namespace of its own")
 def test_a_home_among_the_system_folders_is_out_of_sight(make_user):
     root = make_user(0)
-    homes = root.write("homes/operator/key", "canary").parents[1]
-    root.write("homes/program", "shown")
+    homes = root.write(root.base / "homes/operator/key", "canary").parents[1]
+    root.write(homes / "program", "shown")
     wrapper = ["unshare", "--mount", "sh", "-c", f'mount --bind {homes} /usr/src; exec "$@"', "sh"]
     for home, expected in (root.home, "canaryshown"), ("/usr/src/operator", "shown"):
         gate = root.serve(*AT_ONCE, wrapper=wrapper, env={"HOME": str(home)})

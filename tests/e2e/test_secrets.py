@@ -52,6 +52,36 @@ def test_a_secret_that_appears_stops_the_run(user):
     assert result["stop_reason"] == "cancelled" and "sub/.env" in result["message"]
 
 
+def test_only_content_is_a_secret(me):
+    """Codex makes and removes such folders around each command."""
+    top = project(me)
+    gate = me.serve("--workspace", top, *APPROVE)
+    id = gate.propose("echo started; exec sleep 600")
+    wait_for(lambda: "| started" in gate.run("show", id).stdout)
+    for name in ".aws", ".git", ".agents":
+        me.folder(top / name).rmdir()
+        me.folder(top / name)
+    me.write(top / ".npmrc", "").unlink()
+    me.write(top / ".env", "")
+    assert ".aws" in gate.run("hidden", check=True).stdout.split()
+    assert not gate.records("cancelled") and gate.show(id)["status"] == "running"
+    me.write(top / ".aws/config", "canary")
+    result = gate.reaches(id, "done")
+    assert result["stop_reason"] == "cancelled" and ".aws" in result["message"]
+
+
+def test_a_run_waits_for_the_walk_of_a_folder_that_was_moved_in(me):
+    top = project(me)
+    gate = me.serve("--workspace", top, *APPROVE)
+    for number in range(100):
+        me.write(f"large/{number}/.env", "canary")
+        for name in range(100):
+            (me.home / f"large/{number}/{name}").touch()
+    (me.home / "large").rename(top / "large")
+    result = gate.submit("cat large/*/.env; ls large | wc -l")
+    assert (result["stdout"], result["exit_code"]) == ("100\n", 0)
+
+
 def test_hide_and_show(me):
     top = project(me, dict.fromkeys(["a.csv", "b.txt", ".env", ".git/config"], "canary"))
     gate = me.serve("--workspace", top, *KEEP, "--hide", "*.csv",

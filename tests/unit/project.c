@@ -130,6 +130,7 @@ const char *project_enter(struct project *project)
     if (!project->workspace)
         project_open(project, NULL);
     workspace_leave(project->workspace, project->visit);
+    assert_works(workspace_refresh(project->workspace, &error));
     free(take(project->alarm));
     assert_works(project->visit = workspace_enter(project->workspace, on_secret, project, &error));
     return say(project, &project->visit->hidden);

@@ -189,6 +189,58 @@ static void a_new_secret_raises_the_alarm(UNUSED void **state)
     assert_alarm("", "printf '%s' '" CERTIFICATE "' >server.pem", "");
 }
 
+static void only_content_raises_the_alarm(UNUSED void **state)
+{
+    assert_alarm("", "mkdir .aws .git .agents; rmdir .aws .git .agents", "");
+    assert_alarm("", "mkdir -p .aws/sso .git; touch .env .aws/config", "");
+    assert_alarm("", "touch .env; rm .env", "");
+    assert_alarm("", "echo >.env; : >.env", ".env");
+    assert_alarm("", "echo >../outside/x; ln ../outside/x .env; rm .env", ".env");
+    assert_alarm("", "echo >../outside/x; mv ../outside .aws; rm -r .aws", ".aws");
+}
+
+static void content_that_comes_later_raises_the_alarm(UNUSED void **state)
+{
+    static const char *const cases[][2] = {
+        {"echo >.aws/sso/token", ".aws"},
+        {"echo >.aws/x; rm .aws/x", ".aws"},
+        {"echo >>.env", ".env"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct error error;
+        OWNED_PROJECT struct project project = project_new("");
+        project_enter(&project);
+        project_shell(&project, "mkdir -p .aws/sso; touch .env");
+        assert_works(workspace_refresh(project.workspace, &error));
+        assert_null(project.alarm);
+        project_shell(&project, cases[i][0]);
+        assert_works(workspace_refresh(project.workspace, &error));
+        assert_string_equal(project.alarm, cases[i][1]);
+    }
+}
+
+static void on_caught_up(void *context, const struct error *failure)
+{
+    struct project *project = context;
+    assert_null(failure);
+    project->said = strings_join(workspace_hidden(project->workspace), "; ");
+    loop_stop(project->loop);
+}
+
+static void a_large_folder_is_walked_while_the_loop_goes_on(UNUSED void **state)
+{
+    OWNED_PROJECT struct project project = project_new("big/z/.env=x");
+    project_shell(&project, "cd big; seq 200 | xargs mkdir; "
+                            "for n in $(seq 200); do seq -f $n/%g 100; done | xargs touch");
+    project_open(&project, NULL);
+    project_shell(&project, "mv big moved");
+    workspace_await(project.workspace, on_caught_up, &project);
+    assert_null(project.said);
+    project_shell(&project, "echo >.netrc");
+    run_loop(project.loop);
+    assert_string_equal(project.said, ".netrc; moved/z/.env");
+}
+
 static void the_alarm_comes_by_itself(UNUSED void **state)
 {
     OWNED_PROJECT struct project project = project_new("");
@@ -256,6 +308,9 @@ int main(void)
         cmocka_unit_test_setup_teardown(hides_folders_that_cannot_be_listed, become_ordinary,
                                         become_self),
         cmocka_unit_test(a_new_secret_raises_the_alarm),
+        cmocka_unit_test(only_content_raises_the_alarm),
+        cmocka_unit_test(content_that_comes_later_raises_the_alarm),
+        cmocka_unit_test(a_large_folder_is_walked_while_the_loop_goes_on),
         cmocka_unit_test(the_alarm_comes_by_itself),
         cmocka_unit_test(lost_events_lose_no_secret),
         cmocka_unit_test(notices_files_of_another_owner),
