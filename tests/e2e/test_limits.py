@@ -133,7 +133,7 @@ in_children(4, work)
 @pytest.mark.parametrize("name", ORDINARY_HOGS)
 def test_memory_stays_within_one_and_a_half_times_its_limit(me, name):
     gate = me.serve(*AT_ONCE, "--memory", "256M")
-    result = gate.submit(PRELUDE + ORDINARY_HOGS[name] + "time.sleep(5)", lang="python")
+    result = gate.submit(PRELUDE + ORDINARY_HOGS[name] + "time.sleep(90)", lang="python")
     assert result["stop_reason"] == "memory", result["stderr"]
     assert 32 < len(result["stdout"]) <= 384
 
