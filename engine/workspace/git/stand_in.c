@@ -203,7 +203,7 @@ static void exclude_nested(const struct strings *nested, const struct staged *st
         for (const char *at = *path; *at; at++) {
             if (strchr("\\*?[", *at))
                 buffer_add_byte(ignored, '\\');
-            buffer_add_byte(ignored, *at == '\n' ? '?' : *at);
+            buffer_add(ignored, *at == '\n' ? "?" : at, 1);
         }
         buffer_add_text(ignored, "/\n");
     }
