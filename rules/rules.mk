@@ -1,4 +1,4 @@
-# Embeds every pack in this folder as an initialiser for engine/scan/rules.c.
+# Embeds every pack in this folder as an initialiser for engine/scan/rules/rules.c.
 
 RULE_PACKS := $(sort $(wildcard rules/*.json))
 
@@ -10,4 +10,4 @@ $(BUILD)/rules/packs.inc: $(RULE_PACKS) rules rules/rules.mk
 		echo ", $$(wc -c <$$pack), true},"; \
 	done >$@
 
-$(BUILD)/engine/scan/rules.o tidy: $(BUILD)/rules/packs.inc
+$(BUILD)/engine/scan/rules/rules.o tidy: $(BUILD)/rules/packs.inc

@@ -1,8 +1,8 @@
 /* Settings files as they are about to be. Nothing is written until every change has been made. */
 #pragma once
 
-#include "engine/adapters/json_edit.h"
-#include "engine/adapters/toml_edit.h"
+#include "engine/adapters/setup/json_edit.h"
+#include "engine/adapters/setup/toml_edit.h"
 
 struct draft {
     char *path;

@@ -2,7 +2,7 @@
 #include "engine/gate/core.h"
 
 #include "engine/base/clock.h"
-#include "engine/gate/policy.h"
+#include "engine/model/policy.h"
 
 static void set_decider(struct entry *entry, const struct actor *actor, const char *message)
 {

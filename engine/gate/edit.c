@@ -1,7 +1,7 @@
 /* An operator's edit: a new version, scanned again and still awaiting approval. */
 #include "engine/gate/core.h"
 
-#include "engine/base/diff.h"
+#include "engine/base/diff/diff.h"
 
 struct edit {
     struct entry *entry;

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "engine/gate/control.h"
-#include "engine/gate/settings.h"
+#include "engine/gate/control/protocol.h"
+#include "engine/settings/settings.h"
 
 struct gate;
 

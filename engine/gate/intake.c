@@ -9,8 +9,8 @@
 
 #include "engine/base/clock.h"
 #include "engine/base/hash.h"
-#include "engine/proposal/deferred.h"
-#include "engine/sandbox/egress.h"
+#include "engine/proposal/server/deferred.h"
+#include "engine/proxy/proxy.h"
 
 enum { ID_DIGITS = 8, TASK_LIMIT = 2, ARRIVAL_LIMIT = 256 };
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "engine/audit/reserve.h"
-#include "engine/gate/policy.h"
+#include "engine/model/policy.h"
 
 /* More than a change takes in the log, less its paths: two hashes, modes, sizes and keys. */
 enum { CHANGE_RECORD_SIZE = 400 };

@@ -6,7 +6,7 @@
 #include "engine/gate/core.h"
 
 #include "engine/base/file.h"
-#include "engine/gate/policy.h"
+#include "engine/model/policy.h"
 
 enum { SEEN_FILES_LIMIT = 2000, NAMED_CONFLICTS = 5 };
 

@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <string.h>
 
-#include "engine/base/bundle.h"
+#include "engine/base/bundle/bundle.h"
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
 #include "engine/sandbox/job.h"

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "engine/gate/story.h"
+#include "engine/model/story.h"
 
 struct sessions {
     struct session *items; /* the most recently used last */

@@ -5,7 +5,7 @@
 
 #include "engine/audit/reader.h"
 #include "engine/base/hash.h"
-#include "engine/gate/prefix.h"
+#include "engine/model/prefix.h"
 
 enum { ID_DIGITS = 8 };
 

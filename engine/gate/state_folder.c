@@ -10,7 +10,7 @@
 #include <sys/un.h>
 
 #include "engine/base/file.h"
-#include "engine/gate/link.h"
+#include "engine/gate/control/client.h"
 
 #define KEY "key"
 #define LOCK "lock"

@@ -1,7 +1,7 @@
 /* Where a gate's folders are, and what it tells proposers about itself. */
 #pragma once
 
-#include "engine/base/run.h"
+#include "engine/model/run.h"
 
 /* gate/info.json */
 struct gate_card {

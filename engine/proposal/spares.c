@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "engine/proposal/folder.h"
+#include "engine/proposal/server/folder.h"
 #include "engine/proposal/wire.h"
 
 enum { SPARE_COUNT = 8 };

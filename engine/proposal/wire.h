@@ -13,7 +13,7 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-#include "engine/proposal/inbox.h"
+#include "engine/proposal/server/inbox.h"
 
 #define WIRE_MARKER "\x1esignoff "
 #define WIRE_REPLY ".reply"

@@ -1,8 +1,8 @@
 /* A job goes into a sandbox and an outcome comes out. Both are plain data, so they can travel. */
 #pragma once
 
-#include "engine/base/language.h"
-#include "engine/base/run.h"
+#include "engine/model/language.h"
+#include "engine/model/run.h"
 
 /* Where the script starts when there is no workspace, and where inputs lie when there is one. */
 #define SANDBOX_FOLDER "/work"

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "engine/sandbox/interpreter.h"
+#include "engine/sandbox/interpreters/interpreter.h"
 #include "engine/sandbox/protections.h"
 
 enum message_kind {

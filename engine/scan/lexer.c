@@ -1,8 +1,8 @@
 #include "engine/scan/lexer.h"
 
-#include "engine/scan/marks.h"
-#include "engine/scan/shell.h"
-#include "engine/scan/syntax.h"
+#include "engine/scan/shell/shell.h"
+#include "engine/scan/source/marks.h"
+#include "engine/scan/source/syntax.h"
 
 static void mark_words(const char *keywords, const char *code, size_t size, unsigned char *kinds)
 {

@@ -1,8 +1,8 @@
 /* Tells code from comments and strings, for the rules and for syntax colours. */
 #pragma once
 
-#include "engine/base/language.h"
 #include "engine/base/text.h"
+#include "engine/model/language.h"
 
 enum token_kind {
     TOKEN_CODE,

@@ -1,6 +1,6 @@
 #include <utf8proc.h>
 
-#include "engine/scan/unit.h"
+#include "engine/scan/match/fragment.h"
 
 /* Code inside code may be this deep, and all that is read again this many times the script. */
 enum { NESTING_LIMIT = 8, REREADING_FACTOR = 4, REREADING_ALLOWANCE = 1 << 20 };

@@ -1,8 +1,8 @@
 /* Risk rules, and the scanner that applies them. Flags help a person read; they are no boundary. */
 #pragma once
 
-#include "engine/base/flag.h"
-#include "engine/base/language.h"
+#include "engine/model/flag.h"
+#include "engine/model/language.h"
 
 struct rules;
 

@@ -6,11 +6,11 @@
 
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
-#include "engine/workspace/content.h"
-#include "engine/workspace/flatten.h"
+#include "engine/workspace/changes/content.h"
+#include "engine/workspace/changes/flatten.h"
 #include "engine/workspace/paths.h"
 #include "engine/workspace/place.h"
-#include "engine/workspace/survey.h"
+#include "engine/workspace/secrets/secret_scan.h"
 
 /* One file or folder that the proposer named. */
 struct input {

@@ -1,7 +1,7 @@
 /* The files that travel with a proposal, less any secrets. Their paths go to `withheld`. */
 #pragma once
 
-#include "engine/base/change.h"
+#include "engine/model/change.h"
 #include "engine/workspace/workspace.h"
 
 /* The proposer's side: a bundle of the named files and folders, of at most `limit` bytes. */

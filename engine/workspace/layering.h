@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "engine/workspace/held.h"
+#include "engine/workspace/changes/held.h"
 #include "engine/workspace/place.h"
 
 struct layering;

@@ -1,8 +1,8 @@
 /* What stands at a path in an untrusted tree, found without following a link. */
 #pragma once
 
-#include "engine/base/change.h"
 #include "engine/base/tree.h"
+#include "engine/model/change.h"
 
 /* A keep's temporary names start so. They are no part of the workspace. */
 #define STAGED_PREFIX ".signoff-staged-"

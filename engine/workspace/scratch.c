@@ -6,8 +6,8 @@
 #include <sys/param.h>
 
 #include "engine/base/file.h"
-#include "engine/workspace/content.h"
-#include "engine/workspace/flatten.h"
+#include "engine/workspace/changes/content.h"
+#include "engine/workspace/changes/flatten.h"
 #include "engine/workspace/paths.h"
 #include "engine/workspace/place.h"
 

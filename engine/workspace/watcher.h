@@ -1,8 +1,8 @@
 /* Watches folders through inotify, and names each event by its path. */
 #pragma once
 
-#include "engine/workspace/secrets.h"
-#include "engine/workspace/traces.h"
+#include "engine/workspace/concurrent_edits.h"
+#include "engine/workspace/secrets/secrets.h"
 
 struct watcher;
 

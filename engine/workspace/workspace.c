@@ -6,7 +6,7 @@
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
 #include "engine/workspace/paths.h"
-#include "engine/workspace/survey.h"
+#include "engine/workspace/secrets/secret_scan.h"
 
 enum {
     IDLE_PAUSE = 200, /* milliseconds for events to gather while no run is under way */

@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "engine/base/diff.h"
+#include "engine/base/diff/diff.h"
 #include "engine/base/file.h"
 
 int main(int argc, char **argv)

@@ -1,5 +1,5 @@
 /* Whatever lists as a bundle has plain paths, can be read, and can be copied into another. */
-#include "engine/base/bundle.h"
+#include "engine/base/bundle/bundle.h"
 #include "engine/base/file.h"
 #include "engine/base/tree.h"
 #include "tests/fuzz/fuzz.h"

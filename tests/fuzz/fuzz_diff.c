@@ -1,7 +1,7 @@
 /* The input is two texts, parted by its first NUL. Their diffs must spell both again. */
 #include <string.h>
 
-#include "engine/base/diff.h"
+#include "engine/base/diff/diff.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_side(const struct diff *diff, enum diff_kind absent, const char *text,

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "engine/proposal/request.h"
+#include "engine/proposal/server/request.h"
 #include "engine/proposal/wire.h"
 
 #define CALL WIRE_MARKER "0123456789abcdef0123456789abcdef\n"

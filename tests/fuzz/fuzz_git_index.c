@@ -1,5 +1,5 @@
 /* A script writes the index that is read back after its run. */
-#include "engine/workspace/git/staged.h"
+#include "engine/workspace/git/index_file.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -2,7 +2,7 @@
 #include <assert.h>
 #include <string.h>
 
-#include "engine/sandbox/egress_policy.h"
+#include "engine/proxy/policy.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_target(const struct endpoint *target)

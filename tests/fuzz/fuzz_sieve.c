@@ -1,7 +1,7 @@
 /* A regex, a NUL and a text: if PCRE2 finds a match, the sieve must pass it. */
 #include <assert.h>
 
-#include "engine/scan/patterns.h"
+#include "engine/scan/match/patterns.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -7,7 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "engine/base/bundle.h"
+#include "engine/base/bundle/bundle.h"
 #include "engine/base/file.h"
 #include "engine/base/process.h"
 #include "engine/workspace/place.h"

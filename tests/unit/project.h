@@ -1,7 +1,7 @@
 /* A workspace with its held changes, for tests that stand in for both the sandbox and the gate. */
 #pragma once
 
-#include "engine/workspace/held.h"
+#include "engine/workspace/changes/held.h"
 #include "engine/workspace/paths.h"
 #include "tests/unit/support.h"
 

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "engine/base/bundle.h"
+#include "engine/base/bundle/bundle.h"
 #include "engine/base/file.h"
 
 #define OWNED_WRITER OWNED(writer_close)

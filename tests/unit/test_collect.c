@@ -1,7 +1,7 @@
 /* What counts as a change, what is warned of, and what is never applied. */
 #include <fcntl.h>
 
-#include "engine/base/bundle.h"
+#include "engine/base/bundle/bundle.h"
 #include "engine/base/file.h"
 #include "engine/base/hash.h"
 #include "engine/workspace/inputs.h"

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 #include <sys/wait.h>
 
-#include "engine/base/diff.h"
+#include "engine/base/diff/diff.h"
 #include "engine/base/file.h"
 #include "engine/base/process.h"
 

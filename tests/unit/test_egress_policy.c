@@ -1,7 +1,7 @@
 #include <string.h>
 
-#include "engine/sandbox/egress.h"
-#include "engine/sandbox/egress_policy.h"
+#include "engine/proxy/policy.h"
+#include "engine/proxy/proxy.h"
 #include "tests/unit/support.h"
 
 static void test_address_classes(UNUSED void **state)

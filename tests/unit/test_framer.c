@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "engine/proposal/framer.h"
-#include "engine/proposal/outline.h"
+#include "engine/proposal/server/framer.h"
+#include "engine/proposal/server/json_boundary.h"
 #include "engine/proposal/wire.h"
 
 #define TOKEN "0123456789abcdef0123456789abcdef"

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "engine/sandbox/interpreter.h"
+#include "engine/sandbox/interpreters/interpreter.h"
 #include "tests/unit/support.h"
 
 #define BINARY "\177ELF"

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "engine/base/language.h"
+#include "engine/model/language.h"
 #include "tests/unit/support.h"
 
 struct example {

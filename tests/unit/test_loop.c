@@ -7,8 +7,8 @@
 
 #include "engine/base/channel.h"
 #include "engine/base/file.h"
-#include "engine/base/run.h"
 #include "engine/base/task.h"
+#include "engine/model/run.h"
 
 struct scene {
     struct loop *loop;

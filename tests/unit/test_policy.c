@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "engine/gate/policy.h"
-#include "engine/gate/prefix.h"
+#include "engine/model/policy.h"
+#include "engine/model/prefix.h"
 
 static struct flag network = {"python.network.requests", CATEGORY_NETWORK, SEVERITY_HIGH,
                               .message = "sends a request"};

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "engine/base/bundle.h"
-#include "engine/proposal/deferred.h"
-#include "engine/proposal/outline.h"
-#include "engine/proposal/result.h"
+#include "engine/base/bundle/bundle.h"
+#include "engine/model/result.h"
+#include "engine/proposal/server/deferred.h"
+#include "engine/proposal/server/json_boundary.h"
 #include "engine/proposal/wire.h"
 
 static bool read_json(const char *text, struct proposal *proposal, int *inputs, struct error *error)

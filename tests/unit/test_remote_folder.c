@@ -1,10 +1,10 @@
 #include <fcntl.h>
 #include <sys/xattr.h>
 
-#include "engine/base/bundle.h"
+#include "engine/base/bundle/bundle.h"
 #include "engine/base/file.h"
 #include "engine/base/tree.h"
-#include "engine/sandbox/remote_wire.h"
+#include "engine/sandbox/remote/wire.h"
 #include "tests/unit/support.h"
 
 static enum tree_step describe(void *context, const struct tree_node *node, struct error *error)

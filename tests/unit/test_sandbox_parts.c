@@ -3,10 +3,10 @@
 #include <sys/socket.h>
 #include <time.h>
 
-#include "engine/sandbox/call.h"
-#include "engine/sandbox/capture.h"
+#include "engine/sandbox/init/capture.h"
+#include "engine/sandbox/init/observe/dns_stub.h"
+#include "engine/sandbox/init/observe/syscall_args.h"
 #include "engine/sandbox/message.h"
-#include "engine/sandbox/resolver.h"
 #include "tests/unit/support.h"
 
 static void assert_captures(size_t limit, size_t total, size_t piece)

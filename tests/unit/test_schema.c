@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "engine/base/flag.h"
+#include "engine/model/flag.h"
 
 struct sample {
     char *name;

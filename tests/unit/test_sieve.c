@@ -1,4 +1,4 @@
-#include "engine/scan/pack.h"
+#include "engine/scan/rules/pack.h"
 #include "tests/unit/support.h"
 
 static bool passes(const char *regex, const char *text)

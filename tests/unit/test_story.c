@@ -1,7 +1,7 @@
 #include "tests/unit/support.h"
 
 #include "engine/base/clock.h"
-#include "engine/gate/story.h"
+#include "engine/model/story.h"
 
 static void step(struct story *story, enum event event)
 {

@@ -1,6 +1,6 @@
 #include <errno.h>
 
-#include "engine/gate/link.h"
+#include "engine/gate/control/client.h"
 #include "tui/cli/command.h"
 #include "tui/cli/host.h"
 #include "tui/console/console.h"

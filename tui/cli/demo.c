@@ -5,8 +5,8 @@
 #include <sys/prctl.h>
 
 #include "engine/base/file.h"
-#include "engine/gate/link.h"
-#include "engine/proposal/client.h"
+#include "engine/gate/control/client.h"
+#include "engine/proposal/client/client.h"
 #include "tui/cli/command.h"
 #include "tui/cli/demo_script.h"
 #include "tui/cli/host.h"

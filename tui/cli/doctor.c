@@ -1,7 +1,7 @@
 #include <string.h>
 
-#include "engine/gate/settings.h"
-#include "engine/sandbox/checkup.h"
+#include "engine/sandbox/doctor/doctor.h"
+#include "engine/settings/settings.h"
 #include "tui/cli/command.h"
 #include "tui/render.h"
 

@@ -1,7 +1,7 @@
 #include <signal.h>
 #include <sys/time.h>
 
-#include "engine/adapters/hook.h"
+#include "engine/adapters/hook/hook.h"
 #include "engine/base/file.h"
 #include "engine/proposal/wire.h"
 #include "tui/cli/command.h"

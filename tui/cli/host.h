@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "engine/gate/settings.h"
+#include "engine/settings/settings.h"
 
 /* Runs a gate until a signal stops it, saying on stdout that it is ready and its checkpoints. */
 bool host_serve(const char *state_folder, const struct settings *settings, struct error *error);

@@ -2,7 +2,7 @@
 
 #include "engine/audit/keys.h"
 #include "engine/base/clock.h"
-#include "engine/base/flag.h"
+#include "engine/model/flag.h"
 #include "tui/cli/log_search.h"
 
 /* For each story: the conditions that it meets, below the offset of its first record. */

@@ -1,4 +1,4 @@
-#include "engine/adapters/mcp.h"
+#include "engine/adapters/mcp/mcp.h"
 #include "tui/cli/command.h"
 
 /* The least patient clients give up on a call after a minute. */

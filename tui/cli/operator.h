@@ -1,7 +1,7 @@
 /* What the operator's subcommands share: orders to a running `serve`. */
 #pragma once
 
-#include "engine/gate/link.h"
+#include "engine/gate/control/client.h"
 #include "tui/cli/command.h"
 
 struct operator_link {

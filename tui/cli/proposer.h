@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "engine/proposal/client.h"
+#include "engine/proposal/client/client.h"
 #include "tui/cli/command.h"
 
 struct telling {

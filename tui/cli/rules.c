@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "engine/scan/rule.h"
+#include "engine/scan/rules/rule.h"
 #include "tui/cli/rules_options.h"
 #include "tui/render.h"
 

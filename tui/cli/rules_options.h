@@ -1,7 +1,7 @@
 /* What `scan` and `rules` share: the rules that the user's settings and these options give. */
 #pragma once
 
-#include "engine/gate/settings.h"
+#include "engine/settings/settings.h"
 #include "tui/cli/command.h"
 
 struct rules_options {

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "engine/adapters/setup.h"
+#include "engine/adapters/setup/setup.h"
 #include "tui/cli/command.h"
 #include "tui/cli/setup_project.h"
 #include "tui/render.h"

@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "engine/adapters/setup/suggest.h"
 #include "engine/base/file.h"
-#include "engine/gate/settings.h"
-#include "engine/gate/suggest.h"
+#include "engine/settings/settings.h"
 
 static const struct {
     const char *key;

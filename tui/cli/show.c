@@ -1,7 +1,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "engine/base/diff.h"
+#include "engine/base/diff/diff.h"
 #include "engine/base/file.h"
 #include "tui/cli/listing.h"
 #include "tui/cli/operator.h"

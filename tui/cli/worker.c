@@ -1,7 +1,7 @@
 #include <fcntl.h>
 
-#include "engine/gate/settings.h"
-#include "engine/sandbox/worker.h"
+#include "engine/sandbox/remote/worker.h"
+#include "engine/settings/settings.h"
 #include "tui/cli/command.h"
 
 static const struct schema options = SCHEMA(worker_options,

@@ -1,7 +1,7 @@
 /* A run's changes as rows that fold, and which of them the operator means to keep. */
 #pragma once
 
-#include "engine/gate/story.h"
+#include "engine/model/story.h"
 #include "tui/console/document.h"
 
 enum preview_state { PREVIEW_WANTED, PREVIEW_LOADING, PREVIEW_READY };

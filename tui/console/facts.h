@@ -1,7 +1,7 @@
 /* Lines about a proposal that head several views. */
 #pragma once
 
-#include "engine/gate/control.h"
+#include "engine/gate/control/protocol.h"
 #include "tui/console/document.h"
 
 /* What has become of it, with any alerts; nothing while it waits for approval. */

@@ -1,8 +1,8 @@
 /* A style for each byte of a text: its syntax, then what changed, then what is flagged. */
 #pragma once
 
-#include "engine/base/diff.h"
-#include "engine/base/language.h"
+#include "engine/base/diff/diff.h"
+#include "engine/model/language.h"
 #include "tui/console/theme.h"
 
 struct highlight {

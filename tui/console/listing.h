@@ -1,8 +1,8 @@
 /* Source text as a document: numbered, coloured, flagged, and compared with an earlier version. */
 #pragma once
 
-#include "engine/base/diff.h"
-#include "engine/base/language.h"
+#include "engine/base/diff/diff.h"
+#include "engine/model/language.h"
 #include "tui/console/document.h"
 
 struct source {

@@ -3,7 +3,7 @@
 
 #include <stdarg.h>
 
-#include "engine/gate/control.h"
+#include "engine/gate/control/protocol.h"
 
 /* In a function like printf: the formatted text, which the caller frees. */
 #define FORMATTED(format)                                                                          \

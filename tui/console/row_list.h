@@ -1,7 +1,7 @@
 /* Proposals in the order of the queue: waiting and running oldest first, then done newest first. */
 #pragma once
 
-#include "engine/gate/control.h"
+#include "engine/gate/control/protocol.h"
 
 enum section { SECTION_WAITING, SECTION_RUNNING, SECTION_DONE };
 

@@ -1,7 +1,7 @@
 /* What the console's files share. Keys and news change this state; screen.c draws it. */
 #pragma once
 
-#include "engine/gate/link.h"
+#include "engine/gate/control/client.h"
 #include "tui/console/change_list.h"
 #include "tui/console/dialog.h"
 #include "tui/console/guard.h"

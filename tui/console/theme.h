@@ -1,7 +1,7 @@
 /* Colours from the terminal's own palette, and signs with an ASCII form for other locales. */
 #pragma once
 
-#include "engine/base/flag.h"
+#include "engine/model/flag.h"
 
 /* A colour and any emphasis, in one byte. Colours have their ANSI numbers; 0 is the default. */
 enum style {

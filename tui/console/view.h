@@ -1,7 +1,7 @@
 /* A view is what fills the text pane: one constant descriptor, in a file of its own. */
 #pragma once
 
-#include "engine/gate/control.h"
+#include "engine/gate/control/protocol.h"
 #include "tui/console/pager.h"
 
 struct console;

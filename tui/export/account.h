@@ -5,7 +5,7 @@
 #pragma once
 
 #include "engine/audit/reader.h"
-#include "engine/gate/story.h"
+#include "engine/model/story.h"
 
 #define STARTED_EVENT "started"
 

@@ -2,9 +2,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "engine/base/diff.h"
-#include "engine/workspace/git/harvest.h"
-#include "engine/workspace/keepable.h"
+#include "engine/base/diff/diff.h"
+#include "engine/workspace/changes/change_rules.h"
+#include "engine/workspace/git/collect.h"
 
 enum { SHORT_NAME = 7, DIFF_LIMIT = 100 << 10, LISTED_LIMIT = 50, SUBJECT_LIMIT = 100 };
 

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "engine/base/file.h"
-#include "engine/workspace/git/harvest.h"
+#include "engine/workspace/git/collect.h"
 
 static bool make_store(const struct harvest *harvest, const char *name, struct error *error)
 {

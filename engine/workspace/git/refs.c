@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "engine/base/tree.h"
-#include "engine/workspace/git/harvest.h"
+#include "engine/workspace/git/collect.h"
 
 #define PACKED "packed-refs"
 #define SYMBOLIC "ref: "

@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "engine/workspace/changeset.h"
-#include "engine/workspace/git/staged.h"
+#include "engine/workspace/changes/changeset.h"
+#include "engine/workspace/git/index_file.h"
 
 /* Below a run's own folder. */
 #define GIT_LAYER "layer"

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "engine/base/file.h"
+#include "engine/base/u64_map.h"
 #include "engine/workspace/git/command.h"
-#include "engine/workspace/index.h"
 #include "engine/workspace/paths.h"
 
 #define COPY ".settings"

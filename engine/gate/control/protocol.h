@@ -1,0 +1,175 @@
+/* What an operator's console or subcommand says to the engine, and what it hears back. */
+#pragma once
+
+#include "engine/model/profile.h"
+#include "engine/model/story.h"
+#include "engine/workspace/changes/held.h"
+
+/* Each with the members of struct order that it reads, then those of struct answer that it fills.
+ */
+enum operation {
+    OPERATION_WATCH,    /* -> summary, rows; news follows from now on */
+    OPERATION_LIST,     /* -> rows: everything open and the recent past, oldest first */
+    OPERATION_SEARCH,   /* text -> rows whose name, agent, reason or script holds it */
+    OPERATION_SHOW,     /* id -> detail */
+    OPERATION_RESULT,   /* id -> result */
+    OPERATION_SEEN,     /* id: the operator has had this script on screen */
+    OPERATION_APPROVE,  /* id, digest, hosts, keep, always, prefixes, save */
+    OPERATION_REJECT,   /* id, text */
+    OPERATION_EDIT,     /* id, digest, code */
+    OPERATION_STOP,     /* id */
+    OPERATION_KEEP,     /* id, paths (none means all); a conflict is an error */
+    OPERATION_DISCARD,  /* id, text */
+    OPERATION_UNDO,     /* id; a conflict is an error */
+    OPERATION_FILE,     /* id, text (a changed path), side -> the file */
+    OPERATION_PATCH,    /* id -> the changes as a patch, in a file */
+    OPERATION_HIDDEN,   /* -> paths */
+    OPERATION_STANDING, /* -> standing */
+    OPERATION_REVOKE,   /* id, of a standing approval */
+    OPERATION_RESET,    /* empties the scratch layer */
+    OPERATION_PRUNE,    /* before -> count */
+    OPERATION_QUIT,     /* -> text, a checkpoint; a console's own engine stops first */
+    OPERATION_COUNT,
+};
+
+struct order {
+    enum operation operation;
+    char *id;     /* or any start of it that fits only one listed proposal */
+    char *digest; /* if given, it must still be the proposal's */
+    char *text;
+    struct buffer code;
+    struct strings hosts; /* to grant, out of those asked for */
+    struct strings paths;
+    bool keep;
+    bool always;             /* and approve exactly this from now on */
+    struct strings prefixes; /* and approve commands that start so; out of detail.prefixes */
+    bool save;               /* the prefixes outlast this gate */
+    enum side side;
+    int64_t before;
+};
+
+/* The gate, for a header. */
+struct summary {
+    char *state_folder;
+    char *inbox;
+    char *workspace;
+    bool own_engine; /* it stops when this console leaves */
+    struct limits limits;
+    struct strings modes;   /* a few words for each thing that is not the default */
+    struct strings sandbox; /* a sentence for each thing that every run may or may not do */
+};
+
+/* A proposal, for a queue. */
+struct row {
+    char *id;
+    enum status status;
+    enum changes_status changes_status;
+    bool busy;  /* a keep or an undo is under way */
+    char *name; /* or the start of a shell command that has none */
+    char *agent;
+    char *decided_by;
+    char *digest;
+    enum language language;
+    enum severity severity;
+    int64_t flag_count;
+    int64_t change_count;
+    int64_t kept_count;
+    int64_t alert_count;
+    int64_t exit_code; /* or -1 */
+    enum stop_reason stop_reason;
+    int64_t timeout;
+    int64_t proposed_at;
+    int64_t decided_at;
+    int64_t updated_at;
+};
+
+struct rows {
+    struct row *items;
+    size_t count;
+};
+
+/* A proposal, for reading. */
+struct detail {
+    struct story story;
+    struct buffer script;   /* as it now stands */
+    struct buffer original; /* as proposed, if it was edited */
+    struct buffer context;
+    int64_t revision;   /* from 1 */
+    char *previous_id;  /* of the script that this one revises, or NULL */
+    bool previous_seen; /* by an operator */
+    struct buffer previous;
+    struct flags previous_flags;
+    struct buffer out; /* so far, if it is running */
+    struct buffer err;
+    struct strings prefixes; /* the command prefixes that a standing approval could cover */
+};
+
+/* An approval that also covers later proposals. */
+struct standing {
+    char *id;
+    char *digest;         /* exactly this, or else */
+    char *prefix;         /* simple commands that start with these words */
+    struct strings hosts; /* granted with exactly this */
+    struct strings rules; /* the flags that a command with the prefix may have */
+    char *name;           /* of the proposal that it came from */
+    bool saved;           /* it outlasts the gate */
+    struct actor actor;
+    int64_t proposer;       /* the uid whose proposals it covers */
+    struct profile profile; /* of the sandbox that it was given for */
+    char *suspended;        /* how this gate's sandbox is wider than that one, if it is */
+};
+
+struct standings {
+    struct standing *items;
+    size_t count;
+};
+
+static inline bool standing_is_for(const struct standing *standing, const struct proposed *proposed)
+{
+    return !standing->suspended && proposed->uid >= 0 && standing->proposer == proposed->uid;
+}
+
+struct answer {
+    char *error; /* why the order was refused */
+    struct summary summary;
+    struct rows rows;
+    struct detail detail;
+    struct result result;
+    struct strings paths;
+    struct standings standing;
+    int64_t count;
+    char *text;
+};
+
+enum news_kind {
+    NEWS_ROW,     /* row: a proposal arrived or changed */
+    NEWS_OUTPUT,  /* id, is_stderr, data: from a running script */
+    NEWS_SUMMARY, /* summary */
+    NEWS_NOTICE,  /* text: refused input, or trouble in the engine */
+};
+
+struct news {
+    enum news_kind kind;
+    struct row row;
+    char *id;
+    bool is_stderr;
+    struct buffer data;
+    struct summary summary;
+    char *text;
+};
+
+extern const struct schema operator_order_schema;
+extern const struct schema summary_schema;
+extern const struct schema row_schema;
+extern const struct schema detail_schema;
+extern const struct schema standing_schema;
+extern const struct schema answer_schema;
+extern const struct schema news_schema;
+
+#define OWNED_ANSWER OWNED(answer_free)
+
+void answer_free(struct answer *answer);
+
+/* A detail's texts travel beside it in a file, each after its size: JSON is slow for long ones. */
+int detail_pack(struct detail *detail, struct error *error);
+bool detail_unpack(struct detail *detail, int file, struct error *error);

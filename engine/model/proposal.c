@@ -1,0 +1,243 @@
+#include "engine/model/proposal.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "engine/base/bundle/bundle.h"
+#include "engine/base/file.h"
+#include "engine/base/tree.h"
+#include "engine/model/script.h"
+
+#define LETTERS_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+
+const struct schema proposal_schema = SCHEMA(proposal,
+    FIELD(proposal, id, FIELD_STRING),
+    FIELD(proposal, name, FIELD_STRING),
+    FIELD(proposal, agent, FIELD_STRING),
+    FIELD(proposal, code, FIELD_BYTES),
+    FIELD(proposal, language, FIELD_STRING),
+    FIELD(proposal, reason, FIELD_STRING),
+    FIELD(proposal, context, FIELD_BYTES),
+    FIELD(proposal, session, FIELD_STRING),
+    FIELD(proposal, cwd, FIELD_STRING),
+    FIELD(proposal, fixed_cwd, FIELD_BOOL),
+    FIELD(proposal, args, FIELD_STRINGS),
+    FIELD(proposal, hosts, FIELD_STRINGS),
+    FIELD(proposal, timeout, FIELD_DURATION),
+    FIELD(proposal, memory, FIELD_SIZE),
+    FIELD(proposal, withheld, FIELD_STRINGS));
+
+struct input {
+    char *path;
+    struct buffer content;
+    bool executable;
+};
+
+static const struct schema input_schema = SCHEMA(input,
+    FIELD(input, path, FIELD_STRING, .required = true),
+    FIELD(input, content, FIELD_BYTES, .required = true),
+    FIELD(input, executable, FIELD_BOOL));
+
+void proposal_free(struct proposal *proposal)
+{
+    schema_free(&proposal_schema, proposal);
+}
+
+static void input_free(struct input *input)
+{
+    schema_free(&input_schema, input);
+}
+
+static bool add_input(struct bundle_writer *writer, const json_t *object, struct error *error)
+{
+    OWNED(input_free) struct input input = {0};
+    if (!json_is_object(object))
+        return error_set(error, "each must be an object with \"path\" and \"content\"");
+    if (!schema_from_json(&input_schema, object, &input, error))
+        return false;
+    struct bundle_entry entry = {
+        .path = input.path + (text_starts(input.path, "./") ? 2 : 0),
+        .type = FILE_REGULAR,
+        .mode = input.executable ? 0755 : 0644,
+        .size = (int64_t)input.content.size,
+    };
+    if (!tree_path_is_plain(entry.path))
+        return error_set(error, "\"%s\" must be a relative path without \"..\"", input.path);
+    return bundle_add(writer, &entry, buffer_text(&input.content), error);
+}
+
+/* Either spelling of "inputs", as the list. */
+static json_t *inputs_as_list(json_t *inputs)
+{
+    if (!json_is_object(inputs))
+        return json_incref(inputs);
+    json_t *list = json_array();
+    for (void *at = json_object_iter(inputs); at; at = json_object_iter_next(inputs, at))
+        json_array_append_new(list, json_pack("{ss sO}", "path", json_object_iter_key(at),
+                                              "content", json_object_iter_value(at)));
+    return list;
+}
+
+static bool read_inputs(json_t *inputs, int *bundle, struct error *error)
+{
+    OWNED_JSON json_t *list = inputs_as_list(inputs);
+    if (list && !json_is_null(list) && !json_is_array(list))
+        return error_set(error, "must be a list of files, or an object of paths and their text");
+    if (json_array_size(list) == 0)
+        return true;
+    OWNED_FD int file = fd_from_bytes("", 0, error);
+    if (file < 0)
+        return false;
+    struct bundle_writer writer = {.fd = file, .limit = INPUTS_LIMIT};
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (!add_input(&writer, json_array_get(list, i), error))
+            return false;
+    *bundle = take_fd(&file);
+    return true;
+}
+
+bool proposal_from_json(const json_t *object, struct proposal *proposal, int *inputs,
+                        struct error *error)
+{
+    *inputs = -1;
+    if (!schema_from_json(&proposal_schema, object, proposal, error))
+        return false;
+    if (proposal->code.size == 0 && !json_is_string(json_object_get(object, "code")))
+        return error_set(error, "the proposal has no \"code\"");
+    return read_inputs(json_object_get(object, "inputs"), inputs, error) ||
+           error_wrap(error, "inputs");
+}
+
+bool proposal_id_is_valid(const char *id)
+{
+    size_t length = id ? strspn(id, LETTERS_AND_DIGITS "._-:") : 0;
+    return length > 0 && length <= ID_LIMIT && id[length] == '\0' && id[0] != '.' && id[0] != '-';
+}
+
+static size_t size_of_text(const char *text)
+{
+    return text ? strlen(text) : 0;
+}
+
+static size_t size_of_list(const struct strings *list)
+{
+    size_t size = 0;
+    list_each (item, list)
+        size += strlen(*item) + 1;
+    return size;
+}
+
+size_t proposal_size(const struct proposal *proposal)
+{
+    enum { COST_OF_AN_ITEM = 40 };
+    size_t size = 0;
+    for (const struct field *field = proposal_schema.fields; field->name; field++) {
+        const void *member = (const char *)proposal + field->offset;
+        if (field->type == FIELD_STRING)
+            size += size_of_text(*(char *const *)member);
+        else if (field->type == FIELD_BYTES)
+            size += ((const struct buffer *)member)->size;
+        else if (field->type == FIELD_STRINGS)
+            size += size_of_list(member) +
+                    ((const struct strings *)member)->count * COST_OF_AN_ITEM;
+    }
+    return size;
+}
+
+static bool check_sizes(const struct proposal *proposal, struct error *error)
+{
+    const struct {
+        const char *key;
+        size_t size;
+        size_t limit;
+    } sizes[] = {
+        {"language", size_of_text(proposal->language), NAME_MAX},
+        {"name", size_of_text(proposal->name), NAME_MAX},
+        {"agent", size_of_text(proposal->agent), NAME_MAX},
+        {"session", size_of_text(proposal->session), NAME_MAX},
+        {"cwd", size_of_text(proposal->cwd), PATH_MAX},
+        {"reason", size_of_text(proposal->reason), 16 << 10},
+        {"context", proposal->context.size, 1 << 20},
+        {"args", size_of_list(&proposal->args), 128 << 10},
+        {"hosts", size_of_list(&proposal->hosts), 4 << 10},
+        {"withheld", size_of_list(&proposal->withheld), 1 << 20},
+    };
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        if (sizes[i].size > sizes[i].limit)
+            return error_set(error, "\"%s\" is %zu bytes long, and the limit is %zu", sizes[i].key,
+                             sizes[i].size, sizes[i].limit);
+    return true;
+}
+
+static bool check_values(const struct proposal *proposal, struct error *error)
+{
+    if (proposal->id && !proposal_id_is_valid(proposal->id))
+        return error_set(error,
+                         "\"id\" must be up to %d letters, digits and \"._-:\", and not start "
+                         "with \".\" or \"-\"",
+                         ID_LIMIT);
+    if (proposal->cwd && proposal->cwd[0] != '/')
+        return error_set(error, "\"cwd\" must be an absolute path");
+    if (proposal->timeout < 0 || proposal->memory < 0)
+        return error_set(error, "\"timeout\" and \"memory\" cannot be negative");
+    return true;
+}
+
+/* Programs that fill in a template send "" for what they do not have. */
+static void drop_empty_texts(struct proposal *proposal)
+{
+    for (const struct field *field = proposal_schema.fields; field->name; field++) {
+        char **text = (char **)((char *)proposal + field->offset);
+        if (field->type == FIELD_STRING && text_equal(*text, ""))
+            text_replace(text, NULL);
+    }
+}
+
+static bool refuse_language(const char *what, const char *spelling, size_t size,
+                            struct error *error)
+{
+    OWNED_BUFFER struct buffer known = {0};
+    for (int language = LANGUAGE_UNKNOWN + 1; language < LANGUAGE_COUNT; language++)
+        buffer_format(&known, "%s%s", known.size ? ", " : "", language_names[language]);
+    return error_set(error, "unknown %s \"%.*s\": the languages are %s", what,
+                     (int)(size < NAME_MAX ? size : NAME_MAX), spelling, known.data);
+}
+
+static bool choose_language(const struct proposal *proposal, enum language fenced,
+                            struct language_choice *choice, struct error *error)
+{
+    const struct buffer *code = &proposal->code;
+    if (proposal->language) {
+        *choice = (struct language_choice){language_from_label(proposal->language)};
+        return choice->language != LANGUAGE_UNKNOWN ||
+               refuse_language("language", proposal->language, strlen(proposal->language), error);
+    }
+    const enum language hints[] = {
+        language_from_shebang(code->data, code->size),
+        proposal->name ? language_from_path(proposal->name) : LANGUAGE_UNKNOWN,
+        fenced,
+    };
+    for (size_t i = 0; i < COUNT_OF(hints); i++) {
+        *choice = (struct language_choice){hints[i]};
+        if (choice->language != LANGUAGE_UNKNOWN)
+            return true;
+    }
+    if (text_starts(code->data, "#!"))
+        return refuse_language("interpreter", code->data, strcspn(code->data, "\n"), error);
+    *choice = (struct language_choice){language_guess(code->data, code->size), .guessed = true};
+    return true;
+}
+
+bool proposal_prepare(struct proposal *proposal, struct language_choice *choice,
+                      struct error *error)
+{
+    enum language fenced;
+    drop_empty_texts(proposal);
+    if (!check_sizes(proposal, error) || !check_values(proposal, error) ||
+        !script_unwrap(&proposal->code, &fenced, error) ||
+        !choose_language(proposal, fenced, choice, error))
+        return false;
+    if (!proposal->name)
+        proposal->name = text_format("script%s", language_extension(choice->language));
+    return true;
+}

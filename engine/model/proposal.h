@@ -1,0 +1,64 @@
+/* What a proposer asks for. */
+#pragma once
+
+#include "engine/base/schema.h"
+#include "engine/model/language.h"
+
+enum {
+    SCRIPT_LIMIT = 4 << 20,
+    INPUTS_LIMIT = 256 << 20,
+    JSON_LIMIT = 32 << 20, /* of one proposal, with any inputs that are written in it */
+    JSON_VALUES_LIMIT = 100000,
+    PENDING_LIMIT = 10000,
+    ID_LIMIT = 128,
+};
+
+struct proposal {
+    struct buffer code;
+    char *language; /* as the proposer spelled it */
+    char *id;
+    char *name;
+    char *agent;
+    char *reason;
+    struct buffer context;
+    char *session;
+    char *cwd;      /* the proposer's current folder */
+    bool fixed_cwd; /* start there, wherever the session has moved to */
+    struct strings args;
+    struct strings hosts;
+    int64_t timeout; /* milliseconds; 0 for the gate's own limit */
+    int64_t memory;
+    struct strings withheld; /* secrets that the proposer left out of its inputs */
+};
+
+extern const struct schema proposal_schema;
+
+#define OWNED_PROPOSAL OWNED(proposal_free)
+
+void proposal_free(struct proposal *proposal);
+
+/*
+ * Reads a proposal's public JSON. Its "inputs" become a bundle in *inputs, which is else -1. They
+ * are {"PATH": "TEXT"}, or a list of {"path", "content" or "content_base64", "executable"}.
+ * Free the proposal whether or not this fails.
+ */
+bool proposal_from_json(const json_t *object, struct proposal *proposal, int *inputs,
+                        struct error *error);
+
+/* About how many bytes of memory it holds. */
+size_t proposal_size(const struct proposal *proposal);
+
+/* Is it usable as an id, and so as a file name? */
+bool proposal_id_is_valid(const char *id);
+
+/* Undoes what saving and pasting do to a script (BOM, CRLF, a Markdown fence), or refuses it. */
+bool script_tidy(struct buffer *code, struct error *error);
+
+struct language_choice {
+    enum language language;
+    bool guessed;
+};
+
+/* Checks every field against its limit, tidies the code, settles the language and gives a name. */
+bool proposal_prepare(struct proposal *proposal, struct language_choice *choice,
+                      struct error *error);

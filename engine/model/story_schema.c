@@ -1,0 +1,107 @@
+/* The keys of a story, and so of the log's records. Stored logs depend on them. */
+#include "engine/model/story.h"
+
+const char *const event_names[] = {
+    "proposed",  "edited",    "approved", "rejected", "withdrawn",   "expired",
+    "cancelled", "finished",  "failed",   "keeping",  "kept",        "kept-new",
+    "conflict",  "discarded", "undoing",  "undone",   "not-applied", NULL,
+};
+
+const struct schema actor_schema = SCHEMA(actor,
+    FIELD(actor, by, FIELD_STRING),
+    FIELD(actor, uid, FIELD_NUMBER, .nullable = true),
+    FIELD(actor, login_uid, FIELD_NUMBER, .nullable = true));
+
+const struct schema version_schema = SCHEMA(version,
+    FIELD(version, script, FIELD_OBJECT, .schema = &content_schema),
+    FIELD(version, flags, FIELD_LIST, .schema = &flag_schema, .always = true),
+    FIELD(version, rules, FIELD_STRING),
+    FIELD(version, digest, FIELD_STRING));
+
+const struct schema proposed_schema = SCHEMA(proposed,
+    FIELD(proposed, name, FIELD_STRING),
+    FIELD(proposed, named, FIELD_BOOL),
+    FIELD(proposed, agent, FIELD_STRING),
+    FIELD(proposed, uid, FIELD_NUMBER, .nullable = true),
+    FIELD(proposed, route, FIELD_CHOICE, .choices = route_names),
+    FIELD(proposed, sent_at, FIELD_NUMBER),
+    FIELD(proposed, reason, FIELD_STRING),
+    FIELD(proposed, context, FIELD_OBJECT, .schema = &content_schema),
+    FIELD(proposed, language, FIELD_CHOICE, .choices = language_names),
+    FIELD(proposed, guessed, FIELD_BOOL),
+    FIELD(proposed, interpreter, FIELD_STRING),
+    FIELD(proposed, args, FIELD_STRINGS),
+    FIELD(proposed, hosts, FIELD_STRINGS),
+    FIELD(proposed, limits, FIELD_OBJECT, .schema = &limits_schema),
+    FIELD(proposed, raises_limits, FIELD_BOOL),
+    FIELD(proposed, workspace, FIELD_STRING),
+    FIELD(proposed, start, FIELD_STRING),
+    FIELD(proposed, session, FIELD_STRING),
+    FIELD(proposed, origin, FIELD_STRING),
+    FIELD(proposed, variables, FIELD_STRINGS),
+    FIELD(proposed, tmp, FIELD_OBJECT, .schema = &content_schema),
+    FIELD(proposed, inputs, FIELD_LIST, .schema = &change_schema),
+    FIELD(proposed, inputs_bundle, FIELD_OBJECT, .schema = &content_schema),
+    FIELD(proposed, withheld, FIELD_STRINGS),
+    FIELD(proposed, fingerprint, FIELD_STRING),
+    FIELD(proposed, version, FIELD_INLINE, .schema = &version_schema));
+
+const struct schema edited_schema = SCHEMA(edited,
+    FIELD(edited, actor, FIELD_INLINE, .schema = &actor_schema),
+    FIELD(edited, version, FIELD_INLINE, .schema = &version_schema),
+    FIELD(edited, diff, FIELD_OBJECT, .schema = &content_schema));
+
+static const struct schema decided_schema = SCHEMA(decided,
+    FIELD(decided, actor, FIELD_INLINE, .schema = &actor_schema),
+    FIELD(decided, message, FIELD_STRING),
+    FIELD(decided, digest, FIELD_STRING),
+    FIELD(decided, hosts, FIELD_STRINGS),
+    FIELD(decided, limits, FIELD_OBJECT, .schema = &limits_schema),
+    FIELD(decided, keep, FIELD_BOOL),
+    FIELD(decided, settings, FIELD_NUMBER));
+
+const struct schema carried_schema = SCHEMA(carried,
+    FIELD(carried, start, FIELD_STRING),
+    FIELD(carried, variables, FIELD_STRINGS),
+    FIELD(carried, tmp, FIELD_OBJECT, .schema = &content_schema));
+
+const struct schema finished_schema = SCHEMA(finished,
+    FIELD(finished, report, FIELD_INLINE, .schema = &run_report_schema),
+    FIELD_NAMED("stdout", finished, out, FIELD_OBJECT, .schema = &content_schema),
+    FIELD_NAMED("stderr", finished, err, FIELD_OBJECT, .schema = &content_schema),
+    FIELD(finished, notes, FIELD_STRINGS),
+    FIELD(finished, alerts, FIELD_STRINGS),
+    FIELD(finished, changes, FIELD_LIST, .schema = &change_schema),
+    FIELD(finished, patch, FIELD_OBJECT, .schema = &content_schema),
+    FIELD(finished, changes_refused, FIELD_STRING),
+    FIELD(finished, carried, FIELD_OBJECT, .schema = &carried_schema));
+
+static const struct schema remark_schema = SCHEMA(remark,
+    FIELD(remark, actor, FIELD_INLINE, .schema = &actor_schema),
+    FIELD(remark, message, FIELD_STRING),
+    FIELD(remark, paths, FIELD_STRINGS));
+
+const struct schema story_schema = SCHEMA(story,
+    FIELD(story, id, FIELD_STRING),
+    FIELD(story, status, FIELD_CHOICE, .choices = status_names),
+    FIELD(story, changes_status, FIELD_CHOICE, .choices = changes_status_names),
+    FIELD(story, last_event, FIELD_CHOICE, .choices = event_names),
+    FIELD(story, proposed_at, FIELD_NUMBER),
+    FIELD(story, decided_at, FIELD_NUMBER),
+    FIELD(story, updated_at, FIELD_NUMBER),
+    FIELD(story, proposed, FIELD_OBJECT, .schema = &proposed_schema),
+    FIELD(story, edited, FIELD_OBJECT, .schema = &edited_schema),
+    FIELD(story, decided, FIELD_OBJECT, .schema = &decided_schema),
+    FIELD(story, cancelled, FIELD_OBJECT, .schema = &remark_schema),
+    FIELD(story, finished, FIELD_OBJECT, .schema = &finished_schema),
+    FIELD(story, failed, FIELD_OBJECT, .schema = &remark_schema),
+    FIELD(story, kept_new, FIELD_OBJECT, .schema = &remark_schema),
+    FIELD(story, reviewed, FIELD_OBJECT, .schema = &remark_schema),
+    FIELD(story, conflict, FIELD_OBJECT, .schema = &remark_schema),
+    FIELD(story, undone, FIELD_OBJECT, .schema = &remark_schema),
+    FIELD(story, not_applied, FIELD_OBJECT, .schema = &remark_schema));
+
+void story_free(struct story *story)
+{
+    schema_free(&story_schema, story);
+}

@@ -1,0 +1,42 @@
+/* The proposer's end of the named pipe, behind `submit`, `wait`, `withdraw` and every adapter. */
+#pragma once
+
+#include "engine/proposal/server/inbox.h"
+
+struct client;
+struct call;
+
+/*
+ * Finds a gate as address_find does; `dir` may also be a proposers' folder itself. Fails at once,
+ * saying how to start one, if none is running. SIGPIPE must be ignored.
+ */
+struct client *client_open(const char *dir, const char *cwd, struct error *error);
+void client_close(struct client *client);
+/* The absolute path that names this gate as --dir. */
+const char *client_address(const struct client *client);
+const char *client_folder(const struct client *client); /* the proposers' folder */
+/* Fails, saying by errno why one of the gate's pipes did not open. */
+bool client_explain_absence(const struct client *client, struct error *error);
+bool client_read_card(const struct client *client, struct gate_card *card, struct error *error);
+
+/* Results and files are borrowed. Called from the loop. */
+struct call_events {
+    /* The status changed and there is more to come. May be NULL. */
+    void (*on_update)(void *context, const struct result *result);
+    /*
+     * Called once, and the call is gone: a result and a bundle (or -1), or else a failure. That is
+     * the gate's refusal, or ECONNRESET if the gate stopped and the proposal may still stand.
+     */
+    void (*on_end)(void *context, const struct result *result, int files,
+                   const struct error *failure);
+    void *context;
+};
+
+/*
+ * Sends the request's proposal, inputs and what else an envelope holds, and keeps none of them. The
+ * call may outlive the client.
+ */
+struct call *client_call(struct client *client, struct loop *loop, const struct request *request,
+                         const struct call_events *events, struct error *error);
+/* Stops listening. If this call proposed and was not detached, the gate withdraws the proposal. */
+void call_abandon(struct call *call);

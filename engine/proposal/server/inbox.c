@@ -1,0 +1,286 @@
+#include "engine/proposal/server/inbox.h"
+
+#include <errno.h>
+#include <sys/inotify.h>
+#include <sys/queue.h>
+#include <sys/resource.h>
+
+#include "engine/base/channel.h"
+#include "engine/base/clock.h"
+#include "engine/base/file.h"
+#include "engine/base/map.h"
+#include "engine/proposal/server/fifo_rotation.h"
+#include "engine/proposal/server/folder.h"
+#include "engine/proposal/server/request.h"
+#include "engine/proposal/spares.h"
+#include "engine/proposal/wire.h"
+
+/* A call's file is left alone for this long, as its client may be about to open the reply pipe. */
+enum { SWEEP_GRACE = 2000 };
+
+const char *const route_names[] = {"client", "json", "raw", NULL};
+
+struct caller {
+    struct inbox *inbox;
+    struct channel *channel;
+    struct label pipe_name;
+    bool ended;          /* it lives on only until its last reply is out */
+    bool is_unannounced; /* found by a sweep, and only watched */
+    LIST_ENTRY(caller) link;
+};
+
+struct inbox {
+    struct inbox_setup setup;
+    struct loop *loop;
+    int folder;
+    int lifeline;
+    struct lanes *lanes;
+    LIST_HEAD(, caller) callers;
+    size_t caller_count;
+    size_t caller_limit;
+    int arrivals; /* inotify; without it, what a killed client leaves stays until the next start */
+    struct watch *arrivals_watch;
+    struct timer *sweep_timer;
+};
+
+static bool is_shared(const struct inbox *inbox)
+{
+    return inbox->setup.group != (gid_t)-1;
+}
+
+static void caller_free(struct caller *caller)
+{
+    struct inbox *inbox = caller->inbox;
+    inbox->caller_count--;
+    LIST_REMOVE(caller, link);
+    channel_free(caller->channel);
+    if (is_shared(inbox) || !spare_return(inbox->folder, caller->pipe_name.text))
+        unlinkat(inbox->folder, caller->pipe_name.text, 0);
+    free(caller);
+}
+
+static void on_caller_close(void *context, UNUSED const struct error *error)
+{
+    struct caller *caller = context;
+    const struct inbox_setup *setup = &caller->inbox->setup;
+    if (!caller->ended)
+        setup->on_gone(setup->context, caller);
+    if (caller->is_unannounced)
+        request_remove_files(caller->inbox->folder,
+                             &(struct frame){.data = caller->pipe_name.text});
+    caller_free(caller);
+}
+
+static struct caller *caller_new(struct inbox *inbox, int reply, struct label pipe_name)
+{
+    struct caller *caller = NEW(struct caller);
+    struct channel_setup setup = {
+        .input = -1, .output = reply, .on_close = on_caller_close, .context = caller};
+    caller->inbox = inbox;
+    caller->pipe_name = pipe_name;
+    caller->channel = channel_new(inbox->loop, &setup);
+    LIST_INSERT_HEAD(&inbox->callers, caller, link);
+    inbox->caller_count++;
+    return caller;
+}
+
+static void caller_send(struct caller *caller, const struct reply *reply, int files)
+{
+    channel_send(caller->channel, schema_to_json(&reply_schema, reply), files);
+    caller->ended = reply->last;
+    if (reply->last)
+        channel_finish(caller->channel);
+}
+
+void caller_update(struct caller *caller, const struct result *result)
+{
+    caller_send(caller, &(struct reply){.result = *result}, -1);
+}
+
+void caller_finish(struct caller *caller, const struct result *result, int files)
+{
+    caller_send(caller, &(struct reply){.last = true, .result = *result}, files);
+}
+
+void caller_refuse(struct caller *caller, const char *reason)
+{
+    caller_send(caller, &(struct reply){.last = true, .refusal = (char *)reason}, -1);
+}
+
+static void deliver(const struct inbox *inbox, struct request *request, const struct error *fault)
+{
+    request->malformed = fault ? fault->text : NULL;
+    request->sent_at = request->sent_at ?: clock_now();
+    inbox->setup.on_request(inbox->setup.context, request);
+    request_free(request);
+}
+
+/* Returns whether all of the call was read. */
+static bool receive_call(struct inbox *inbox, const struct frame *frame, struct request *request)
+{
+    struct error error = {0};
+    struct label pipe_name = request_file(frame, WIRE_REPLY);
+    int reply = request_open_reply(inbox->folder, frame, request, &error);
+    if (reply < 0) {
+        unlinkat(inbox->folder, pipe_name.text, 0);
+        request->route = ROUTE_JSON;
+        if (error.number != ENXIO)
+            deliver(inbox, request, &error);
+        return false;
+    }
+    request->caller = caller_new(inbox, reply, pipe_name);
+    if (inbox->caller_count > inbox->caller_limit) {
+        error_format(&error, "too many proposers are waiting at this gate; try again later, or "
+                             "raise its limit on open files");
+        deliver(inbox, request, &error);
+        caller_free(request->caller); /* at once, as one read may hold hundreds more */
+        return false;
+    }
+    bool whole = request_read_call(inbox->folder, frame, request, &error);
+    deliver(inbox, request, whole ? NULL : &error);
+    return whole;
+}
+
+static void on_frame(void *context, const struct frame *frame)
+{
+    struct inbox *inbox = context;
+    struct request request = {
+        .route = frame->route, .uid = is_shared(inbox) ? -1 : (int64_t)geteuid(), .inputs = -1};
+    if (frame->route == ROUTE_CLIENT) {
+        if (!receive_call(inbox, frame, &request))
+            request_remove_files(inbox->folder, frame);
+    } else {
+        struct error error = {0};
+        deliver(inbox, &request, request_read_plain(frame, &request, &error) ? NULL : &error);
+    }
+}
+
+/* Whether the client still lives shows in its reply pipe, which is kept open to see it leave. */
+static bool watch_unannounced(struct inbox *inbox, const struct frame *frame)
+{
+    struct error ignored;
+    int reply = request_open_reply(inbox->folder, frame, &(struct request){0}, &ignored);
+    if (reply < 0)
+        return false;
+    struct caller *caller = caller_new(inbox, reply, request_file(frame, WIRE_REPLY));
+    caller->ended = caller->is_unannounced = true;
+    return true;
+}
+
+static bool is_young(int folder, const char *name)
+{
+    struct stat status;
+    return fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+           llabs(clock_now() - clock_milliseconds(status.st_ctim)) < SWEEP_GRACE;
+}
+
+/* One event starts the timer, so the calls that follow pay nothing. */
+static void await_new_file(const struct inbox *inbox)
+{
+    OWNED_MEMORY char *path = text_format("/proc/self/fd/%d", inbox->folder);
+    inotify_add_watch(inbox->arrivals, path, IN_CREATE | IN_MOVED_TO | IN_ONESHOT);
+}
+
+static void on_new_file(void *context, UNUSED int events)
+{
+    const struct inbox *inbox = context;
+    char ignored[4096];
+    while (read(inbox->arrivals, ignored, sizeof(ignored)) > 0)
+        continue;
+    timer_start(inbox->sweep_timer, SWEEP_GRACE);
+}
+
+/* Removes the files of clients that were killed before they had announced their calls. */
+static void sweep(void *context)
+{
+    struct inbox *inbox = context;
+    struct error ignored;
+    OWNED_STRINGS struct strings names = {0};
+    OWNED_MAP struct map known = {0};
+    await_new_file(inbox);
+    folder_list(inbox->folder, &names, &ignored);
+    for (struct caller *at = LIST_FIRST(&inbox->callers); at; at = LIST_NEXT(at, link))
+        map_set(&known, at->pipe_name.text, at);
+    list_each (name, &names) {
+        struct frame frame = {.data = *name};
+        if (!wire_is_call_file(*name) || map_get(&known, request_file(&frame, WIRE_REPLY).text))
+            continue;
+        if (is_young(inbox->folder, *name) || inbox->caller_count >= inbox->caller_limit)
+            timer_start(inbox->sweep_timer, SWEEP_GRACE);
+        else if (watch_unannounced(inbox, &frame))
+            map_set(&known, request_file(&frame, WIRE_REPLY).text, inbox);
+        else
+            unlinkat(inbox->folder, *name, 0);
+    }
+}
+
+static void start_sweeping(struct inbox *inbox)
+{
+    inbox->sweep_timer = timer_new(inbox->loop, sweep, inbox);
+    inbox->arrivals = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    if (inbox->arrivals >= 0)
+        inbox->arrivals_watch = watch_new(inbox->loop, inbox->arrivals, POLLIN, on_new_file, inbox);
+    await_new_file(inbox);
+}
+
+/*
+ * Callers may have half of the descriptors, so that the gate can always log, run and answer. Each
+ * takes up to two: its reply pipe, and the files that it sends or gets back.
+ */
+static size_t room_for_callers(void)
+{
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    return files.rlim_cur / 4;
+}
+
+/* The lifeline comes last: a client takes it to mean that the gate is ready. */
+static bool open_pipes(struct inbox *inbox, struct error *error)
+{
+    if (!is_shared(inbox))
+        spares_stock(inbox->folder);
+    struct lanes_setup setup = {.folder = inbox->folder,
+                                .mode = is_shared(inbox) ? 0620 : 0600,
+                                .group = inbox->setup.group,
+                                .handler = on_frame,
+                                .context = inbox};
+    inbox->lanes = lanes_open(inbox->loop, &setup, error);
+    if (!inbox->lanes)
+        return false;
+    start_sweeping(inbox);
+    inbox->lifeline = pipe_replace(inbox->folder, GATE_LIFELINE, setup.mode, error);
+    return inbox->lifeline >= 0;
+}
+
+struct inbox *inbox_open(struct loop *loop, const struct inbox_setup *setup, struct error *error)
+{
+    struct inbox *inbox = NEW(struct inbox);
+    *inbox = (struct inbox){.setup = *setup,
+                            .loop = loop,
+                            .lifeline = -1,
+                            .arrivals = -1,
+                            .caller_limit = room_for_callers()};
+    inbox->folder = gate_folder_open(setup, error);
+    if (inbox->folder >= 0 && open_pipes(inbox, error))
+        return inbox;
+    error_prefix(error, "the proposers' folder %s", setup->folder);
+    inbox_close(inbox);
+    return NULL;
+}
+
+void inbox_close(struct inbox *inbox)
+{
+    if (!inbox)
+        return;
+    for (struct caller *caller = LIST_FIRST(&inbox->callers), *next; caller; caller = next) {
+        next = LIST_NEXT(caller, link);
+        caller_free(caller);
+    }
+    fd_close(&inbox->lifeline);
+    timer_free(inbox->sweep_timer);
+    watch_free(inbox->arrivals_watch);
+    fd_close(&inbox->arrivals);
+    lanes_close(inbox->lanes);
+    fd_close(&inbox->folder);
+    free(inbox);
+}

@@ -1,0 +1,65 @@
+/*
+ * The engine's end of the named pipe. All that arrives is untrusted. No writer can stall the loop
+ * or harm a request from our own client, which also names its sender and waits for replies.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "engine/base/loop.h"
+#include "engine/model/proposal.h"
+#include "engine/model/result.h"
+#include "engine/proposal/address.h"
+
+struct inbox;
+struct caller; /* a client that waits for replies */
+
+/* A deferred proposal gets an id, and nothing else happens until a wait claims it. */
+enum request_kind { REQUEST_PROPOSE, REQUEST_WAIT, REQUEST_WITHDRAW, REQUEST_DEFER };
+enum route { ROUTE_CLIENT, ROUTE_JSON, ROUTE_RAW };
+
+extern const char *const route_names[];
+
+struct request {
+    enum request_kind kind;
+    enum route route;
+    int64_t uid;              /* -1 where a shared pipe names no sender */
+    struct proposal proposal; /* only its id, unless proposing; not yet prepared */
+    int inputs;               /* an untrusted bundle, or -1 */
+    bool detached;            /* answer once; the proposal then stands without its caller */
+    bool wants_files;
+    bool claims;            /* a wait that proposes what its sender deferred under this id */
+    int64_t sent_at;        /* when its sender began to read its inputs, or else when it arrived */
+    struct buffer unparsed; /* large JSON, of which only the id has been read */
+    struct caller *caller;  /* NULL unless the route is ROUTE_CLIENT */
+    const char *malformed;  /* if set, the cause; the other members hold what could be read */
+};
+
+void request_free(struct request *request);
+/* Reads what is `unparsed`, which is too slow for the loop. On failure it holds what was read. */
+bool request_parse(struct request *request, struct error *error);
+
+struct inbox_setup {
+    const char *folder; /* the proposers' folder */
+    gid_t group;        /* whose members may propose too, or -1 */
+    const char *alias;  /* its usual path, to be made a link if it stands elsewhere; or NULL */
+    const struct gate_card *card;
+    /*
+     * The request is borrowed; take() what you need. Its caller is yours until you end it, which
+     * for a malformed request must be at once.
+     */
+    void (*on_request)(void *context, struct request *request);
+    /* A caller that you had not ended went away. It is freed after this. */
+    void (*on_gone)(void *context, struct caller *caller);
+    void *context;
+};
+
+struct inbox *inbox_open(struct loop *loop, const struct inbox_setup *setup, struct error *error);
+/* Also drops every caller, without on_gone. */
+void inbox_close(struct inbox *inbox);
+
+/* None of these blocks or calls on_gone. The last two end the caller. */
+void caller_update(struct caller *caller, const struct result *result);
+/* Takes `files`, a bundle or -1. */
+void caller_finish(struct caller *caller, const struct result *result, int files);
+void caller_refuse(struct caller *caller, const char *reason);

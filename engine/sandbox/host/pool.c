@@ -1,0 +1,293 @@
+#include "engine/sandbox/host/pool.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "engine/base/clock.h"
+#include "engine/base/file.h"
+#include "engine/base/mounts.h"
+#include "engine/base/process.h"
+#include "engine/sandbox/host/systemd_scope.h"
+
+enum { TIDY_AFTER_MS = 2, HURRY_WITHIN_MS = 10 };
+
+struct sandboxes {
+    struct ends *items;
+    size_t count;
+};
+
+struct pool {
+    struct setup setup;
+    pid_t launcher;
+    int socket;
+    int mounts; /* from mounts_watch */
+    uint64_t mount_changes;
+    struct request usual; /* what the spares were built to */
+    struct sandboxes spares;
+    struct sandboxes used;
+    struct timer *tidy;
+    int64_t built;
+    int64_t last_start;
+    bool hurried; /* jobs come faster than one spare can be replaced */
+};
+
+static void ends_close(struct ends *ends)
+{
+    fd_close(&ends->socket);
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        fd_close(&ends->streams[stream]);
+}
+
+static void sandboxes_close(struct sandboxes *sandboxes)
+{
+    list_each (ends, sandboxes)
+        ends_close(ends);
+    free(take(*sandboxes).items);
+}
+
+static bool is_readable_within(int fd, int milliseconds)
+{
+    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){fd, POLLIN}, 1, milliseconds)) > 0;
+}
+
+static bool await_answer(int socket, struct message *answer, struct error *error)
+{
+    return is_readable_within(socket, BUILD_MS)
+               ? message_receive(socket, answer, error)
+               : error_set(error, "setting one up took more than %s",
+                           duration_label(BUILD_MS).text);
+}
+
+/* One that waits for a dead file system may outlast even SIGKILL, and is then left behind. */
+static void reap_launcher(pid_t launcher)
+{
+    OWNED_FD int process = (int)syscall(SYS_pidfd_open, launcher, 0);
+    if (process < 0 || !is_readable_within(process, OBEY_MS)) {
+        kill(launcher, SIGKILL);
+        is_readable_within(process, OBEY_MS);
+    }
+    waitpid(launcher, NULL, WNOHANG);
+}
+
+static void stop_launcher(struct pool *pool)
+{
+    /* Closing is not enough: a forked task may hold the socket too. */
+    shutdown(pool->socket, SHUT_RDWR);
+    fd_close(&pool->socket);
+    if (pool->launcher > 0)
+        reap_launcher(take(pool->launcher));
+}
+
+static bool start_launcher(struct pool *pool, struct error *error)
+{
+    int pair[2];
+    stop_launcher(pool);
+    if (!message_pair(pair, error))
+        return false;
+    pool->socket = pair[0];
+    setsockopt(pool->socket, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){OBEY_MS / 1000},
+               sizeof(struct timeval));
+    pool->launcher = process_start_self(SANDBOX_LAUNCHER, pair[1], error);
+    fd_close(&pair[1]);
+    if (pool->launcher > 0)
+        scope_request(pool->launcher);
+    OWNED_MESSAGE struct message answer = {.fds = {-1, -1, -1}};
+    return pool->launcher > 0 &&
+           message_send(pool->socket, MESSAGE_SETUP, &setup_schema, &pool->setup, NULL, error) &&
+           await_answer(pool->socket, &answer, error);
+}
+
+static bool connect_ends(struct ends *near, struct ends *far, struct error *error)
+{
+    int pair[2];
+    if (!message_pair(pair, error))
+        return false;
+    near->socket = pair[0];
+    far->socket = pair[1];
+    for (int stream = 0; stream < STREAM_COUNT; stream++) {
+        if (pipe2(pair, O_CLOEXEC) < 0)
+            return error_system(error, "cannot make a pipe");
+        near->streams[stream] = pair[0];
+        far->streams[stream] = pair[1];
+        fd_set_nonblocking(pair[0]);
+    }
+    return true;
+}
+
+static bool build(struct pool *pool, const struct request *request, struct ends *ends,
+                  struct error *error)
+{
+    OWNED(ends_close) struct ends far = {-1, {-1, -1}};
+    struct request numbered = *request;
+    *ends = far;
+    ends->serial = numbered.serial = pool->built++;
+    if (connect_ends(ends, &far, error) &&
+        message_send(pool->socket, MESSAGE_BUILD, &request_schema, &numbered,
+                     FDS(far.socket, far.streams[STREAM_OUT], far.streams[STREAM_ERR]), error))
+        return true;
+    ends_close(ends);
+    return false;
+}
+
+/* A failure shows when a job needs the sandbox. */
+static void refill(struct pool *pool)
+{
+    struct ends ends;
+    struct error ignored;
+    size_t wanted = pool->hurried ? 2 : 1;
+    while (pool->spares.count < wanted && build(pool, &pool->usual, &ends, &ignored))
+        *list_add(&pool->spares) = ends;
+}
+
+static void on_tidy(void *context)
+{
+    struct pool *pool = context;
+    list_each (ends, &pool->used)
+        shutdown(ends->socket, SHUT_RDWR);
+    sandboxes_close(&pool->used);
+    refill(pool);
+}
+
+static uint64_t stamp_path(uint64_t stamp, const char *path)
+{
+    struct stat status = {0};
+    stat(path, &status);
+    uint64_t parts[] = {status.st_ino, status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        stamp = (stamp ^ parts[i]) * UINT64_C(0x100000001b3);
+    return stamp;
+}
+
+/* Installing a package, remaking an exposed folder or mounting anything changes this. */
+static int64_t host_stamp(struct pool *pool)
+{
+    const struct sandbox_plan *plan = &pool->setup.plan;
+    OWNED_MEMORY char *etc = text_format("%s/etc", plan->rootfs ?: "");
+    pool->mount_changes += mounts_changed(pool->mounts);
+    uint64_t stamp = stamp_path(pool->mount_changes, etc);
+    if (plan->rootfs)
+        stamp = stamp_path(stamp, plan->rootfs);
+    list_each (path, &plan->exposed)
+        stamp = stamp_path(stamp, *path);
+    return (int64_t)(stamp >> 16);
+}
+
+static bool run_trial(struct pool *pool, struct facts *facts, struct error *error)
+{
+    struct request request = pool->usual;
+    request.unsealed = false;
+    OWNED(ends_close) struct ends ends = {-1, {-1, -1}};
+    OWNED_MESSAGE struct message answer = {.fds = {-1, -1, -1}};
+    return build(pool, &request, &ends, error) &&
+           message_send(ends.socket, MESSAGE_PROBE, NULL, NULL, NULL, error) &&
+           await_answer(ends.socket, &answer, error) &&
+           message_read(&answer, &facts_schema, facts, error);
+}
+
+struct pool *pool_open(struct loop *loop, const struct setup *setup, struct facts *facts,
+                       struct error *error)
+{
+    struct pool *pool = NEW(struct pool);
+    *pool = (struct pool){.setup = *setup, .socket = -1, .mounts = mounts_watch()};
+    const struct sandbox_plan *plan = &pool->setup.plan;
+    pool->usual = (struct request){plan->limits, plan->workspace != NULL, host_stamp(pool)};
+    pool->tidy = timer_new(loop, on_tidy, pool);
+    if (!start_launcher(pool, error) || !run_trial(pool, facts, error)) {
+        pool_close(pool);
+        return NULL;
+    }
+    refill(pool);
+    return pool;
+}
+
+void pool_close(struct pool *pool)
+{
+    sandboxes_close(&pool->spares);
+    sandboxes_close(&pool->used);
+    stop_launcher(pool);
+    fd_close(&pool->mounts);
+    timer_free(pool->tidy);
+    schema_free(&setup_schema, &pool->setup);
+    free(pool);
+}
+
+static bool suits(const struct request *built, const struct request *needed)
+{
+    return (built->unsealed || !needed->unsealed) && built->limits.disk == needed->limits.disk &&
+           built->limits.memory == needed->limits.memory &&
+           built->limits.cpus == needed->limits.cpus &&
+           built->limits.processes == needed->limits.processes;
+}
+
+static bool send_order(struct pool *pool, const struct order *order, struct ends *ends,
+                       struct error *error)
+{
+    const struct job *job = &order->job;
+    bool needs_host = job->folder.path || job->folder.layers.count || job->inputs >= 0;
+    struct request request = {job->limits, needs_host, pool->usual.stamp};
+    if (pool->spares.count > 0 && suits(&pool->usual, &request)) {
+        *ends = pool->spares.items[0];
+        list_remove(&pool->spares, 0);
+    } else if (!build(pool, &request, ends, error)) {
+        return false;
+    }
+    if (message_send(ends->socket, MESSAGE_JOB, &order_schema, order,
+                     FDS(job->inputs, job->tmp, -1), error))
+        return true;
+    ends_close(ends);
+    return false;
+}
+
+/* The launcher says nothing after its setup, so any event on its socket is its end. */
+static bool launcher_is_gone(const struct pool *pool)
+{
+    return pool->socket < 0 || is_readable_within(pool->socket, 0);
+}
+
+bool pool_start(struct pool *pool, const struct order *order, struct ends *ends,
+                struct error *error)
+{
+    int64_t stamp = host_stamp(pool);
+    if (stamp != pool->usual.stamp)
+        sandboxes_close(&pool->spares);
+    pool->usual.stamp = stamp;
+    int64_t now = clock_steady();
+    pool->hurried = now - pool->last_start < HURRY_WITHIN_MS;
+    pool->last_start = now;
+    timer_start(pool->tidy, TIDY_AFTER_MS);
+    if (send_order(pool, order, ends, error))
+        return true;
+    /* The order reached no sandbox, so sending it again cannot run it twice. */
+    sandboxes_close(&pool->spares);
+    return (!launcher_is_gone(pool) || start_launcher(pool, error)) &&
+           send_order(pool, order, ends, error);
+}
+
+void pool_kill(struct pool *pool, const struct ends *ends)
+{
+    struct request request = pool->usual;
+    struct error ignored;
+    request.serial = ends->serial;
+    message_send(pool->socket, MESSAGE_KILL, &request_schema, &request, NULL, &ignored);
+}
+
+void pool_kill_launcher(struct pool *pool)
+{
+    if (pool->launcher > 0)
+        kill(pool->launcher, SIGKILL);
+    sandboxes_close(&pool->spares);
+    stop_launcher(pool);
+}
+
+void pool_retire(struct pool *pool, struct ends *ends)
+{
+    *list_add(&pool->used) = *ends;
+    *ends = (struct ends){-1, {-1, -1}};
+    /* Under load there is no idle moment to wait for. */
+    timer_start(pool->tidy, pool->hurried && pool->spares.count == 0 ? 0 : TIDY_AFTER_MS);
+}

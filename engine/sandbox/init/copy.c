@@ -1,0 +1,169 @@
+#include "engine/sandbox/init/copy.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/vfs.h>
+#include <time.h>
+
+#include "engine/base/tree.h"
+
+#define COPY_LIMIT (INT64_C(8) << 30)
+
+struct copying {
+    struct strings hidden; /* sorted, borrowed */
+    struct bundle_writer *writer;
+};
+
+/* Also for structs that begin with their path. */
+static int by_path(const void *left, const void *right)
+{
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+/* What the operator cannot read is left out, as are devices, sockets and pipes. */
+static enum tree_step copy_node(void *context, const struct tree_node *node, struct error *error)
+{
+    const struct copying *copying = context;
+    const struct strings *hidden = &copying->hidden;
+    int needed = S_ISDIR(node->status.st_mode) ? R_OK | X_OK : R_OK;
+    if (bsearch(&node->path, hidden->items, hidden->count, sizeof(char *), by_path) ||
+        faccessat(node->folder, node->name, needed, AT_EACCESS | AT_SYMLINK_NOFOLLOW) < 0)
+        return TREE_SKIP;
+    return bundle_add_file(copying->writer, node->folder, node->name, node->path, error) ||
+                   error->number == ENOENT
+               ? TREE_CONTINUE
+               : TREE_FAIL;
+}
+
+static bool bundle_stack(const struct layers *layers, const struct strings *hidden,
+                         struct bundle_writer *writer, struct error *error)
+{
+    OWNED_MEMORY char **sorted = must_allocate(hidden->count + 1, sizeof(char *));
+    for (size_t i = 0; i < hidden->count; i++)
+        sorted[i] = hidden->items[i];
+    qsort(sorted, hidden->count, sizeof(char *), by_path);
+    size_t at = layers->count - 1;
+    struct copying copying = {{sorted, hidden->count}, writer};
+    bool going = tree_walk(layers->items[at], copy_node, NULL, &copying, error);
+    for (; going && at > 0; at--) {
+        struct layers below = {layers->items + at, layers->count - at};
+        going = layer_bundle(layers->items[at - 1], &below, writer, error);
+    }
+    return going;
+}
+
+bool copy_flatten(const struct layers *layers, const struct strings *hidden, int spare, int copy,
+                  struct error *error)
+{
+    OWNED_FD int bundle = openat(spare, "bundle", O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (bundle < 0 || unlinkat(spare, "bundle", 0) < 0)
+        return error_system(error, "cannot copy the workspace");
+    return (bundle_stack(layers, hidden, &(struct bundle_writer){bundle, COPY_LIMIT}, error) &&
+            bundle_unpack(bundle, copy, error)) ||
+           error_wrap(error, "cannot copy the workspace, which no overlay can show");
+}
+
+static bool is_later(struct timespec time, struct timespec than)
+{
+    return time.tv_sec != than.tv_sec ? time.tv_sec > than.tv_sec : time.tv_nsec > than.tv_nsec;
+}
+
+static enum tree_step record_node(void *context, const struct tree_node *node,
+                                  UNUSED struct error *error)
+{
+    struct snapshot *snapshot = context;
+    const struct stat *status = &node->status;
+    *list_add(snapshot) = (struct snapshot_entry){text_copy(node->path), status->st_mode,
+                                                  status->st_ino, status->st_atim};
+    if (is_later(status->st_ctim, snapshot->latest))
+        snapshot->latest = status->st_ctim;
+    return TREE_CONTINUE;
+}
+
+/* File times are coarse, so a change within the same tick would not show. */
+static bool wait_for_tick(int folder, struct timespec latest, struct error *error)
+{
+    struct stat status;
+    while (futimens(folder, NULL) == 0 && fstat(folder, &status) == 0) {
+        if (is_later(status.st_ctim, latest))
+            return true;
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    }
+    return error_system(error, "cannot set the time of the run's folder");
+}
+
+bool snapshot_take(int folder, struct snapshot *snapshot, struct error *error)
+{
+    struct statfs system;
+    snapshot->in_memory = fstatfs(folder, &system) == 0 && system.f_type == TMPFS_MAGIC;
+    if (!tree_walk(folder, record_node, NULL, snapshot, error))
+        return false;
+    if (snapshot->count > 1)
+        qsort(snapshot->items, snapshot->count, sizeof *snapshot->items, by_path);
+    return wait_for_tick(folder, snapshot->latest, error);
+}
+
+bool snapshot_is_older(const struct snapshot *snapshot, const struct stat *status)
+{
+    return is_later(status->st_ctim, snapshot->latest);
+}
+
+struct comparing {
+    struct snapshot *snapshot;
+    struct bundle_writer *writer;
+};
+
+static struct snapshot_entry *find_entry(const struct snapshot *snapshot, const char *path)
+{
+    return snapshot->count == 0
+               ? NULL
+               : bsearch(&path, snapshot->items, snapshot->count, sizeof *snapshot->items, by_path);
+}
+
+/* A file in a renamed folder keeps its times, so it is known by its inode too. */
+static bool is_unchanged(const struct snapshot *snapshot, const struct snapshot_entry *old,
+                         const struct stat *status)
+{
+    /* On tmpfs, writing through a mapping leaves no trace but the time of access. */
+    bool perhaps_mapped = snapshot->in_memory && S_ISREG(status->st_mode) &&
+                          is_later(status->st_atim, old->accessed);
+    return old->inode == status->st_ino && !snapshot_is_older(snapshot, status) && !perhaps_mapped;
+}
+
+static enum tree_step compare_node(void *context, const struct tree_node *node, struct error *error)
+{
+    const struct comparing *comparing = context;
+    struct snapshot_entry *old = find_entry(comparing->snapshot, node->path);
+    if (old)
+        old->mode_now = node->status.st_mode;
+    if (old && is_unchanged(comparing->snapshot, old, &node->status))
+        return TREE_CONTINUE;
+    bool replaced = old && S_ISDIR(old->mode) != S_ISDIR(node->status.st_mode);
+    return (!replaced || bundle_add_removal(comparing->writer, node->path, error)) &&
+                   bundle_add_file(comparing->writer, node->folder, node->name, node->path, error)
+               ? TREE_CONTINUE
+               : TREE_FAIL;
+}
+
+/* Removing a folder, or putting a file in its place, already says that its contents are gone. */
+static bool parent_remains(const struct snapshot *snapshot, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    OWNED_MEMORY char *parent = slash ? text_slice(path, (size_t)(slash - path)) : NULL;
+    return !parent || S_ISDIR(find_entry(snapshot, parent)->mode_now);
+}
+
+bool snapshot_bundle(struct snapshot *snapshot, int folder, struct bundle_writer *writer,
+                     struct error *error)
+{
+    if (!tree_walk(folder, compare_node, NULL, &(struct comparing){snapshot, writer}, error))
+        return false;
+    list_each (old, snapshot) {
+        if (!old->mode_now && parent_remains(snapshot, old->path) &&
+            !bundle_add_removal(writer, old->path, error))
+            return false;
+    }
+    return true;
+}

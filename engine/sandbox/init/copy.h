@@ -1,0 +1,33 @@
+/* A private copy of a run's folder, for where an overlay cannot rest on the real one. */
+#pragma once
+
+#include "engine/sandbox/init/overlay.h"
+
+/*
+ * Fills the empty folder `copy` with what the stack shows, less the `hidden` paths of its lowest
+ * layer, which are never read. `spare` is a folder with room for as much again.
+ */
+bool copy_flatten(const struct layers *layers, const struct strings *hidden, int spare, int copy,
+                  struct error *error);
+
+struct snapshot_entry {
+    char *path;
+    mode_t mode;
+    ino_t inode;
+    struct timespec accessed;
+    mode_t mode_now; /* 0 until it is found again */
+};
+
+/* How a folder stood before a run that writes straight into it. */
+struct snapshot {
+    struct snapshot_entry *items;
+    size_t count;
+    struct timespec latest; /* every change after the snapshot is later than this */
+    bool in_memory;
+};
+
+bool snapshot_take(int folder, struct snapshot *snapshot, struct error *error);
+bool snapshot_is_older(const struct snapshot *snapshot, const struct stat *status);
+/* Adds the entries that turn the folder as it was into the folder as it is. */
+bool snapshot_bundle(struct snapshot *snapshot, int folder, struct bundle_writer *writer,
+                     struct error *error);

@@ -1,0 +1,213 @@
+#include "engine/sandbox/init/supervisor.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+
+#include "engine/base/clock.h"
+#include "engine/sandbox/init/observe/dns_stub.h"
+#include "engine/sandbox/init/observe/notify.h"
+#include "engine/sandbox/init/watchdog.h"
+#include "engine/sandbox/kernel.h"
+
+enum { EXIT_TIMEOUT = 124, EXIT_SIGNALLED = 128, LAST_OUTPUT_MS = 2000 };
+
+struct supervisor {
+    struct supervision given;
+    struct service service;
+    struct watchdog watchdog;
+    enum stop_reason stop;
+    bool ended; /* the first process, */
+    int status; /* and how */
+};
+
+static void stop_for(struct supervisor *supervisor, enum stop_reason reason)
+{
+    if (supervisor->stop == STOP_NONE)
+        supervisor->stop = reason;
+}
+
+static bool keep_watch(void *context)
+{
+    struct supervisor *supervisor = context;
+    supervisor->watchdog.has_memory_files = supervisor->service.made_memory_files;
+    if (supervisor->stop == STOP_NONE)
+        supervisor->stop = watchdog_check(&supervisor->watchdog);
+    return supervisor->stop == STOP_NONE;
+}
+
+static void hear_lookup(struct supervisor *supervisor)
+{
+    OWNED_MEMORY char *host = resolver_answer(supervisor->given.resolver);
+    observer_count(&supervisor->service.observer, &(struct sighting){OBSERVED_CONNECT, {host}});
+}
+
+static void note_end(struct supervisor *supervisor, int status)
+{
+    supervisor->ended = true;
+    supervisor->status = status;
+    stop_for(supervisor, WIFEXITED(status) ? STOP_EXIT : STOP_SIGNAL);
+}
+
+/*
+ * Returns whether more may be waiting. A storm of signals must not keep init from its other work,
+ * and what the first process leaves is to be counted before it is reaped.
+ */
+static bool hear_children(struct supervisor *supervisor)
+{
+    enum { AT_ONCE = 64 };
+    struct signalfd_siginfo signal;
+    if (read(supervisor->given.children, &signal, sizeof signal) < 0 && errno != EAGAIN)
+        return true;
+    for (int count = 0; count < AT_ONCE && supervisor->stop == STOP_NONE; count++) {
+        int status;
+        pid_t thread = waitpid(-1, &status, __WALL | WNOHANG);
+        if (thread <= 0)
+            return false;
+        service_note_thread(&supervisor->service, thread, status);
+        if (thread == supervisor->given.script->pid && !WIFSTOPPED(status) && !supervisor->ended)
+            note_end(supervisor, status);
+    }
+    return true;
+}
+
+/*
+ * Also returns when `stream`, unless it is -1, has lost its last writer. Plain poll, as epoll would
+ * lose the kernel's hint to wake init on the caller's CPU.
+ */
+static void serve_until_stop(struct supervisor *supervisor, int stream)
+{
+    enum { CALLS, CHILDREN, LOOKUPS, ENGINE, STREAM };
+    const struct supervision *given = &supervisor->given;
+    struct pollfd sources[] = {{given->script->listener, POLLIN},
+                               {given->children, POLLIN},
+                               {given->resolver, POLLIN},
+                               {given->engine, POLLIN},
+                               {stream}};
+    for (bool behind = supervisor->ended; !sources[STREAM].revents && keep_watch(supervisor);) {
+        poll(sources, COUNT_OF(sources), behind ? 0 : watchdog_patience(&supervisor->watchdog));
+        if (sources[CALLS].revents & POLLIN)
+            service_hear_call(&supervisor->service);
+        else if (sources[CALLS].revents)
+            sources[CALLS].fd = -1;
+        if (sources[LOOKUPS].revents)
+            hear_lookup(supervisor);
+        if (sources[CHILDREN].revents || behind)
+            behind = hear_children(supervisor);
+        if (sources[ENGINE].revents)
+            stop_for(supervisor, STOP_CANCELLED);
+    }
+}
+
+/* Whatever is left descends from a child of init. */
+static bool any_process_left(void)
+{
+    return waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
+/* Init is the first process of its pid namespace, so this reaches the script's and no other. */
+static void end_all_processes(void)
+{
+    kill(-1, SIGKILL);
+    while (waitpid(-1, NULL, __WALL) > 0)
+        continue;
+}
+
+void outcome_stop(struct outcome *outcome, enum stop_reason reason, const struct limits *limits)
+{
+    struct run_report *report = &outcome->report;
+    char *note = limit_explain(reason, limits);
+    report->stop_reason = reason;
+    if (report->exit_code == 0)
+        report->exit_code = reason == STOP_TIMEOUT ? EXIT_TIMEOUT : EXIT_SIGNALLED + SIGKILL;
+    if (note)
+        strings_add_owned(&outcome->notes, note);
+}
+
+/* A script that ended by itself may still have done so because it met a limit. */
+static enum stop_reason limit_behind_end(struct supervisor *supervisor)
+{
+    struct watchdog *watchdog = &supervisor->watchdog;
+    bool failed = supervisor->status != 0;
+    /* The script's first process is gone, but it counted too. */
+    watchdog->limits.processes--;
+    enum stop_reason reason = watchdog_round(watchdog, failed && any_process_left());
+    if (reason == STOP_NONE || reason == STOP_PROCESSES)
+        return failed && watchdog->was_crowded ? STOP_PROCESSES : STOP_NONE;
+    return reason;
+}
+
+/* Init swaps its own end of the pipe for one that tells when all the other writers have gone. */
+static void await_stream(struct supervisor *supervisor, int writer)
+{
+    OWNED_FD int reader = open(fd_path(writer).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    close(writer);
+    if (reader >= 0)
+        serve_until_stop(supervisor, reader);
+}
+
+/* After `exec > >(tee log)` the last output comes from a process that outlives the first. */
+static enum stop_reason let_output_end(struct supervisor *supervisor, struct strings *notes)
+{
+    const struct commission *commission = supervisor->given.folder->commission;
+    struct watchdog *watchdog = &supervisor->watchdog;
+    int64_t enough = clock_steady() - watchdog->started + LAST_OUTPUT_MS;
+    watchdog->limits.timeout = MIN(watchdog->limits.timeout, enough);
+    supervisor->stop = STOP_NONE;
+    await_stream(supervisor, commission->out);
+    await_stream(supervisor, commission->err);
+    if (supervisor->stop != STOP_TIMEOUT)
+        return supervisor->stop == STOP_NONE ? watchdog_round(watchdog, false) : supervisor->stop;
+    strings_add(notes, "what the script left running in the background was ended; "
+                       "to let it finish, wait for it");
+    return STOP_NONE;
+}
+
+static void add_usage(const struct watchdog *watchdog, struct run_report *report)
+{
+    struct rusage usage = {0};
+    struct timeval cpu;
+    getrusage(RUSAGE_CHILDREN, &usage);
+    timeradd(&usage.ru_utime, &usage.ru_stime, &cpu);
+    report->cpu_ms = cpu.tv_sec * 1000 + cpu.tv_usec / 1000;
+    report->wall_ms = clock_steady() - watchdog->started;
+    report->peak_memory = MAX(watchdog->peak_memory, usage.ru_maxrss * 1024);
+}
+
+void supervise(const struct supervision *supervision, struct outcome *outcome)
+{
+    const struct job *job = supervision->job;
+    struct run_report *report = &outcome->report;
+    struct supervisor supervisor = {
+        *supervision,
+        {supervision->script,
+         &job->limits,
+         {report, supervision->folder->path, job->hosts.count > 0, .writer_folder = -1},
+         {supervision->folder, {keep_watch, &supervisor}}},
+        {job->limits, supervision->folder, &supervision->script->cgroup,
+         CPU_COUNT(&supervision->script->cpus)},
+    };
+    service_start(&supervisor.service);
+    supervisor.watchdog.has_memory_files = supervisor.service.made_memory_files;
+    watchdog_start(&supervisor.watchdog);
+    serve_until_stop(&supervisor, -1);
+    enum stop_reason limit = report->stop_reason = supervisor.stop;
+    if (limit == STOP_EXIT || limit == STOP_SIGNAL) {
+        int status = supervisor.status;
+        report->exit_code = limit == STOP_EXIT ? WEXITSTATUS(status)
+                                               : EXIT_SIGNALLED + WTERMSIG(status);
+        limit = limit_behind_end(&supervisor);
+        if (limit == STOP_NONE && any_process_left())
+            limit = let_output_end(&supervisor, &outcome->notes);
+    }
+    end_all_processes();
+    add_usage(&supervisor.watchdog, report);
+    if (limit != STOP_NONE)
+        outcome_stop(outcome, limit, &job->limits);
+    observer_explain(&supervisor.service.observer, &outcome->notes);
+}

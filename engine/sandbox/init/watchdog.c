@@ -1,0 +1,240 @@
+#include "engine/sandbox/init/watchdog.h"
+
+#include <sys/param.h>
+#include <sys/sysinfo.h>
+#include <sys/vfs.h>
+#include <time.h>
+
+#include "engine/base/clock.h"
+#include "engine/sandbox/init/observe/ptrace_restart.h"
+
+enum {
+    USUAL_PAUSE_MS = 10,
+    LONGEST_PAUSE_MS = 250,
+    PAUSE_PER_WORK = 50, /* so that watching takes a few percent of a CPU */
+    EXACT_PAUSE_MS = 100,
+    SHORTEST_LEEWAY_MS = 3,
+    FILLED_PER_CPU_MS = 4 << 20, /* about the most that a CPU can fault in */
+    CROWDED_MS = 1000,
+};
+
+/* How long to rest after work that began at this reading of init's CPU clock. */
+static int64_t pause_after(clock_t before)
+{
+    return (clock() - before) * PAUSE_PER_WORK / (CLOCKS_PER_SEC / 1000);
+}
+
+/* How long the run needs, at full speed, to get a fifth past its memory limit. */
+static int64_t leeway(const struct watchdog *watchdog)
+{
+    int64_t rate = (int64_t)FILLED_PER_CPU_MS * watchdog->cpus;
+    int64_t limit = watchdog->limits.memory;
+    return MAX(MAX(limit - watchdog->memory, 0) / rate + limit / 5 / rate, SHORTEST_LEEWAY_MS);
+}
+
+/* Out of inodes, or out of sight, it counts as full. */
+static int64_t store_use(const struct watchdog *watchdog, bool *is_full)
+{
+    struct statfs store = {0};
+    *is_full = fstatfs(watchdog->folder->stage->store, &store) < 0 || store.f_ffree == 0;
+    return (int64_t)(store.f_blocks - store.f_bfree) * store.f_bsize;
+}
+
+static bool disk_is_full(struct watchdog *watchdog, int64_t nameless)
+{
+    if (clock_steady() >= watchdog->next_walk) {
+        clock_t before = clock();
+        watchdog->on_disk = folder_disk_use(watchdog->folder);
+        int64_t pause = pause_after(before);
+        watchdog->next_walk = clock_steady() + MIN(pause, LONGEST_PAUSE_MS);
+    }
+    bool is_full;
+    int64_t in_store = store_use(watchdog, &is_full);
+    return is_full || in_store + nameless + watchdog->on_disk > watchdog->limits.disk;
+}
+
+/*
+ * Among dozens of busy processes init gets little CPU, and they would outrun a slow count. So they
+ * are halted, and go on when init next hears its children.
+ */
+static bool keep_ahead(void *context)
+{
+    struct watchdog *watchdog = context;
+    if (watchdog->halt_at && clock_steady() > watchdog->halt_at) {
+        watchdog->halt_at = 0;
+        census_each_busy_thread(shield_interrupt);
+    }
+    return true;
+}
+
+static struct census take_census(struct watchdog *watchdog, bool exact)
+{
+    const struct run_folder *folder = watchdog->folder;
+    return census_take((struct census_request){exact,
+                                               watchdog->has_memory_files,
+                                               folder->on_disk ? folder->path : NULL,
+                                               {keep_ahead, watchdog}});
+}
+
+static int64_t host_shared(void)
+{
+    struct sysinfo host = {0};
+    sysinfo(&host);
+    return (int64_t)host.sharedram * host.mem_unit;
+}
+
+/*
+ * /proc does not show the pages of a shared mapping that no live process has touched, as when
+ * workers fill an array and exit. The host's total does. Its changes are put down to the run as far
+ * as the run's own page faults and unmappings explain them, and never beyond its mappings' size.
+ */
+static void follow_unreached(struct watchdog *watchdog, const struct census *rough, int64_t faulted)
+{
+    struct memory_poll *poll = &watchdog->poll;
+    bool is_full;
+    int64_t shared = host_shared() - store_use(watchdog, &is_full) - rough->memory_files;
+    int64_t unmapped = MAX(poll->rough.mapped - rough->mapped, 0);
+    poll->unreached += MAX(MIN(shared - poll->other_shared, faulted), -unmapped);
+    poll->unreached = MAX(MIN(poll->unreached, shared), 0);
+    poll->other_shared = shared;
+}
+
+static void count_exactly(struct watchdog *watchdog)
+{
+    struct memory_poll *poll = &watchdog->poll;
+    clock_t before = clock();
+    poll->exact = take_census(watchdog, true);
+    poll->unreached = MIN(poll->unreached, poll->exact.mapped_size);
+    poll->counted = census_memory(&poll->exact) + MAX(poll->unreached - poll->exact.mapped, 0);
+    poll->growth = 0;
+    int64_t pause = pause_after(before);
+    poll->next_exact = clock_steady() + MAX(pause, EXACT_PAUSE_MS);
+}
+
+/*
+ * A rough count is too high wherever memory is shared, and an exact one is slow. So an exact one is
+ * made now and then, and at once when the run may have grown past its limit since the last. Page
+ * faults show the growth that a rough count misses: shared pages that are copied on a write.
+ */
+static bool polled_memory_is_spent(struct watchdog *watchdog, const struct census *rough)
+{
+    struct memory_poll *poll = &watchdog->poll;
+    int64_t limit = watchdog->limits.memory;
+    int64_t faulted = MAX(rough->faults - poll->rough.faults, 0);
+    follow_unreached(watchdog, rough, faulted);
+    poll->growth += MAX(census_memory(rough) - census_memory(&poll->rough), faulted);
+    poll->rough = *rough;
+    watchdog->memory = MIN(census_memory(rough) + poll->exact.pipes + poll->unreached,
+                           poll->counted + poll->growth);
+    bool is_urgent = watchdog->memory > limit && poll->growth > limit / 16;
+    if (!is_urgent && clock_steady() < poll->next_exact)
+        return false;
+    if (watchdog->halt_at)
+        watchdog->halt_at = MIN(watchdog->halt_at, clock_steady() + leeway(watchdog));
+    count_exactly(watchdog);
+    /* What a process shared counts again with the others, if it ends in the middle of a count. */
+    if (poll->counted > limit && take_census(watchdog, false).processes < rough->processes)
+        count_exactly(watchdog);
+    watchdog->memory = poll->counted;
+    watchdog->peak_memory = MAX(watchdog->peak_memory, poll->counted);
+    return poll->counted > limit;
+}
+
+/* The charge is read twice, so that a file that grows or goes meanwhile is not taken for memory. */
+static bool cgroup_is_spent(struct watchdog *watchdog, const struct census *census)
+{
+    const struct cgroup *cgroup = watchdog->cgroup;
+    bool is_full;
+    int64_t before = cgroup_memory(cgroup);
+    int64_t files = MAX(store_use(watchdog, &is_full) - census->dev_shm, 0);
+    int64_t spared = cgroup_file_memory(cgroup, files);
+    int64_t after = cgroup_memory(cgroup);
+    watchdog->memory = MIN(before, after) - spared;
+    watchdog->peak_memory = MAX(watchdog->peak_memory, watchdog->memory);
+    if (watchdog->memory > watchdog->limits.memory || cgroup_ran_out(cgroup))
+        return true;
+    /* A little past the limit, so that a run does not stay held back just short of it. */
+    uint64_t limit = (uint64_t)watchdog->limits.memory;
+    cgroup_hold_at(cgroup, limit + limit / 16 + (uint64_t)files);
+    return false;
+}
+
+/* The kernel refuses further processes. A run that stays against that limit is stopped. */
+static bool stays_crowded(struct watchdog *watchdog, const struct census *census, int64_t now)
+{
+    if (census->threads < watchdog->limits.processes || census->threads == 1)
+        watchdog->crowded_since = 0;
+    else if (!watchdog->crowded_since)
+        watchdog->crowded_since = now;
+    watchdog->was_crowded |= watchdog->crowded_since != 0;
+    return watchdog->crowded_since && now - watchdog->crowded_since >= CROWDED_MS;
+}
+
+static enum stop_reason look(struct watchdog *watchdog, bool processes_left)
+{
+    clock_t before = clock();
+    int64_t now = clock_steady();
+    bool is_polled = watchdog->cgroup->folder < 0;
+    watchdog->halt_at = is_polled ? now + leeway(watchdog) : 0;
+    struct census census = processes_left ? take_census(watchdog, false) : (struct census){0};
+    int64_t rest = pause_after(before);
+    bool is_spent = is_polled ? processes_left && polled_memory_is_spent(watchdog, &census)
+                              : cgroup_is_spent(watchdog, &census);
+    enum stop_reason reason = is_spent                                          ? STOP_MEMORY
+                              : disk_is_full(watchdog, census.nameless_on_disk) ? STOP_DISK
+                              : stays_crowded(watchdog, &census, now)           ? STOP_PROCESSES
+                                                                                : STOP_NONE;
+    /* Near the limit, rounds come sooner, but the script keeps at least half of the time. */
+    int64_t pause = MIN(MAX(rest, USUAL_PAUSE_MS), MAX(leeway(watchdog), rest / PAUSE_PER_WORK));
+    watchdog->next_round = clock_steady() + MIN(pause, LONGEST_PAUSE_MS);
+    return reason;
+}
+
+enum stop_reason watchdog_round(struct watchdog *watchdog, bool processes_left)
+{
+    watchdog->next_walk = 0;
+    return look(watchdog, processes_left);
+}
+
+void watchdog_start(struct watchdog *watchdog)
+{
+    watchdog->started = clock_steady();
+    watchdog->next_round = watchdog->started + USUAL_PAUSE_MS;
+    /* So that the first round only takes the measure. */
+    watchdog->poll.other_shared = INT64_MAX / 2;
+}
+
+int watchdog_patience(const struct watchdog *watchdog)
+{
+    int64_t now = clock_steady();
+    int64_t left = watchdog->limits.timeout - (now - watchdog->started);
+    return (int)MAX(MIN(left, watchdog->next_round - now), 0);
+}
+
+enum stop_reason watchdog_check(struct watchdog *watchdog)
+{
+    int64_t now = clock_steady();
+    if (now - watchdog->started >= watchdog->limits.timeout)
+        return STOP_TIMEOUT;
+    return now >= watchdog->next_round ? look(watchdog, true) : STOP_NONE;
+}
+
+char *limit_explain(enum stop_reason reason, const struct limits *limits)
+{
+    switch (reason) {
+    case STOP_TIMEOUT:
+        return text_format("the run passed its time limit of %s; ask for more with --timeout",
+                           duration_label(limits->timeout).text);
+    case STOP_MEMORY:
+        return text_format("the run passed its memory limit of %s; ask for more with --memory",
+                           size_label(limits->memory).text);
+    case STOP_DISK:
+        return text_format("the run passed its limit of %s for all that it writes",
+                           size_label(limits->disk).text);
+    case STOP_PROCESSES:
+        return text_format("the run reached its limit of %lld processes and threads",
+                           (long long)limits->processes);
+    default:
+        return NULL;
+    }
+}

@@ -1,0 +1,178 @@
+#include "engine/sandbox/launcher/cgroup.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <sys/xattr.h>
+
+#include "engine/base/file.h"
+#include "engine/sandbox/kernel.h"
+
+/* A cgroup with children may hold no process, so signoff's own move here. */
+#define OWN_LEAF "signoff-gate"
+
+#define HIERARCHY "/sys/fs/cgroup"
+
+/* NULL at the top, and without cgroup v2. The caller frees it. */
+static char *own_cgroup(void)
+{
+    OWNED_MEMORY char *text = kernel_read(AT_FDCWD, "/proc/self/cgroup");
+    if (!text || !text_starts(text, "0::/") || text_equal(text, "0::/\n"))
+        return NULL;
+    text[strcspn(text, "\n")] = '\0';
+    if (text_equal(path_name(text), OWN_LEAF))
+        *strrchr(text, '/') = '\0';
+    return text_format(HIERARCHY "%s", text + strlen("0::"));
+}
+
+static bool has_mark(int cgroup, const char *attribute)
+{
+    char value;
+    return fgetxattr(cgroup, attribute, &value, 1) == 1 && value == '1';
+}
+
+/* Root may write to any cgroup, so for root only our own scope or systemd's mark counts. */
+static bool is_delegated(int cgroup, const char *name)
+{
+    OWNED_MEMORY char *own_scope = text_format(CGROUP_SCOPE_FORMAT, getpid());
+    struct stat status;
+    OWNED_MEMORY char *controllers = kernel_read(cgroup, "cgroup.controllers");
+    return controllers && strstr(controllers, "memory") && fstat(cgroup, &status) == 0 &&
+           status.st_uid == geteuid() &&
+           (geteuid() != 0 || text_equal(name, own_scope) || has_mark(cgroup, "user.delegate") ||
+            has_mark(cgroup, "trusted.delegate"));
+}
+
+static bool runs_this_program(const char *process)
+{
+    OWNED_MEMORY char *path = text_format("/proc/%s/exe", process);
+    struct stat theirs;
+    struct stat ours;
+    return stat(path, &theirs) == 0 && stat("/proc/self/exe", &ours) == 0 &&
+           theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
+}
+
+static bool list_own_members(int cgroup, struct strings *members)
+{
+    OWNED_MEMORY char *text = kernel_read(cgroup, "cgroup.procs");
+    for (char *rest = text; rest && *rest;) {
+        const char *process = strsep(&rest, "\n");
+        if (!runs_this_program(process))
+            return false;
+        strings_add(members, process);
+    }
+    return text != NULL;
+}
+
+static int open_claimable(struct strings *members)
+{
+    OWNED_MEMORY char *path = own_cgroup();
+    OWNED_FD int cgroup = path ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    return cgroup >= 0 && is_delegated(cgroup, path_name(path)) && list_own_members(cgroup, members)
+               ? take_fd(&cgroup)
+               : -1;
+}
+
+static bool sets_a_limit(const char *cgroup)
+{
+    static const char *const files[] = {"memory.max", "memory.high", "cpu.max", "cpuset.cpus"};
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        OWNED_MEMORY char *path = text_format("%s/%s", cgroup, files[i]);
+        OWNED_MEMORY char *value = kernel_read(AT_FDCWD, path);
+        if (value && *value >= '0' && *value <= '9')
+            return true;
+    }
+    return false;
+}
+
+/* A scope lies in the user's slice, so a limit on that or above it still holds. */
+bool cgroup_is_worth_leaving(void)
+{
+    OWNED_STRINGS struct strings members = {0};
+    OWNED_FD int claimable = open_claimable(&members);
+    OWNED_MEMORY char *path = own_cgroup();
+    /* A system service, such as a batch scheduler, answers for all that it starts. */
+    if (claimable >= 0 || (path && path_below(HIERARCHY "/system.slice", path)))
+        return false;
+    for (; path && !text_equal(path, HIERARCHY); *strrchr(path, '/') = '\0') {
+        if (text_starts(path_name(path), "user@") || text_starts(path_name(path), "user-"))
+            break;
+        if (sets_a_limit(path))
+            return false;
+    }
+    return true;
+}
+
+/* A container's filter may lack clone3, which alone starts a process in a cgroup. */
+static bool takes_processes(int cgroup)
+{
+    OWNED_FD int leaf = openat(cgroup, OWN_LEAF, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    pid_t child = leaf >= 0 ? kernel_fork(0, leaf) : -1;
+    if (child == 0)
+        _exit(0);
+    return child > 0 && waitpid(child, NULL, 0) == child;
+}
+
+int cgroup_claim(void)
+{
+    OWNED_STRINGS struct strings members = {0};
+    OWNED_FD int cgroup = open_claimable(&members);
+    struct error ignored;
+    if (cgroup < 0)
+        return -1;
+    mkdirat(cgroup, OWN_LEAF, 0755);
+    list_each (member, &members)
+        kernel_write(cgroup, OWN_LEAF "/cgroup.procs", *member, &ignored);
+    if (takes_processes(cgroup) &&
+        kernel_write(cgroup, "cgroup.subtree_control", "+memory", &ignored))
+        return take_fd(&cgroup);
+    list_each (member, &members)
+        kernel_write(cgroup, "cgroup.procs", *member, &ignored);
+    unlinkat(cgroup, OWN_LEAF, AT_REMOVEDIR);
+    return -1;
+}
+
+bool cgroup_hold_at(const struct cgroup *cgroup, uint64_t bytes)
+{
+    OWNED_MEMORY char *text = text_format("%ju", (uintmax_t)bytes);
+    return write(cgroup->high, text, strlen(text)) > 0;
+}
+
+bool cgroup_make(struct cgroup *cgroup, int claimed, const char *name, const struct limits *limits,
+                 struct error *error)
+{
+    int folder = cgroup->folder = folder_ensure(claimed, name, 0755, error);
+    if (folder < 0)
+        return false;
+    /* Opened now, as init will not be allowed to later. */
+    cgroup->high = openat(folder, "memory.high", O_WRONLY | O_CLOEXEC);
+    if (cgroup->high < 0 || !cgroup_hold_at(cgroup, (uint64_t)limits->memory))
+        return error_system(error, "cannot write memory.high");
+    OWNED_MEMORY char *both = text_format("%ju", (uintmax_t)limits->memory + limits->disk);
+    return kernel_write(folder, "memory.max", both, error) &&
+           kernel_write(folder, "memory.oom.group", "1", error) &&
+           (faccessat(folder, "memory.swap.max", F_OK, 0) < 0 ||
+            kernel_write(folder, "memory.swap.max", "0", error));
+}
+
+bool cgroup_ran_out(const struct cgroup *cgroup)
+{
+    OWNED_MEMORY char *events = kernel_read(cgroup->folder, "memory.events");
+    return kernel_number(events, "oom_kill ") > 0;
+}
+
+int64_t cgroup_memory(const struct cgroup *cgroup)
+{
+    OWNED_MEMORY char *text = kernel_read(cgroup->folder, "memory.current");
+    return kernel_number(text, "");
+}
+
+int64_t cgroup_file_memory(const struct cgroup *cgroup, int64_t files)
+{
+    OWNED_MEMORY char *stat = kernel_read(cgroup->folder, "memory.stat");
+    int64_t in_tmpfs = kernel_number(stat, "\nshmem ");
+    return kernel_number(stat, "\nfile ") - in_tmpfs + kernel_number(stat, "\nslab_reclaimable ") +
+           MIN(files, in_tmpfs);
+}

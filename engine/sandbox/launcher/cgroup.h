@@ -1,0 +1,37 @@
+/* The memory limit as the kernel enforces it, where a cgroup v2 has been delegated to signoff. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "engine/model/run.h"
+
+/* The systemd scope that is made for a launcher, by its process id. */
+#define CGROUP_SCOPE_FORMAT "signoff-sandbox-%d.scope"
+
+/*
+ * Opens the delegated cgroup, ready for children, or returns -1. A cgroup that holds any other
+ * program is never ours.
+ */
+int cgroup_claim(void);
+/* True if this process's cgroup cannot be claimed, and sandboxes elsewhere would shed no limit. */
+bool cgroup_is_worth_leaving(void);
+
+/*
+ * One run's cgroup. The kernel charges it for the run's files too, which belong to the disk limit.
+ * So the memory limit is a memory.high that moves with them: there the kernel holds the run back
+ * and init ends it. memory.max is the sum of both limits.
+ */
+struct cgroup {
+    int folder; /* or -1 */
+    int high;
+};
+
+bool cgroup_make(struct cgroup *cgroup, int claimed, const char *name, const struct limits *limits,
+                 struct error *error);
+bool cgroup_hold_at(const struct cgroup *cgroup, uint64_t bytes);
+bool cgroup_ran_out(const struct cgroup *cgroup);
+/* All that it is charged for. */
+int64_t cgroup_memory(const struct cgroup *cgroup);
+/* How much of that is cache, or `files` bytes of files in a tmpfs. */
+int64_t cgroup_file_memory(const struct cgroup *cgroup, int64_t files);

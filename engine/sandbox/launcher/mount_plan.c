@@ -1,0 +1,413 @@
+#include "engine/sandbox/launcher/mount_plan.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <limits.h>
+#include <string.h>
+
+#include "engine/base/file.h"
+#include "engine/base/mounts.h"
+#include "engine/sandbox/init/observe/dns_stub.h"
+#include "engine/sandbox/kernel.h"
+
+/*
+ * The host's system. Of /etc it has only what programs need in order to run, never what may hold a
+ * password: no gitconfig, npmrc, pip.conf, Maven settings or private keys.
+ */
+static const char *const host_system[] = {
+    "/{usr,bin,sbin,lib,lib32,lib64,libx32}",
+    "/etc/{alternatives,ld.so.cache,ld.so.conf,ld.so.conf.d,ld-musl-*}",
+    "/etc/{localtime,timezone,locale.alias,os-release,debian_version,issue,*-release}",
+    "/etc/{protocols,services,gai.conf,mime.types,magic,shells,inputrc,terminfo,manpath.config}",
+    "/etc/{ssl/certs,ssl/cert.pem,ssl/openssl.cnf,ca-certificates/extracted,crypto-policies}",
+    "/etc/pki/{ca-trust,java,tls/certs,tls/cert.pem,tls/openssl.cnf}",
+    "/etc/{fonts,matplotlibrc,papersize,ImageMagick-*,ghostscript,groff,texmf,xml,sgml}",
+    "/etc/{python3*,perl,R,java,java-*,maven/m2.conf,maven/logging,mono,php,fpc*.cfg,gnucobol}",
+    "/etc/{rpc,networks,X11/rgb.txt,dictionaries-common,libreoffice,asciidoc}",
+    "/etc/chromium.d/{default-flags,dev-shm}",
+    "/etc/{emacs,octave,openmpi,ocamlfind.conf,ocamlfind.conf.d,groovy}",
+    "/var/lib/{aspell,ispell,dictionaries-common,libreoffice,sgml-base,xml-core}",
+    "/var/{cache/fontconfig,lib/texmf,lib/ghostscript,lib/ghc,lib/gems,lib/dpkg}",
+};
+
+/* What programs expect to find on any host. */
+static const struct place host_skeleton[] = {
+    {PLACE_FOLDER, "/home"},          {PLACE_FOLDER, "/mnt"},
+    {PLACE_FOLDER, "/opt"},           {PLACE_FOLDER, "/srv"},
+    {PLACE_FOLDER, "/var/log"},       {PLACE_LINK, "/var/lock", "/run/lock"},
+    {PLACE_LINK, "/var/run", "/run"},
+};
+
+/* An image's system is all of it but these. */
+static const char *const not_from_image[] = {
+    "/dev",         "/proc",        "/sys",          "/run",
+    "/tmp",         "/var/tmp",     "/root",         "/home",
+    SANDBOX_FOLDER, SANDBOX_INPUTS, SANDBOX_HOME,    "/etc/shadow",
+    "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssl/private",
+};
+
+static const struct place fixed_shared[] = {
+    {PLACE_TEXT, "/etc/hostname", "sandbox\n"},
+    {PLACE_TEXT, "/etc/hosts", "127.0.0.1 localhost\n127.0.1.1 sandbox\n::1 ip6-localhost\n"},
+    {PLACE_TEXT, "/etc/machine-id", "5a4db0c55a4db0c55a4db0c55a4db0c5\n"},
+    {PLACE_TEXT, "/etc/host.conf", "multi on\n"},
+    {PLACE_TEXT, "/etc/resolv.conf", "nameserver " RESOLVER_ADDRESS "\n"},
+    {PLACE_TEXT, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
+    {PLACE_LINK, "/etc/mtab", "/proc/self/mounts"},
+    {PLACE_DEVICE, "/dev/null", "/dev/null"},
+    {PLACE_DEVICE, "/dev/zero", "/dev/zero"},
+    {PLACE_DEVICE, "/dev/full", "/dev/full"},
+    {PLACE_DEVICE, "/dev/random", "/dev/random"},
+    {PLACE_DEVICE, "/dev/urandom", "/dev/urandom"},
+    {PLACE_DEVICE, "/dev/tty", "/dev/tty"},
+    {PLACE_LINK, "/dev/ptmx", "pts/ptmx"},
+    {PLACE_LINK, "/dev/fd", "/proc/self/fd"},
+    {PLACE_LINK, "/dev/stdin", "/proc/self/fd/0"},
+    {PLACE_LINK, "/dev/stdout", "/proc/self/fd/1"},
+    {PLACE_LINK, "/dev/stderr", "/proc/self/fd/2"},
+    {PLACE_LINK, "/run/lock", "/tmp"},
+};
+
+static const struct place fixed_own[] = {
+    {PLACE_PRIVATE, "/tmp", "tmp"},      {PLACE_PRIVATE, "/var/tmp", "var-tmp"},
+    {PLACE_PRIVATE, "/dev/shm", "shm"},  {PLACE_PRIVATE, SANDBOX_HOME, "home"},
+    {PLACE_FRESH, "/dev/pts", "devpts"}, {PLACE_FRESH, "/proc", "proc"},
+};
+
+/* These tell of the host, whatever the namespace. */
+static const char *const blanked[] = {"/proc/keys", "/proc/cmdline", "/proc/bootconfig"};
+
+#define PROCESSORS "/sys/devices/system/cpu"
+
+/* What the plan is made from. */
+struct host {
+    struct mounts mounts;
+    char *home;               /* real; NULL for a system account's, which is not its own */
+    struct aliases workspace; /* its other paths, where nothing masks its secrets */
+    struct aliases homes;     /* the other paths of the home folder */
+};
+
+enum source { SOURCE_HOST, SOURCE_IMAGE, SOURCE_EXPOSED };
+
+/* How host paths become places. */
+struct showing {
+    struct view *view;
+    const struct host *host;
+    enum source source;
+    struct places *programs; /* takes the folders of the system that each sandbox mounts anew */
+    struct strings omitted;  /* host paths */
+    size_t prefix;           /* how much of a host path is not part of the path inside */
+};
+
+static void add_place(struct places *places, enum place_kind kind, const char *path,
+                      const char *source)
+{
+    *list_add(places) = (struct place){kind, text_copy(path), text_copy(source)};
+}
+
+static void add_table(struct places *places, const struct place *table, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        add_place(places, table[i].kind, table[i].path, table[i].source);
+}
+
+static bool lies_in_none(const char *const *folders, const char *path)
+{
+    while (*folders && !path_below(*folders, path))
+        folders++;
+    return !*folders;
+}
+
+static bool lies_in_any(const struct strings *folders, const char *path)
+{
+    list_each (folder, folders) {
+        if (path_below(*folder, path))
+            return true;
+    }
+    return false;
+}
+
+/* What the system's folders are split into is made once. */
+static void add_shown(const struct showing *showing, enum place_kind kind, const char *source,
+                      const char *content)
+{
+    struct view *view = showing->view;
+    add_place(showing->source == SOURCE_EXPOSED ? &view->own : &view->shared, kind,
+              source + showing->prefix, content);
+}
+
+static void show(const struct showing *showing, const char *source);
+
+/* A folder that cannot be shown whole is shown name by name. */
+static void show_in_parts(const struct showing *showing, const char *source)
+{
+    OWNED_FD int folder = open(source, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    OWNED_STRINGS struct strings names = {0};
+    struct error ignored;
+    if (source[showing->prefix])
+        add_shown(showing, PLACE_FOLDER, source, NULL);
+    folder_list(folder, &names, &ignored);
+    list_each (name, &names) {
+        OWNED_MEMORY char *inner = text_format("%s/%s", source, *name);
+        show(showing, inner);
+    }
+}
+
+/* A bound file would vanish when the host replaced it, so the system's small ones are copied. */
+static void show_file(const struct showing *showing, const char *source, const struct stat *status)
+{
+    if (showing->source == SOURCE_EXPOSED || !path_below("/etc", source + showing->prefix) ||
+        status->st_mode & S_IXOTH)
+        add_shown(showing, PLACE_BIND, source, source);
+    else if (status->st_mode & S_IROTH)
+        add_shown(showing, PLACE_COPY, source, source);
+}
+
+/* Exposing /tmp or /var must not cover the script's own folders. */
+static bool holds_own_place(const char *folder)
+{
+    for (size_t i = 0; i < COUNT_OF(fixed_own); i++) {
+        if (path_below(folder, fixed_own[i].path))
+            return true;
+    }
+    return false;
+}
+
+/*
+ * An overlay cuts off sockets and pipes, but stops at a mount, and remembers what it has looked up.
+ * So where programs are installed, each sandbox gets a new one. The folders of /etc and /var are
+ * too many for that: an image's get one for all, and the host's, which are picked by name, none.
+ */
+static void show_folder(const struct showing *showing, const char *source)
+{
+    const char *path = source + showing->prefix;
+    bool has_programs = lies_in_none(WORDS("/etc", "/var", "/sys"), path);
+    if (any_below(&showing->omitted, source) || holds_own_place(path) ||
+        mounts_any_below(&showing->host->mounts, source))
+        show_in_parts(showing, source);
+    else if (showing->source == SOURCE_EXPOSED)
+        add_shown(showing, PLACE_OVERLAY, source, source);
+    else if (has_programs)
+        add_place(showing->programs, PLACE_SYSTEM, path, source);
+    else
+        add_shown(showing, showing->source == SOURCE_IMAGE ? PLACE_SYSTEM : PLACE_BIND, source,
+                  source);
+}
+
+static void show(const struct showing *showing, const char *source)
+{
+    char target[PATH_MAX] = "";
+    struct stat status;
+    if (lies_in_any(&showing->omitted, source) || lstat(source, &status) < 0)
+        return;
+    if (S_ISLNK(status.st_mode) && readlink(source, target, sizeof target - 1) > 0)
+        add_shown(showing, PLACE_LINK, source, target);
+    if (S_ISREG(status.st_mode))
+        show_file(showing, source, &status);
+    if (S_ISDIR(status.st_mode))
+        show_folder(showing, source);
+}
+
+/* A system folder stays one, though someone mounts it into a home or a workspace. */
+static void omit_below(struct showing *showing, const char *top, const struct aliases *aliases,
+                       bool even_origins)
+{
+    list_each (alias, aliases) {
+        const char *rest = path_below(top, alias->path);
+        if (rest && *rest && (even_origins || !alias->is_origin))
+            strings_add(&showing->omitted, alias->path);
+    }
+}
+
+/* Leaves out what is concealed, `more`, and second mounts of the home folder and the workspace. */
+static void show_top(struct showing showing, const char *top, const struct strings *more)
+{
+    strings_add_all(&showing.omitted, &showing.view->concealed);
+    strings_add_all(&showing.omitted, more);
+    omit_below(&showing, top, &showing.host->homes, false);
+    omit_below(&showing, top, &showing.host->workspace, showing.source == SOURCE_EXPOSED);
+    show(&showing, top);
+    strings_free(&showing.omitted);
+}
+
+/* Some sites keep homes below /usr. */
+static void show_host(struct view *view, const struct host *host, struct places *programs)
+{
+    OWNED_STRINGS struct strings omitted = {0};
+    if (host->home && path_below("/usr", host->home))
+        strings_add(&omitted, host->home);
+    add_table(&view->shared, host_skeleton, COUNT_OF(host_skeleton));
+    for (size_t i = 0; i < COUNT_OF(host_system); i++) {
+        glob_t found = {0};
+        glob(host_system[i], GLOB_BRACE, NULL, &found);
+        for (size_t match = 0; match < found.gl_pathc; match++)
+            show_top((struct showing){view, host, SOURCE_HOST, programs}, found.gl_pathv[match],
+                     &omitted);
+        globfree(&found);
+    }
+}
+
+/* The image gives way wherever something else must be mounted. */
+static bool show_image(struct view *view, const struct host *host, const struct sandbox_plan *plan,
+                       struct places *programs, struct error *error)
+{
+    OWNED_MEMORY char *image = realpath(plan->rootfs, NULL);
+    struct stat status;
+    if (!image || stat(image, &status) < 0)
+        return error_system(error, "cannot use the image %s", plan->rootfs);
+    if (!S_ISDIR(status.st_mode) || text_equal(image, "/") || lies_in_any(&view->concealed, image))
+        return error_set(error, "the image %s must be a folder of its own, unpacked", plan->rootfs);
+    OWNED_STRINGS struct strings omitted = {0};
+    for (size_t i = 0; i < COUNT_OF(not_from_image); i++)
+        strings_add_owned(&omitted, text_format("%s%s", image, not_from_image[i]));
+    list_each (place, &view->own)
+        strings_add_owned(&omitted, text_format("%s%s", image, place->path));
+    if (plan->workspace)
+        strings_add_owned(&omitted, text_format("%s%s", image, plan->workspace));
+    if (plan->workspace && path_below(image, plan->workspace))
+        strings_add(&omitted, plan->workspace);
+    if (host->home && path_below(image, host->home))
+        strings_add(&omitted, host->home);
+    add_place(&view->shared, PLACE_FOLDER, "/home", NULL);
+    show_top((struct showing){view, host, SOURCE_IMAGE, programs, .prefix = strlen(image)}, image,
+             &omitted);
+    return true;
+}
+
+/* Where the workspace has what lies at another path of it, or NULL. The caller frees it. */
+static char *path_in_workspace(const struct host *host, const char *path)
+{
+    list_each (alias, &host->workspace) {
+        if (path_below(alias->path, path))
+            return text_format("%s%s", alias->original, path + strlen(alias->path));
+    }
+    return NULL;
+}
+
+/* A path is shown where it really lies, so no second spelling gets round what is hidden there. */
+static bool show_exposed(struct view *view, const struct host *host, const char *path,
+                         const char *workspace, struct error *error)
+{
+    OWNED_MEMORY char *real = realpath(path, NULL);
+    if (!real)
+        return error_system(error, "cannot expose %s", path);
+    if (text_equal(real, "/") || path_below("/proc", real) || path_below("/dev", real))
+        return error_set(error, "cannot expose %s, which the sandbox has its own of", path);
+    if (!workspace || !path_below(workspace, real)) {
+        OWNED_MEMORY char *masked = path_in_workspace(host, real);
+        if (masked)
+            add_place(&view->own, PLACE_LINK, real, masked);
+        else
+            show_top((struct showing){view, host, SOURCE_EXPOSED}, real, &(struct strings){0});
+    }
+    if (!text_equal(path, real))
+        add_place(&view->own, PLACE_LINK, path, real);
+    return true;
+}
+
+static bool plan_own(struct view *view, const struct host *host, const struct setup *setup,
+                     struct error *error)
+{
+    add_table(&view->own, fixed_own, COUNT_OF(fixed_own));
+    for (size_t i = 0; i < COUNT_OF(blanked); i++) {
+        if (access(blanked[i], F_OK) == 0)
+            add_place(&view->own, PLACE_DEVICE, blanked[i], "/dev/null");
+    }
+    list_each (path, &setup->plan.exposed) {
+        if (!show_exposed(view, host, *path, setup->plan.workspace, error))
+            return false;
+    }
+    if (setup->plan.git_objects) {
+        OWNED_MEMORY char *objects = path_real(setup->plan.git_objects, NULL);
+        add_place(&view->own, PLACE_OVERLAY, SANDBOX_GIT_OBJECTS, objects);
+    }
+    list_each (shortcut, &setup->shortcuts)
+        add_place(&view->own, shortcut->target ? PLACE_LINK : PLACE_PROGRAM, shortcut->path,
+                  shortcut->target ? shortcut->target : shortcut->script);
+    return true;
+}
+
+static void add_accounts(struct places *places, struct owner user)
+{
+    OWNED_MEMORY char *users = text_format("root:x:0:0::/root:/bin/sh\n"
+                                           "sandbox:x:%u:%u::" SANDBOX_HOME ":/bin/sh\n"
+                                           "nobody:x:65534:65534::/nonexistent:/bin/false\n",
+                                           user.uid, user.gid);
+    OWNED_MEMORY char *groups = text_format("root:x:0:\nsandbox:x:%u:\nnogroup:x:65534:\n",
+                                            user.gid);
+    add_place(places, PLACE_TEXT, "/etc/passwd", users);
+    add_place(places, PLACE_TEXT, "/etc/group", groups);
+}
+
+static void host_free(struct host *host)
+{
+    mounts_free(&host->mounts);
+    free(host->home);
+    aliases_free(&host->workspace);
+    aliases_free(&host->homes);
+}
+
+static bool is_own_home(const char *home)
+{
+    struct stat status;
+    const char *rest = path_below("/usr", home);
+    return !text_equal(home, "/") && (!rest || strchr(rest, '/')) && stat(home, &status) == 0 &&
+           status.st_uid == geteuid();
+}
+
+static bool host_read(struct host *host, const struct setup *setup, struct error *error)
+{
+    if (!mounts_read(&host->mounts, error))
+        return false;
+    OWNED_MEMORY char *home = setup->home ? realpath(setup->home, NULL) : NULL;
+    host->home = home && is_own_home(home) ? take(home) : NULL;
+    if (host->home)
+        aliases_find(&host->mounts, host->home, &host->homes);
+    if (setup->plan.workspace)
+        aliases_find(&host->mounts, setup->plan.workspace, &host->workspace);
+    return true;
+}
+
+static void conceal(struct view *view, const struct host *host, const char *path)
+{
+    OWNED_MEMORY char *real = path_real(path, NULL);
+    strings_add(&view->concealed, real);
+    aliases_add_paths(&host->mounts, real, &view->concealed);
+}
+
+bool view_plan(const struct setup *setup, const struct identity *identity, struct view *view,
+               struct error *error)
+{
+    const struct sandbox_plan *plan = &setup->plan;
+    OWNED(host_free) struct host host = {0};
+    if (!host_read(&host, setup, error))
+        return false;
+    list_each (path, &plan->concealed)
+        conceal(view, &host, *path);
+    if (plan->spool)
+        conceal(view, &host, plan->spool);
+    add_table(&view->shared, fixed_shared, COUNT_OF(fixed_shared));
+    add_accounts(&view->shared, identity->inside);
+    show_top((struct showing){view, &host, SOURCE_HOST}, PROCESSORS, &(struct strings){0});
+    if (!plan_own(view, &host, setup, error))
+        return false;
+    struct places programs = {0};
+    if (!plan->rootfs)
+        show_host(view, &host, &programs);
+    else if (!show_image(view, &host, plan, &programs, error))
+        return false;
+    /* They go first, as anything else may lie in them. */
+    list_each (place, &view->own)
+        *list_add(&programs) = *place;
+    free(view->own.items);
+    view->own = programs;
+    return true;
+}
+
+void view_free(struct view *view)
+{
+    schema_free_list(&place_schema, &view->shared);
+    schema_free_list(&place_schema, &view->own);
+    strings_free(&view->concealed);
+}

@@ -1,0 +1,108 @@
+#include "engine/sandbox/remote/wire.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+enum {
+    EXIT_CODE_LIMIT = 255,
+    OBSERVED_LIMIT = 1000,
+    NOTE_LIMIT = 100,
+    TEXT_LIMIT = 4096,
+    CUT_MARK_ROOM = 1024, /* for the line that stands where output was dropped */
+};
+
+static const char *const type_names[] = {
+    "hello",  "inputs", "tmp",     "folder",  "job",     "cancel", "alive",
+    "output", "ended",  "written", "outcome", "failure", NULL,
+};
+
+const struct schema wire_job_schema = SCHEMA(wire_job,
+    FIELD(wire_job, plan, FIELD_OBJECT, .schema = &sandbox_plan_schema),
+    FIELD(wire_job, job, FIELD_OBJECT, .schema = &job_schema, .required = true));
+
+const struct schema wire_output_schema = SCHEMA(wire_output,
+    FIELD(wire_output, err, FIELD_BOOL),
+    FIELD(wire_output, data, FIELD_BYTES));
+
+enum wire_type wire_type_of(const json_t *message)
+{
+    return (enum wire_type)text_index(type_names, json_member_text(message, "type") ?: "");
+}
+
+static json_t *typed(enum wire_type type, json_t *body)
+{
+    json_t *message = body ?: json_object();
+    json_object_set_new(message, "type", json_string(type_names[type]));
+    return message;
+}
+
+void wire_send(struct channel *channel, enum wire_type type, json_t *body)
+{
+    channel_send(channel, typed(type, body), -1);
+}
+
+void wire_send_hello(struct channel *channel)
+{
+    wire_send(channel, WIRE_HELLO,
+              json_pack("{s:i,s:s}", "protocol", WIRE_PROTOCOL, "version", SIGNOFF_VERSION));
+}
+
+bool wire_keep_bundle(int attachment, int *place, struct error *error)
+{
+    if (attachment < 0 || *place >= 0)
+        return error_set(error, "files are missing from a message, or came twice");
+    *place = fcntl(attachment, F_DUPFD_CLOEXEC, 0);
+    return *place >= 0 || error_system(error, "cannot hold the files");
+}
+
+bool wire_send_bundle(struct channel *channel, enum wire_type type, int bundle, struct error *error)
+{
+    int copy = -1;
+    if (bundle < 0)
+        return true;
+    if (!wire_keep_bundle(bundle, &copy, error))
+        return false;
+    channel_send(channel, typed(type, NULL), copy);
+    return true;
+}
+
+bool wire_check_hello(const json_t *message, const char *peer, struct error *error)
+{
+    if (wire_type_of(message) != WIRE_HELLO)
+        return error_set(error, "the %s did not begin with a greeting", peer);
+    json_int_t protocol = json_integer_value(json_object_get(message, "protocol"));
+    const char *version = json_member_text(message, "version") ?: "unknown";
+    /* The same version, too: a worker would pass over a limit or mask that it does not know. */
+    if (protocol != WIRE_PROTOCOL || !text_equal(version, SIGNOFF_VERSION))
+        return error_set(error,
+                         "version mismatch: the %s is signoff %.40s (protocol %lld) and this is "
+                         "%s (protocol %d); install the same version on both machines",
+                         peer, version, protocol, SIGNOFF_VERSION, WIRE_PROTOCOL);
+    return true;
+}
+
+static bool report_is_possible(const struct run_report *report)
+{
+    bool possible = report->stop_reason != STOP_NONE && report->exit_code >= 0 &&
+                    report->exit_code <= EXIT_CODE_LIMIT && report->dropped_bytes >= 0 &&
+                    report->wall_ms >= 0 && report->cpu_ms >= 0 && report->peak_memory >= 0 &&
+                    report->observed_dropped >= 0 && report->observed.count <= OBSERVED_LIMIT;
+    list_each (seen, &report->observed)
+        possible = possible && strlen(seen->target) <= TEXT_LIMIT && seen->count > 0 &&
+                   seen->bytes_sent >= 0 && seen->bytes_received >= 0;
+    return possible;
+}
+
+bool wire_read_outcome(const json_t *message, const struct limits *limits, struct outcome *outcome,
+                       struct error *error)
+{
+    if (!schema_from_json(&outcome_schema, message, outcome, error))
+        return false;
+    size_t output_limit = (size_t)limits->output + CUT_MARK_ROOM;
+    if (outcome->out.size > output_limit || outcome->err.size > output_limit)
+        return error_set(error, "its output is over the limit");
+    bool possible = report_is_possible(&outcome->report) && outcome->notes.count <= NOTE_LIMIT;
+    list_each (note, &outcome->notes)
+        possible = possible && strlen(*note) <= TEXT_LIMIT;
+    return possible || error_set(error, "its report is out of range");
+}

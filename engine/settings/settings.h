@@ -1,0 +1,84 @@
+/* The gate's settings: one table feeds the options, the settings file, --help and the log. */
+#pragma once
+
+#include "engine/model/profile.h"
+#include "engine/scan/scan.h"
+
+struct sandbox_plan;
+
+enum approve_mode { APPROVE_ASK, APPROVE_UNFLAGGED, APPROVE_ALL };
+enum changes_mode { MODE_REVIEW, MODE_KEEP, MODE_DISCARD };
+
+/* From the most lenient to the strictest. */
+enum action { ACTION_APPROVE, ACTION_ASK, ACTION_REJECT };
+
+/* Covers each flag that meets all the conditions that are given. */
+struct policy_rule {
+    char *category;
+    enum severity severity;
+    char *rule; /* an id or a glob */
+    enum action action;
+    char *message;
+};
+
+struct policy_rules {
+    struct policy_rule *items;
+    size_t count;
+};
+
+struct settings {
+    char *config;
+    char *workspace;
+    enum approve_mode approve;
+    enum changes_mode changes;
+    bool dry_run;
+    int64_t expire; /* milliseconds, or 0 for never */
+    struct policy_rules policy;
+    struct limits limits;
+    int64_t jobs;
+    struct strings expose;
+    struct strings hide;
+    struct strings show;
+    struct strings keep_new;
+    struct strings env;
+    struct strings interpreter;
+    struct rule_settings rules;
+    struct strings allow_host; /* hosts that a policy may grant */
+    bool git;
+    struct strings scratch;
+    int64_t scratch_size;
+    bool sessions;
+    struct strings toolchain;
+    char *rootfs;
+    char *runner;
+    char *notify;
+    char *checkpoint_command;
+    char *gate;
+    char *group;
+    char *operator_group;
+};
+
+/* As --config, this leaves the defaults alone. */
+#define NO_SETTINGS_FILE "/dev/null"
+
+extern const struct schema settings_schema;
+
+#define OWNED_SETTINGS OWNED(settings_free)
+
+/*
+ * Fills zeroed settings from the defaults, the settings file, its section for the workspace (under
+ * "workspaces", by path) and then `options`, an object with the same keys. Paths come out absolute.
+ */
+bool settings_load(const json_t *options, struct settings *settings, struct error *error);
+void settings_free(struct settings *settings);
+/* Where the settings file is unless --config says otherwise. The caller frees it. */
+char *settings_default_path(void);
+/* Adds where this user's settings and gates' records usually lie, with the links that lead there.
+ */
+void settings_conceal_usual(struct strings *concealed);
+/* What --env sets, without the values: those may be secrets, and are never shown or logged. */
+struct strings settings_variable_names(const struct settings *settings);
+/* The sandbox that they describe. It borrows from them. */
+struct sandbox_plan settings_plan(const struct settings *settings);
+/* Fills a profile, which the caller frees. `key` is a secret that the fingerprints depend on. */
+void settings_profile(const struct settings *settings, const char *key, struct profile *profile);

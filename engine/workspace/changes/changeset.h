@@ -1,0 +1,104 @@
+/*
+ * A change set as it is stored: one bundle with the contents of both sides, and last a manifest of
+ * steps in tree order. Every folder above a step is a step too.
+ */
+#pragma once
+
+#include "engine/base/bundle/bundle.h"
+#include "engine/workspace/changes/held.h"
+
+enum { HELD_FORMAT = 1 };
+
+#define GIT_NAME ".git"
+#define GIT_OBJECTS GIT_NAME "/objects"
+
+/* One side of a step: all that it takes to make the file again. */
+struct imprint {
+    struct file_state state;
+    int64_t seconds; /* of its modification time */
+    int64_t nanoseconds;
+    int64_t content; /* which entry of the bundle, from 1; 0 for none */
+};
+
+/* What happens at one path. A rename is a deletion and an addition that are partners. */
+struct step {
+    char *path;
+    struct imprint before;
+    struct imprint after;
+    int64_t owner; /* of what was there before */
+    int64_t group;
+    int64_t partner; /* which step, from 1; 0 for none */
+    bool quiet;      /* no change: a folder on the way, or a file with only a new time */
+    bool disturbed;  /* someone else changed it during the run */
+    bool repository; /* it comes from a graft (see git/repository.h) */
+    char *skipped;
+
+    /* Not stored. */
+    struct step *parent; /* NULL at the top; set by steps_link */
+    const char *warning;
+    const struct bundle_entry *written; /* what the run left here; NULL for a folder it implied */
+    size_t cleared;                     /* the entries before this one no longer count below here */
+    uint64_t fingerprint;               /* of the status of what was there before */
+    int64_t disk_size;                  /* likewise */
+    bool hidden;
+    bool ignored;
+    bool leads_to_scratch;
+};
+
+struct steps {
+    struct step *items;
+    size_t count;
+};
+
+struct changeset {
+    int64_t format;
+    char *workspace;
+    int64_t workspace_birth; /* as from place_birth */
+    char *git_folder;        /* what .git stands for in the steps from a graft */
+    int64_t git_hash_size;
+    struct steps steps;
+
+    /* Not stored. */
+    int bundle;
+    struct bundle_entries entries;
+};
+
+extern const struct schema step_schema;
+
+#define OWNED_CHANGESET(name) OWNED(changeset_free) struct changeset name = {.bundle = -1}
+
+void changeset_free(struct changeset *set);
+/* The caller frees the name. */
+char *changeset_file_name(const char *id);
+bool changeset_load(int folder, const char *id, struct changeset *set, struct error *error);
+/* Ends a bundle that holds the contents. */
+bool changeset_add_manifest(struct bundle_writer *writer, const struct changeset *set,
+                            struct error *error);
+/* Where one side of a regular file is in a loaded set. */
+const struct bundle_entry *changeset_content(const struct changeset *set,
+                                             const struct imprint *side);
+/* Fails unless stored JSON has the format that this program writes. */
+bool held_check_format(const json_t *stored, struct error *error);
+
+/* A list of files goes into a line of the log and into every result, so its size has a limit. */
+struct list_size {
+    int64_t count;
+    int64_t bytes;
+};
+
+bool list_size_add(struct list_size *size, const struct step *step, struct error *error);
+
+void steps_sort(struct steps *steps);
+/* Needed whenever the steps have moved. */
+void steps_link(struct steps *steps);
+struct step *steps_find(const struct steps *steps, const char *path);
+/* The step that has this one's `before`: the old path of a renamed file, or else itself. */
+const struct step *step_origin(const struct steps *steps, const struct step *step);
+/* Is it a change of its own in the list that people see? A whole graft is one. */
+bool step_is_listed(const struct step *step);
+
+bool step_is_git_index(const struct step *step);
+
+void imprint_set_time(struct imprint *imprint, struct timespec time);
+struct timespec imprint_time(const struct imprint *imprint);
+bool imprint_has_time(const struct imprint *imprint, struct timespec time);

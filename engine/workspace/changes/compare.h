@@ -1,0 +1,11 @@
+/* Works out what a run really changed, from what it wrote and the folder as it is now. */
+#pragma once
+
+#include "engine/workspace/changes/change_rules.h"
+
+/* Completes the steps that flatten_bundle made. None are left if nothing changed.
+ */
+bool compare_written(const struct ground *ground, struct changeset *set, struct error *error);
+/* The list that people see. */
+void compare_publish(const struct ground *ground, const struct steps *steps,
+                     struct changes *changes);

@@ -1,0 +1,129 @@
+#include "engine/workspace/changes/content.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "engine/base/file.h"
+#include "engine/base/hash.h"
+#include "engine/workspace/place.h"
+
+#define WITH_GAPS "gaps:"
+
+enum { BLOCK = 64 << 10, IN_MEMORY_LIMIT = 16 << 20 };
+
+static bool is_zero(const char *data, size_t size)
+{
+    return data[0] == 0 && memcmp(data, data + 1, size - 1) == 0;
+}
+
+/* The start of the next block that may hold data, or of the last part, which is less than a block.
+ */
+static int64_t skip_holes(int file, int64_t offset, int64_t size)
+{
+    int64_t data = lseek(file, offset, SEEK_DATA);
+    data = data >= 0 ? MIN(data, size) : errno == ENXIO ? size : offset;
+    return MAX(offset, data - data % BLOCK);
+}
+
+/* `places` hashes where each block of `data` lies, which matters only if some were left out. */
+static char *spell_digest(struct hasher *data, struct hasher *places, bool has_gaps)
+{
+    struct hash plain = hasher_finish(data);
+    hasher_add(places, plain.hex, HASH_LENGTH);
+    return has_gaps ? text_format(WITH_GAPS "%s", hasher_finish(places).hex) : text_copy(plain.hex);
+}
+
+static bool digest(int file, struct file_state *state, struct error *error)
+{
+    char block[BLOCK];
+    struct hasher data;
+    struct hasher places;
+    bool has_gaps = false;
+    hasher_start(&data);
+    hasher_start(&places);
+    for (int64_t at = 0; at < state->size;) {
+        ssize_t count = pread(file, block, MIN(state->size - at, BLOCK), at);
+        if (count < 0)
+            return error_system(error, "cannot read it");
+        if (count == 0)
+            break;
+        state->binary = state->binary || memchr(block, 0, count);
+        if (count == BLOCK && is_zero(block, count)) {
+            has_gaps = true;
+            at = skip_holes(file, at + count, state->size);
+            continue;
+        }
+        hasher_add(&places, &at, sizeof(at));
+        hasher_add(&data, block, count);
+        at += count;
+    }
+    state->sha256 = spell_digest(&data, &places, has_gaps);
+    return true;
+}
+
+static bool describe_place(const struct tree_node *place, struct file_state *state,
+                           struct error *error)
+{
+    state->type = place_type(place);
+    state->mode = state->type == FILE_SYMLINK ? 0 : place->status.st_mode & ALLPERMS;
+    if (state->type == FILE_SYMLINK)
+        return (state->target = place_target(place)) || error_system(error, "cannot read it");
+    if (state->type != FILE_REGULAR)
+        return true;
+    state->size = place->status.st_size;
+    OWNED_FD int file = place_open(place);
+    return file >= 0 ? digest(file, state, error) : error_system(error, "cannot open it");
+}
+
+bool content_describe_place(const struct tree_node *place, struct file_state *state,
+                            struct error *error)
+{
+    return describe_place(place, state, error) || error_wrap(error, "%s", place->path);
+}
+
+bool content_describe_entry(int bundle, const struct bundle_entry *entry, struct file_state *state,
+                            struct error *error)
+{
+    state->type = entry->type;
+    state->target = text_copy(entry->target);
+    if (entry->type != FILE_SYMLINK && entry->type != FILE_NONE)
+        state->mode = mode_without_set_id(entry->mode);
+    if (entry->type != FILE_REGULAR)
+        return true;
+    state->size = entry->size;
+    OWNED_FD int file = content_open(bundle, entry, -1, error);
+    return (file >= 0 && digest(file, state, error)) || error_wrap(error, "%s", entry->path);
+}
+
+void file_state_publish(struct file_state *to, const struct file_state *from)
+{
+    schema_copy(&file_state_schema, to, from);
+    if (to->sha256 && text_starts(to->sha256, WITH_GAPS))
+        free(take(to->sha256));
+}
+
+bool content_equal(const struct file_state *left, const struct file_state *right)
+{
+    return left->type == right->type && left->size == right->size &&
+           text_equal(left->sha256, right->sha256) && text_equal(left->target, right->target);
+}
+
+int64_t mode_without_set_id(int64_t mode)
+{
+    return mode & (ACCESSPERMS | S_ISVTX);
+}
+
+int content_open(int bundle, const struct bundle_entry *entry, int folder, struct error *error)
+{
+    OWNED_FD int file = -1;
+    if (folder >= 0 && entry->size > IN_MEMORY_LIMIT)
+        file = openat(folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (file < 0)
+        file = fd_from_bytes(NULL, 0, error);
+    if (file < 0 || !bundle_extract(bundle, entry, file, error))
+        return -1;
+    lseek(file, 0, SEEK_SET);
+    return take_fd(&file);
+}

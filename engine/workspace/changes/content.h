@@ -1,0 +1,23 @@
+/* Telling contents apart, in time that follows a file's data and not its holes. */
+#pragma once
+
+#include "engine/base/bundle/bundle.h"
+#include "engine/base/tree.h"
+
+/*
+ * These fill a zeroed state. Its sha256 leaves out blocks that are all zero. It is then still good
+ * for comparing, but not the file's SHA-256, so file_state_publish drops it.
+ */
+bool content_describe_place(const struct tree_node *place, struct file_state *state,
+                            struct error *error);
+bool content_describe_entry(int bundle, const struct bundle_entry *entry, struct file_state *state,
+                            struct error *error);
+void file_state_publish(struct file_state *to, const struct file_state *from);
+
+/* The same type, and the same bytes or target. */
+bool content_equal(const struct file_state *left, const struct file_state *right);
+/* The bits of a mode that a script can change. */
+int64_t mode_without_set_id(int64_t mode);
+
+/* A nameless copy of a regular file's content. A large one lies on the disk of `folder` (or -1). */
+int content_open(int bundle, const struct bundle_entry *entry, int folder, struct error *error);

@@ -1,0 +1,93 @@
+#include "engine/workspace/changes/links.h"
+
+#include <string.h>
+
+#include "engine/base/file.h"
+#include "engine/workspace/paths.h"
+#include "engine/workspace/place.h"
+
+enum { HOP_LIMIT = 40 }; /* where the kernel gives up too */
+
+struct route {
+    const struct ground *ground;
+    const struct steps *steps;
+    char *at;        /* relative; "" at the top */
+    char *ahead;     /* what is left to follow */
+    size_t consumed; /* of `ahead` */
+    bool descended;
+    int hops;
+};
+
+static void route_free(struct route *route)
+{
+    free(route->at);
+    free(route->ahead);
+}
+
+static void go_up(struct route *route)
+{
+    char *slash = strrchr(route->at, '/');
+    *(slash ? slash : route->at) = '\0';
+}
+
+/* The target of the link that the route has come to, or NULL. */
+static char *target_here(const struct route *route)
+{
+    struct error ignored;
+    const struct step *step = steps_find(route->steps, route->at);
+    if (step && step->after.state.type == FILE_SYMLINK)
+        return text_copy(step->after.state.target);
+    OWNED_PLACE(place);
+    bool found = place_find(route->ground->top, route->at, &place, &ignored);
+    return found && place_type(&place) == FILE_SYMLINK ? place_target(&place) : NULL;
+}
+
+/* This and take_part are false once the route has left the workspace. */
+static bool follow(struct route *route, const char *target)
+{
+    const char *workspace = workspace_settings(route->ground->workspace)->path;
+    go_up(route);
+    if (*target == '/') {
+        target = workspace ? path_below(workspace, target) : NULL;
+        *route->at = '\0';
+    }
+    if (!target)
+        return false;
+    char *ahead = text_format("%s/%s", target, route->ahead + route->consumed);
+    free(route->ahead);
+    route->ahead = ahead;
+    route->consumed = 0;
+    route->descended = false;
+    return true;
+}
+
+/* A ".." after a name counts as leaving: that name could later become a link to anywhere. */
+static bool take_part(struct route *route, const char *part)
+{
+    if (!*part || text_equal(part, "."))
+        return true;
+    if (text_equal(part, "..")) {
+        bool inside = *route->at && !route->descended;
+        go_up(route);
+        return inside;
+    }
+    OWNED_MEMORY char *above = route->at;
+    route->at = path_join(above, part);
+    route->descended = true;
+    OWNED_MEMORY char *target = target_here(route);
+    route->hops += target != NULL;
+    return !target || follow(route, target);
+}
+
+bool link_leads_out(const struct ground *ground, const struct steps *steps, const struct step *link)
+{
+    OWNED(route_free) struct route route = {ground, steps, text_copy(link->path), text_copy("")};
+    bool inside = follow(&route, link->after.state.target);
+    while (inside && route.hops <= HOP_LIMIT && route.ahead[route.consumed]) {
+        const char *rest = route.ahead + route.consumed;
+        OWNED_MEMORY char *part = text_slice(rest, strcspn(rest, "/"));
+        route.consumed += strlen(part) + 1;
+        inside = take_part(&route, part);
+    }
+    return !inside;
+}

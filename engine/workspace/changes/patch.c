@@ -1,0 +1,131 @@
+#include "engine/workspace/changes/patch.h"
+
+#include "engine/base/diff/diff.h"
+#include "engine/workspace/changes/content.h"
+
+enum { TEXT_LIMIT = 64 << 20, PATCH_LIMIT = 256 << 20 };
+
+/* Git's names for an empty file and for none. patch(1) needs them to delete an empty file. */
+#define EMPTY_BLOB "e69de29"
+#define NO_BLOB "0000000"
+
+/* One file's part of the patch. Either side may be NULL. */
+struct section {
+    const struct changeset *set;
+    const char *old_path;
+    const char *new_path;
+    const struct imprint *before;
+    const struct imprint *after;
+};
+
+static const struct imprint *if_file(const struct imprint *side)
+{
+    return side->state.type == FILE_REGULAR || side->state.type == FILE_SYMLINK ? side : NULL;
+}
+
+static unsigned git_mode(const struct imprint *side)
+{
+    return side->state.type == FILE_SYMLINK ? S_IFLNK : S_IFREG | (side->state.mode & ACCESSPERMS);
+}
+
+static bool is_text(const struct imprint *side)
+{
+    return !side || (!side->state.binary && side->state.size <= TEXT_LIMIT);
+}
+
+static bool is_empty_file(const struct imprint *side)
+{
+    return side && side->state.type == FILE_REGULAR && side->state.size == 0;
+}
+
+static bool read_side(const struct changeset *set, const struct imprint *side, struct buffer *text,
+                      struct error *error)
+{
+    if (side && side->state.type == FILE_SYMLINK)
+        buffer_add_text(text, side->state.target);
+    return !side || side->state.type == FILE_SYMLINK ||
+           bundle_read(set->bundle, changeset_content(set, side), TEXT_LIMIT, text, error);
+}
+
+static void add_line(struct buffer *out, const char *start, const char *name, const char *rest)
+{
+    buffer_add_text(out, start);
+    diff_add_name(out, name);
+    buffer_add_text(out, rest);
+}
+
+static void add_facts(struct buffer *out, const struct section *section)
+{
+    const struct imprint *before = section->before;
+    const struct imprint *after = section->after;
+    if (!before)
+        buffer_format(out, "new file mode %o\n", git_mode(after));
+    else if (!after)
+        buffer_format(out, "deleted file mode %o\n", git_mode(before));
+    else if (git_mode(before) != git_mode(after))
+        buffer_format(out, "old mode %o\nnew mode %o\n", git_mode(before), git_mode(after));
+    if (!after && is_empty_file(before))
+        buffer_add_text(out, "index " EMPTY_BLOB ".." NO_BLOB "\n");
+    if (!text_equal(section->old_path, section->new_path)) {
+        add_line(out, "rename from ", section->old_path, "\n");
+        add_line(out, "rename to ", section->new_path, "\n");
+    }
+}
+
+static bool add_hunks(struct buffer *out, const struct section *section, const char *old_name,
+                      const char *new_name, struct error *error)
+{
+    OWNED_BUFFER struct buffer before = {0};
+    OWNED_BUFFER struct buffer after = {0};
+    if (!read_side(section->set, section->before, &before, error) ||
+        !read_side(section->set, section->after, &after, error))
+        return false;
+    OWNED_DIFF struct diff diff = diff_lines(buffer_text(&before), before.size, buffer_text(&after),
+                                             after.size);
+    diff_unified(out, &diff, section->before ? old_name : "/dev/null",
+                 section->after ? new_name : "/dev/null");
+    return true;
+}
+
+static bool add_section(struct buffer *out, const struct section *section, struct error *error)
+{
+    OWNED_MEMORY char *old_name = text_format("a/%s", section->old_path);
+    OWNED_MEMORY char *new_name = text_format("b/%s", section->new_path);
+    bool same = section->before && section->after &&
+                content_equal(&section->before->state, &section->after->state);
+    if (!section->before && !section->after)
+        return true;
+    bool fits = is_text(section->before) && is_text(section->after) && out->size < PATCH_LIMIT;
+    if (!same && !fits) {
+        add_line(out, "# Not in this patch, as it is binary or too large: ", section->new_path,
+                 "\n");
+        return true;
+    }
+    add_line(out, "diff --git ", old_name, " ");
+    add_line(out, "", new_name, "\n");
+    add_facts(out, section);
+    return same || add_hunks(out, section, old_name, new_name, error);
+}
+
+/* patch(1) neither moves nor edits a link, so there one goes and another comes. */
+static bool add_step(struct buffer *out, const struct changeset *set, const struct step *step,
+                     struct error *error)
+{
+    const struct step *origin = step_origin(&set->steps, step);
+    const struct imprint *before = if_file(&origin->before);
+    const struct imprint *after = if_file(&step->after);
+    if (origin->before.state.type == FILE_REGULAR && step->after.state.type == FILE_REGULAR)
+        return add_section(out, &(struct section){set, origin->path, step->path, before, after},
+                           error);
+    return add_section(out, &(struct section){set, origin->path, origin->path, before}, error) &&
+           add_section(out, &(struct section){set, step->path, step->path, NULL, after}, error);
+}
+
+bool patch_write(struct buffer *out, const struct changeset *set, struct error *error)
+{
+    list_each (step, &set->steps) {
+        if (step_is_listed(step) && !step->skipped && !add_step(out, set, step, error))
+            return false;
+    }
+    return true;
+}

@@ -1,8 +1,0 @@
-/* From a bundle's entries, which apply in order and may undo each other, to one step a path. */
-#pragma once
-
-#include "engine/workspace/changeset.h"
-
-/* Fills an empty set, giving each step its path, `written`, `cleared` and the type of its `after`.
- */
-bool flatten_bundle(int bundle, struct changeset *set, struct error *error);
