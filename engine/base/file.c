@@ -1,9 +1,9 @@
 #include "engine/base/file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
-#include <limits.h>
 #include <poll.h>
 #include <pwd.h>
 #include <stdio.h>
@@ -107,16 +107,16 @@ bool file_read(int folder, const char *path, size_t limit, struct buffer *out, s
 bool file_replace(int folder, const char *name, const void *data, size_t size, mode_t mode,
                   struct error *error)
 {
-    OWNED_MEMORY char *draft = text_format(".new-%s", hash_random(16).hex);
-    OWNED_FD int fd = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    OWNED_MEMORY char *temporary = text_format(".new-%s", hash_random(16).hex);
+    OWNED_FD int fd = openat(folder, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return error_system(error, "cannot write %s", name);
     bool saved = fd_write_all(fd, data, size, error) || error_wrap(error, "%s", name);
     if (saved && (fchmod(fd, mode) < 0 || fsync(fd) < 0 ||
-                  renameat(folder, draft, folder, name) < 0 || fsync(folder) < 0))
+                  renameat(folder, temporary, folder, name) < 0 || fsync(folder) < 0))
         saved = error_system(error, "cannot save %s", name);
     if (!saved)
-        unlinkat(folder, draft, 0);
+        unlinkat(folder, temporary, 0);
     return saved;
 }
 
@@ -140,73 +140,6 @@ bool file_check_private(int fd, const char *path, struct error *error)
     return true;
 }
 
-const char *path_below(const char *folder, const char *path)
-{
-    size_t size = strlen(folder);
-    while (size > 0 && folder[size - 1] == '/')
-        size--;
-    if (strncmp(folder, path, size) != 0 || (path[size] != '/' && path[size] != '\0'))
-        return NULL;
-    return path + size + strspn(path + size, "/");
-}
-
-const char *path_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
-char *path_tidy(const char *path)
-{
-    while (text_starts(path, "./") && path[2])
-        path += 2;
-    size_t length = strlen(path);
-    return text_slice(path, length - (length > 1 && text_ends(path, "/")));
-}
-
-/* `real` has no link in it, and is "" for the root. */
-static char *follow(const char *real, const char *rest, int links_left, struct strings *spellings)
-{
-    OWNED_MEMORY char *here = text_copy(real);
-    while (*(rest += strspn(rest, "/"))) {
-        OWNED_MEMORY char *name = text_slice(rest, strcspn(rest, "/"));
-        OWNED_MEMORY char *next = text_format("%s/%s", here, name);
-        char target[PATH_MAX] = "";
-        rest += strlen(name);
-        if (links_left > 0 && readlink(next, target, sizeof(target) - 1) > 0) {
-            OWNED_MEMORY char *onward = text_format("%s%s", target, rest);
-            if (spellings)
-                strings_add_owned(spellings, text_format("%s%s", next, rest));
-            return follow(*target == '/' ? "" : here, onward, links_left - 1, spellings);
-        }
-        if (text_equal(name, "..") && *here)
-            *strrchr(here, '/') = '\0';
-        else if (!text_equal(name, "..") && !text_equal(name, "."))
-            text_replace(&here, next);
-    }
-    return text_copy(*here ? here : "/");
-}
-
-char *path_real(const char *path, struct strings *spellings)
-{
-    enum { LINKS_LIMIT = 40 }; /* the kernel's */
-    OWNED_MEMORY char *start = *path == '/' ? NULL : getcwd(NULL, 0);
-    return follow(start && start[1] ? start : "", path, LINKS_LIMIT, spellings);
-}
-
-const char *path_home(void)
-{
-    static char *from_database;
-    const char *home = getenv("HOME");
-    if (home && *home == '/')
-        return home;
-    if (!from_database) {
-        const struct passwd *user = getpwuid(geteuid());
-        from_database = text_copy(user ? user->pw_dir : "/nonexistent");
-    }
-    return from_database;
-}
-
 struct label user_label(uid_t uid)
 {
     struct label label;
@@ -216,4 +149,133 @@ struct label user_label(uid_t uid)
     else
         snprintf(label.text, sizeof(label.text), "%u", uid);
     return label;
+}
+
+int folder_ensure(int folder, const char *path, mode_t mode, struct error *error)
+{
+    int fd = openat(folder, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 && errno == ENOENT) {
+        for (size_t end = 1; end <= strlen(path); end++) {
+            if (path[end] != '/' && path[end] != '\0')
+                continue;
+            OWNED_MEMORY char *part = text_slice(path, end);
+            if (mkdirat(folder, part, mode) < 0 && errno != EEXIST) {
+                error_format_errno(error, "cannot make the folder %s", part);
+                return -1;
+            }
+        }
+        fd = openat(folder, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    }
+    if (fd < 0)
+        error_format_errno(error, "cannot open the folder %s", path);
+    return fd;
+}
+
+static int is_child(const struct dirent *entry)
+{
+    return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
+}
+
+static int by_bytes(const struct dirent **left, const struct dirent **right)
+{
+    return strcmp((*left)->d_name, (*right)->d_name);
+}
+
+bool folder_list(int folder, struct strings *names, struct error *error)
+{
+    OWNED_MEMORY struct dirent **entries = NULL;
+    int count = scandirat(folder, ".", &entries, is_child, by_bytes);
+    for (int i = 0; i < count; i++) {
+        strings_add(names, entries[i]->d_name);
+        free(entries[i]);
+    }
+    return count >= 0 || error_system(error, "cannot list a folder");
+}
+
+/*
+ * Removes what it can from the open folder. Sets *inner to a subfolder that is not empty, or to -1
+ * when nothing is left.
+ */
+static bool clear_level(int folder, int *inner, struct strings *names, struct error *error)
+{
+    *inner = -1;
+    while (names->count > 0) {
+        const char *name = names->items[names->count - 1];
+        if (unlinkat(folder, name, 0) < 0 && errno != ENOENT &&
+            (errno != EISDIR || unlinkat(folder, name, AT_REMOVEDIR) < 0)) {
+            if (errno != ENOTEMPTY)
+                return error_system(error, "cannot remove %s", name);
+            if (faccessat(folder, name, R_OK | W_OK | X_OK, AT_EACCESS) < 0 &&
+                fchmodat(folder, name, 0700, AT_SYMLINK_NOFOLLOW) < 0)
+                return error_system(error, "cannot unlock %s", name);
+            *inner = openat(folder, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+            return *inner >= 0 || error_system(error, "cannot enter %s", name);
+        }
+        names->count--;
+        free(take(names->items[names->count]));
+    }
+    return true;
+}
+
+/* A folder on the way down, and the names still to be removed from it. */
+struct level {
+    struct strings names;
+    struct stat status;
+};
+
+struct levels {
+    struct level *items;
+    size_t count;
+};
+
+static void levels_free(struct levels *levels)
+{
+    list_each (level, levels)
+        strings_free(&level->names);
+    free(levels->items);
+}
+
+/* Moves *folder to `path` from `origin`, which must still be the folder that it came down from. */
+static bool climb(int *folder, int origin, const char *path, const struct level *above,
+                  struct error *error)
+{
+    OWNED_FD int inner = *folder;
+    struct stat status;
+    *folder = openat(origin, path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (*folder < 0 || fstat(*folder, &status) < 0)
+        return error_system(error, "cannot leave a folder");
+    return (status.st_dev == above->status.st_dev && status.st_ino == above->status.st_ino) ||
+           error_set(error, "a folder moved while it was being removed");
+}
+
+/* Holds one descriptor however deep the tree is. */
+bool folder_remove(int folder, const char *name, struct error *error)
+{
+    OWNED(levels_free) struct levels levels = {0};
+    OWNED_FD int current = openat(folder, ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct level *level = list_add(&levels);
+    if (current < 0 || fstat(current, &level->status) < 0)
+        return error_system(error, "cannot remove %s", name);
+    strings_add(&level->names, name);
+    for (;;) {
+        int inner;
+        if (!clear_level(current, &inner, &level->names, error))
+            return false;
+        if (inner >= 0) {
+            fd_close(&current);
+            current = inner;
+            level = list_add(&levels);
+            fstat(current, &level->status);
+            if (!folder_list(current, &level->names, error))
+                return false;
+        } else if (levels.count == 1) {
+            return true;
+        } else {
+            strings_free(&levels.items[--levels.count].names);
+            level = &levels.items[levels.count - 1];
+            bool at_top = levels.count == 1;
+            if (!climb(&current, at_top ? folder : current, at_top ? "." : "..", level, error))
+                return false;
+        }
+    }
 }

@@ -1,10 +1,10 @@
-/* Whole-file reads and writes, folders and paths. A `folder` is a descriptor or AT_FDCWD. */
+/* Whole-file reads and writes, and folders. A `folder` is a descriptor or AT_FDCWD. */
 #pragma once
 
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "engine/base/text.h"
+#include "engine/base/path.h"
 
 /* Adds everything up to end-of-file to `out`. Past `limit` bytes it fails with EFBIG. */
 bool fd_read_all(int fd, size_t limit, struct buffer *out, struct error *error);
@@ -30,17 +30,5 @@ bool folder_list(int folder, struct strings *names, struct error *error);
 /* Removes a name and all below it, at any depth, following no link. A missing name is no error. */
 bool folder_remove(int folder, const char *name, struct error *error);
 
-/* By spelling alone: the part of `path` below `folder`, "" for the folder itself, else NULL. */
-const char *path_below(const char *folder, const char *path);
-const char *path_name(const char *path);
-/* Without the "./" and the last "/" that a shell completes it with. The caller frees it. */
-char *path_tidy(const char *path);
-/*
- * The absolute path without links, also of a file that does not exist yet. The caller frees it.
- * `spellings` (or NULL) gets, for each link on the way, the path as it reads from where that lies.
- */
-char *path_real(const char *path, struct strings *spellings);
-/* The user's home folder, from $HOME or else the user database. */
-const char *path_home(void);
 /* A user's name, or the number where there is none. */
 struct label user_label(uid_t uid);

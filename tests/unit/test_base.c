@@ -150,6 +150,19 @@ static void a_real_path_need_not_exist_and_names_its_links(UNUSED void **state)
     }
 }
 
+static void a_walk_follows_the_links_that_it_is_told_of(UNUSED void **state)
+{
+    OWNED_PATH_WALK struct path_walk walk = path_walk_start("/a", "./link//../c");
+    assert_int_equal(path_walk_next(&walk), PATH_DOWN);
+    assert_string_equal(walk.at.data, "/a/link");
+    assert_string_equal(walk.rest, "//../c");
+    assert_true(path_walk_follow(&walk, "/../x/y"));
+    assert_int_equal(path_walk_next(&walk), PATH_UP);
+    assert_string_equal(walk.at.data, "");
+    OWNED_MEMORY char *end = path_walk_finish(&walk);
+    assert_string_equal(end, "/x/c");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -161,6 +174,7 @@ int main(void)
         cmocka_unit_test(quoted_words_split_back),
         cmocka_unit_test(a_path_is_below_a_folder_only_at_a_slash),
         cmocka_unit_test(a_real_path_need_not_exist_and_names_its_links),
+        cmocka_unit_test(a_walk_follows_the_links_that_it_is_told_of),
         cmocka_unit_test(removal_goes_deep_and_follows_no_link),
         cmocka_unit_test(reading_stops_at_the_limit),
     };
