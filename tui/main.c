@@ -6,6 +6,14 @@
 #include "tui/cli/options.h"
 #include "tui/render.h"
 
+/* What this program is when it starts itself under another name, with process_start_self. */
+static const struct {
+    const char *name;
+    int (*main)(void);
+} processes[] = {
+    {SANDBOX_LAUNCHER, sandbox_launcher_main},
+};
+
 static void *allocate_json(size_t size)
 {
     return must_exist(malloc(size));
@@ -43,8 +51,10 @@ static int run(const struct command *command, int count, char **words)
 int main(int argc, char **argv)
 {
     json_set_alloc_funcs(allocate_json, free);
-    if (text_equal(argv[0], SANDBOX_LAUNCHER))
-        return sandbox_launcher_main();
+    for (size_t i = 0; i < COUNT_OF(processes); i++) {
+        if (text_equal(argv[0], processes[i].name))
+            return processes[i].main();
+    }
     if (argc < 1)
         return EXIT_BROKEN;
     fill_standard_descriptors();
