@@ -15,7 +15,7 @@ struct worker {
     const struct strings *concealed;
     struct loop *loop;
     struct channel *channel;
-    struct timer *pulse;
+    struct timer *heartbeat;
     bool greeted;
     bool answered;
     struct wire_job given;
@@ -26,17 +26,17 @@ struct worker {
     struct error *error;
 };
 
-static void on_pulse(void *context)
+static void on_heartbeat(void *context)
 {
     struct worker *worker = context;
     wire_send(worker->channel, WIRE_ALIVE, NULL);
-    timer_start(worker->pulse, WIRE_ALIVE_MS);
+    timer_start(worker->heartbeat, WIRE_ALIVE_MS);
 }
 
 static void finish(struct worker *worker, enum wire_type type, json_t *body)
 {
     worker->answered = true;
-    timer_stop(worker->pulse);
+    timer_stop(worker->heartbeat);
     wire_send(worker->channel, type, body);
     channel_finish(worker->channel);
 }
@@ -173,7 +173,7 @@ static void worker_free(struct worker *worker)
         worker->runner->type->close(worker->runner);
     spool_close(&worker->spool);
     channel_free(worker->channel);
-    timer_free(worker->pulse);
+    timer_free(worker->heartbeat);
     fd_close(&worker->folder);
     fd_close(&worker->given.job.inputs);
     fd_close(&worker->given.job.tmp);
@@ -204,8 +204,8 @@ bool worker_serve(int input, int output, const struct worker_options *options,
         if (!loop_on_signal(loop, stop_signals[i], on_signal, &worker, error))
             return false;
     wire_send_hello(worker.channel);
-    worker.pulse = timer_new(loop, on_pulse, &worker);
-    timer_start(worker.pulse, WIRE_ALIVE_MS);
+    worker.heartbeat = timer_new(loop, on_heartbeat, &worker);
+    timer_start(worker.heartbeat, WIRE_ALIVE_MS);
     loop_run(loop);
     return worker.answered;
 }

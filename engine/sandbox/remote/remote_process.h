@@ -13,7 +13,7 @@ struct remote_process *remote_process_start(struct loop *loop, char *const *argv
                                             loop_handler *on_exit, struct channel_setup *setup,
                                             struct error *error);
 /* Unless it has exited by then, tells it to stop after the delay, and kills it a little later. */
-void remote_process_dismiss(struct remote_process *process, int64_t milliseconds);
+void remote_process_stop_after(struct remote_process *process, int64_t milliseconds);
 bool remote_process_is_gone(const struct remote_process *process);
 /* Adds how it ended and the last that it wrote to stderr, as far as either says anything. */
 void remote_process_explain(const struct remote_process *process, struct error *error);

@@ -1,4 +1,4 @@
-#include "engine/sandbox/remote/process.h"
+#include "engine/sandbox/remote/remote_process.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,7 +10,7 @@
 #include "engine/base/file.h"
 #include "engine/base/process.h"
 
-enum { KILL_AFTER_MS = 5000, LAST_WORDS = 500, READ_SIZE = 64 << 10 };
+enum { KILL_AFTER_MS = 5000, STDERR_TAIL_SIZE = 500, READ_SIZE = 64 << 10 };
 
 struct remote_process {
     pid_t id; /* 0 once it is gone */
@@ -18,7 +18,7 @@ struct remote_process {
     bool signalled;
     int pidfd;
     int errors;
-    struct buffer last_words;
+    struct buffer stderr_tail;
     struct watch *exit_watch;
     struct watch *error_watch;
     struct timer *timer;
@@ -29,10 +29,10 @@ struct remote_process {
 static void on_errors(void *context, UNUSED int events)
 {
     struct remote_process *process = context;
-    struct buffer *words = &process->last_words;
+    struct buffer *words = &process->stderr_tail;
     ssize_t got = read(process->errors, buffer_reserve(words, READ_SIZE), READ_SIZE);
     buffer_resize(words, words->size + (got > 0 ? (size_t)got : 0));
-    buffer_drop_front(words, words->size > LAST_WORDS ? words->size - LAST_WORDS : 0);
+    buffer_drop_front(words, words->size > STDERR_TAIL_SIZE ? words->size - STDERR_TAIL_SIZE : 0);
     if (got == 0 || (got < 0 && errno != EAGAIN))
         watch_free(take(process->error_watch));
 }
@@ -116,7 +116,7 @@ struct remote_process *remote_process_start(struct loop *loop, char *const *argv
     return process;
 }
 
-void remote_process_dismiss(struct remote_process *process, int64_t milliseconds)
+void remote_process_stop_after(struct remote_process *process, int64_t milliseconds)
 {
     if (process->id)
         timer_start(process->timer, milliseconds);
@@ -135,7 +135,7 @@ void remote_process_explain(const struct remote_process *process, struct error *
         buffer_format(&text, "; the runner exited with status %d", WEXITSTATUS(process->status));
     if (!process->signalled && WIFSIGNALED(process->status))
         buffer_format(&text, "; the runner was ended by signal %d", WTERMSIG(process->status));
-    OWNED_MEMORY char *words = text_copy(buffer_text(&process->last_words));
+    OWNED_MEMORY char *words = text_copy(buffer_text(&process->stderr_tail));
     for (char *rest = words, *line; (line = strsep(&rest, "\r\n"));)
         if (*line)
             buffer_format(&text, "; %s", line);
@@ -153,6 +153,6 @@ void remote_process_free(struct remote_process *process)
     timer_free(process->timer);
     fd_close(&process->pidfd);
     fd_close(&process->errors);
-    buffer_free(&process->last_words);
+    buffer_free(&process->stderr_tail);
     free(process);
 }
