@@ -9,8 +9,8 @@
 
 #include "engine/base/clock.h"
 #include "engine/base/hash.h"
+#include "engine/model/grant.h"
 #include "engine/proposal/server/deferred.h"
-#include "engine/proxy/proxy.h"
 
 enum { ID_DIGITS = 8, TASK_LIMIT = 2, ARRIVAL_LIMIT = 256 };
 
@@ -154,7 +154,7 @@ static bool prepare(struct arrival *arrival, struct error *error)
     if (!proposal_prepare(proposal, &arrival->choice, error))
         return false;
     list_each (host, &proposal->hosts) {
-        if (!egress_check_grant(*host, error))
+        if (!grant_check(*host, error))
             return error_wrap(error, "\"hosts\"");
     }
     return true;

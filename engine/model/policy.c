@@ -4,8 +4,8 @@
 #include <sys/param.h>
 
 #include "engine/base/file.h"
+#include "engine/model/grant.h"
 #include "engine/model/prefix.h"
-#include "engine/proxy/proxy.h"
 
 enum { REPEATED_ATTEMPTS = 5 };
 
@@ -79,7 +79,7 @@ static struct verdict approval(const struct settings *settings, const struct pro
     list_each (host, &proposed->hosts) {
         bool listed = false;
         list_each (allowed, &settings->allow_host)
-            listed |= egress_grant_covers(*allowed, *host);
+            listed |= grant_covers(*allowed, *host);
         if (listed)
             strings_add(&verdict.hosts, *host);
     }

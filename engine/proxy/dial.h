@@ -5,7 +5,7 @@
 #pragma once
 
 #include "engine/base/loop.h"
-#include "engine/proxy/policy.h"
+#include "engine/proxy/http.h"
 
 struct dialer;
 

@@ -9,8 +9,8 @@
 
 #include "engine/base/file.h"
 #include "engine/base/hash.h"
+#include "engine/model/grant.h"
 #include "engine/proposal/address.h"
-#include "engine/proxy/proxy.h"
 #include "engine/sandbox/job.h"
 
 enum { FILE_LIMIT = 1 << 20, FORMAT_VERSION = 1, FINGERPRINT_DIGITS = 32 };
@@ -194,7 +194,7 @@ static bool check_lists(const struct settings *settings, struct error *error)
             return error_set(error, "--env %s: expected NAME=VALUE", *variable);
     }
     list_each (host, &settings->allow_host) {
-        if (!egress_check_grant(*host, error))
+        if (!grant_check(*host, error))
             return error_wrap(error, "--allow-host");
     }
     list_each (rule, &settings->policy) {

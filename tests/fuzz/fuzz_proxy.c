@@ -2,7 +2,7 @@
 #include <assert.h>
 #include <string.h>
 
-#include "engine/proxy/policy.h"
+#include "engine/proxy/http.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_target(const struct endpoint *target)
@@ -21,7 +21,7 @@ static void check_forward(const struct buffer *head)
 {
     const char *host = strcasestr(head->data, "\nHost:");
     assert(host == strchr(head->data, '\n') && !strcasestr(host + 1, "\nHost:"));
-    assert(proxy_head_size(head->data, head->size) == head->size);
+    assert(http_head_size(head->data, head->size) == head->size);
     for (const char *at = head->data; (at = strchr(at, '\r')); at++)
         assert(at[1] == '\n');
 }
@@ -29,13 +29,13 @@ static void check_forward(const struct buffer *head)
 /* The bytes as a server's answer, in pieces of this size. */
 static struct buffer amended(const uint8_t *data, size_t size, size_t piece_size)
 {
-    struct proxy_response response = {0};
+    struct http_response response = {0};
     struct buffer whole = {0};
     for (size_t at = 0, taken = 1; taken > 0; at += taken) {
         OWNED_BUFFER struct buffer piece = {0};
         taken = size - at < piece_size ? size - at : piece_size;
         buffer_add(&piece, data + at, taken);
-        proxy_response_amend(&response, &piece);
+        http_response_amend(&response, &piece);
         buffer_add(&whole, piece.data, piece.size);
     }
     buffer_free(&response.held);
@@ -51,10 +51,10 @@ static void check_response(const uint8_t *data, size_t size)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    size_t head_size = size ? proxy_head_size((const char *)data, size) : 0;
-    struct proxy_request request = {0};
+    size_t head_size = size ? http_head_size((const char *)data, size) : 0;
+    struct http_request request = {0};
     struct error error;
-    if (head_size && proxy_request_parse((const char *)data, head_size, &request, &error)) {
+    if (head_size && http_request_parse((const char *)data, head_size, &request, &error)) {
         check_target(&request.target);
         if (!request.tunnel)
             check_forward(&request.forward);

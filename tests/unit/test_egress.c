@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 
 #include "engine/base/clock.h"
-#include "engine/proxy/proxy.h"
+#include "engine/proxy/egress.h"
 #include "tests/unit/support.h"
 
 #define CONNECTED "HTTP/1.1 200 Connected\r\n\r\n"

@@ -6,7 +6,7 @@
 
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
-#include "engine/proxy/proxy.h"
+#include "engine/proxy/egress.h"
 #include "engine/sandbox/host/pool.h"
 #include "engine/sandbox/init/capture.h"
 #include "engine/sandbox/init/supervisor.h"

@@ -13,7 +13,7 @@
 #include <sys/signalfd.h>
 
 #include "engine/base/file.h"
-#include "engine/proxy/proxy.h"
+#include "engine/proxy/egress.h"
 #include "engine/sandbox/init/observe/dns_stub.h"
 #include "engine/sandbox/init/supervisor.h"
 #include "engine/sandbox/kernel.h"

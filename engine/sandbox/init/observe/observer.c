@@ -10,7 +10,7 @@
 #include <sys/un.h>
 
 #include "engine/base/file.h"
-#include "engine/proxy/proxy.h"
+#include "engine/proxy/egress.h"
 
 /* Scratch space, and what ordinary libraries try unasked. */
 static const char *const unremarkable[] = {

@@ -23,8 +23,3 @@ void egress_stop(struct egress *egress, struct strings *notes);
 
 /* Adds the NAME=VALUE variables that lead programs to the proxy. */
 void egress_add_environment(const struct strings *hosts, struct strings *environment);
-
-/* Is it NAME, *.SUFFIX, an IPv4 address or [an IPv6 address], with or without :PORT? Pure. */
-bool egress_check_grant(const char *grant, struct error *error);
-/* Does `grant` allow everything that `asked`, also a grant, does? Pure. */
-bool egress_grant_covers(const char *grant, const char *asked);

@@ -1,10 +1,9 @@
+#include "engine/model/grant.h"
+
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
-
-#include "engine/proxy/policy.h"
-#include "engine/proxy/proxy.h"
 
 #define DIGITS "0123456789"
 
@@ -81,8 +80,8 @@ static bool set_address(const char *text, struct endpoint *endpoint)
 {
     if (!address_parse(text, &endpoint->address))
         return false;
-    bool old = IN6_IS_ADDR_V4MAPPED(&endpoint->address);
-    inet_ntop(old ? AF_INET : AF_INET6, endpoint->address.s6_addr + (old ? IPV4_OFFSET : 0),
+    bool ipv4 = IN6_IS_ADDR_V4MAPPED(&endpoint->address);
+    inet_ntop(ipv4 ? AF_INET : AF_INET6, endpoint->address.s6_addr + (ipv4 ? IPV4_OFFSET : 0),
               endpoint->host, sizeof(endpoint->host));
     endpoint->literal = true;
     return true;
@@ -150,6 +149,18 @@ bool endpoint_parse(const char *text, struct endpoint *endpoint, struct error *e
     return true;
 }
 
+struct endpoints endpoints_parse(const struct strings *texts)
+{
+    struct endpoints parsed = {0};
+    list_each (text, texts) {
+        struct endpoint endpoint;
+        struct error ignored;
+        if (endpoint_parse(*text, &endpoint, &ignored))
+            *list_add(&parsed) = endpoint;
+    }
+    return parsed;
+}
+
 char *endpoint_text(const struct endpoint *endpoint)
 {
     return text_format(strchr(endpoint->host, ':') ? "[%s]:%d" : "%s:%d", endpoint->host,
@@ -174,49 +185,17 @@ bool endpoints_cover(const struct endpoints *grants, const struct endpoint *aske
     return false;
 }
 
-bool egress_check_grant(const char *grant, struct error *error)
+bool grant_check(const char *grant, struct error *error)
 {
     struct endpoint endpoint;
     return endpoint_parse(grant, &endpoint, error);
 }
 
-bool egress_grant_covers(const char *grant, const char *asked)
+bool grant_covers(const char *grant, const char *asked)
 {
     struct endpoint wide;
     struct endpoint narrow;
     struct error ignored;
     return endpoint_parse(grant, &wide, &ignored) && endpoint_parse(asked, &narrow, &ignored) &&
            endpoint_covers(&wide, &narrow);
-}
-
-/* The script's own servers are reached directly, unless it is the host's that were granted. */
-static char *direct_hosts(const struct strings *hosts)
-{
-    static const char *const own[] = {"localhost", "127.0.0.1", "::1"};
-    OWNED_STRINGS struct strings direct = {0};
-    for (size_t i = 0; i < COUNT_OF(own); i++) {
-        bool granted = false;
-        list_each (host, hosts) {
-            struct endpoint grant;
-            struct error ignored;
-            granted |= endpoint_parse(*host, &grant, &ignored) && text_equal(grant.host, own[i]);
-        }
-        if (!granted)
-            strings_add(&direct, own[i]);
-    }
-    return strings_join(&direct, ",");
-}
-
-void egress_add_environment(const struct strings *hosts, struct strings *environment)
-{
-    static const char *const names[] = {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"};
-    if (!hosts->count)
-        return;
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        strings_add_owned(environment,
-                          text_format("%s=http://127.0.0.1:%d", names[i], EGRESS_PORT));
-    OWNED_MEMORY char *direct = direct_hosts(hosts);
-    strings_add_owned(environment, text_format("no_proxy=%s", direct));
-    strings_add_owned(environment, text_format("NO_PROXY=%s", direct));
-    strings_add(environment, "NODE_USE_ENV_PROXY=1");
 }

@@ -1,7 +1,7 @@
+#include "engine/proxy/http.h"
+
 #include <string.h>
 #include <strings.h>
-
-#include "engine/proxy/policy.h"
 
 #define TOKEN "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789!#$%&'*+-.^_`|~"
 #define SCHEME "http://"
@@ -11,7 +11,7 @@ static const char *const dropped_headers[] = {
     "Host:", "Connection:", "Keep-Alive:", "Proxy-Connection:", "Proxy-Authorization:",
 };
 
-size_t proxy_head_size(const char *data, size_t size)
+size_t http_head_size(const char *data, size_t size)
 {
     const char *end = data + size;
     for (const char *at = data; (at = memchr(at, '\n', (size_t)(end - at)));) {
@@ -84,7 +84,7 @@ static bool split_request_line(char *line, struct request_line *parts)
            !parts->method[strspn(parts->method, TOKEN)] && !strchr(parts->target, '\t');
 }
 
-static bool forward(const struct request_line *line, char *headers, struct proxy_request *request,
+static bool forward(const struct request_line *line, char *headers, struct http_request *request,
                     struct error *error)
 {
     if (strncasecmp(line->target, SCHEME, strlen(SCHEME)) != 0)
@@ -99,8 +99,8 @@ static bool forward(const struct request_line *line, char *headers, struct proxy
     return forward_headers(headers, &request->forward, error);
 }
 
-bool proxy_request_parse(const char *head, size_t size, struct proxy_request *request,
-                         struct error *error)
+bool http_request_parse(const char *head, size_t size, struct http_request *request,
+                        struct error *error)
 {
     OWNED_MEMORY char *copy = text_slice(head, size);
     char *rest = copy;
@@ -133,7 +133,7 @@ static bool rewrite_head(const char *head, size_t size, struct buffer *out)
     return true;
 }
 
-void proxy_response_amend(struct proxy_response *response, struct buffer *piece)
+void http_response_amend(struct http_response *response, struct buffer *piece)
 {
     struct buffer *held = &response->held;
     if (response->passed)
@@ -144,14 +144,14 @@ void proxy_response_amend(struct proxy_response *response, struct buffer *piece)
     size_t at = 0;
     for (size_t size; !response->passed; at += size) {
         const char *head = buffer_text(held) + at;
-        if (!(size = proxy_head_size(head, held->size - at)))
+        if (!(size = http_head_size(head, held->size - at)))
             break;
         response->passed = !is_interim(head);
         if (!response->passed || !rewrite_head(head, size, piece))
             buffer_add(piece, head, size);
     }
     buffer_drop_front(held, at);
-    response->passed |= last || held->size > REQUEST_HEAD_LIMIT;
+    response->passed |= last || held->size > HTTP_HEAD_LIMIT;
     if (response->passed) {
         buffer_add(piece, buffer_text(held), held->size);
         buffer_free(held);

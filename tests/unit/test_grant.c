@@ -1,7 +1,7 @@
 #include <string.h>
 
-#include "engine/proxy/policy.h"
-#include "engine/proxy/proxy.h"
+#include "engine/proxy/egress.h"
+#include "engine/proxy/http.h"
 #include "tests/unit/support.h"
 
 static void test_address_classes(UNUSED void **state)
@@ -109,14 +109,14 @@ static void test_malformed_grants_are_refused(UNUSED void **state)
     };
     struct error error;
     for (size_t i = 0; i < COUNT_OF(grants); i++)
-        if (egress_check_grant(grants[i], &error) || egress_grant_covers(grants[i], grants[i]))
+        if (grant_check(grants[i], &error) || grant_covers(grants[i], grants[i]))
             stop_test(grants[i], "it was accepted");
     assert_contains(error.text, "leave out the scheme");
     OWNED_MEMORY char *long_label = text_format("%064d.test", 0);
-    assert_fails(egress_check_grant(long_label, &error), "not a host");
+    assert_fails(grant_check(long_label, &error), "not a host");
     OWNED_MEMORY char *long_name = text_format("%063d.%063d.%063d.%057d.test", 0, 0, 0, 0);
-    assert_fails(egress_check_grant(long_name, &error), "not a host");
-    assert_works(egress_check_grant(long_name + 1, &error));
+    assert_fails(grant_check(long_name, &error), "not a host");
+    assert_works(grant_check(long_name + 1, &error));
 }
 
 static void test_what_a_grant_covers(UNUSED void **state)
@@ -147,7 +147,7 @@ static void test_what_a_grant_covers(UNUSED void **state)
         {"127.0.0.1:8", "localhost:8", false},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        if (egress_grant_covers(cases[i].grant, cases[i].asked) != cases[i].covered)
+        if (grant_covers(cases[i].grant, cases[i].asked) != cases[i].covered)
             stop_test(cases[i].grant, cases[i].asked);
 }
 
@@ -155,9 +155,9 @@ static void test_a_plain_request_is_rewritten_for_its_target(UNUSED void **state
 {
     const char *head = "POST HTTP://A.test:81?q=1 HTTP/1.1\nhost: other.test\nAccept: */*\r\n"
                        "Proxy-Authorization: x\r\nConnection: keep-alive\r\nHostile: no\r\n\r\n";
-    struct proxy_request request = {0};
+    struct http_request request = {0};
     struct error error;
-    assert_works(proxy_request_parse(head, strlen(head), &request, &error));
+    assert_works(http_request_parse(head, strlen(head), &request, &error));
     OWNED_MEMORY char *forward = buffer_take(&request.forward);
     assert_string_equal(forward, "POST /?q=1 HTTP/1.1\r\nHost: A.test:81\r\nAccept: */*\r\n"
                                  "Hostile: no\r\nConnection: close\r\n\r\n");
@@ -184,9 +184,9 @@ static void test_malformed_requests_are_refused(UNUSED void **state)
         "GET http://a.test/ HTTP/1.1\r\nA: b\r\n folded\r\n\r\n",
     };
     for (size_t i = 0; i < COUNT_OF(heads); i++) {
-        struct proxy_request request = {0};
+        struct http_request request = {0};
         struct error error;
-        if (proxy_request_parse(heads[i], strlen(heads[i]), &request, &error))
+        if (http_request_parse(heads[i], strlen(heads[i]), &request, &error))
             stop_test(heads[i], "it was accepted");
         buffer_free(&request.forward);
     }
@@ -196,8 +196,8 @@ static void test_the_head_ends_at_the_first_empty_line(UNUSED void **state)
 {
     const char *text = "A\r\nB\r\n\r\nbody\r\n\r\n";
     for (size_t size = 0; size <= strlen(text); size++)
-        assert_int_equal(proxy_head_size(text, size), size < 8 ? 0 : 8);
-    assert_int_equal(proxy_head_size("A\n\nB", 4), 3);
+        assert_int_equal(http_head_size(text, size), size < 8 ? 0 : 8);
+    assert_int_equal(http_head_size("A\n\nB", 4), 3);
 }
 
 static void test_own_servers_bypass_the_proxy_unless_the_hosts_are_granted(UNUSED void **state)

@@ -1,4 +1,4 @@
-#include "engine/proxy/proxy.h"
+#include "engine/proxy/egress.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -8,6 +8,7 @@
 
 #include "engine/base/file.h"
 #include "engine/proxy/dial.h"
+#include "engine/proxy/http.h"
 #include "engine/proxy/relay.h"
 
 enum {
@@ -24,7 +25,7 @@ struct connection {
     struct watch *reading;
     struct buffer received;
     struct relay relay;
-    struct proxy_response response;
+    struct http_response response;
     char *target; /* once it is known */
     bool tunnel;
     bool allowed;
@@ -91,7 +92,7 @@ static void refuse(struct connection *connection, const char *status, const char
 static void amend_response(void *context, struct buffer *piece)
 {
     struct connection *connection = context;
-    proxy_response_amend(&connection->response, piece);
+    http_response_amend(&connection->response, piece);
 }
 
 static void on_dialled(void *context, enum dial_result result, int socket, const char *why)
@@ -113,11 +114,10 @@ static void on_dialled(void *context, enum dial_result result, int socket, const
 static bool dial(struct connection *connection, size_t head_size, struct error *error)
 {
     const struct buffer *received = &connection->received;
-    if (head_size == 0 || head_size > REQUEST_HEAD_LIMIT)
-        return error_set(error, "the request's head is over %s",
-                         size_label(REQUEST_HEAD_LIMIT).text);
-    struct proxy_request request = {0};
-    bool valid = proxy_request_parse(received->data, head_size, &request, error);
+    if (head_size == 0 || head_size > HTTP_HEAD_LIMIT)
+        return error_set(error, "the request's head is over %s", size_label(HTTP_HEAD_LIMIT).text);
+    struct http_request request = {0};
+    bool valid = http_request_parse(received->data, head_size, &request, error);
     struct buffer *outgoing = &connection->relay.server.outgoing;
     *outgoing = take(request.forward);
     if (!valid)
@@ -141,8 +141,8 @@ static void on_request(void *context, UNUSED int events)
         return;
     }
     buffer_resize(received, received->size + (size_t)got);
-    size_t head_size = proxy_head_size(received->data, received->size);
-    if (head_size == 0 && received->size <= REQUEST_HEAD_LIMIT)
+    size_t head_size = http_head_size(received->data, received->size);
+    if (head_size == 0 && received->size <= HTTP_HEAD_LIMIT)
         return;
     watch_free(take(connection->reading));
     struct error error;
@@ -211,4 +211,36 @@ void egress_stop(struct egress *egress, struct strings *notes)
     watch_free(egress->accepting);
     fd_close(&egress->listener);
     free(egress);
+}
+
+/* The script's own servers are reached directly, unless it is the host's that were granted. */
+static char *direct_hosts(const struct strings *hosts)
+{
+    static const char *const own[] = {"localhost", "127.0.0.1", "::1"};
+    OWNED_STRINGS struct strings direct = {0};
+    for (size_t i = 0; i < COUNT_OF(own); i++) {
+        bool granted = false;
+        list_each (host, hosts) {
+            struct endpoint grant;
+            struct error ignored;
+            granted |= endpoint_parse(*host, &grant, &ignored) && text_equal(grant.host, own[i]);
+        }
+        if (!granted)
+            strings_add(&direct, own[i]);
+    }
+    return strings_join(&direct, ",");
+}
+
+void egress_add_environment(const struct strings *hosts, struct strings *environment)
+{
+    static const char *const names[] = {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"};
+    if (!hosts->count)
+        return;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        strings_add_owned(environment,
+                          text_format("%s=http://127.0.0.1:%d", names[i], EGRESS_PORT));
+    OWNED_MEMORY char *direct = direct_hosts(hosts);
+    strings_add_owned(environment, text_format("no_proxy=%s", direct));
+    strings_add_owned(environment, text_format("NO_PROXY=%s", direct));
+    strings_add(environment, "NODE_USE_ENV_PROXY=1");
 }
