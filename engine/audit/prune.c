@@ -7,10 +7,10 @@
 #include <sys/stat.h>
 
 #include "engine/audit/blobs_private.h"
-#include "engine/audit/keys.h"
 #include "engine/audit/reader.h"
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
+#include "engine/base/u64_map.h"
 
 /* A batch takes a few milliseconds, and its record fits in the reserve many times over. */
 enum { BATCH = 256 };
@@ -22,10 +22,10 @@ struct prune {
     struct label before_label;
     json_t *actor;
     struct reader reader;
-    struct key_table open;   /* the ids of the open stories */
-    struct key_table needed; /* the hashes in the records that `reader` has passed */
-    int candidates;          /* a file of struct hash, from the survey */
-    int64_t judged;          /* how many of them */
+    struct u64_map open;   /* the ids of the open stories */
+    struct u64_map needed; /* the hashes in the records that `reader` has passed */
+    int candidates;        /* a file of struct hash, from the survey */
+    int64_t judged;        /* how many of them */
     int64_t removed;
     bool is_logged;
     bool is_done;
@@ -59,8 +59,8 @@ void prune_free(struct prune *prune)
     json_decref(prune->actor);
     reader_free(&prune->reader);
     fd_close(&prune->reader.log);
-    key_table_free(&prune->open);
-    key_table_free(&prune->needed);
+    u64_map_free(&prune->open);
+    u64_map_free(&prune->needed);
     fd_close(&prune->candidates);
     free(prune);
 }
@@ -68,11 +68,12 @@ void prune_free(struct prune *prune)
 static bool note_needed(void *context, const struct record *record, UNUSED struct error *error)
 {
     struct prune *prune = context;
-    if (record_is_before(record, &prune->before_label) && !key_table_get(&prune->open, record->id))
+    if (record_is_before(record, &prune->before_label) &&
+        !u64_map_get(&prune->open, span_key(record->id)))
         return true;
     struct blob_name name;
     for (struct span rest = record->body; record_next_blob(&rest, &name);)
-        *key_table_place(&prune->needed, span_of(name.hash.hex)) = true;
+        u64_map_set(&prune->needed, text_key(name.hash.hex), true);
     return true;
 }
 
@@ -80,7 +81,7 @@ static bool note_needed(void *context, const struct record *record, UNUSED struc
 static bool can_go(const struct prune *prune, int folder, const char *sha256)
 {
     struct stat status;
-    return !key_table_get(&prune->needed, span_of(sha256)) &&
+    return !u64_map_get(&prune->needed, text_key(sha256)) &&
            fstatat(folder, sha256, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
            status.st_mtim.tv_sec * 1000 + status.st_mtim.tv_nsec / 1000000 < prune->before;
 }
@@ -98,7 +99,7 @@ bool prune_survey(struct prune *prune, struct error *error)
     if (!audit_ids(prune->audit, 0, &open, error))
         return false;
     list_each (id, &open)
-        *key_table_place(&prune->open, span_of(*id)) = true;
+        u64_map_set(&prune->open, text_key(*id), true);
     reader_seek(&prune->reader, 0);
     return reader_each(&prune->reader, note_needed, prune, error) &&
            blobs_each(&(struct blobs){prune->state_folder}, note_candidate, prune, error);

@@ -31,6 +31,11 @@ struct span {
 struct span span_of(const char *text);
 bool span_is(struct span span, const char *text);
 
+static inline uint64_t span_key(struct span span)
+{
+    return hash_keyed(span.data, span.size);
+}
+
 /* A place in the chain: a record's number and the SHA-256 of its line, less the newline. */
 struct checkpoint {
     int64_t seq;

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "engine/audit/blobs.h"
-#include "engine/audit/keys.h"
 #include "engine/audit/reader.h"
+#include "engine/base/u64_map.h"
 
 /* What is known of a blob: its size if it is right, or -1 - the offset of a record that lacks it.
  */
@@ -18,7 +18,7 @@ struct checker {
     struct verdict *verdict;
     struct reader reader;
     struct blobs *blobs;
-    struct key_table seen;
+    struct u64_map seen;
     int64_t last; /* the offset of the last record that was accepted */
 };
 
@@ -27,7 +27,7 @@ static void checker_free(struct checker *checker)
     reader_free(&checker->reader);
     fd_close(&checker->reader.log);
     blobs_close(checker->blobs);
-    key_table_free(&checker->seen);
+    u64_map_free(&checker->seen);
 }
 
 bool verdict_is_good(const struct verdict *verdict)
@@ -113,7 +113,7 @@ static bool check_anchor(struct checker *checker)
 
 static void check_blob(struct checker *checker, const struct record *record, struct blob_name *name)
 {
-    int64_t *known = key_table_place(&checker->seen, span_of(name->hash.hex));
+    int64_t *known = u64_map_place(&checker->seen, text_key(name->hash.hex));
     if (*known == name->size || *known < 0)
         return;
     struct error fault;
@@ -135,8 +135,8 @@ static bool excuse_pruned(struct checker *checker, const struct record *record)
     const json_t *hashes = json_object_get(object, "blobs");
     for (size_t i = 0; i < json_array_size(hashes); i++) {
         const char *hash = json_string_value(json_array_get(hashes, i));
-        if (hash && key_table_get(&checker->seen, span_of(hash)) < 0)
-            *key_table_place(&checker->seen, span_of(hash)) = BLOB_PRUNED;
+        if (hash && u64_map_get(&checker->seen, text_key(hash)) < 0)
+            u64_map_set(&checker->seen, text_key(hash), BLOB_PRUNED);
     }
     return true;
 }
@@ -179,8 +179,8 @@ static void check_end(struct checker *checker)
 static bool check_missing(struct checker *checker, struct error *error)
 {
     int64_t first = INT64_MIN;
-    for (size_t i = 0; i < checker->seen.capacity; i++) {
-        int64_t known = checker->seen.slots[i].value;
+    list_each (slot, &checker->seen) {
+        int64_t known = slot->value;
         checker->verdict->pruned += known == BLOB_PRUNED;
         first = known < 0 && known > first ? known : first;
     }
@@ -189,7 +189,7 @@ static bool check_missing(struct checker *checker, struct error *error)
         return first == INT64_MIN;
     struct blob_name name = {0};
     for (struct span rest = record.body; record_next_blob(&rest, &name);)
-        if (key_table_get(&checker->seen, span_of(name.hash.hex)) == first)
+        if (u64_map_get(&checker->seen, text_key(name.hash.hex)) == first)
             break;
     fault_at(checker, record.seq, BLOBS_FOLDER "/%s is missing, and no record prunes it",
              name.hash.hex);
@@ -201,7 +201,7 @@ static bool check_stray(void *context, int folder UNUSED, const char *sha256,
                         struct error *error UNUSED)
 {
     struct checker *checker = context;
-    if (key_table_get(&checker->seen, span_of(sha256)) != BLOB_UNSEEN)
+    if (u64_map_get(&checker->seen, text_key(sha256)) != BLOB_UNSEEN)
         return true;
     struct error fault;
     struct content content = {(char *)sha256, -1};

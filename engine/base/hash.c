@@ -1,15 +1,31 @@
 #include "engine/base/hash.h"
 
+#include <nettle/base16.h>
+#include <nettle/cmac.h>
 #include <nettle/version.h>
-#include <sodium/randombytes.h>
-#include <sodium/utils.h>
 #include <string.h>
+#include <sys/random.h>
+
+#include "engine/base/memory.h"
+
+#if NETTLE_VERSION_MAJOR >= 4
+#define DIGEST(function, state, bytes) function(state, bytes)
+#else
+#define DIGEST(function, state, bytes) function(state, sizeof(bytes), bytes)
+#endif
 
 static struct hash spell(const unsigned char bytes[SHA256_DIGEST_SIZE])
 {
-    struct hash hash;
-    sodium_bin2hex(hash.hex, sizeof(hash.hex), bytes, SHA256_DIGEST_SIZE);
+    struct hash hash = {0};
+    base16_encode_update(hash.hex, SHA256_DIGEST_SIZE, bytes);
     return hash;
+}
+
+/* Up to 256 bytes come whole, and no signal interrupts them. */
+static void fill_randomly(unsigned char *bytes, size_t size)
+{
+    if (getrandom(bytes, size, 0) != (ssize_t)size)
+        abort();
 }
 
 void hasher_start(struct hasher *hasher)
@@ -26,11 +42,7 @@ void hasher_add(struct hasher *hasher, const void *data, size_t size)
 struct hash hasher_finish(struct hasher *hasher)
 {
     unsigned char bytes[SHA256_DIGEST_SIZE];
-#if NETTLE_VERSION_MAJOR >= 4
-    sha256_digest(&hasher->state, bytes);
-#else
-    sha256_digest(&hasher->state, sizeof(bytes), bytes);
-#endif
+    DIGEST(sha256_digest, &hasher->state, bytes);
     return spell(bytes);
 }
 
@@ -50,8 +62,26 @@ bool hash_is_valid(const char *text)
 struct hash hash_random(size_t digits)
 {
     unsigned char bytes[SHA256_DIGEST_SIZE];
-    randombytes_buf(bytes, sizeof(bytes));
+    fill_randomly(bytes, sizeof(bytes));
     struct hash hash = spell(bytes);
     hash.hex[digits < HASH_LENGTH ? digits : HASH_LENGTH] = '\0';
+    return hash;
+}
+
+uint64_t hash_keyed(const void *data, size_t size)
+{
+    static struct cmac_aes128_ctx mac;
+    static bool has_key;
+    unsigned char bytes[CMAC128_DIGEST_SIZE];
+    if (!has_key) {
+        fill_randomly(bytes, AES128_KEY_SIZE);
+        cmac_aes128_set_key(&mac, bytes);
+        has_key = true;
+    }
+    if (size > 0)
+        cmac_aes128_update(&mac, size, data);
+    DIGEST(cmac_aes128_digest, &mac, bytes);
+    uint64_t hash;
+    memcpy(&hash, bytes, sizeof(hash));
     return hash;
 }

@@ -1,9 +1,10 @@
-/* SHA-256 in lower-case hex, and random names. Nettle uses the CPU's SHA instructions. */
+/* SHA-256 in lower-case hex, random names, and hashes for tables. */
 #pragma once
 
 #include <nettle/sha2.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 enum { HASH_LENGTH = 64 };
 
@@ -23,3 +24,5 @@ struct hash hasher_finish(struct hasher *hasher);
 bool hash_is_valid(const char *text);
 /* `digits` unguessable hex digits, at most HASH_LENGTH. */
 struct hash hash_random(size_t digits);
+/* AES-CMAC under this process's random key: nobody can choose two texts with one hash. */
+uint64_t hash_keyed(const void *data, size_t size);

@@ -3,51 +3,71 @@
 #include <search.h>
 #include <string.h>
 
-#include "engine/base/text.h"
-
 struct pair {
-    char *key;
+    const void *key; /* in the tree, it follows the pair in the same allocation */
+    size_t size;
     void *value;
 };
 
 static int compare_keys(const void *left, const void *right)
 {
-    return strcmp(((const struct pair *)left)->key, ((const struct pair *)right)->key);
-}
-
-static void pair_free(void *pair)
-{
-    free(((struct pair *)pair)->key);
-    free(pair);
+    const struct pair *a = left;
+    const struct pair *b = right;
+    return a->size != b->size ? (a->size < b->size ? -1 : 1) : memcmp(a->key, b->key, a->size);
 }
 
 void map_free(struct map *map)
 {
-    tdestroy(take(map->root), pair_free);
+    tdestroy(take(map->root), free);
 }
 
-static struct pair *find(const struct map *map, const char *key)
+static struct pair *find(const struct map *map, const void *key, size_t size)
 {
-    struct pair **found = tfind(&(struct pair){(char *)key}, &map->root, compare_keys);
+    struct pair **found = tfind(&(struct pair){key, size}, &map->root, compare_keys);
     return found ? *found : NULL;
+}
+
+void *map_get_bytes(const struct map *map, const void *key, size_t size)
+{
+    const struct pair *pair = find(map, key, size);
+    return pair ? pair->value : NULL;
 }
 
 void *map_get(const struct map *map, const char *key)
 {
-    const struct pair *pair = find(map, key);
-    return pair ? pair->value : NULL;
+    return map_get_bytes(map, key, strlen(key));
+}
+
+void map_set_bytes(struct map *map, const void *key, size_t size, void *value)
+{
+    OWNED_MEMORY struct pair *old = find(map, key, size);
+    if (old)
+        tdelete(old, &map->root, compare_keys);
+    if (value) {
+        struct pair *pair = must_allocate(1, sizeof(*pair) + size);
+        *pair = (struct pair){memcpy(pair + 1, key, size), size, value};
+        must_exist(tsearch(pair, &map->root, compare_keys));
+    }
 }
 
 void map_set(struct map *map, const char *key, void *value)
 {
-    struct pair *pair = find(map, key);
-    if (pair) {
-        tdelete(pair, &map->root, compare_keys);
-        pair_free(pair);
-    }
-    if (value) {
-        pair = NEW(struct pair);
-        *pair = (struct pair){text_copy(key), value};
-        must_exist(tsearch(pair, &map->root, compare_keys));
-    }
+    map_set_bytes(map, key, strlen(key), value);
+}
+
+struct visitor {
+    void (*visit)(void *value, void *context);
+    void *context;
+};
+
+static void visit_node(const void *node, VISIT order, void *context)
+{
+    const struct visitor *visitor = context;
+    if (order == postorder || order == leaf)
+        visitor->visit((*(struct pair *const *)node)->value, visitor->context);
+}
+
+void map_each(const struct map *map, void (*visit)(void *value, void *context), void *context)
+{
+    twalk_r(map->root, visit_node, &(struct visitor){visit, context});
 }

@@ -2,43 +2,49 @@
 
 enum { FIRST_SLOTS = 16 };
 
-void index_free(struct index *index)
+void u64_map_free(struct u64_map *map)
 {
-    free(index->items);
-    *index = (struct index){0};
+    free(take(*map).items);
 }
 
-static struct index_slot *find_slot(const struct index *index, uint64_t key)
+/* The key's slot, or the empty one where it would go. */
+static struct u64_slot *find_slot(const struct u64_map *map, uint64_t key)
 {
-    size_t at = key & (index->count - 1);
-    while (index->items[at].value && index->items[at].key != key)
-        at = (at + 1) & (index->count - 1);
-    return &index->items[at];
+    size_t at = key & (map->count - 1);
+    while (map->items[at].key && map->items[at].key != key)
+        at = (at + 1) & (map->count - 1);
+    return &map->items[at];
 }
 
-static void grow(struct index *index)
+static void grow(struct u64_map *map)
 {
-    OWNED_INDEX struct index old = *index;
-    index->count = old.count ? 2 * old.count : FIRST_SLOTS;
-    index->items = must_allocate(index->count, sizeof(*index->items));
+    OWNED_U64_MAP struct u64_map old = *map;
+    map->count = old.count ? 2 * old.count : FIRST_SLOTS;
+    map->items = must_allocate(map->count, sizeof(*map->items));
     list_each (slot, &old) {
-        if (slot->value)
-            *find_slot(index, slot->key) = *slot;
+        if (slot->key)
+            *find_slot(map, slot->key) = *slot;
     }
 }
 
-void index_set(struct index *index, uint64_t key, uint64_t value)
+int64_t *u64_map_place(struct u64_map *map, uint64_t key)
 {
-    if (2 * index->used >= index->count)
-        grow(index);
-    struct index_slot *slot = find_slot(index, key);
-    index->used += !slot->value;
-    *slot = (struct index_slot){key, value};
+    if (4 * map->used >= 3 * map->count)
+        grow(map);
+    struct u64_slot *slot = find_slot(map, key ?: 1);
+    map->used += !slot->key;
+    slot->key = key ?: 1;
+    return &slot->value;
 }
 
-uint64_t index_get(const struct index *index, uint64_t key)
+void u64_map_set(struct u64_map *map, uint64_t key, int64_t value)
 {
-    return index->count ? find_slot(index, key)->value : 0;
+    *u64_map_place(map, key) = value;
+}
+
+int64_t u64_map_get(const struct u64_map *map, uint64_t key)
+{
+    return map->count ? find_slot(map, key ?: 1)->value : 0;
 }
 
 uint64_t fingerprint_add(uint64_t fingerprint, uint64_t number)

@@ -15,25 +15,25 @@ struct traces *traces_new(bool local_clock)
 
 void traces_free(struct traces *traces)
 {
-    index_free(&traces->marks);
+    u64_map_free(&traces->marks);
     free(traces);
 }
 
 void traces_add(struct traces *traces, uint64_t path_fingerprint, enum trace trace)
 {
-    index_set(&traces->marks, path_fingerprint,
-              index_get(&traces->marks, path_fingerprint) | trace);
+    u64_map_set(&traces->marks, path_fingerprint,
+                u64_map_get(&traces->marks, path_fingerprint) | trace);
 }
 
-void traces_add_differences(struct traces *traces, const struct index *before,
-                            const struct index *after)
+void traces_add_differences(struct traces *traces, const struct u64_map *before,
+                            const struct u64_map *after)
 {
     list_each (slot, before) {
-        if (slot->value && !index_get(after, slot->key))
+        if (slot->value && !u64_map_get(after, slot->key))
             traces_add(traces, slot->key, TRACE_REMOVED);
     }
     list_each (slot, after) {
-        if (slot->value && index_get(before, slot->key) != slot->value)
+        if (slot->value && u64_map_get(before, slot->key) != slot->value)
             traces_add(traces, slot->key, TRACE_EDITED);
     }
 }
@@ -43,11 +43,11 @@ static bool is_marked(const struct traces *traces, const char *path, bool exists
     uint64_t inherited = exists ? TRACE_ARRIVED | TRACE_REMOVED : TRACE_REMOVED;
     uint64_t fingerprint = 0;
     for (const char *at = path; *at; at++) {
-        if (*at == '/' && index_get(&traces->marks, fingerprint) & inherited)
+        if (*at == '/' && u64_map_get(&traces->marks, fingerprint) & inherited)
             return true;
         fingerprint = fingerprint_add(fingerprint, (unsigned char)*at);
     }
-    return index_get(&traces->marks, fingerprint) != 0;
+    return u64_map_get(&traces->marks, fingerprint) != 0;
 }
 
 static double nanoseconds_between(struct timespec from, struct timespec to)

@@ -24,7 +24,7 @@ struct input {
 struct packing {
     struct input *items;
     size_t count;
-    struct index secret_inodes;
+    struct u64_map secret_inodes;
     struct strings top_names;
     struct strings *withheld;
     const struct input *current;
@@ -39,7 +39,7 @@ static void packing_free(struct packing *packing)
         strings_free(&input->hidden);
     }
     free(packing->items);
-    index_free(&packing->secret_inodes);
+    u64_map_free(&packing->secret_inodes);
     strings_free(&packing->top_names);
     free(packing->clash);
 }
@@ -67,7 +67,7 @@ static bool survey_input(struct packing *packing, struct input *input, struct er
     input->hidden = take(survey.hidden);
     list_each (slot, &survey.inodes) {
         if (slot->value)
-            index_set(&packing->secret_inodes, slot->key, slot->value);
+            u64_map_set(&packing->secret_inodes, slot->key, slot->value);
     }
     return true;
 }
@@ -88,7 +88,7 @@ static bool examine_input(struct packing *packing, const char *path, struct erro
         return error_set(error, "it is neither a file nor a folder");
     input->secret = is_named_secret(input);
     if (input->secret)
-        index_set(&packing->secret_inodes, fingerprint_inode(&input->status), 1);
+        u64_map_set(&packing->secret_inodes, fingerprint_inode(&input->status), 1);
     return input->secret || !S_ISDIR(input->status.st_mode) || survey_input(packing, input, error);
 }
 
@@ -98,7 +98,7 @@ static bool is_wanted(void *context, const char *path, const struct stat *status
     const struct input *input = packing->current;
     const char *below = *input->name ? path_below(input->name, path) : path;
     if (cover_holds(&input->hidden, below) ||
-        index_get(&packing->secret_inodes, fingerprint_inode(status))) {
+        u64_map_get(&packing->secret_inodes, fingerprint_inode(status))) {
         strings_add(packing->withheld, path);
         return false;
     }

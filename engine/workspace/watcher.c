@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <search.h>
 #include <sys/inotify.h>
 #include <sys/ioctl.h>
 #include <sys/vfs.h>
 
+#include "engine/base/map.h"
 #include "engine/base/mounts.h"
 #include "engine/workspace/paths.h"
 #include "engine/workspace/place.h"
@@ -49,7 +49,7 @@ struct watcher {
     int top;
     int inotify;
     int mounts;
-    void *folders; /* a tsearch tree of struct watched */
+    struct map folders; /* struct watched, by number */
     dev_t local_device;
     struct buffer events; /* as fetched */
     size_t delivered;     /* bytes of them */
@@ -59,12 +59,7 @@ struct watcher {
     } departed; /* watches that are yet to be removed */
 };
 
-static int by_number(const void *left, const void *right)
-{
-    return ((const struct watched *)left)->number - ((const struct watched *)right)->number;
-}
-
-static void watched_free(void *watched)
+static void watched_free(void *watched, UNUSED void *context)
 {
     free(((struct watched *)watched)->path);
     free(watched);
@@ -72,8 +67,7 @@ static void watched_free(void *watched)
 
 static struct watched *find(const struct watcher *watcher, int number)
 {
-    struct watched **found = tfind(&(struct watched){number}, &watcher->folders, by_number);
-    return found ? *found : NULL;
+    return map_get_bytes(&watcher->folders, &number, sizeof(number));
 }
 
 struct watcher *watcher_new(int top, struct error *error)
@@ -93,7 +87,8 @@ void watcher_free(struct watcher *watcher)
 {
     if (!watcher)
         return;
-    tdestroy(watcher->folders, watched_free);
+    map_each(&watcher->folders, watched_free, NULL);
+    map_free(&watcher->folders);
     buffer_free(&watcher->events);
     free(watcher->departed.items);
     fd_close(&watcher->inotify);
@@ -150,7 +145,7 @@ bool watcher_add(struct watcher *watcher, const struct tree_node *folder, enum z
     if (!watched) {
         watched = NEW(struct watched);
         watched->number = number;
-        must_exist(tsearch(watched, &watcher->folders, by_number));
+        map_set_bytes(&watcher->folders, &number, sizeof(number), watched);
     }
     watched->zone = zone;
     text_replace(&watched->path, folder->path);
@@ -162,18 +157,18 @@ struct departure {
     const char *path;
 };
 
-static void note_departed(const void *node, VISIT visit, void *context)
+static void note_departed(void *value, void *context)
 {
-    const struct watched *watched = *(struct watched *const *)node;
+    const struct watched *watched = value;
     struct departure *departure = context;
-    if ((visit == postorder || visit == leaf) && path_within(departure->path, watched->path))
+    if (path_within(departure->path, watched->path))
         *list_add(&departure->watcher->departed) = watched->number;
 }
 
 static void forget(struct watcher *watcher, struct watched *watched)
 {
-    tdelete(watched, &watcher->folders, by_number);
-    watched_free(watched);
+    map_set_bytes(&watcher->folders, &watched->number, sizeof(watched->number), NULL);
+    watched_free(watched, NULL);
 }
 
 static enum filling filling_of(uint32_t mask)
@@ -201,7 +196,7 @@ static void deliver(struct watcher *watcher, const struct inotify_event *raw,
         event.trace = raw->mask & ARRIVALS ? TRACE_ARRIVED : TRACE_REMOVED;
     /* Watches follow a folder that is moved, perhaps out of the workspace. */
     if (event.is_folder && raw->mask & IN_MOVED_FROM)
-        twalk_r(watcher->folders, note_departed, &(struct departure){watcher, path});
+        map_each(&watcher->folders, note_departed, &(struct departure){watcher, path});
     handler(context, &event);
 }
 

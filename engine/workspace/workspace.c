@@ -34,7 +34,7 @@ struct round {
     bool under_way;
     bool is_long; /* took more than one slice, so more may have happened since */
     int64_t work_time;
-    struct index census; /* where watching fails */
+    struct u64_map census; /* where watching fails */
 };
 
 struct workspace {
@@ -43,8 +43,8 @@ struct workspace {
     struct loop *loop;
     struct watch *watch;
     struct timer *timer;
-    struct survey survey; /* its folder and watcher are ours */
-    struct index census;  /* from the last walk, where watching fails */
+    struct survey survey;  /* its folder and watcher are ours */
+    struct u64_map census; /* from the last walk, where watching fails */
     bool has_census;
     int64_t walk_time;
     struct {
@@ -90,7 +90,7 @@ static void adopt_census(struct workspace *workspace)
         if (workspace->has_census)
             traces_add_differences(guest->visit->traces, &workspace->census, &round->census);
     }
-    index_free(&workspace->census);
+    u64_map_free(&workspace->census);
     workspace->census = take(round->census);
     workspace->has_census = true;
 }
@@ -177,7 +177,7 @@ static bool find_concealed(struct workspace *workspace, struct error *error)
 static bool begin_round(struct workspace *workspace, struct error *error)
 {
     struct survey *survey = &workspace->survey;
-    index_free(&workspace->round.census);
+    u64_map_free(&workspace->round.census);
     workspace->round = (struct round){workspace->round.number + 1, .under_way = true};
     if (!is_attached(workspace) && !attach(workspace, error))
         return false;
@@ -416,8 +416,8 @@ void workspace_close(struct workspace *workspace)
     timer_free(workspace->timer);
     fd_close(&workspace->survey.top);
     survey_free(&workspace->survey);
-    index_free(&workspace->census);
-    index_free(&workspace->round.census);
+    u64_map_free(&workspace->census);
+    u64_map_free(&workspace->round.census);
     strings_free(&workspace->hidden);
     strings_free(&workspace->own_files);
     free(workspace->waiters.items);

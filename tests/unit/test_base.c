@@ -6,8 +6,8 @@
 
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
-#include "engine/base/hash.h"
 #include "engine/base/process.h"
+#include "engine/base/u64_map.h"
 
 static void a_long_context_gives_way_to_the_cause(UNUSED void **state)
 {
@@ -163,6 +163,18 @@ static void a_walk_follows_the_links_that_it_is_told_of(UNUSED void **state)
     assert_string_equal(end, "/x/c");
 }
 
+static void a_table_holds_every_name_as_it_grows(UNUSED void **state)
+{
+    OWNED_U64_MAP struct u64_map map = {0};
+    for (int64_t number = 1; number <= 1000; number++)
+        *u64_map_place(&map, hash_keyed(&number, sizeof(number))) -= number;
+    u64_map_set(&map, 0, 7);
+    for (int64_t number = 1; number <= 1000; number++)
+        assert_int_equal(u64_map_get(&map, hash_keyed(&number, sizeof(number))), -number);
+    assert_int_equal(u64_map_get(&map, 0), 7);
+    assert_int_equal(u64_map_get(&map, text_key("")), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -175,6 +187,7 @@ int main(void)
         cmocka_unit_test(a_path_is_below_a_folder_only_at_a_slash),
         cmocka_unit_test(a_real_path_need_not_exist_and_names_its_links),
         cmocka_unit_test(a_walk_follows_the_links_that_it_is_told_of),
+        cmocka_unit_test(a_table_holds_every_name_as_it_grows),
         cmocka_unit_test(removal_goes_deep_and_follows_no_link),
         cmocka_unit_test(reading_stops_at_the_limit),
     };

@@ -1,7 +1,7 @@
 #include "tui/cli/log_filter.h"
 
-#include "engine/audit/keys.h"
 #include "engine/base/clock.h"
+#include "engine/base/u64_map.h"
 #include "engine/model/flag.h"
 #include "tui/cli/log_search.h"
 
@@ -56,7 +56,7 @@ struct filter {
     const struct mark *mark;
     struct search *search;
     int64_t wanted;
-    struct key_table stories;
+    struct u64_map stories;
     int64_t learned; /* up to this offset */
 };
 
@@ -113,7 +113,7 @@ void filter_release(struct filter **filter)
     if (!*filter)
         return;
     search_free((*filter)->search);
-    key_table_free(&(*filter)->stories);
+    u64_map_free(&(*filter)->stories);
     free((*filter)->id);
     free((*filter)->agent);
     free((*filter)->category);
@@ -159,7 +159,7 @@ int64_t filter_learn(struct filter *filter, const struct record *record)
     if (!filter->wanted || record->id.size == 0 || record->offset < filter->learned)
         return -1;
     filter->learned = record_end(record);
-    int64_t *met = key_table_place(&filter->stories, record->id);
+    int64_t *met = u64_map_place(&filter->stories, span_key(record->id));
     int64_t before = *met ? *met : (record->offset + 1) << MEETS_BITS;
     *met = meet_conditions(filter, record, before);
     return meets_all(filter, *met) && !meets_all(filter, before) ? (*met >> MEETS_BITS) - 1 : -1;
@@ -185,6 +185,7 @@ bool filter_passes(struct filter *filter, const struct record *record)
         return false;
     if (!filter->wanted)
         return true;
-    return meets_all(filter, record->id.size > 0 ? key_table_get(&filter->stories, record->id)
-                                                 : meet_conditions(filter, record, 0));
+    return meets_all(filter, record->id.size > 0
+                                 ? u64_map_get(&filter->stories, span_key(record->id))
+                                 : meet_conditions(filter, record, 0));
 }

@@ -4,7 +4,7 @@
 #include <pcre2.h>
 #include <sys/mman.h>
 
-#include "engine/audit/keys.h"
+#include "engine/base/u64_map.h"
 
 enum { BLOB_LACKS = 1, BLOB_HAS };
 
@@ -13,7 +13,7 @@ struct search {
     pcre2_code *escaped; /* the same text as JSON spells it, to pass over most records unparsed */
     pcre2_match_data *match;
     struct blobs *blobs;
-    struct key_table searched;
+    struct u64_map searched;
 };
 
 static pcre2_code *compile(struct span text)
@@ -52,7 +52,7 @@ void search_free(struct search *search)
     pcre2_code_free(search->plain);
     pcre2_code_free(search->escaped);
     pcre2_match_data_free(search->match);
-    key_table_free(&search->searched);
+    u64_map_free(&search->searched);
     free(search);
 }
 
@@ -105,7 +105,7 @@ bool search_finds(struct search *search, const struct record *record)
         return true;
     struct blob_name name;
     for (struct span rest = record->body; record_next_blob(&rest, &name);) {
-        int64_t *known = key_table_place(&search->searched, span_of(name.hash.hex));
+        int64_t *known = u64_map_place(&search->searched, text_key(name.hash.hex));
         if (!*known)
             *known = blob_has(search, &name) ? BLOB_HAS : BLOB_LACKS;
         if (*known == BLOB_HAS)

@@ -1,17 +1,17 @@
-#include "engine/audit/keys.h"
+#include "engine/base/u64_map.h"
 #include "tui/export/account.h"
 
 struct gathering {
     struct threads *threads;
     record_test *wanted;
     void *context;
-    struct key_table places; /* 1 + each id's index in threads */
-    int64_t started;         /* the offset of the last "started" record, or -1 */
+    struct u64_map places; /* 1 + each id's index in threads */
+    int64_t started;       /* the offset of the last "started" record, or -1 */
 };
 
 static void gathering_free(struct gathering *gathering)
 {
-    key_table_free(&gathering->places);
+    u64_map_free(&gathering->places);
 }
 
 void threads_free(struct threads *threads)
@@ -24,14 +24,14 @@ void threads_free(struct threads *threads)
 static struct thread *find_thread(struct gathering *gathering, const struct record *record)
 {
     struct threads *threads = gathering->threads;
-    int64_t place = key_table_get(&gathering->places, record->id);
+    int64_t place = u64_map_get(&gathering->places, span_key(record->id));
     if (place > 0)
         return &threads->items[place - 1];
     if (!gathering->wanted(gathering->context, record))
         return NULL;
     struct thread *thread = list_add(threads);
     thread->started = -1;
-    *key_table_place(&gathering->places, record->id) = (int64_t)threads->count;
+    u64_map_set(&gathering->places, span_key(record->id), (int64_t)threads->count);
     return thread;
 }
 

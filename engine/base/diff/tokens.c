@@ -1,6 +1,5 @@
 #include "engine/base/diff/tokens.h"
 
-#include <sodium/crypto_shorthash.h>
 #include <string.h>
 
 #include "engine/base/hash.h"
@@ -80,16 +79,11 @@ struct table {
     size_t size;
 };
 
-/* Leaves each token's hash where its id will be. The key is secret, so no text can aim to collide.
- */
-static void hash_tokens(const struct tokens *tokens, const struct hash *key)
+/* Leaves each token's hash where its id will be. */
+static void hash_tokens(const struct tokens *tokens)
 {
-    for (size_t at = 0; at < tokens->count; at++) {
-        unsigned char hash[crypto_shorthash_BYTES];
-        crypto_shorthash(hash, (const unsigned char *)tokens->starts[at], tokens_size(tokens, at),
-                         (const unsigned char *)key->hex);
-        memcpy(&tokens->ids[at], hash, sizeof *tokens->ids);
-    }
+    for (size_t at = 0; at < tokens->count; at++)
+        tokens->ids[at] = (uint32_t)hash_keyed(tokens->starts[at], tokens_size(tokens, at));
 }
 
 static struct slot *first_slot(const struct table *table, uint32_t hash)
@@ -125,10 +119,9 @@ void tokens_number(const struct tokens sides[2])
     size_t size = (sides[BEFORE].count + sides[AFTER].count) * 3 / 2 + 1;
     OWNED_MEMORY struct slot *slots = must_allocate(size, sizeof *slots);
     struct table table = {sides, slots, size};
-    struct hash key = hash_random(crypto_shorthash_KEYBYTES);
     uint32_t place = 0;
     for (const struct tokens *side = sides; side < sides + 2; side++) {
-        hash_tokens(side, &key);
+        hash_tokens(side);
         for (size_t at = 0; at < side->count; at++) {
             /* Waiting for the table's memory is most of a large diff's time. */
             if (at + LOOK_AHEAD < side->count)

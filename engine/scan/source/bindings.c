@@ -1,20 +1,11 @@
 #include "engine/scan/source/bindings.h"
 
-#include <search.h>
-
 #include "engine/base/text.h"
 
 /* Values leave room for meanings, which matter more. */
 enum { VALUE_LIMIT = 8192, BINDING_LIMIT = 2 * VALUE_LIMIT };
 
-static int compare_bindings(const void *left, const void *right)
-{
-    const struct binding *a = left;
-    const struct binding *b = right;
-    return words_compare(a->name, a->size, b->name, b->size);
-}
-
-static void free_binding(void *node)
+static void free_binding(void *node, UNUSED void *context)
 {
     struct binding *binding = node;
     for (size_t i = 0; i < binding->meaning_count; i++)
@@ -24,7 +15,8 @@ static void free_binding(void *node)
 
 void bindings_free(struct bindings *bindings)
 {
-    tdestroy(bindings->tree, free_binding);
+    map_each(&bindings->by_name, free_binding, NULL);
+    map_free(&bindings->by_name);
 }
 
 /* Most names are bound to nothing, and the filter says so without a search. */
@@ -38,8 +30,7 @@ static struct binding *find(const struct bindings *bindings, const char *name, s
     size_t bit = filter_bit(name, size);
     if (!(bindings->filter[bit / 64] >> bit % 64 & 1))
         return NULL;
-    struct binding **node = tfind(&(struct binding){name, size}, &bindings->tree, compare_bindings);
-    return node ? *node : NULL;
+    return map_get_bytes(&bindings->by_name, name, size);
 }
 
 const struct binding *bindings_find(const struct bindings *bindings, const char *name, size_t size)
@@ -55,7 +46,7 @@ static struct binding *find_or_add(struct bindings *bindings, const char *name, 
         return binding;
     binding = NEW(struct binding);
     *binding = (struct binding){name, size};
-    must_exist(tsearch(binding, &bindings->tree, compare_bindings));
+    map_set_bytes(&bindings->by_name, name, size, binding);
     size_t bit = filter_bit(name, size);
     bindings->filter[bit / 64] |= 1ULL << bit % 64;
     bindings->count++;

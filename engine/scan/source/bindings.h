@@ -1,6 +1,7 @@
 /* What names stand for. Scopes are ignored, and a new meaning joins the old: it cannot hide one. */
 #pragma once
 
+#include "engine/base/map.h"
 #include "engine/scan/words.h"
 
 enum { MEANING_LIMIT = 16, FILTER_BITS = 4096 };
@@ -15,7 +16,7 @@ struct binding {
 
 /* Zeroed, it is empty. */
 struct bindings {
-    void *tree;
+    struct map by_name;
     size_t count;
     uint64_t filter[FILTER_BITS / 64];
 };

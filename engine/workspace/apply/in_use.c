@@ -18,7 +18,7 @@ static const char *const side_suffixes[] = {"-wal", "-shm", "-journal", ".wal"};
 
 /* The files that /proc shows to be open or mapped for writing. It is read once, if at all. */
 struct writers {
-    struct index files;
+    struct u64_map files;
     bool listed;
 };
 
@@ -26,7 +26,7 @@ static void note_file(struct writers *writers, int folder, const char *path)
 {
     struct stat status;
     if (fstatat(folder, path, &status, 0) == 0)
-        index_set(&writers->files, fingerprint_inode(&status), true);
+        u64_map_set(&writers->files, fingerprint_inode(&status), true);
 }
 
 /* The mode of a link in fd/ is that of the descriptor. */
@@ -75,7 +75,7 @@ static bool is_among_writers(struct writers *writers, const struct stat *status)
         }
     }
     writers->listed = true;
-    return index_get(&writers->files, fingerprint_inode(status));
+    return u64_map_get(&writers->files, fingerprint_inode(status));
 }
 
 /* Linux keeps the locks of fcntl and those of flock apart. */
@@ -151,7 +151,7 @@ bool in_use_find(const struct plan *plan, enum where where, struct applied *appl
             is_beside_database_in_use(&writers, plan, step->path))
             strings_add(&applied->conflicts, step->path);
     }
-    index_free(&writers.files);
+    u64_map_free(&writers.files);
     applied->in_use = applied->conflicts.count > 0;
     return applied->in_use;
 }

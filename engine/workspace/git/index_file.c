@@ -2,7 +2,7 @@
 #include "engine/workspace/git/index_file.h"
 
 #include <limits.h>
-#include <sodium/utils.h>
+#include <nettle/base16.h>
 #include <string.h>
 
 enum {
@@ -63,8 +63,9 @@ static void take_entry(struct reader *reader, const char *previous, struct stage
     take_bytes(reader, MODE_OFFSET);
     entry->mode = take_number(reader, 4);
     take_bytes(reader, STATUS_SIZE - MODE_OFFSET - 4);
-    sodium_bin2hex(entry->object.hex, sizeof(entry->object.hex),
-                   take_bytes(reader, reader->hash_size), reader->hash_size);
+    base16_encode_update(entry->object.hex, reader->hash_size,
+                         take_bytes(reader, reader->hash_size));
+    entry->object.hex[2 * reader->hash_size] = '\0';
     unsigned flags = take_number(reader, 2);
     unsigned more = flags & EXTENDED ? take_number(reader, 2) : 0;
     entry->stage = flags >> STAGE_SHIFT & 3;

@@ -56,7 +56,7 @@ void survey_free(struct survey *survey)
     strings_free(&survey->doubted);
     strings_free(&survey->sighted);
     strings_free(&survey->aliased);
-    index_free(&survey->inodes);
+    u64_map_free(&survey->inodes);
     free(take(survey->unwatchable));
 }
 
@@ -133,7 +133,7 @@ static void note_secret(struct survey *survey, const struct tree_node *node, boo
     if (S_ISLNK(node->status.st_mode))
         note_target(survey, node);
     if (can_leak(node)) {
-        index_set(&survey->inodes, fingerprint_inode(&node->status), 1);
+        u64_map_set(&survey->inodes, fingerprint_inode(&node->status), 1);
         survey->stale |= node->status.st_nlink > 1;
     }
 }
@@ -145,7 +145,7 @@ static bool is_other_name(struct pass *pass, const struct tree_node *node)
     if (cover_holds(&survey->aliased, node->path))
         return true;
     bool linked = can_leak(node) && node->status.st_nlink > 1 &&
-                  index_get(&survey->inodes, fingerprint_inode(&node->status));
+                  u64_map_get(&survey->inodes, fingerprint_inode(&node->status));
     survey->stale |= linked && !pass->whole;
     return linked && pass->whole;
 }
@@ -197,7 +197,8 @@ static enum tree_step examine(struct pass *pass, const struct tree_node *node)
     if (zone < ZONE_HIDDEN && is_foreign(survey, node))
         cover_add(&survey->foreign, node->path);
     if (survey->census)
-        index_set(survey->census, fingerprint_path(node->path), fingerprint_status(&node->status));
+        u64_map_set(survey->census, fingerprint_path(node->path),
+                    fingerprint_status(&node->status));
     if (!is_entered)
         return TREE_SKIP;
     if (zone != ZONE_CONCEALED)
@@ -247,7 +248,7 @@ static bool give_up(struct survey *survey)
 bool survey_begin(struct survey *survey, struct error *error)
 {
     strings_free(&survey->aliased);
-    index_free(&survey->inodes);
+    u64_map_free(&survey->inodes);
     mounts_free(&survey->mounts);
     if (!mounts_read(&survey->mounts, error))
         return give_up(survey);

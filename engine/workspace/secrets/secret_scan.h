@@ -8,7 +8,7 @@ struct survey {
     const struct workspace_settings *settings;
     int top;
     struct watcher *watcher; /* is given each folder that is walked; or NULL */
-    struct index *census;    /* is given each visible path with its fingerprint_status; or NULL */
+    struct u64_map *census;  /* is given each visible path with its fingerprint_status; or NULL */
 
     struct strings hidden;    /* a cover (see paths.h) */
     struct strings read_only; /* likewise */
@@ -17,11 +17,11 @@ struct survey {
     struct strings doubted; /* likewise: new secret names, gone unseen, that may have been links */
     struct strings foreign; /* likewise: visible, with another owner or group than the top */
     struct stat top_status;
-    struct index inodes;  /* of secret files */
-    bool stale;           /* only a whole walk can tell what is hidden now */
-    struct mounts mounts; /* empty if none lies in the tree */
-    struct pass *pass;    /* the walk under way, or NULL */
-    char *unwatchable;    /* why the watcher failed, or NULL */
+    struct u64_map inodes; /* of secret files */
+    bool stale;            /* only a whole walk can tell what is hidden now */
+    struct mounts mounts;  /* empty if none lies in the tree */
+    struct pass *pass;     /* the walk under way, or NULL */
+    char *unwatchable;     /* why the watcher failed, or NULL */
 };
 
 #define OWNED_SURVEY OWNED(survey_free)
