@@ -178,6 +178,16 @@ bool tree_walk(int top, tree_visitor *enter, tree_visitor *leave, void *context,
     return going;
 }
 
+enum file_type tree_node_type(const struct tree_node *node)
+{
+    mode_t mode = node->status.st_mode;
+    return S_ISREG(mode)   ? FILE_REGULAR
+           : S_ISDIR(mode) ? FILE_FOLDER
+           : S_ISLNK(mode) ? FILE_SYMLINK
+           : mode & S_IFMT ? FILE_SPECIAL
+                           : FILE_NONE;
+}
+
 bool tree_is_absent(int error_number)
 {
     return error_number == ENOENT || error_number == ENOTDIR || error_number == ELOOP;

@@ -5,12 +5,17 @@
 
 #include "engine/base/error.h"
 
+enum file_type { FILE_NONE, FILE_REGULAR, FILE_FOLDER, FILE_SYMLINK, FILE_SPECIAL };
+
 struct tree_node {
     int folder; /* open during the visit */
     const char *name;
     const char *path; /* from the top of the walk */
     struct stat status;
 };
+
+/* FILE_NONE if its status is zeroed. */
+enum file_type tree_node_type(const struct tree_node *node);
 
 enum tree_step { TREE_CONTINUE, TREE_SKIP /* do not enter this folder */, TREE_FAIL };
 

@@ -34,8 +34,8 @@ static bool is_unseen(void *context, const char *path)
     OWNED_PLACE(place);
     if (!tree_path_is_plain(path) || !layering_find(scanned->gate->layering, path, &place, &error))
         return false;
-    if (place_type(&place) != FILE_REGULAR)
-        return place_type(&place) == FILE_SYMLINK;
+    if (tree_node_type(&place) != FILE_REGULAR)
+        return tree_node_type(&place) == FILE_SYMLINK;
     if (scanned->gate->seen_files.count == 0)
         return true;
     OWNED_BUFFER struct buffer bytes = {0};

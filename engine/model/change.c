@@ -20,8 +20,3 @@ const struct schema change_schema = SCHEMA(change,
     FIELD(change, warning, FIELD_STRING),
     FIELD(change, skipped, FIELD_STRING),
     FIELD(change, group, FIELD_STRING));
-
-void changes_free(struct changes *changes)
-{
-    schema_free_list(&change_schema, changes);
-}

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "engine/base/schema.h"
+#include "engine/base/tree.h"
 
 enum change_kind { CHANGE_ADDED, CHANGE_MODIFIED, CHANGE_DELETED, CHANGE_RENAMED };
-enum file_type { FILE_NONE, FILE_REGULAR, FILE_FOLDER, FILE_SYMLINK, FILE_SPECIAL };
 
 extern const char *const change_kind_names[];
 extern const char *const file_type_names[];
@@ -37,7 +37,3 @@ struct changes {
 
 extern const struct schema file_state_schema;
 extern const struct schema change_schema;
-
-#define OWNED_CHANGES OWNED(changes_free)
-
-void changes_free(struct changes *changes);

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "engine/base/file.h"
+#include "engine/base/glob.h"
 #include "engine/model/grant.h"
 #include "engine/model/prefix.h"
 

@@ -231,7 +231,7 @@ static bool holds_the_same(const struct delivery *delivery, const struct step *s
     struct file_state there = {0};
     struct file_state kept = {0};
     enum file_type type = step->after.state.type;
-    bool is_same = type != FILE_FOLDER && type == place_type(place) &&
+    bool is_same = type != FILE_FOLDER && type == tree_node_type(place) &&
                    content_describe_place(place, &there, &ignored) &&
                    content_describe_entry(delivery->set.bundle, step->written, &kept, &ignored) &&
                    content_equal(&there, &kept);
@@ -255,7 +255,7 @@ static char *name_beside(const struct delivery *delivery, const struct step *ste
         if (!place_find(delivery->folder, path, &place, error))
             return NULL;
         if (!steps_find(&delivery->set.steps, path) &&
-            (place_type(&place) == FILE_NONE || holds_the_same(delivery, step, &place)))
+            (tree_node_type(&place) == FILE_NONE || holds_the_same(delivery, step, &place)))
             return take(path);
     }
 }

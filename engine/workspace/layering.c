@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "engine/base/file.h"
+#include "engine/base/glob.h"
 #include "engine/workspace/git/repository.h"
 #include "engine/workspace/paths.h"
 #include "engine/workspace/scratch.h"
@@ -127,8 +128,8 @@ static bool find_in(int folder, const char *top_path, const char *path, struct t
         OWNED_PLACE(way);
         if (!place_find(top, above, &way, error))
             return false;
-        if (place_type(&way) != FILE_FOLDER) {
-            place->status.st_mode = place_type(&way) == FILE_REGULAR ? 0 : way.status.st_mode;
+        if (tree_node_type(&way) != FILE_FOLDER) {
+            place->status.st_mode = tree_node_type(&way) == FILE_REGULAR ? 0 : way.status.st_mode;
             return true;
         }
     }
@@ -142,6 +143,6 @@ bool layering_find(const struct layering *layering, const char *path, struct tre
     if (globs_match(scratch->globs, path) &&
         !find_in(scratch->state_folder, SCRATCH_LAYER, path, place, error))
         return false;
-    return place_type(place) != FILE_NONE ||
+    return tree_node_type(place) != FILE_NONE ||
            find_in(AT_FDCWD, scratch->workspace, path, place, error);
 }

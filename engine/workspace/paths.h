@@ -1,12 +1,10 @@
-/* Relative paths: their order, sets of them, and globs. */
+/* Relative paths: their order, and sets of them. */
 #pragma once
 
-#include "engine/workspace/workspace.h"
+#include "engine/base/file.h"
 
 /* Tree order: a folder comes directly before all that is below it. */
 int path_compare(const char *left, const char *right);
-/* Is `path` the folder itself, or below it? */
-bool path_within(const char *folder, const char *path);
 /* `folder` may be "". The caller frees the result. */
 char *path_join(const char *folder, const char *name);
 
@@ -19,11 +17,3 @@ bool cover_holds(const struct strings *cover, const char *path);
 void cover_add(struct strings *cover, const char *path);
 /* Removes the path and those below it. */
 void cover_remove(struct strings *cover, const char *path);
-
-/* As globs_match, but a folder above the path does not count. */
-bool globs_match_exactly(const struct strings *globs, const char *path);
-/* Does one of the globs spell out a way into this folder? */
-bool globs_lead_into(const struct strings *globs, const char *folder);
-
-/* For built-in tables: matches the path's last parts, in any case unless the glob has a capital. */
-bool glob_matches_end(const char *glob, const char *path);

@@ -26,25 +26,9 @@ void place_close(struct tree_node *place)
     fd_close(&place->folder);
 }
 
-enum file_type place_type(const struct tree_node *place)
-{
-    switch (place->status.st_mode & S_IFMT) {
-    case 0:
-        return FILE_NONE;
-    case S_IFREG:
-        return FILE_REGULAR;
-    case S_IFDIR:
-        return FILE_FOLDER;
-    case S_IFLNK:
-        return FILE_SYMLINK;
-    default:
-        return FILE_SPECIAL;
-    }
-}
-
 int place_open(const struct tree_node *place)
 {
-    int kind = place_type(place) == FILE_FOLDER ? O_DIRECTORY : O_NONBLOCK | O_NOCTTY;
+    int kind = tree_node_type(place) == FILE_FOLDER ? O_DIRECTORY : O_NONBLOCK | O_NOCTTY;
     return openat(place->folder, place->name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC | kind);
 }
 

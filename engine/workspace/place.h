@@ -17,7 +17,6 @@
 bool place_find(int top, const char *path, struct tree_node *place, struct error *error);
 void place_close(struct tree_node *place);
 
-enum file_type place_type(const struct tree_node *place);
 /* Opens a regular file or a folder to read. Sets errno on failure. */
 int place_open(const struct tree_node *place);
 /* A link's target, which the caller frees; NULL, with errno, on failure. */

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "engine/base/file.h"
+#include "engine/base/glob.h"
 #include "engine/workspace/changes/content.h"
 #include "engine/workspace/changes/flatten.h"
 #include "engine/workspace/paths.h"
@@ -54,7 +55,7 @@ static bool open_all(const struct scratch_layer *scratch, struct opened *opened,
 
 static bool is_scratch(const struct opened *opened, const char *path)
 {
-    return globs_match(opened->scratch->globs, path) && !path_within(GIT_NAME, path);
+    return globs_match(opened->scratch->globs, path) && !path_below(GIT_NAME, path);
 }
 
 /* An overlay shows a folder with the mode that its top layer has, and hides a file below it. */
@@ -66,8 +67,8 @@ static enum tree_step align(void *context, const struct tree_node *node, struct 
         return TREE_SKIP;
     if (!place_find(opened->workspace, node->path, &real, error))
         return TREE_FAIL;
-    if (place_type(node) != FILE_FOLDER ||
-        (place_type(&real) != FILE_FOLDER && place_type(&real) != FILE_NONE))
+    if (tree_node_type(node) != FILE_FOLDER ||
+        (tree_node_type(&real) != FILE_FOLDER && tree_node_type(&real) != FILE_NONE))
         return folder_remove(node->folder, node->name, error) ? TREE_SKIP : TREE_FAIL;
     mode_t mode = real.status.st_mode ? real.status.st_mode : node->status.st_mode;
     return mode == node->status.st_mode ||
@@ -101,7 +102,7 @@ static bool blank_out(const struct tree_node *place, const struct tree_node *rea
                       struct error *error)
 {
     OWNED_STRINGS struct strings names = {0};
-    OWNED_FD int theirs = place_type(real) == FILE_FOLDER ? place_open(real) : -1;
+    OWNED_FD int theirs = tree_node_type(real) == FILE_FOLDER ? place_open(real) : -1;
     OWNED_FD int ours = theirs < 0 ? -1 : openat(place->folder, place->name, O_PATH | O_CLOEXEC);
     bool blank = ours < 0 || folder_list(theirs, &names, error);
     list_each (name, &names)
@@ -113,7 +114,7 @@ static bool blank_out(const struct tree_node *place, const struct tree_node *rea
 static bool put_folder(const struct step *step, const struct tree_node *place, bool fresh,
                        const struct tree_node *real, struct error *error)
 {
-    bool exists = place_type(place) == FILE_FOLDER && !step->cleared;
+    bool exists = tree_node_type(place) == FILE_FOLDER && !step->cleared;
     mode_t mode = step->written ? mode_without_set_id(step->written->mode) | S_IRWXU : 0755;
     if ((!exists && mkdirat(place->folder, place->name, S_IRWXU) < 0) ||
         fchmodat(place->folder, place->name, mode, 0) < 0)
@@ -149,8 +150,8 @@ static bool put(const struct opened *opened, int bundle, const struct step *step
     if (!place_find(opened->layer, step->path, &place, error) ||
         !place_find(opened->workspace, step->path, &real, error))
         return false;
-    bool was_there = place_type(&place) != FILE_NONE;
-    bool replaces = step->cleared || (was_there && place_type(&place) != FILE_FOLDER);
+    bool was_there = tree_node_type(&place) != FILE_NONE;
+    bool replaces = step->cleared || (was_there && tree_node_type(&place) != FILE_FOLDER);
     if (was_there && replaces && !folder_remove(place.folder, place.name, error))
         return false;
     if (step->ignored || type == FILE_SPECIAL)
@@ -162,7 +163,7 @@ static bool put(const struct opened *opened, int bundle, const struct step *step
     if (type == FILE_SYMLINK)
         return symlinkat(step->written->target, place.folder, place.name) == 0 ||
                error_system(error, "cannot create it");
-    return place_type(&real) == FILE_NONE || add_whiteout(place.folder, place.name, error);
+    return tree_node_type(&real) == FILE_NONE || add_whiteout(place.folder, place.name, error);
 }
 
 /* Marks as ignored the steps that add nothing to the layer, and returns the size of the rest. */

@@ -161,7 +161,7 @@ static void note_departed(void *value, void *context)
 {
     const struct watched *watched = value;
     struct departure *departure = context;
-    if (path_within(departure->path, watched->path))
+    if (path_below(departure->path, watched->path))
         *list_add(&departure->watcher->departed) = watched->number;
 }
 

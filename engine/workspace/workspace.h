@@ -57,6 +57,3 @@ struct visit *workspace_enter(struct workspace *workspace, secret_handler *on_se
                               struct error *error);
 /* Frees the visit. Leaving NULL does nothing. */
 void workspace_leave(struct workspace *workspace, struct visit *visit);
-
-/* Does a relative path, or a folder above it, match? A glob without "/" matches at any depth. */
-bool globs_match(const struct strings *globs, const char *path);

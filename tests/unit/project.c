@@ -89,7 +89,7 @@ void project_free(struct project *project)
     held_close(project->held);
     workspace_close(project->workspace);
     loop_free(project->loop);
-    changes_free(&project->changes);
+    schema_free_list(&change_schema, &project->changes);
     schema_free(&applied_schema, &project->applied);
     fd_close(&project->work.fd);
     free(project->work.path);
@@ -143,7 +143,7 @@ const char *project_collect(struct project *project, const char *written)
     OWNED_STRINGS struct strings parts = {0};
     if (!project->visit)
         project_enter(project);
-    changes_free(&project->changes);
+    schema_free_list(&change_schema, &project->changes);
     assert_works(held_drop(project->held, "run", &error));
     assert_works(workspace_refresh(project->workspace, &error));
     struct finished_run run = {"run", bundle, -1, project->visit};
@@ -178,7 +178,7 @@ const char *project_undo(struct project *project)
 static enum tree_step spell_node(void *parts, const struct tree_node *node, struct error *error)
 {
     struct buffer text = {0};
-    enum file_type type = place_type(node);
+    enum file_type type = tree_node_type(node);
     unsigned mode = node->status.st_mode & ALLPERMS;
     if (type != FILE_SYMLINK && mode != (type == FILE_FOLDER ? 0755U : 0644U))
         buffer_format(&text, "%o ", mode);

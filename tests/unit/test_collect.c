@@ -253,13 +253,14 @@ static void without_a_workspace_kept_files_go_back(UNUSED void **state)
     struct error error;
     OWNED_PROJECT struct project project = project_new("");
     OWNED_STRINGS struct strings withheld = {0};
-    OWNED_CHANGES struct changes files = {0};
+    struct changes files = {0};
     project.workspace = workspace_open(project.loop, &(struct workspace_settings){0}, &error);
     project.held = held_open(project.base.fd, project.workspace, &error);
     OWNED_FD int sent = spell_bundle("4755 a=1; d/b=2; d/.ssh/k=s; |p; same=3; gone=4");
     OWNED_FD int inputs = inputs_admit(project.workspace, sent, 9999, &files, &withheld, &error);
     assert_bundle(dup(inputs), "755 a=1; d/; d/b=2; gone=4; same=3");
     assert_int_equal(files.count, 5);
+    schema_free_list(&change_schema, &files);
     assert_string_equal(withheld.items[0], "d/.ssh");
 
     OWNED_FD int written = spell_bundle("d/b=new; same=3; -gone; x=5; y=6");

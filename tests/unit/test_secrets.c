@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "engine/base/file.h"
+#include "engine/base/glob.h"
 #include "tests/unit/project.h"
 
 #define FILLER "\nbm90IGEgcmVhbCBrZXksIG9ubHkgYSBjYW5hcnkgZm9yIGEgdGVzdA\n"
@@ -46,6 +47,18 @@ static void globs_match_as_in_gitignore(UNUSED void **state)
         if (globs_match(LIST(cases[i].glob), cases[i].path) != cases[i].matches)
             stop_test(cases[i].glob, cases[i].path);
     }
+}
+
+static void built_in_globs_match_at_any_depth_and_in_any_case(UNUSED void **state)
+{
+    const char *const *table = WORDS(".config/gh", "*.y*ml", "HEAD");
+    assert_true(glob_table_matches(table, ".config/.Config/GH"));
+    assert_true(glob_table_matches(table, "a/b.YAML"));
+    assert_true(glob_table_matches(table, "a/HEAD"));
+    assert_false(glob_table_matches(table, "a/head"));
+    assert_false(glob_table_matches(table, "gh"));
+    assert_false(glob_table_matches(table, ".config/gh/hosts"));
+    assert_false(glob_table_matches(table, ""));
 }
 
 static void hides_by_name_at_any_depth(UNUSED void **state)
@@ -296,6 +309,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(globs_match_as_in_gitignore),
+        cmocka_unit_test(built_in_globs_match_at_any_depth_and_in_any_case),
         cmocka_unit_test(hides_by_name_at_any_depth),
         cmocka_unit_test(hides_keys_by_content),
         cmocka_unit_test(leaves_ordinary_work_visible),

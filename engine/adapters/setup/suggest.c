@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "engine/base/file.h"
+#include "engine/base/glob.h"
 #include "engine/sandbox/interpreters/toolchain.h"
 #include "engine/workspace/git/repository.h"
 

@@ -8,9 +8,8 @@
  */
 #pragma once
 
-#include <sys/stat.h>
-
-#include "engine/model/change.h"
+#include "engine/base/text.h"
+#include "engine/base/tree.h"
 
 struct bundle_entry {
     char *path;

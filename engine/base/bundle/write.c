@@ -130,9 +130,7 @@ static bool add_regular(struct bundle_writer *writer, const struct tree_node *no
 static bool add_other(struct bundle_writer *writer, const struct tree_node *node,
                       struct error *error)
 {
-    enum file_type type = S_ISDIR(node->status.st_mode)   ? FILE_FOLDER
-                          : S_ISLNK(node->status.st_mode) ? FILE_SYMLINK
-                                                          : FILE_SPECIAL;
+    enum file_type type = tree_node_type(node);
     char target[PATH_MAX + 1] = "";
     if (type == FILE_SYMLINK && readlinkat(node->folder, node->name, target, PATH_MAX) < 0)
         return error_system(error, "cannot read the link");

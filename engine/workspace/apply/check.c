@@ -44,7 +44,7 @@ static bool compare_place(const struct look *look, const struct step *step,
                           const struct tree_node *place, bool *same, struct error *error)
 {
     const struct imprint *side = expected(look, step);
-    enum file_type type = place_type(place);
+    enum file_type type = tree_node_type(place);
     if (type == FILE_REGULAR && side->state.type == type && step_is_git_index(step))
         return compare_git_index(look->plan, place, side, same, error);
     bool same_time = imprint_has_time(side, place->status.st_mtim);
@@ -91,7 +91,7 @@ static bool check_step(const struct look *look, const struct step *step, const c
         return false;
     if (!same)
         strings_add(look->differences, step->path);
-    return !same || place_type(&place) != FILE_FOLDER ||
+    return !same || tree_node_type(&place) != FILE_FOLDER ||
            find_strangers(look, step, &place, look->differences, error);
 }
 
@@ -173,8 +173,8 @@ static bool is_unlocked(const struct tree_node *place)
 static bool fit_git_step(const struct plan *plan, const struct step *step,
                          const struct tree_node *place, struct error *error)
 {
-    if (path_within(GIT_OBJECTS, step->path) &&
-        (plan_undoes(plan) || place_type(place) != FILE_NONE))
+    if (path_below(GIT_OBJECTS, step->path) &&
+        (plan_undoes(plan) || tree_node_type(place) != FILE_NONE))
         leave_out(plan, step);
     return is_unlocked(place) ||
            error_set(error, "Git is at work in the repository, since %s.lock exists", step->path);
@@ -199,7 +199,7 @@ static bool fit_step(const struct look *look, const struct ground *ground, const
         return true;
     if (!compare_place(look, step, &place, &same, error))
         return false;
-    bool made = from == FILE_NONE && to == FILE_FOLDER && place_type(&place) == FILE_FOLDER;
+    bool made = from == FILE_NONE && to == FILE_FOLDER && tree_node_type(&place) == FILE_FOLDER;
     bool homeless = place.folder < 0 && !plan_swaps(plan, step->parent);
     bool barred = !plan_undoes(plan) &&
                   ((step->disturbed && !made) ||
@@ -208,7 +208,7 @@ static bool fit_step(const struct look *look, const struct ground *ground, const
         strings_add(look->differences, step->path);
         return true;
     }
-    return place_type(&place) != FILE_FOLDER || fit_folder(look, ground, step, &place, error);
+    return tree_node_type(&place) != FILE_FOLDER || fit_folder(look, ground, step, &place, error);
 }
 
 /* Folders below one that we cannot enter are taken to be as the round expects. */
@@ -219,7 +219,7 @@ static void note_lock(struct plan *plan, const struct step *step)
     const struct file_state *from = &plan_from(plan, step)->state;
     bool found = plan_find(plan, step->path, &place, &error);
     int64_t mode = found ? place.status.st_mode & ALLPERMS : from->mode;
-    bool folder = (found ? place_type(&place) : from->type) == FILE_FOLDER;
+    bool folder = (found ? tree_node_type(&place) : from->type) == FILE_FOLDER;
     if (folder && (mode & S_IRWXU) != S_IRWXU && (!found || place.status.st_uid == geteuid()))
         *list_add(&plan->round.locks) = (struct lock){step - plan->set.steps.items, mode};
 }

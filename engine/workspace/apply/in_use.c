@@ -118,7 +118,7 @@ static bool is_path_in_use(struct writers *writers, const struct plan *plan, con
 {
     struct error ignored;
     OWNED_PLACE(place);
-    return plan_find(plan, path, &place, &ignored) && place_type(&place) == FILE_REGULAR &&
+    return plan_find(plan, path, &place, &ignored) && tree_node_type(&place) == FILE_REGULAR &&
            is_in_use(writers, &place);
 }
 

@@ -123,8 +123,7 @@ bool plan_starts_unit(const struct plan *plan, const struct step *step)
 const struct step *plan_end_of(const struct plan *plan, const struct step *step)
 {
     const struct step *end = step + 1;
-    while (end < plan->set.steps.items + plan->set.steps.count &&
-           path_within(step->path, end->path))
+    while (end < plan->set.steps.items + plan->set.steps.count && path_below(step->path, end->path))
         end++;
     return end;
 }

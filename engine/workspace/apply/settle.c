@@ -9,7 +9,7 @@
 
 static bool set_mode(const struct tree_node *place, int64_t mode, struct error *error)
 {
-    return place_type(place) != FILE_FOLDER || (place->status.st_mode & ALLPERMS) == mode ||
+    return tree_node_type(place) != FILE_FOLDER || (place->status.st_mode & ALLPERMS) == mode ||
            fchmodat(place->folder, place->name, mode, AT_SYMLINK_NOFOLLOW) == 0 ||
            error_system(error, "cannot set the mode of %s", place->path);
 }
@@ -37,8 +37,9 @@ static bool remove_aside(const struct plan *plan, const struct step *unit, struc
     OWNED_PLACE(place);
     if (!plan_find(plan, path, &place, error))
         return false;
-    return place_type(&place) == FILE_NONE || (folder_remove(place.folder, place.name, error) &&
-                                               (!flush || flush_add(flush, place.folder, error)));
+    return tree_node_type(&place) == FILE_NONE ||
+           (folder_remove(place.folder, place.name, error) &&
+            (!flush || flush_add(flush, place.folder, error)));
 }
 
 /* A file that the run wrote again with the same bytes, and that nobody has touched since. */
@@ -46,7 +47,7 @@ static bool retime(const struct plan *plan, const struct step *step, const struc
                    struct error *error)
 {
     const struct imprint *from = plan_from(plan, step);
-    bool untouched = place_type(place) == FILE_REGULAR && !step->disturbed &&
+    bool untouched = tree_node_type(place) == FILE_REGULAR && !step->disturbed &&
                      place->status.st_size == from->state.size &&
                      imprint_has_time(from, place->status.st_mtim);
     return !untouched || stage_set_time(place, plan_to(plan, step), error) ||
@@ -66,7 +67,7 @@ static bool settle_step(const struct plan *plan, const struct step *step, bool t
         return false;
     if (!sets_folder)
         return lock ? set_mode(&place, lock->mode, error) : retime(plan, step, &place, error);
-    if (place_type(&place) != FILE_FOLDER)
+    if (tree_node_type(&place) != FILE_FOLDER)
         return true;
     int64_t inherited = plan_undoes(plan) ? 0 : place.status.st_mode & S_ISGID;
     return (!plan_swaps(plan, step) || stage_set_time(&place, to, error)) &&

@@ -53,7 +53,7 @@ static bool copy_attributes(const struct plan *plan, const struct step *step, in
     OWNED_PLACE(place);
     if (!plan_find(plan, step->path, &place, error))
         return false;
-    OWNED_FD int old = place_type(&place) == FILE_REGULAR ? place_open(&place) : -1;
+    OWNED_FD int old = tree_node_type(&place) == FILE_REGULAR ? place_open(&place) : -1;
     char names[XATTR_LIST_MAX];
     char value[XATTR_SIZE_MAX];
     ssize_t size = old < 0 ? 0 : flistxattr(old, names, sizeof(names));
@@ -81,7 +81,7 @@ static bool fill_file(const struct plan *plan, const struct step *step, int file
 bool stage_set_time(const struct tree_node *place, const struct imprint *side, struct error *error)
 {
     struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, imprint_time(side)};
-    return (place_type(place) == FILE_FOLDER && imprint_has_time(side, (struct timespec){0})) ||
+    return (tree_node_type(place) == FILE_FOLDER && imprint_has_time(side, (struct timespec){0})) ||
            utimensat(place->folder, place->name, times, AT_SYMLINK_NOFOLLOW) == 0 ||
            error_system(error, "cannot set its time");
 }

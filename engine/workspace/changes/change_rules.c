@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "engine/base/file.h"
+#include "engine/base/glob.h"
 #include "engine/base/u64_map.h"
 #include "engine/workspace/changes/links.h"
 #include "engine/workspace/paths.h"
@@ -57,18 +58,20 @@ static const struct rule {
 };
 
 /* A link called .github stands in for .github/workflows. */
-static bool glob_starts_with(const char *glob, const char *name)
+static bool any_starts_with(const char *const *globs, const char *name)
 {
-    return strncasecmp(glob, name, strlen(name)) == 0 && glob[strlen(name)] == '/';
+    size_t length = strlen(name);
+    while (*globs && (strncasecmp(*globs, name, length) != 0 || (*globs)[length] != '/'))
+        globs++;
+    return *globs != NULL;
 }
 
-static const struct rule *find_rule(const char *path, bool link)
+static const struct rule *find_rule(const char *path, bool is_link)
 {
     for (const struct rule *rule = rules; rule < rules + COUNT_OF(rules); rule++) {
-        for (const char *const *glob = rule->globs; *glob; glob++) {
-            if (glob_matches_end(*glob, path) || (link && glob_starts_with(*glob, path_name(path))))
-                return rule;
-        }
+        if (glob_table_matches(rule->globs, path) ||
+            (is_link && any_starts_with(rule->globs, path_name(path))))
+            return rule;
     }
     return NULL;
 }
@@ -107,7 +110,7 @@ static bool is_concealed(const struct workspace_settings *settings, const char *
 {
     list_each (concealed, &settings->concealed) {
         const char *below = path_below(settings->path, *concealed);
-        if (below && (path_within(below, path) || (or_above && path_within(path, below))))
+        if (below && (path_below(below, path) || (or_above && path_below(path, below))))
             return true;
     }
     return false;
@@ -123,8 +126,8 @@ bool keepable_is_hidden(const struct ground *ground, const char *path)
 
 bool keepable_is_layered(const struct ground *ground, const char *path)
 {
-    return path_within(GIT_NAME, path) ? ground->graft != NULL
-                                       : ground->scratch && globs_match(ground->scratch, path);
+    return path_below(GIT_NAME, path) ? ground->graft != NULL
+                                      : ground->scratch && globs_match(ground->scratch, path);
 }
 
 /* What the workspace itself has below a scratch glob is never changed, not even with its folder. */

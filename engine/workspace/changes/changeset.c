@@ -144,7 +144,7 @@ void steps_link(struct steps *steps)
 {
     struct step *above = NULL;
     list_each (step, steps) {
-        while (above && !path_within(above->path, step->path))
+        while (above && !path_below(above->path, step->path))
             above = above->parent;
         step->parent = above;
         above = step;

@@ -42,7 +42,7 @@ static bool search_cleared(struct clearing *clearing, const struct step *step, s
         return true;
     if (!place_find(clearing->ground->top, step->path, &place, error))
         return false;
-    if (place_type(&place) != FILE_FOLDER)
+    if (tree_node_type(&place) != FILE_FOLDER)
         return true;
     OWNED_FD int folder = place_open(&place);
     clearing->folder = step->path;
@@ -67,7 +67,7 @@ static bool add_removed(const struct ground *ground, struct steps *steps, struct
 static bool is_mount_point(const struct tree_node *place)
 {
     struct stat above;
-    return place_type(place) == FILE_FOLDER && fstat(place->folder, &above) == 0 &&
+    return tree_node_type(place) == FILE_FOLDER && fstat(place->folder, &above) == 0 &&
            above.st_dev != place->status.st_dev;
 }
 

@@ -66,7 +66,7 @@ static bool digest(int file, struct file_state *state, struct error *error)
 static bool describe_place(const struct tree_node *place, struct file_state *state,
                            struct error *error)
 {
-    state->type = place_type(place);
+    state->type = tree_node_type(place);
     state->mode = state->type == FILE_SYMLINK ? 0 : place->status.st_mode & ALLPERMS;
     if (state->type == FILE_SYMLINK)
         return (state->target = place_target(place)) || error_system(error, "cannot read it");

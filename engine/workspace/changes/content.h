@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/base/bundle/bundle.h"
-#include "engine/base/tree.h"
+#include "engine/model/change.h"
 
 /*
  * These fill a zeroed state. Its sha256 leaves out blocks that are all zero. It is then still good

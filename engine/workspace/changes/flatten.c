@@ -64,7 +64,7 @@ static bool imply_folders(struct flattening *flattening, const char *path, struc
 static bool add_entry(struct flattening *flattening, size_t number, struct error *error)
 {
     const struct bundle_entry *entry = &flattening->entries->items[number];
-    while (flattening->above.count && !path_within(innermost(flattening)->path, entry->path))
+    while (flattening->above.count && !path_below(innermost(flattening)->path, entry->path))
         flattening->above.count--;
     struct step *step = innermost(flattening);
     if (step && number < step->cleared)

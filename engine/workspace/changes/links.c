@@ -39,7 +39,7 @@ static char *target_here(const struct route *route)
         return text_copy(step->after.state.target);
     OWNED_PLACE(place);
     bool found = place_find(route->ground->top, route->at, &place, &ignored);
-    return found && place_type(&place) == FILE_SYMLINK ? place_target(&place) : NULL;
+    return found && tree_node_type(&place) == FILE_SYMLINK ? place_target(&place) : NULL;
 }
 
 /* This and take_part are false once the route has left the workspace. */

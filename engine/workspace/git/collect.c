@@ -107,7 +107,7 @@ static bool gather_all(struct harvest *harvest, const struct changeset *run, str
     git_files_copy(&harvest->left, &harvest->original);
     git_files_present(&harvest->left);
     list_each (step, &run->steps) {
-        if (path_within(GIT_NAME, step->path))
+        if (path_below(GIT_NAME, step->path))
             gathered = gathered && gather(&gathering, step, error);
     }
     OWNED_MEMORY char *refused = strings_join(&gathering.refused, ", ");

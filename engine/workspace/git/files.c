@@ -89,7 +89,7 @@ const struct buffer *git_files_content(const struct git_files *files, const char
 bool git_files_have_below(const struct git_files *files, const char *folder)
 {
     size_t at = position(files, folder) + (git_files_find(files, folder) != NULL);
-    return at < files->count && path_within(folder, files->items[at].path);
+    return at < files->count && path_below(folder, files->items[at].path);
 }
 
 struct git_file *git_files_set(struct git_files *files, const char *path, const char *data,
@@ -114,7 +114,7 @@ void git_files_remove(struct git_files *files, const char *path)
 {
     size_t first = position(files, path);
     size_t end = first;
-    while (end < files->count && path_within(path, files->items[end].path))
+    while (end < files->count && path_below(path, files->items[end].path))
         file_free(&files->items[end++]);
     if (end > first)
         memmove(files->items + first, files->items + end,
@@ -184,7 +184,7 @@ static void pack_refs(struct git_files *files)
     OWNED_BUFFER struct buffer packed = {0};
     list_each (file, files) {
         const char *value = file->content.data;
-        if ((path_within("refs/remotes", file->path) || path_within("refs/tags", file->path)) &&
+        if ((path_below("refs/remotes", file->path) || path_below("refs/tags", file->path)) &&
             *value && !text_starts(value, "ref: ")) {
             git_files_set(&loose, file->path, "", 0);
             buffer_format(&packed, "%.*s %s\n", (int)strcspn(value, "\n"), value, file->path);

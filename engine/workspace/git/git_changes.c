@@ -91,7 +91,7 @@ static bool add_files(struct grafting *grafting, struct error *error)
 static enum tree_step add_object(void *context, const struct tree_node *node, struct error *error)
 {
     struct grafting *grafting = context;
-    if (place_type(node) == FILE_FOLDER)
+    if (tree_node_type(node) == FILE_FOLDER)
         return strlen(node->path) == 2 ? TREE_CONTINUE : TREE_SKIP;
     struct imprint *after = &add_step(grafting, path_join(GIT_OBJECTS, node->path))->after;
     after->content = ++grafting->count;
@@ -116,7 +116,7 @@ static void shape_folder(const struct grafting *grafting, const struct git_files
     bool after = git_files_have_below(&sides[SIDE_AFTER], step->path);
     const char *in_refs = path_below(GIT_NAME "/refs", step->path);
     bool is_fixture = before && in_refs && !strchr(in_refs, '/');
-    after = after || is_fixture || path_within(GIT_OBJECTS, step->path);
+    after = after || is_fixture || path_below(GIT_OBJECTS, step->path);
     set_folder(grafting, &step->before, before);
     set_folder(grafting, &step->after, after);
     step->quiet = before && after;

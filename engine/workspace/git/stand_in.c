@@ -23,10 +23,10 @@ static enum tree_step read_node(void *context, const struct tree_node *node, str
     const struct reading *reading = context;
     enum git_role role = git_role_of(node->path);
     bool shown = role >= GIT_SHOWN && role != GIT_OBJECT;
-    if (place_type(node) == FILE_FOLDER)
+    if (tree_node_type(node) == FILE_FOLDER)
         return shown || text_index(WORDS("info", "logs"), node->path) >= 0 ? TREE_CONTINUE
                                                                            : TREE_SKIP;
-    if (!shown || place_type(node) != FILE_REGULAR ||
+    if (!shown || tree_node_type(node) != FILE_REGULAR ||
         !(git_is_own(node->path) ? reading->own : reading->common))
         return TREE_CONTINUE;
     OWNED_FD int source = place_open(node);
@@ -185,7 +185,7 @@ static bool block_nested(const struct repository *repository, int folder, const 
 static bool tracks_below(const struct staged *staged, const char *folder)
 {
     list_each (entry, staged) {
-        if (path_within(folder, entry->path) && !text_equal(folder, entry->path))
+        if (path_below(folder, entry->path) && !text_equal(folder, entry->path))
             return true;
     }
     return false;

@@ -118,7 +118,7 @@ static void note_sighted(struct survey *survey, const char *path)
 {
     const struct strings *hidden = &survey->hidden;
     size_t at = path_position(hidden->items, hidden->count, sizeof(char *), path);
-    bool lies_in_one = at > 0 && path_within(hidden->items[at - 1], path);
+    bool lies_in_one = at > 0 && path_below(hidden->items[at - 1], path);
     cover_add(&survey->sighted, lies_in_one ? hidden->items[at - 1] : path);
 }
 
@@ -177,7 +177,7 @@ static void watch(struct survey *survey, const struct tree_node *folder, enum zo
 static bool is_object_store(const struct tree_node *node)
 {
     return text_equal(node->name, "objects") &&
-           (path_within(".git", node->path) || strstr(node->path, "/.git/"));
+           (path_below(".git", node->path) || strstr(node->path, "/.git/"));
 }
 
 /* Hidden folders are entered too, for the inodes in them. */
@@ -321,7 +321,7 @@ static bool look_again(struct survey *survey, const struct file_event *event, st
     cover_remove(&survey->hidden, event->path);
     cover_remove(&survey->read_only, event->path);
     cover_remove(&survey->foreign, event->path);
-    enum file_type type = place_type(&place);
+    enum file_type type = tree_node_type(&place);
     struct pass *pass = begin_pass(survey, event->path, event->above);
     bool is_entered = type != FILE_NONE && examine(pass, &place) != TREE_SKIP;
     if (type != FILE_REGULAR || place.status.st_size == 0)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "engine/base/file.h"
+#include "engine/base/glob.h"
 #include "engine/workspace/paths.h"
 #include "engine/workspace/place.h"
 
@@ -17,13 +18,6 @@ enum {
     SMALLEST_ACCOUNT = 1500,
     LARGEST_ACCOUNT = 4 << 10,
 };
-
-static bool matches_any(const char *const *globs, const char *path)
-{
-    while (*globs && !glob_matches_end(*globs, path))
-        globs++;
-    return *globs != NULL;
-}
 
 static bool read_content(const struct suspect *suspect, struct buffer *content)
 {
@@ -75,9 +69,9 @@ static bool unless_public(const struct suspect *suspect)
         return true;
     return !holds(&content, "-----BEGIN CERTIFICATE") && !holds(&content, "PUBLIC KEY") &&
            !holds(&content, "PARAMETERS-----") && !holds(&content, "-----BEGIN X509 CRL") &&
-           !matches_any(WORDS("ca.pem", "ca-*.pem", "*cacert*.pem", "*bundle.pem", "*chain.pem",
-                              "cert.pem", "certs.pem", "roots.pem"),
-                        suspect->path);
+           !glob_table_matches(WORDS("ca.pem", "ca-*.pem", "*cacert*.pem", "*bundle.pem",
+                                     "*chain.pem", "cert.pem", "certs.pem", "roots.pem"),
+                               suspect->path);
 }
 
 static bool if_private_key(const struct suspect *suspect)
@@ -147,7 +141,7 @@ static bool is_built_in_secret(enum zone above, const struct suspect *suspect)
 {
     for (const struct rule *rule = rules; rule < rules + COUNT_OF(rules); rule++) {
         if ((above == ZONE_OPEN || rule->even_in_packages) &&
-            matches_any(rule->globs, suspect->path))
+            glob_table_matches(rule->globs, suspect->path))
             return rule->is_secret(suspect);
     }
     return false;
@@ -164,7 +158,7 @@ static bool is_concealed(const struct workspace_settings *settings, const char *
 
 struct suspect suspect_on_disk(const struct tree_node *node)
 {
-    return (struct suspect){node->path, place_type(node), node->status.st_size, node};
+    return (struct suspect){node->path, tree_node_type(node), node->status.st_size, node};
 }
 
 enum zone secrets_judge(const struct workspace_settings *settings, enum zone above,
@@ -181,8 +175,8 @@ enum zone secrets_judge(const struct workspace_settings *settings, enum zone abo
     if (above == ZONE_SCREENED || globs_match_exactly(&settings->hide, path) ||
         (above != ZONE_SHOWN && is_built_in_secret(above, suspect)))
         return folder && globs_lead_into(&settings->show, path) ? ZONE_SCREENED : ZONE_HIDDEN;
-    bool packages = folder &&
-                    matches_any(WORDS("node_modules", "site-packages", "dist-packages"), path);
+    bool packages = folder && glob_table_matches(
+                                  WORDS("node_modules", "site-packages", "dist-packages"), path);
     return packages && above == ZONE_OPEN ? ZONE_PACKAGES : above;
 }
 
@@ -201,15 +195,15 @@ enum zone secrets_judge_alone(const struct workspace_settings *settings,
 
 bool secrets_read_only(const char *path)
 {
-    return glob_matches_end(".git", path);
+    return glob_table_matches(WORDS(".git"), path);
 }
 
 bool secrets_is_template(const char *path)
 {
-    return matches_any(templates, path);
+    return glob_table_matches(templates, path);
 }
 
 bool secrets_rezones(const char *path)
 {
-    return glob_matches_end(".env*/" ENVIRONMENT_MARKER, path);
+    return glob_table_matches(WORDS(".env*/" ENVIRONMENT_MARKER), path);
 }
