@@ -9,7 +9,7 @@ struct execution {
     struct entry *entry;
     enum phase phase;
     struct run *run;
-    struct visit *visit;
+    struct run_view *visit;
     int inputs;
     int tmp;
     struct buffer output[2]; /* by stream */

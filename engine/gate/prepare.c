@@ -31,7 +31,7 @@ static bool is_unseen(void *context, const char *path)
     if (!scanned->proposed->workspace)
         return is_input(scanned->proposed, path);
     struct error error;
-    OWNED_PLACE(place);
+    OWNED_NODE(place);
     if (!tree_path_is_plain(path) || !layering_find(scanned->gate->layering, path, &place, &error))
         return false;
     if (tree_node_type(&place) != FILE_REGULAR)
@@ -39,7 +39,7 @@ static bool is_unseen(void *context, const char *path)
     if (scanned->gate->seen_files.count == 0)
         return true;
     OWNED_BUFFER struct buffer bytes = {0};
-    OWNED_FD int file = place_open(&place);
+    OWNED_FD int file = node_open(&place);
     return file < 0 || !fd_read_all(file, SEEN_FILE_LIMIT, &bytes, &error) ||
            !strings_contain(&scanned->gate->seen_files, hash_bytes(bytes.data, bytes.size).hex);
 }

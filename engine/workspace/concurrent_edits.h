@@ -1,28 +1,29 @@
-/* What others did to the workspace during one visit, so that a keep never overwrites it. */
+/* What others did to the workspace during one view, so that a keep never overwrites it. */
 #pragma once
 
 #include "engine/base/tree.h"
 #include "engine/base/u64_map.h"
 
-enum trace {
-    TRACE_EDITED = 1,
-    TRACE_ARRIVED = 2, /* with all below it */
-    TRACE_REMOVED = 4, /* likewise */
+enum edit_kind {
+    EDIT_MODIFIED = 1,
+    EDIT_ARRIVED = 2, /* with all below it */
+    EDIT_REMOVED = 4, /* likewise */
 };
 
-struct traces {
-    struct u64_map marks; /* from a path's fingerprint to a set of enum trace */
+struct concurrent_edits {
+    struct u64_map marks; /* from a path's fingerprint to a set of enum edit_kind */
     struct timespec began;
     bool local_clock; /* the files' times are set by this machine */
     bool incomplete;  /* some events were lost */
 };
 
-struct traces *traces_new(bool local_clock);
-void traces_free(struct traces *traces);
+struct concurrent_edits *concurrent_edits_new(bool local_clock);
+void concurrent_edits_free(struct concurrent_edits *edits);
 
-void traces_add(struct traces *traces, uint64_t path_fingerprint, enum trace trace);
+void concurrent_edits_add(struct concurrent_edits *edits, uint64_t path_fingerprint,
+                          enum edit_kind kind);
 /* Adds the differences between two maps from paths to fingerprint_status. */
-void traces_add_differences(struct traces *traces, const struct u64_map *before,
-                            const struct u64_map *after);
-/* Might what stands at this place, or its absence, be newer than the visit? */
-bool traces_disturb(const struct traces *traces, const struct tree_node *place);
+void concurrent_edits_add_differences(struct concurrent_edits *edits, const struct u64_map *before,
+                                      const struct u64_map *after);
+/* Might what stands at this place, or its absence, be newer than the view? */
+bool concurrent_edits_touch(const struct concurrent_edits *edits, const struct tree_node *node);

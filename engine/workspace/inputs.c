@@ -8,8 +8,8 @@
 #include "engine/base/file.h"
 #include "engine/workspace/changes/content.h"
 #include "engine/workspace/changes/flatten.h"
-#include "engine/workspace/paths.h"
-#include "engine/workspace/place.h"
+#include "engine/workspace/node.h"
+#include "engine/workspace/path_set.h"
 #include "engine/workspace/secrets/secret_scan.h"
 
 /* One file or folder that the proposer named. */
@@ -49,23 +49,23 @@ static bool is_named_secret(const struct input *input)
 {
     struct tree_node node = {AT_FDCWD, input->settings.path, input->settings.path + 1,
                              input->status};
-    struct suspect suspect = suspect_on_disk(&node);
-    if (secrets_judge_alone(&input->settings, &suspect) >= ZONE_HIDDEN)
+    struct secret_candidate candidate = secrets_candidate(&node);
+    if (secrets_judge_alone(&input->settings, &candidate) >= ZONE_HIDDEN)
         return true;
-    suspect.path = input->name;
-    return *input->name && secrets_judge_alone(&input->settings, &suspect) >= ZONE_HIDDEN;
+    candidate.path = input->name;
+    return *input->name && secrets_judge_alone(&input->settings, &candidate) >= ZONE_HIDDEN;
 }
 
-static bool survey_input(struct packing *packing, struct input *input, struct error *error)
+static bool scan_input(struct packing *packing, struct input *input, struct error *error)
 {
     OWNED_FD int top = open(input->settings.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    OWNED_SURVEY struct survey survey = {&input->settings, top};
+    OWNED_SECRET_SCAN struct secret_scan scan = {&input->settings, top};
     if (top < 0)
         return error_system(error, "cannot open it");
-    if (!survey_all(&survey, error))
+    if (!secret_scan_all(&scan, error))
         return false;
-    input->hidden = take(survey.hidden);
-    list_each (slot, &survey.inodes) {
+    input->hidden = take(scan.hidden);
+    list_each (slot, &scan.inodes) {
         if (slot->value)
             u64_map_set(&packing->secret_inodes, slot->key, slot->value);
     }
@@ -89,7 +89,7 @@ static bool examine_input(struct packing *packing, const char *path, struct erro
     input->secret = is_named_secret(input);
     if (input->secret)
         u64_map_set(&packing->secret_inodes, fingerprint_inode(&input->status), 1);
-    return input->secret || !S_ISDIR(input->status.st_mode) || survey_input(packing, input, error);
+    return input->secret || !S_ISDIR(input->status.st_mode) || scan_input(packing, input, error);
 }
 
 static bool is_wanted(void *context, const char *path, const struct stat *status)
@@ -97,7 +97,7 @@ static bool is_wanted(void *context, const char *path, const struct stat *status
     struct packing *packing = context;
     const struct input *input = packing->current;
     const char *below = *input->name ? path_below(input->name, path) : path;
-    if (cover_holds(&input->hidden, below) ||
+    if (path_set_holds(&input->hidden, below) ||
         u64_map_get(&packing->secret_inodes, fingerprint_inode(status))) {
         strings_add(packing->withheld, path);
         return false;
@@ -142,21 +142,21 @@ int inputs_pack(const struct strings *paths, int64_t limit, struct strings *with
     return packed && lseek(bundle, 0, SEEK_SET) == 0 ? take_fd(&bundle) : -1;
 }
 
-static bool admit_step(const struct workspace_settings *settings, int bundle, struct step *step,
-                       struct bundle_writer *writer, struct strings *withheld, struct error *error)
+static bool admit_delta(const struct workspace_settings *settings, int bundle, struct delta *delta,
+                        struct bundle_writer *writer, struct strings *withheld, struct error *error)
 {
-    struct bundle_entry entry = {step->path, FILE_FOLDER, 0755};
-    if (step->written)
-        entry = *step->written;
-    struct suspect suspect = {entry.path, entry.type, entry.size, NULL, &entry, bundle};
-    step->hidden = step->parent && step->parent->hidden;
-    if (step->hidden || entry.type == FILE_NONE || entry.type == FILE_SPECIAL)
+    struct bundle_entry entry = {delta->path, FILE_FOLDER, 0755};
+    if (delta->written)
+        entry = *delta->written;
+    struct secret_candidate candidate = {entry.path, entry.type, entry.size, NULL, &entry, bundle};
+    delta->hidden = delta->parent && delta->parent->hidden;
+    if (delta->hidden || entry.type == FILE_NONE || entry.type == FILE_SPECIAL)
         return true;
-    step->hidden = secrets_judge_alone(settings, &suspect) >= ZONE_HIDDEN;
-    if (step->hidden)
-        strings_add(withheld, step->path);
+    delta->hidden = secrets_judge_alone(settings, &candidate) >= ZONE_HIDDEN;
+    if (delta->hidden)
+        strings_add(withheld, delta->path);
     entry.mode = mode_without_set_id(entry.mode);
-    return step->hidden || bundle_add_from(writer, bundle, &entry, error);
+    return delta->hidden || bundle_add_from(writer, bundle, &entry, error);
 }
 
 /* From the copy, which nobody else can change. */
@@ -183,12 +183,12 @@ int inputs_admit(const struct workspace *workspace, int bundle, int64_t limit,
     OWNED_CHANGESET(set);
     OWNED_FD int copy = fd_from_bytes(NULL, 0, error);
     struct bundle_writer writer = {copy, limit};
-    bool admitted = copy >= 0 && flatten_bundle(bundle, &set, error);
+    bool admitted = copy >= 0 && changeset_from_bundle(bundle, &set, error);
     struct list_size size = {0};
-    list_each (step, &set.steps)
-        admitted = admitted && list_size_add(&size, step, error);
-    list_each (step, &set.steps)
-        admitted = admitted && admit_step(&settings, bundle, step, &writer, withheld, error);
+    list_each (delta, &set.deltas)
+        admitted = admitted && list_size_add(&size, delta, error);
+    list_each (delta, &set.deltas)
+        admitted = admitted && admit_delta(&settings, bundle, delta, &writer, withheld, error);
     admitted = admitted && list_files(copy, files, error);
     return admitted && lseek(copy, 0, SEEK_SET) == 0 ? take_fd(&copy) : -1;
 }
@@ -198,13 +198,13 @@ struct delivery {
     int64_t since;
     bool was_moved; /* the folder itself */
     struct changeset set;
-    char **targets; /* for each step that has been looked at, where it goes; "" for nowhere */
+    char **targets; /* for each delta that has been looked at, where it goes; "" for nowhere */
     struct strings *notes;
 };
 
 static void delivery_free(struct delivery *delivery)
 {
-    for (size_t i = 0; delivery->targets && i < delivery->set.steps.count; i++)
+    for (size_t i = 0; delivery->targets && i < delivery->set.deltas.count; i++)
         free(delivery->targets[i]);
     free(delivery->targets);
     changeset_free(&delivery->set);
@@ -224,16 +224,16 @@ static bool moved_since(const struct stat *folder, int64_t since)
            clock_milliseconds(folder->st_ctim) != clock_milliseconds(folder->st_mtim);
 }
 
-static bool holds_the_same(const struct delivery *delivery, const struct step *step,
-                           const struct tree_node *place)
+static bool holds_the_same(const struct delivery *delivery, const struct delta *delta,
+                           const struct tree_node *node)
 {
     struct error ignored;
     struct file_state there = {0};
     struct file_state kept = {0};
-    enum file_type type = step->after.state.type;
-    bool is_same = type != FILE_FOLDER && type == tree_node_type(place) &&
-                   content_describe_place(place, &there, &ignored) &&
-                   content_describe_entry(delivery->set.bundle, step->written, &kept, &ignored) &&
+    enum file_type type = delta->after.state.type;
+    bool is_same = type != FILE_FOLDER && type == tree_node_type(node) &&
+                   content_describe_node(node, &there, &ignored) &&
+                   content_describe_entry(delivery->set.bundle, delta->written, &kept, &ignored) &&
                    content_equal(&there, &kept);
     schema_free(&file_state_schema, &there);
     schema_free(&file_state_schema, &kept);
@@ -241,68 +241,69 @@ static bool holds_the_same(const struct delivery *delivery, const struct step *s
 }
 
 /* The first of NAME.signoff, NAME.signoff-2 and so on that is free, or has this content already. */
-static char *name_beside(const struct delivery *delivery, const struct step *step,
+static char *name_beside(const struct delivery *delivery, const struct delta *delta,
                          struct error *error)
 {
     enum { STEM_LIMIT = NAME_MAX - 20 };
-    const char *name = path_name(step->path);
-    int stem = (int)((size_t)(name - step->path) + strnlen(name, STEM_LIMIT));
+    const char *name = path_name(delta->path);
+    int stem = (int)((size_t)(name - delta->path) + strnlen(name, STEM_LIMIT));
     for (int number = 1;; number++) {
         OWNED_MEMORY char *path = number == 1
-                                      ? text_format("%.*s.signoff", stem, step->path)
-                                      : text_format("%.*s.signoff-%d", stem, step->path, number);
-        OWNED_PLACE(place);
-        if (!place_find(delivery->folder, path, &place, error))
+                                      ? text_format("%.*s.signoff", stem, delta->path)
+                                      : text_format("%.*s.signoff-%d", stem, delta->path, number);
+        OWNED_NODE(node);
+        if (!node_find(delivery->folder, path, &node, error))
             return NULL;
-        if (!steps_find(&delivery->set.steps, path) &&
-            (tree_node_type(&place) == FILE_NONE || holds_the_same(delivery, step, &place)))
+        if (!deltas_find(&delivery->set.deltas, path) &&
+            (tree_node_type(&node) == FILE_NONE || holds_the_same(delivery, delta, &node)))
             return take(path);
     }
 }
 
-/* For a step whose folder is where it should be. */
-static char *choose_target(const struct delivery *delivery, struct step *step, struct error *error)
+/* For a delta whose folder is where it should be. */
+static char *choose_target(const struct delivery *delivery, struct delta *delta,
+                           struct error *error)
 {
-    OWNED_PLACE(place);
-    if (!place_find(delivery->folder, step->path, &place, error))
+    OWNED_NODE(node);
+    if (!node_find(delivery->folder, delta->path, &node, error))
         return NULL;
-    struct suspect suspect = suspect_on_disk(&place);
-    if (suspect.type == FILE_NONE)
-        return text_copy(step->path);
-    if (secrets_judge_alone(&(struct workspace_settings){0}, &suspect) >= ZONE_HIDDEN) {
+    struct secret_candidate candidate = secrets_candidate(&node);
+    if (candidate.type == FILE_NONE)
+        return text_copy(delta->path);
+    if (secrets_judge_alone(&(struct workspace_settings){0}, &candidate) >= ZONE_HIDDEN) {
         strings_add_owned(
             delivery->notes,
-            text_format("Not written, as a secret of yours is there: %s", step->path));
+            text_format("Not written, as a secret of yours is there: %s", delta->path));
         return text_copy("");
     }
-    bool is_in_moved = step->parent ? step->parent->disturbed : delivery->was_moved;
-    if (suspect.type == FILE_FOLDER && step->after.state.type == FILE_FOLDER) {
-        step->disturbed = is_in_moved || moved_since(&place.status, delivery->since);
-        return text_copy(step->path);
+    bool is_in_moved = delta->parent ? delta->parent->disturbed : delivery->was_moved;
+    if (candidate.type == FILE_FOLDER && delta->after.state.type == FILE_FOLDER) {
+        delta->disturbed = is_in_moved || moved_since(&node.status, delivery->since);
+        return text_copy(delta->path);
     }
-    if (!is_in_moved && !changed_since(&place.status, delivery->since))
-        return text_copy(step->path);
-    if (holds_the_same(delivery, step, &place))
+    if (!is_in_moved && !changed_since(&node.status, delivery->since))
+        return text_copy(delta->path);
+    if (holds_the_same(delivery, delta, &node))
         return text_copy("");
-    char *beside = name_beside(delivery, step, error);
+    char *beside = name_beside(delivery, delta, error);
     if (beside)
         strings_add_owned(delivery->notes,
                           text_format("%s changed after the proposal was sent, so it stays. The "
                                       "script's version is %s",
-                                      step->path, beside));
+                                      delta->path, beside));
     return beside;
 }
 
-static const char *target_of(struct delivery *delivery, struct step *step, struct error *error)
+static const char *target_of(struct delivery *delivery, struct delta *delta, struct error *error)
 {
-    char **target = &delivery->targets[step - delivery->set.steps.items];
+    char **target = &delivery->targets[delta - delivery->set.deltas.items];
     if (*target)
         return *target;
-    const char *above = step->parent ? target_of(delivery, step->parent, error) : NULL;
-    if (!step->parent || text_equal(above, step->parent->path))
-        *target = choose_target(delivery, step, error);
+    const char *above = delta->parent ? target_of(delivery, delta->parent, error) : NULL;
+    if (!delta->parent || text_equal(above, delta->parent->path))
+        *target = choose_target(delivery, delta, error);
     else if (above)
-        *target = *above ? text_format("%s/%s", above, path_name(step->path)) : text_copy("");
+        *target = *above ? text_format("%s/%s", above, path_name(delta->path)) : text_copy("");
     return *target;
 }
 
@@ -310,13 +311,13 @@ static const char *target_of(struct delivery *delivery, struct step *step, struc
 static bool redirect_entry(void *context, struct bundle_entry *entry, struct error *error)
 {
     struct delivery *delivery = context;
-    struct step *step = steps_find(&delivery->set.steps, entry->path);
-    bool counts = entry->type != FILE_NONE && step && step->written &&
-                  step->written->data_offset == entry->data_offset;
-    const char *target = counts ? target_of(delivery, step, error) : "";
+    struct delta *delta = deltas_find(&delivery->set.deltas, entry->path);
+    bool counts = entry->type != FILE_NONE && delta && delta->written &&
+                  delta->written->data_offset == entry->data_offset;
+    const char *target = counts ? target_of(delivery, delta, error) : "";
     if (!target)
         return false;
-    if (*target && !step->disturbed)
+    if (*target && !delta->disturbed)
         text_replace(&entry->path, target);
     else
         entry->type = FILE_SPECIAL;
@@ -335,8 +336,8 @@ bool inputs_deliver(int bundle, int folder, int64_t since, struct strings *notes
                                 .was_moved = moved_since(&status, since),
                                 .set.bundle = -1,
                                 .notes = notes};
-    if (!flatten_bundle(bundle, &delivery.set, error))
+    if (!changeset_from_bundle(bundle, &delivery.set, error))
         return false;
-    delivery.targets = must_allocate(delivery.set.steps.count, sizeof(*delivery.targets));
+    delivery.targets = must_allocate(delivery.set.deltas.count, sizeof(*delivery.targets));
     return bundle_unpack_adjusted(bundle, folder, redirect_entry, &delivery, error);
 }

@@ -6,7 +6,7 @@
 #include "engine/base/file.h"
 #include "engine/base/glob.h"
 #include "engine/workspace/git/repository.h"
-#include "engine/workspace/paths.h"
+#include "engine/workspace/path_set.h"
 #include "engine/workspace/scratch.h"
 
 #define GIT_RUNS "git" /* below the state folder, with a folder for each run */
@@ -93,20 +93,20 @@ bool layering_collect(const struct layering *layering, struct held *held, struct
                       struct error *error)
 {
     OWNED_MEMORY char *folder = git_folder(layering, run.id);
-    OWNED_GRAFT(graft);
+    OWNED_GIT_CHANGES(git_changes);
     struct error why;
     if (has_scratch(layering) && trusted && !scratch_absorb(&layering->scratch, run.written, &why))
         strings_add_owned(notes,
                           text_format("What it wrote to scratch was not saved: %s.", why.text));
-    if (layering->settings.git &&
-        !repository_collect(&layering->repository, folder, run.written, &graft, notes, &why)) {
-        graft_free(&graft);
+    if (layering->settings.git && !repository_collect(&layering->repository, folder, run.written,
+                                                      &git_changes, notes, &why)) {
+        git_changes_free(&git_changes);
         strings_add_owned(
             notes, text_format("What it did to the Git repository cannot be kept: %s.", why.text));
     }
     layering_finish(layering, run.id);
     run.scratch = layering->settings.scratch;
-    run.graft = layering->settings.git ? &graft : NULL;
+    run.git_changes = layering->settings.git ? &git_changes : NULL;
     return held_collect(held, &run, changes, error);
 }
 
@@ -119,30 +119,30 @@ void layering_finish(const struct layering *layering, const char *id)
 }
 
 /* A link or a whiteout on the way stands for all below it. */
-static bool find_in(int folder, const char *top_path, const char *path, struct tree_node *place,
+static bool find_in(int folder, const char *top_path, const char *path, struct tree_node *node,
                     struct error *error)
 {
     OWNED_FD int top = openat(folder, top_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
         OWNED_MEMORY char *above = text_slice(path, slash - path);
-        OWNED_PLACE(way);
-        if (!place_find(top, above, &way, error))
+        OWNED_NODE(way);
+        if (!node_find(top, above, &way, error))
             return false;
         if (tree_node_type(&way) != FILE_FOLDER) {
-            place->status.st_mode = tree_node_type(&way) == FILE_REGULAR ? 0 : way.status.st_mode;
+            node->status.st_mode = tree_node_type(&way) == FILE_REGULAR ? 0 : way.status.st_mode;
             return true;
         }
     }
-    return place_find(top, path, place, error);
+    return node_find(top, path, node, error);
 }
 
-bool layering_find(const struct layering *layering, const char *path, struct tree_node *place,
+bool layering_find(const struct layering *layering, const char *path, struct tree_node *node,
                    struct error *error)
 {
     const struct scratch_layer *scratch = &layering->scratch;
     if (globs_match(scratch->globs, path) &&
-        !find_in(scratch->state_folder, SCRATCH_LAYER, path, place, error))
+        !find_in(scratch->state_folder, SCRATCH_LAYER, path, node, error))
         return false;
-    return tree_node_type(place) != FILE_NONE ||
-           find_in(AT_FDCWD, scratch->workspace, path, place, error);
+    return tree_node_type(node) != FILE_NONE ||
+           find_in(AT_FDCWD, scratch->workspace, path, node, error);
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "engine/workspace/changes/held.h"
-#include "engine/workspace/place.h"
+#include "engine/workspace/node.h"
 
 struct layering;
 
@@ -41,5 +41,5 @@ bool layering_collect(const struct layering *layering, struct held *held, struct
 void layering_finish(const struct layering *layering, const char *id);
 
 /* Finds a plain path as a script would, in the scratch layer or else the workspace. */
-bool layering_find(const struct layering *layering, const char *path, struct tree_node *place,
+bool layering_find(const struct layering *layering, const char *path, struct tree_node *node,
                    struct error *error);

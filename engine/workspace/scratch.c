@@ -9,8 +9,8 @@
 #include "engine/base/glob.h"
 #include "engine/workspace/changes/content.h"
 #include "engine/workspace/changes/flatten.h"
-#include "engine/workspace/paths.h"
-#include "engine/workspace/place.h"
+#include "engine/workspace/node.h"
+#include "engine/workspace/path_set.h"
 
 #define SCRATCH_FOLDER "scratch"
 /* At least as many bytes as the layer holds; it is measured only when that passes the limit. */
@@ -62,10 +62,10 @@ static bool is_scratch(const struct opened *opened, const char *path)
 static enum tree_step align(void *context, const struct tree_node *node, struct error *error)
 {
     const struct opened *opened = context;
-    OWNED_PLACE(real);
+    OWNED_NODE(real);
     if (is_scratch(opened, node->path))
         return TREE_SKIP;
-    if (!place_find(opened->workspace, node->path, &real, error))
+    if (!node_find(opened->workspace, node->path, &real, error))
         return TREE_FAIL;
     if (tree_node_type(node) != FILE_FOLDER ||
         (tree_node_type(&real) != FILE_FOLDER && tree_node_type(&real) != FILE_NONE))
@@ -98,12 +98,12 @@ static bool add_whiteout(int folder, const char *name, struct error *error)
 }
 
 /* Makes a new folder start empty, where the workspace has one of its own there. */
-static bool blank_out(const struct tree_node *place, const struct tree_node *real,
+static bool blank_out(const struct tree_node *node, const struct tree_node *real,
                       struct error *error)
 {
     OWNED_STRINGS struct strings names = {0};
-    OWNED_FD int theirs = tree_node_type(real) == FILE_FOLDER ? place_open(real) : -1;
-    OWNED_FD int ours = theirs < 0 ? -1 : openat(place->folder, place->name, O_PATH | O_CLOEXEC);
+    OWNED_FD int theirs = tree_node_type(real) == FILE_FOLDER ? node_open(real) : -1;
+    OWNED_FD int ours = theirs < 0 ? -1 : openat(node->folder, node->name, O_PATH | O_CLOEXEC);
     bool blank = ours < 0 || folder_list(theirs, &names, error);
     list_each (name, &names)
         blank = blank && add_whiteout(ours, *name, error);
@@ -111,22 +111,22 @@ static bool blank_out(const struct tree_node *place, const struct tree_node *rea
 }
 
 /* The layer's folders stay open to their owner, so that later runs can be added. */
-static bool put_folder(const struct step *step, const struct tree_node *place, bool fresh,
+static bool put_folder(const struct delta *delta, const struct tree_node *node, bool fresh,
                        const struct tree_node *real, struct error *error)
 {
-    bool exists = tree_node_type(place) == FILE_FOLDER && !step->cleared;
-    mode_t mode = step->written ? mode_without_set_id(step->written->mode) | S_IRWXU : 0755;
-    if ((!exists && mkdirat(place->folder, place->name, S_IRWXU) < 0) ||
-        fchmodat(place->folder, place->name, mode, 0) < 0)
+    bool exists = tree_node_type(node) == FILE_FOLDER && !delta->cleared;
+    mode_t mode = delta->written ? mode_without_set_id(delta->written->mode) | S_IRWXU : 0755;
+    if ((!exists && mkdirat(node->folder, node->name, S_IRWXU) < 0) ||
+        fchmodat(node->folder, node->name, mode, 0) < 0)
         return error_system(error, "cannot make it");
-    return !fresh || blank_out(place, real, error);
+    return !fresh || blank_out(node, real, error);
 }
 
-static bool put_file(int bundle, const struct bundle_entry *entry, const struct tree_node *place,
+static bool put_file(int bundle, const struct bundle_entry *entry, const struct tree_node *node,
                      struct error *error)
 {
     struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, entry->modified};
-    OWNED_FD int file = openat(place->folder, place->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+    OWNED_FD int file = openat(node->folder, node->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                                0600);
     if (file < 0)
         return error_system(error, "cannot create it");
@@ -135,49 +135,49 @@ static bool put_file(int bundle, const struct bundle_entry *entry, const struct 
                      futimens(file, times) == 0) ||
                     error_system(error, "cannot set its mode and time"));
     if (!written)
-        unlinkat(place->folder, place->name, 0);
+        unlinkat(node->folder, node->name, 0);
     return written;
 }
 
 /* Outside the globs, only removals count, and the folders that lead to scratch. */
-static bool put(const struct opened *opened, int bundle, const struct step *step,
+static bool put(const struct opened *opened, int bundle, const struct delta *delta,
                 struct error *error)
 {
-    OWNED_PLACE(place);
-    OWNED_PLACE(real);
-    enum file_type type = step->after.state.type;
-    bool ours = is_scratch(opened, step->path);
-    if (!place_find(opened->layer, step->path, &place, error) ||
-        !place_find(opened->workspace, step->path, &real, error))
+    OWNED_NODE(node);
+    OWNED_NODE(real);
+    enum file_type type = delta->after.state.type;
+    bool ours = is_scratch(opened, delta->path);
+    if (!node_find(opened->layer, delta->path, &node, error) ||
+        !node_find(opened->workspace, delta->path, &real, error))
         return false;
-    bool was_there = tree_node_type(&place) != FILE_NONE;
-    bool replaces = step->cleared || (was_there && tree_node_type(&place) != FILE_FOLDER);
-    if (was_there && replaces && !folder_remove(place.folder, place.name, error))
+    bool was_there = tree_node_type(&node) != FILE_NONE;
+    bool replaces = delta->cleared || (was_there && tree_node_type(&node) != FILE_FOLDER);
+    if (was_there && replaces && !folder_remove(node.folder, node.name, error))
         return false;
-    if (step->ignored || type == FILE_SPECIAL)
+    if (delta->ignored || type == FILE_SPECIAL)
         return true;
     if (type == FILE_FOLDER)
-        return put_folder(step, &place, ours && replaces, &real, error);
+        return put_folder(delta, &node, ours && replaces, &real, error);
     if (type == FILE_REGULAR)
-        return put_file(bundle, step->written, &place, error);
+        return put_file(bundle, delta->written, &node, error);
     if (type == FILE_SYMLINK)
-        return symlinkat(step->written->target, place.folder, place.name) == 0 ||
+        return symlinkat(delta->written->target, node.folder, node.name) == 0 ||
                error_system(error, "cannot create it");
-    return tree_node_type(&real) == FILE_NONE || add_whiteout(place.folder, place.name, error);
+    return tree_node_type(&real) == FILE_NONE || add_whiteout(node.folder, node.name, error);
 }
 
-/* Marks as ignored the steps that add nothing to the layer, and returns the size of the rest. */
+/* Marks as ignored the deltas that add nothing to the layer, and returns the size of the rest. */
 static int64_t choose(const struct opened *opened, struct changeset *run)
 {
     const struct bundle_entry *last = &run->entries.items[run->entries.count - 1];
     int64_t size = 0;
-    list_each (step, &run->steps) {
-        step->ignored = !is_scratch(opened, step->path);
-        for (struct step *above = step->parent; !step->ignored && above && above->ignored;
+    list_each (delta, &run->deltas) {
+        delta->ignored = !is_scratch(opened, delta->path);
+        for (struct delta *above = delta->parent; !delta->ignored && above && above->ignored;
              above = above->parent)
             above->ignored = false;
-        const struct bundle_entry *entry = step->written;
-        if (step->ignored || !entry || entry->type == FILE_NONE)
+        const struct bundle_entry *entry = delta->written;
+        if (delta->ignored || !entry || entry->type == FILE_NONE)
             continue;
         int64_t end = entry < last ? entry[1].data_offset : lseek(run->bundle, 0, SEEK_END);
         size += roundup(MAX(MIN(entry->size, end - entry->data_offset), 1), SMALLEST_FILE);
@@ -186,7 +186,7 @@ static int64_t choose(const struct opened *opened, struct changeset *run)
 }
 
 struct measuring {
-    const struct steps *steps;
+    const struct deltas *deltas;
     int64_t size;
 };
 
@@ -195,18 +195,18 @@ static enum tree_step measure(void *context, const struct tree_node *node,
                               UNUSED struct error *error)
 {
     struct measuring *measuring = context;
-    const struct step *step = steps_find(measuring->steps, node->path);
-    if (step && step->cleared)
+    const struct delta *delta = deltas_find(measuring->deltas, node->path);
+    if (delta && delta->cleared)
         return TREE_SKIP;
     measuring->size += MAX(node->status.st_blocks * S_BLKSIZE, SMALLEST_FILE);
     return TREE_CONTINUE;
 }
 
-static bool claim_room(const struct opened *opened, const struct steps *steps, int64_t size,
+static bool claim_room(const struct opened *opened, const struct deltas *deltas, int64_t size,
                        struct error *error)
 {
     OWNED_FD int file = openat(opened->folder, ESTIMATE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    struct measuring measuring = {steps};
+    struct measuring measuring = {deltas};
     int64_t limit = opened->scratch->limit;
     int64_t estimate;
     if (pread(file, &estimate, sizeof(estimate), 0) != sizeof(estimate) ||
@@ -231,14 +231,14 @@ bool scratch_absorb(const struct scratch_layer *scratch, int written, struct err
 {
     OWNED_OPENED(opened);
     OWNED_CHANGESET(run);
-    if (!flatten_bundle(written, &run, error) || !open_all(scratch, &opened, error))
+    if (!changeset_from_bundle(written, &run, error) || !open_all(scratch, &opened, error))
         return false;
     int64_t size = run.entries.count ? choose(&opened, &run) : 0;
-    if (size > 0 && !claim_room(&opened, &run.steps, size, error))
+    if (size > 0 && !claim_room(&opened, &run.deltas, size, error))
         return false;
-    list_each (step, &run.steps) {
-        if ((!step->ignored || step->cleared) && !put(&opened, written, step, error))
-            return error_wrap(error, "%s", step->path);
+    list_each (delta, &run.deltas) {
+        if ((!delta->ignored || delta->cleared) && !put(&opened, written, delta, error))
+            return error_wrap(error, "%s", delta->path);
     }
     return true;
 }

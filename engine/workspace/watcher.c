@@ -9,8 +9,8 @@
 
 #include "engine/base/map.h"
 #include "engine/base/mounts.h"
-#include "engine/workspace/paths.h"
-#include "engine/workspace/place.h"
+#include "engine/workspace/node.h"
+#include "engine/workspace/path_set.h"
 
 enum {
     ARRIVALS = IN_CREATE | IN_MOVED_TO,
@@ -41,7 +41,7 @@ static const uint32_t shared_file_systems[] = {
 
 struct watched {
     int number; /* inotify's watch descriptor */
-    enum zone zone;
+    enum secret_zone zone;
     char *path;
 };
 
@@ -119,15 +119,15 @@ static bool has_two_paths(const struct watcher *watcher, const struct watched *k
                           const struct tree_node *folder)
 {
     struct error ignored;
-    OWNED_PLACE(other);
+    OWNED_NODE(other);
     if (text_equal(known->path, folder->path))
         return false;
     return !*known->path ||
-           (place_find(watcher->top, known->path, &other, &ignored) &&
+           (node_find(watcher->top, known->path, &other, &ignored) &&
             fingerprint_inode(&other.status) == fingerprint_inode(&folder->status));
 }
 
-bool watcher_add(struct watcher *watcher, const struct tree_node *folder, enum zone zone,
+bool watcher_add(struct watcher *watcher, const struct tree_node *folder, enum secret_zone zone,
                  struct error *error)
 {
     OWNED_MEMORY char *path = text_format("/proc/self/fd/%d/%s", folder->folder, folder->name);
@@ -171,13 +171,13 @@ static void forget(struct watcher *watcher, struct watched *watched)
     watched_free(watched, NULL);
 }
 
-static enum filling filling_of(uint32_t mask)
+static enum content_event content_event_of(uint32_t mask)
 {
-    return mask & IN_CREATE        ? FILLING_CREATED
-           : mask & IN_CLOSE_WRITE ? FILLING_CLOSED
-           : mask & IN_MODIFY      ? FILLING_WRITTEN
-           : mask & IN_MOVED_TO    ? FILLING_MOVED_IN
-                                   : FILLING_UNCHANGED;
+    return mask & IN_CREATE        ? CONTENT_CREATED
+           : mask & IN_CLOSE_WRITE ? CONTENT_CLOSED
+           : mask & IN_MODIFY      ? CONTENT_WRITTEN
+           : mask & IN_MOVED_TO    ? CONTENT_MOVED_IN
+                                   : CONTENT_UNCHANGED;
 }
 
 static void deliver(struct watcher *watcher, const struct inotify_event *raw,
@@ -190,10 +190,10 @@ static void deliver(struct watcher *watcher, const struct inotify_event *raw,
         text_starts(raw->name, STAGED_PREFIX))
         return;
     OWNED_MEMORY char *path = path_join(watched->path, raw->name);
-    struct file_event event = {path, watched->zone, TRACE_EDITED, raw->mask & IN_ISDIR,
-                               filling_of(raw->mask)};
+    struct file_event event = {path, watched->zone, EDIT_MODIFIED, raw->mask & IN_ISDIR,
+                               content_event_of(raw->mask)};
     if (raw->mask & (ARRIVALS | REMOVALS))
-        event.trace = raw->mask & ARRIVALS ? TRACE_ARRIVED : TRACE_REMOVED;
+        event.kind = raw->mask & ARRIVALS ? EDIT_ARRIVED : EDIT_REMOVED;
     /* Watches follow a folder that is moved, perhaps out of the workspace. */
     if (event.is_folder && raw->mask & IN_MOVED_FROM)
         map_each(&watcher->folders, note_departed, &(struct departure){watcher, path});

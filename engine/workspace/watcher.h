@@ -7,20 +7,20 @@
 struct watcher;
 
 /* What an event tells of a file's content, which may be gone by the time that we look. */
-enum filling {
-    FILLING_UNCHANGED,
-    FILLING_CREATED, /* empty, unless it is a link */
-    FILLING_CLOSED,  /* by a writer, so it is no link; this leaves no trace */
-    FILLING_WRITTEN,
-    FILLING_MOVED_IN,
+enum content_event {
+    CONTENT_UNCHANGED,
+    CONTENT_CREATED, /* empty, unless it is a link */
+    CONTENT_CLOSED,  /* by a writer, so it is no link; this leaves no kind */
+    CONTENT_WRITTEN,
+    CONTENT_MOVED_IN,
 };
 
 struct file_event {
     const char *path;
-    enum zone above; /* of the folder that holds it */
-    enum trace trace;
+    enum secret_zone above; /* of the folder that holds it */
+    enum edit_kind kind;
     bool is_folder;
-    enum filling filling;
+    enum content_event content;
 };
 
 typedef void event_handler(void *context, const struct file_event *event);
@@ -32,7 +32,7 @@ void watcher_free(struct watcher *watcher);
 int watcher_descriptor(const struct watcher *watcher);
 
 /* Fails where changes to this folder could go unseen. The top is the node "." with the path "". */
-bool watcher_add(struct watcher *watcher, const struct tree_node *folder, enum zone zone,
+bool watcher_add(struct watcher *watcher, const struct tree_node *folder, enum secret_zone zone,
                  struct error *error);
 /* Takes every event up to now, once the earlier ones are handed over. False if some were lost. */
 bool watcher_fetch(struct watcher *watcher);

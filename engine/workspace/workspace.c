@@ -5,36 +5,36 @@
 
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
-#include "engine/workspace/paths.h"
+#include "engine/workspace/path_set.h"
 #include "engine/workspace/secrets/secret_scan.h"
 
 enum {
-    IDLE_PAUSE = 200, /* milliseconds for events to gather while no run is under way */
-    POLL_PAUSE = 100, /* the least between walks, where watching fails */
-    POLL_SHARE = 10,  /* such walks take at most one part in this many of the time */
-    SLICE = 3,        /* milliseconds of work before the loop has its turn */
-    MOST_ROUNDS = 3,  /* that anyone waits through, however busy the folder is */
+    IDLE_PAUSE = 200,   /* milliseconds for events to gather while no run is under way */
+    POLL_PAUSE = 100,   /* the least between walks, where watching fails */
+    POLL_SHARE = 10,    /* such walks take at most one part in this many of the time */
+    SLICE = 3,          /* milliseconds of work before the loop has its turn */
+    MOST_REFRESHES = 3, /* that anyone waits through, however busy the folder is */
 };
 
-struct guest {
-    struct visit *visit;
+struct active_run {
+    struct run_view *view;
     secret_handler *on_secret; /* NULL once it has been called */
     void *context;
 };
 
-struct waiter {
+struct refresh_waiter {
     refresh_handler *handler;
     void *context;
-    int64_t first_round; /* that began after it came */
+    int64_t first_refresh; /* that began after it came */
 };
 
-/* A round takes in what had happened when it began. It is done in slices. */
-struct round {
+/* A refresh takes in what had happened when it began. It is done in slices. */
+struct refresh {
     int64_t number;
     bool under_way;
     bool is_long; /* took more than one slice, so more may have happened since */
     int64_t work_time;
-    struct u64_map census; /* where watching fails */
+    struct u64_map snapshot; /* where watching fails */
 };
 
 struct workspace {
@@ -43,56 +43,57 @@ struct workspace {
     struct loop *loop;
     struct watch *watch;
     struct timer *timer;
-    struct survey survey;  /* its folder and watcher are ours */
-    struct u64_map census; /* from the last walk, where watching fails */
-    bool has_census;
+    struct secret_scan scan; /* its folder and watcher are ours */
+    struct u64_map snapshot; /* from the last walk, where watching fails */
+    bool has_snapshot;
     int64_t walk_time;
     struct {
-        struct guest *items;
+        struct active_run *items;
         size_t count;
-    } guests;
+    } runs;
     struct {
-        struct waiter *items;
+        struct refresh_waiter *items;
         size_t count;
     } waiters;
-    struct round round;
+    struct refresh refresh;
     bool in_slice;         /* a handler that is called meanwhile cannot begin another */
-    struct strings hidden; /* as of the last round */
+    struct strings hidden; /* as of the last refresh */
 };
 
 static void stop_watching(struct workspace *workspace)
 {
     watch_free(take(workspace->watch));
-    watcher_free(take(workspace->survey.watcher));
+    watcher_free(take(workspace->scan.watcher));
 }
 
 static void lose_track(struct workspace *workspace)
 {
-    list_each (guest, &workspace->guests)
-        guest->visit->traces->incomplete = true;
-    workspace->survey.stale = true;
+    list_each (run, &workspace->runs)
+        run->view->edits->incomplete = true;
+    workspace->scan.stale = true;
 }
 
 static void on_event(void *context, const struct file_event *event)
 {
     struct workspace *workspace = context;
-    list_each (guest, &workspace->guests) {
-        if (event->filling != FILLING_CLOSED)
-            traces_add(guest->visit->traces, fingerprint_path(event->path), event->trace);
+    list_each (run, &workspace->runs) {
+        if (event->content != CONTENT_CLOSED)
+            concurrent_edits_add(run->view->edits, fingerprint_path(event->path), event->kind);
     }
-    survey_event(&workspace->survey, event);
+    secret_scan_event(&workspace->scan, event);
 }
 
-static void adopt_census(struct workspace *workspace)
+static void adopt_snapshot(struct workspace *workspace)
 {
-    struct round *round = &workspace->round;
-    list_each (guest, &workspace->guests) {
-        if (workspace->has_census)
-            traces_add_differences(guest->visit->traces, &workspace->census, &round->census);
+    struct refresh *refresh = &workspace->refresh;
+    list_each (run, &workspace->runs) {
+        if (workspace->has_snapshot)
+            concurrent_edits_add_differences(run->view->edits, &workspace->snapshot,
+                                             &refresh->snapshot);
     }
-    u64_map_free(&workspace->census);
-    workspace->census = take(round->census);
-    workspace->has_census = true;
+    u64_map_free(&workspace->snapshot);
+    workspace->snapshot = take(refresh->snapshot);
+    workspace->has_snapshot = true;
 }
 
 static void on_readable(void *context, int events);
@@ -100,30 +101,30 @@ static void on_readable(void *context, int events);
 /* Also when the folder has been given away, or replaced as by a fresh clone. */
 static bool attach(struct workspace *workspace, struct error *error)
 {
-    struct survey *survey = &workspace->survey;
+    struct secret_scan *scan = &workspace->scan;
     struct error why;
     stop_watching(workspace);
     lose_track(workspace);
-    workspace->has_census = false;
-    fd_close(&survey->top);
-    free(take(survey->unwatchable));
-    survey->top = open(workspace->settings.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (survey->top < 0)
+    workspace->has_snapshot = false;
+    fd_close(&scan->top);
+    free(take(scan->unwatchable));
+    scan->top = open(workspace->settings.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (scan->top < 0)
         return error_system(error, "cannot open it");
-    survey->watcher = watcher_new(survey->top, &why);
-    if (survey->watcher)
-        workspace->watch = watch_new(workspace->loop, watcher_descriptor(survey->watcher), POLLIN,
+    scan->watcher = watcher_new(scan->top, &why);
+    if (scan->watcher)
+        workspace->watch = watch_new(workspace->loop, watcher_descriptor(scan->watcher), POLLIN,
                                      on_readable, workspace);
     else
-        survey->unwatchable = text_copy(why.text);
+        scan->unwatchable = text_copy(why.text);
     return true;
 }
 
 static bool is_attached(const struct workspace *workspace)
 {
-    const struct stat *known = &workspace->survey.top_status;
+    const struct stat *known = &workspace->scan.top_status;
     struct stat now;
-    return workspace->survey.top >= 0 && stat(workspace->settings.path, &now) == 0 &&
+    return workspace->scan.top >= 0 && stat(workspace->settings.path, &now) == 0 &&
            fingerprint_inode(&now) == fingerprint_inode(known) && now.st_uid == known->st_uid &&
            now.st_gid == known->st_gid;
 }
@@ -174,116 +175,117 @@ static bool find_concealed(struct workspace *workspace, struct error *error)
     return true;
 }
 
-static bool begin_round(struct workspace *workspace, struct error *error)
+static bool begin_refresh(struct workspace *workspace, struct error *error)
 {
-    struct survey *survey = &workspace->survey;
-    u64_map_free(&workspace->round.census);
-    workspace->round = (struct round){workspace->round.number + 1, .under_way = true};
+    struct secret_scan *scan = &workspace->scan;
+    u64_map_free(&workspace->refresh.snapshot);
+    workspace->refresh = (struct refresh){workspace->refresh.number + 1, .under_way = true};
     if (!is_attached(workspace) && !attach(workspace, error))
         return false;
-    if (survey->watcher && !watcher_fetch(survey->watcher))
+    if (scan->watcher && !watcher_fetch(scan->watcher))
         lose_track(workspace);
-    survey->stale |= !survey->watcher || watcher_saw_mount(survey->watcher);
+    scan->stale |= !scan->watcher || watcher_saw_mount(scan->watcher);
     return true;
 }
 
-/* Does the next small part of the round, or ends it. */
+/* Does the next small part of the refresh, or ends it. */
 static bool step(struct workspace *workspace, struct error *error)
 {
-    struct survey *survey = &workspace->survey;
-    struct round *round = &workspace->round;
-    if (survey->pass)
-        return survey_step(survey, error);
-    if (survey->watcher && watcher_step(survey->watcher, on_event, workspace))
+    struct secret_scan *scan = &workspace->scan;
+    struct refresh *refresh = &workspace->refresh;
+    if (scan->pass)
+        return secret_scan_step(scan, error);
+    if (scan->watcher && watcher_step(scan->watcher, on_event, workspace))
         return true;
-    if (survey->watcher && survey->unwatchable) {
+    if (scan->watcher && scan->unwatchable) {
         stop_watching(workspace);
         lose_track(workspace);
     }
-    if (survey->stale) {
-        survey->census = survey->watcher ? NULL : &round->census;
-        return find_concealed(workspace, error) && survey_begin(survey, error);
+    if (scan->stale) {
+        scan->snapshot = scan->watcher ? NULL : &refresh->snapshot;
+        return find_concealed(workspace, error) && secret_scan_begin(scan, error);
     }
-    if (!survey->watcher)
-        adopt_census(workspace);
+    if (!scan->watcher)
+        adopt_snapshot(workspace);
     strings_free(&workspace->hidden);
-    strings_add_all(&workspace->hidden, &survey->hidden);
-    workspace->walk_time = round->work_time;
-    round->under_way = false;
+    strings_add_all(&workspace->hidden, &scan->hidden);
+    workspace->walk_time = refresh->work_time;
+    refresh->under_way = false;
     return true;
 }
 
-static const char *first_exposed(const struct guest *guest, const struct strings *secrets)
+static const char *first_exposed(const struct active_run *run, const struct strings *secrets)
 {
     list_each (secret, secrets) {
-        if (guest->on_secret && !cover_holds(&guest->visit->hidden, *secret))
+        if (run->on_secret && !path_set_holds(&run->view->hidden, *secret))
             return *secret;
     }
     return NULL;
 }
 
-/* A handler may end any visit, so the search starts over after each. */
-static void raise_alarms(struct workspace *workspace)
+/* A handler may end any view, so the search starts over after each. */
+static void report_exposed(struct workspace *workspace)
 {
-    OWNED_STRINGS struct strings sighted = take(workspace->survey.sighted);
-    for (size_t i = 0; i < workspace->guests.count;) {
-        struct guest *guest = &workspace->guests.items[i++];
-        const char *path = first_exposed(guest, &sighted);
+    OWNED_STRINGS struct strings exposed = take(workspace->scan.exposed);
+    for (size_t i = 0; i < workspace->runs.count;) {
+        struct active_run *run = &workspace->runs.items[i++];
+        const char *path = first_exposed(run, &exposed);
         if (path) {
-            take(guest->on_secret)(guest->context, path);
+            take(run->on_secret)(run->context, path);
             i = 0;
         }
     }
 }
 
-/* Begins a round if none is under way. A failure ends it, and leaves the survey stale. */
+/* Begins a refresh if none is under way. A failure ends it, and leaves the scan stale. */
 static bool work_a_slice(struct workspace *workspace, struct error *error)
 {
-    struct round *round = &workspace->round;
+    struct refresh *refresh = &workspace->refresh;
     int64_t began = clock_steady();
-    round->is_long = true;
-    bool going = round->under_way || begin_round(workspace, error);
-    while (going && round->under_way) {
+    refresh->is_long = true;
+    bool going = refresh->under_way || begin_refresh(workspace, error);
+    while (going && refresh->under_way) {
         going = step(workspace, error);
         if (clock_steady() - began >= SLICE)
             break;
     }
-    round->work_time += clock_steady() - began;
-    round->under_way &= going;
-    workspace->survey.stale |= !going;
-    raise_alarms(workspace);
+    refresh->work_time += clock_steady() - began;
+    refresh->under_way &= going;
+    workspace->scan.stale |= !going;
+    report_exposed(workspace);
     return going || error_wrap(error, "the workspace %s", workspace->settings.path);
 }
 
-static bool finish_round(struct workspace *workspace, struct error *error)
+static bool finish_refresh(struct workspace *workspace, struct error *error)
 {
     bool going;
     do
         going = work_a_slice(workspace, error);
-    while (workspace->round.under_way);
+    while (workspace->refresh.under_way);
     return going;
 }
 
 bool workspace_refresh(struct workspace *workspace, struct error *error)
 {
     return !workspace->settings.path ||
-           ((!workspace->round.under_way || finish_round(workspace, error)) &&
-            finish_round(workspace, error));
+           ((!workspace->refresh.under_way || finish_refresh(workspace, error)) &&
+            finish_refresh(workspace, error));
 }
 
-/* After a long round a short one follows where it can, for what happened in the meantime. */
-static bool is_served(const struct workspace *workspace, const struct waiter *waiter, bool failed)
+/* After a long refresh a short one follows where it can, for what happened in the meantime. */
+static bool is_served(const struct workspace *workspace, const struct refresh_waiter *waiter,
+                      bool failed)
 {
-    int64_t rounds = workspace->round.number - waiter->first_round + 1;
-    bool wants_more = workspace->round.is_long && workspace->survey.watcher && !failed;
-    return rounds >= (wants_more ? MOST_ROUNDS : 1);
+    int64_t refreshes = workspace->refresh.number - waiter->first_refresh + 1;
+    bool wants_more = workspace->refresh.is_long && workspace->scan.watcher && !failed;
+    return refreshes >= (wants_more ? MOST_REFRESHES : 1);
 }
 
 static void answer_waiters(struct workspace *workspace, const struct error *failure)
 {
     while (workspace->waiters.count > 0 &&
            is_served(workspace, workspace->waiters.items, failure != NULL)) {
-        struct waiter waiter = workspace->waiters.items[0];
+        struct refresh_waiter waiter = workspace->waiters.items[0];
         list_remove(&workspace->waiters, 0);
         waiter.handler(waiter.context, failure);
     }
@@ -291,7 +293,7 @@ static void answer_waiters(struct workspace *workspace, const struct error *fail
 
 static bool is_busy(const struct workspace *workspace)
 {
-    return workspace->round.under_way || workspace->waiters.count > 0;
+    return workspace->refresh.under_way || workspace->waiters.count > 0;
 }
 
 static void schedule(struct workspace *workspace)
@@ -300,19 +302,19 @@ static void schedule(struct workspace *workspace)
         watch_change(workspace->watch, is_busy(workspace) ? 0 : POLLIN);
     if (is_busy(workspace))
         timer_start(workspace->timer, 0);
-    else if (workspace->guests.count && (workspace->survey.unwatchable || workspace->survey.stale))
+    else if (workspace->runs.count && (workspace->scan.unwatchable || workspace->scan.stale))
         timer_start(workspace->timer, MAX(POLL_PAUSE, workspace->walk_time * POLL_SHARE));
     else
         timer_stop(workspace->timer);
 }
 
-/* With nobody waiting, a failure is reported by the next round that somebody waits for. */
+/* With nobody waiting, a failure is reported by the next refresh that somebody waits for. */
 static void advance(struct workspace *workspace)
 {
     struct error error;
     workspace->in_slice = true;
     bool worked = work_a_slice(workspace, &error);
-    if (!workspace->round.under_way)
+    if (!workspace->refresh.under_way)
         answer_waiters(workspace, worked ? NULL : &error);
     workspace->in_slice = false;
     schedule(workspace);
@@ -321,7 +323,7 @@ static void advance(struct workspace *workspace)
 static void on_timer(void *context)
 {
     struct workspace *workspace = context;
-    if (workspace->guests.count || is_busy(workspace))
+    if (workspace->runs.count || is_busy(workspace))
         advance(workspace);
     else
         schedule(workspace);
@@ -331,7 +333,7 @@ static void on_readable(void *context, UNUSED int events)
 {
     struct workspace *workspace = context;
     advance(workspace);
-    if (workspace->watch && !workspace->guests.count && !is_busy(workspace)) {
+    if (workspace->watch && !workspace->runs.count && !is_busy(workspace)) {
         watch_change(workspace->watch, 0);
         timer_start(workspace->timer, IDLE_PAUSE);
     }
@@ -344,43 +346,44 @@ void workspace_await(struct workspace *workspace, refresh_handler *handler, void
         return;
     }
     bool was_busy = workspace->in_slice || is_busy(workspace);
-    *list_add(&workspace->waiters) = (struct waiter){handler, context, workspace->round.number + 1};
+    *list_add(&workspace->waiters) = (struct refresh_waiter){handler, context,
+                                                             workspace->refresh.number + 1};
     if (was_busy)
         schedule(workspace);
     else
         advance(workspace);
 }
 
-struct visit *workspace_enter(struct workspace *workspace, secret_handler *on_secret, void *context,
-                              struct error *error)
+struct run_view *workspace_enter(struct workspace *workspace, secret_handler *on_secret,
+                                 void *context, struct error *error)
 {
-    if (workspace->round.under_way || workspace->survey.stale) {
+    if (workspace->refresh.under_way || workspace->scan.stale) {
         error_format(error, "the workspace %s is not yet surveyed", workspace->settings.path);
         return NULL;
     }
-    struct visit *visit = NEW(struct visit);
-    strings_add_all(&visit->hidden, &workspace->survey.hidden);
-    strings_add_all(&visit->read_only, &workspace->survey.read_only);
-    visit->mixed_owners = workspace->survey.foreign.count > 0;
-    visit->traces = traces_new(workspace->watch != NULL);
-    *list_add(&workspace->guests) = (struct guest){visit, on_secret, context};
-    if (workspace->guests.count == 1)
+    struct run_view *view = NEW(struct run_view);
+    strings_add_all(&view->hidden, &workspace->scan.hidden);
+    strings_add_all(&view->read_only, &workspace->scan.read_only);
+    view->mixed_owners = workspace->scan.foreign.count > 0;
+    view->edits = concurrent_edits_new(workspace->watch != NULL);
+    *list_add(&workspace->runs) = (struct active_run){view, on_secret, context};
+    if (workspace->runs.count == 1)
         schedule(workspace);
-    return visit;
+    return view;
 }
 
-void workspace_leave(struct workspace *workspace, struct visit *visit)
+void workspace_leave(struct workspace *workspace, struct run_view *view)
 {
-    if (!visit)
+    if (!view)
         return;
     size_t at = 0;
-    while (workspace->guests.items[at].visit != visit)
+    while (workspace->runs.items[at].view != view)
         at++;
-    list_remove(&workspace->guests, at);
-    strings_free(&visit->hidden);
-    strings_free(&visit->read_only);
-    traces_free(visit->traces);
-    free(visit);
+    list_remove(&workspace->runs, at);
+    strings_free(&view->hidden);
+    strings_free(&view->read_only);
+    concurrent_edits_free(view->edits);
+    free(view);
 }
 
 static void add_globs(struct strings *globs, const struct strings *given, const char *workspace)
@@ -397,7 +400,7 @@ struct workspace *workspace_open(struct loop *loop, const struct workspace_setti
     struct workspace *workspace = NEW(struct workspace);
     workspace->loop = loop;
     workspace->timer = timer_new(loop, on_timer, workspace);
-    workspace->survey = (struct survey){&workspace->settings, -1};
+    workspace->scan = (struct secret_scan){&workspace->settings, -1};
     workspace->settings.path = text_copy(settings->path);
     add_globs(&workspace->settings.hide, &settings->hide, settings->path);
     add_globs(&workspace->settings.show, &settings->show, settings->path);
@@ -414,14 +417,14 @@ void workspace_close(struct workspace *workspace)
         return;
     stop_watching(workspace);
     timer_free(workspace->timer);
-    fd_close(&workspace->survey.top);
-    survey_free(&workspace->survey);
-    u64_map_free(&workspace->census);
-    u64_map_free(&workspace->round.census);
+    fd_close(&workspace->scan.top);
+    secret_scan_free(&workspace->scan);
+    u64_map_free(&workspace->snapshot);
+    u64_map_free(&workspace->refresh.snapshot);
     strings_free(&workspace->hidden);
     strings_free(&workspace->own_files);
     free(workspace->waiters.items);
-    free(workspace->guests.items);
+    free(workspace->runs.items);
     free(workspace->settings.path);
     strings_free(&workspace->settings.hide);
     strings_free(&workspace->settings.show);
@@ -441,5 +444,5 @@ const struct strings *workspace_hidden(const struct workspace *workspace)
 
 const char *workspace_unwatched(const struct workspace *workspace)
 {
-    return workspace->survey.unwatchable;
+    return workspace->scan.unwatchable;
 }

@@ -22,16 +22,16 @@ struct workspace_settings {
 /* Copies the settings and starts watching. Refuses / and the home folder. */
 struct workspace *workspace_open(struct loop *loop, const struct workspace_settings *settings,
                                  struct error *error);
-/* Every visit must have been left. */
+/* Every view must have been left. */
 void workspace_close(struct workspace *workspace);
 const struct workspace_settings *workspace_settings(const struct workspace *workspace);
 
-/* `failure` is NULL or says why the folder could not be surveyed. */
+/* `failure` is NULL or says why the folder could not be scanned. */
 typedef void refresh_handler(void *context, const struct error *failure);
 
 /*
  * Takes in all that has happened in the folder up to now, and then calls the handler: at once if
- * that is quick, and else from the loop, which goes on meanwhile. May call the visits' handlers.
+ * that is quick, and else from the loop, which goes on meanwhile. May call the views' handlers.
  */
 void workspace_await(struct workspace *workspace, refresh_handler *handler, void *context);
 /* The same, however long it takes, where no loop is running. */
@@ -42,18 +42,18 @@ const struct strings *workspace_hidden(const struct workspace *workspace);
 const char *workspace_unwatched(const struct workspace *workspace);
 
 /* One run's stay in the workspace, from just before it starts until its changes are collected. */
-struct visit {
-    struct strings hidden;    /* relative paths that the run must not see */
-    struct strings read_only; /* relative paths that it must not change */
-    bool mixed_owners;        /* a visible file has another owner or group than the folder */
-    struct traces *traces;    /* of what others have done since it began */
+struct run_view {
+    struct strings hidden;          /* relative paths that the run must not see */
+    struct strings read_only;       /* relative paths that it must not change */
+    bool mixed_owners;              /* a visible file has another owner or group than the folder */
+    struct concurrent_edits *edits; /* of what others have done since it began */
 };
 
-/* A secret that the visit does not hide appeared at this relative path. Called at most once. */
+/* A secret that the view does not hide appeared at this relative path. Called at most once. */
 typedef void secret_handler(void *context, const char *path);
 
-/* Begins a visit, just after a refresh. Without a folder its lists are empty. */
-struct visit *workspace_enter(struct workspace *workspace, secret_handler *on_secret, void *context,
-                              struct error *error);
-/* Frees the visit. Leaving NULL does nothing. */
-void workspace_leave(struct workspace *workspace, struct visit *visit);
+/* Begins a view, just after a refresh. Without a folder its lists are empty. */
+struct run_view *workspace_enter(struct workspace *workspace, secret_handler *on_secret,
+                                 void *context, struct error *error);
+/* Frees the view. Leaving NULL does nothing. */
+void workspace_leave(struct workspace *workspace, struct run_view *view);

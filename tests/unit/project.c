@@ -10,7 +10,7 @@
 #include "engine/base/bundle/bundle.h"
 #include "engine/base/file.h"
 #include "engine/base/process.h"
-#include "engine/workspace/place.h"
+#include "engine/workspace/node.h"
 
 enum { ORDINARY_ID = 61001 };
 
@@ -85,7 +85,7 @@ void project_open(struct project *project, const struct workspace_settings *sett
 
 void project_free(struct project *project)
 {
-    workspace_leave(project->workspace, project->visit);
+    workspace_leave(project->workspace, project->view);
     held_close(project->held);
     workspace_close(project->workspace);
     loop_free(project->loop);
@@ -129,11 +129,11 @@ const char *project_enter(struct project *project)
     struct error error;
     if (!project->workspace)
         project_open(project, NULL);
-    workspace_leave(project->workspace, project->visit);
+    workspace_leave(project->workspace, project->view);
     assert_works(workspace_refresh(project->workspace, &error));
     free(take(project->alarm));
-    assert_works(project->visit = workspace_enter(project->workspace, on_secret, project, &error));
-    return say(project, &project->visit->hidden);
+    assert_works(project->view = workspace_enter(project->workspace, on_secret, project, &error));
+    return say(project, &project->view->hidden);
 }
 
 const char *project_collect(struct project *project, const char *written)
@@ -141,14 +141,14 @@ const char *project_collect(struct project *project, const char *written)
     struct error error;
     OWNED_FD int bundle = spell_bundle(written);
     OWNED_STRINGS struct strings parts = {0};
-    if (!project->visit)
+    if (!project->view)
         project_enter(project);
     schema_free_list(&change_schema, &project->changes);
     assert_works(held_drop(project->held, "run", &error));
     assert_works(workspace_refresh(project->workspace, &error));
-    struct finished_run run = {"run", bundle, -1, project->visit};
+    struct finished_run run = {"run", bundle, -1, project->view};
     assert_works(held_collect(project->held, &run, &project->changes, &error));
-    workspace_leave(project->workspace, take(project->visit));
+    workspace_leave(project->workspace, take(project->view));
     list_each (change, &project->changes)
         strings_add_owned(&parts,
                           text_format("%s %s%s%s%s%s", change_kind_names[change->kind],
@@ -182,7 +182,7 @@ static enum tree_step spell_node(void *parts, const struct tree_node *node, stru
     unsigned mode = node->status.st_mode & ALLPERMS;
     if (type != FILE_SYMLINK && mode != (type == FILE_FOLDER ? 0755U : 0644U))
         buffer_format(&text, "%o ", mode);
-    OWNED_MEMORY char *target = place_target(node);
+    OWNED_MEMORY char *target = node_target(node);
     buffer_format(&text, "%s%s%s", node->path, (const char *[]){"", "=", "/", "->", "|"}[type],
                   target ? target : "");
     bool readable = mode & S_IRUSR;

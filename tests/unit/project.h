@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/workspace/changes/held.h"
-#include "engine/workspace/paths.h"
+#include "engine/workspace/path_set.h"
 #include "tests/unit/support.h"
 
 #define LIST(...)                                                                                  \
@@ -16,8 +16,8 @@ struct project {
     struct loop *loop;
     struct workspace *workspace;
     struct held *held;
-    struct visit *visit;
-    char *alarm; /* the secret that appeared during the visit */
+    struct run_view *view;
+    char *alarm; /* the secret that appeared during the view */
     struct changes changes;
     struct applied applied;
     char *said; /* the last text that a function below returned */
@@ -41,9 +41,9 @@ void project_free(struct project *project);
 /* Runs a shell command in the workspace, as someone else might. */
 void project_shell(const struct project *project, const char *command);
 
-/* Begins a visit, and returns what it hides. */
+/* Begins a view, and returns what it hides. */
 const char *project_enter(struct project *project);
-/* Ends the visit (a new one, if none was begun) as the run "run", and returns its changes. */
+/* Ends the view (a new one, if none was begun) as the run "run", and returns its changes. */
 const char *project_collect(struct project *project, const char *written);
 /* These return the conflicts. */
 const char *project_keep(struct project *project, const struct strings *chosen);

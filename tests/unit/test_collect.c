@@ -192,7 +192,7 @@ static void impossible_bundles_are_refused(UNUSED void **state)
     for (const char *const *written = TEXTS("a->../outside; a/b=x", deep.data); *written;
          written++) {
         OWNED_FD int bundle = spell_bundle(*written);
-        struct finished_run run = {"run", bundle, -1, project.visit};
+        struct finished_run run = {"run", bundle, -1, project.view};
         assert_fails(held_collect(project.held, &run, &project.changes, &error), " lies ");
     }
 }
@@ -210,7 +210,7 @@ static void too_many_changes_are_refused(UNUSED void **state)
     project_enter(&project);
     for (const char *const *written = TEXTS(many.data, deep.data); *written; written++) {
         OWNED_FD int bundle = spell_bundle(*written);
-        struct finished_run run = {"run", bundle, -1, project.visit};
+        struct finished_run run = {"run", bundle, -1, project.view};
         assert_fails(held_collect(project.held, &run, &project.changes, &error), "--scratch");
         assert_fails(
             inputs_admit(project.workspace, bundle, INT64_MAX, &project.changes, NULL, &error) >= 0,

@@ -112,7 +112,7 @@ static void shown_git_is_read_only(UNUSED void **state)
     OWNED_PROJECT struct project project = project_new(".git/config=old; sub/.git=gitdir");
     project_open(&project, &(struct workspace_settings){.show = *LIST(".git")});
     assert_string_equal(project_enter(&project), "");
-    OWNED_MEMORY char *read_only = strings_join(&project.visit->read_only, " ");
+    OWNED_MEMORY char *read_only = strings_join(&project.view->read_only, " ");
     assert_string_equal(read_only, ".git sub/.git");
     assert_string_equal(project_collect(&project, ".git/config=new"),
                         "modified .git/config (warning) (skipped)");
@@ -287,10 +287,10 @@ static void notices_files_of_another_owner(UNUSED void **state)
              TEXTS("chown 7 a/b", "chown 0 a/b", "chgrp 7 a", "chgrp 0 a", "chown 7 .");
          *command; command++) {
         project_enter(&project);
-        bool mixed = project.visit->mixed_owners;
+        bool mixed = project.view->mixed_owners;
         project_shell(&project, *command);
         project_enter(&project);
-        assert_int_equal(project.visit->mixed_owners, !mixed);
+        assert_int_equal(project.view->mixed_owners, !mixed);
     }
 }
 

@@ -34,7 +34,7 @@ static const struct kind {
 struct project {
     struct strings names; /* at its top */
     struct buffer ignored;
-    struct staged tracked;
+    struct index_file tracked;
     struct strings toolchains;
     struct strings *omissions;
 };
@@ -135,7 +135,7 @@ json_t *suggest_settings(const char *workspace, struct strings *omissions)
     }
     strings_free(&project.names);
     strings_free(&project.toolchains);
-    staged_free(&project.tracked);
+    index_file_free(&project.tracked);
     buffer_free(&project.ignored);
     return settings;
 }

@@ -11,7 +11,7 @@
 
 #include "engine/base/file.h"
 #include "engine/base/u64_map.h"
-#include "engine/workspace/place.h"
+#include "engine/workspace/node.h"
 
 /* SQLite's, and DuckDB's. A database trusts what it finds under these names. */
 static const char *const side_suffixes[] = {"-wal", "-shm", "-journal", ".wal"};
@@ -100,29 +100,29 @@ static bool leases_need_a_server(int file)
  * mapped for writing. Only the file's owner and root may ask; others learn what /proc shows them.
  * A writer that comes during the lease raises a signal, so that is one which does nothing.
  */
-static bool is_in_use(struct writers *writers, const struct tree_node *place)
+static bool is_in_use(struct writers *writers, const struct tree_node *node)
 {
-    OWNED_FD int file = place_open(place);
+    OWNED_FD int file = node_open(node);
     if (file < 0)
-        return errno == EWOULDBLOCK || is_among_writers(writers, &place->status);
+        return errno == EWOULDBLOCK || is_among_writers(writers, &node->status);
     if (is_locked(file))
         return true;
     if (fcntl(file, F_SETSIG, SIGURG) == 0 && fcntl(file, F_SETLEASE, F_RDLCK) == 0)
         return false;
     return (errno == EAGAIN && !leases_need_a_server(file)) ||
-           is_among_writers(writers, &place->status);
+           is_among_writers(writers, &node->status);
 }
 
 /* What cannot be reached is left to the check of contents, which fails on it. */
 static bool is_path_in_use(struct writers *writers, const struct plan *plan, const char *path)
 {
     struct error ignored;
-    OWNED_PLACE(place);
-    return plan_find(plan, path, &place, &ignored) && tree_node_type(&place) == FILE_REGULAR &&
-           is_in_use(writers, &place);
+    OWNED_NODE(node);
+    return plan_find(plan, path, &node, &ignored) && tree_node_type(&node) == FILE_REGULAR &&
+           is_in_use(writers, &node);
 }
 
-/* A database that the round itself displaces is found in its own right. */
+/* A database that the transaction itself displaces is found in its own right. */
 static bool is_beside_database_in_use(struct writers *writers, const struct plan *plan,
                                       const char *path)
 {
@@ -130,26 +130,26 @@ static bool is_beside_database_in_use(struct writers *writers, const struct plan
         if (!text_ends(path, side_suffixes[i]))
             continue;
         OWNED_MEMORY char *database = text_slice(path, strlen(path) - strlen(side_suffixes[i]));
-        return !plan_swaps(plan, steps_find(&plan->set.steps, database)) &&
+        return !plan_swaps(plan, deltas_find(&plan->set.deltas, database)) &&
                is_path_in_use(writers, plan, database);
     }
     return false;
 }
 
-bool in_use_find(const struct plan *plan, enum where where, struct applied *applied)
+bool in_use_find(const struct plan *plan, enum unit_location where, struct applied *applied)
 {
     struct writers writers = {0};
-    list_each (step, &plan->set.steps) {
-        if (!plan_swaps(plan, step))
+    list_each (delta, &plan->set.deltas) {
+        if (!plan_swaps(plan, delta))
             continue;
-        const struct step *unit = step;
+        const struct delta *unit = delta;
         while (!plan_starts_unit(plan, unit))
             unit = unit->parent;
-        OWNED_MEMORY char *path = plan_path(plan, unit, step, where);
-        bool displaces = plan_from(plan, step)->state.type == FILE_REGULAR;
+        OWNED_MEMORY char *path = plan_path(plan, unit, delta, where);
+        bool displaces = plan_from(plan, delta)->state.type == FILE_REGULAR;
         if ((displaces && is_path_in_use(&writers, plan, path)) ||
-            is_beside_database_in_use(&writers, plan, step->path))
-            strings_add(&applied->conflicts, step->path);
+            is_beside_database_in_use(&writers, plan, delta->path))
+            strings_add(&applied->conflicts, delta->path);
     }
     u64_map_free(&writers.files);
     applied->in_use = applied->conflicts.count > 0;

@@ -4,64 +4,64 @@
 #include <string.h>
 
 #include "engine/base/file.h"
-#include "engine/workspace/paths.h"
-#include "engine/workspace/place.h"
+#include "engine/workspace/node.h"
+#include "engine/workspace/path_set.h"
 
 static const char *const state_names[] = {"", "waiting", "kept", "undone", NULL};
 
-static const struct schema lock_schema = SCHEMA(lock,
-    FIELD(lock, step, FIELD_NUMBER),
-    FIELD(lock, mode, FIELD_NUMBER));
+static const struct schema readonly_folder_schema = SCHEMA(readonly_folder,
+    FIELD_NAMED("step", readonly_folder, delta, FIELD_NUMBER),
+    FIELD(readonly_folder, mode, FIELD_NUMBER));
 
-const struct schema round_schema = SCHEMA(round,
-    FIELD(round, format, FIELD_NUMBER),
-    FIELD(round, id, FIELD_STRING, .required = true),
-    FIELD(round, token, FIELD_STRING, .required = true),
-    FIELD(round, state, FIELD_CHOICE, .choices = state_names, .required = true),
-    FIELD(round, marks, FIELD_STRING, .required = true),
-    FIELD(round, locks, FIELD_LIST, .schema = &lock_schema));
+const struct schema journal_schema = SCHEMA(journal,
+    FIELD(journal, format, FIELD_NUMBER),
+    FIELD(journal, id, FIELD_STRING, .required = true),
+    FIELD(journal, token, FIELD_STRING, .required = true),
+    FIELD(journal, state, FIELD_CHOICE, .choices = state_names, .required = true),
+    FIELD(journal, marks, FIELD_STRING, .required = true),
+    FIELD_NAMED("locks", journal, readonly, FIELD_LIST, .schema = &readonly_folder_schema));
 
-void round_free(struct round *round)
+void journal_free(struct journal *journal)
 {
-    schema_free(&round_schema, round);
+    schema_free(&journal_schema, journal);
 }
 
-bool round_read(int folder, const char *name, struct round *round, struct error *error)
+bool journal_read(int folder, const char *name, struct journal *journal, struct error *error)
 {
     OWNED_BUFFER struct buffer text = {0};
     if (!file_read(folder, name, INT32_MAX, &text, error))
         return false;
     OWNED_JSON json_t *json = json_parse_object(text.data, text.size, error);
     return (json && held_check_format(json, error) &&
-            schema_from_json(&round_schema, json, round, error)) ||
+            schema_from_json(&journal_schema, json, journal, error)) ||
            error_wrap(error, "held/%s", name);
 }
 
-bool round_has_steps(const struct round *round)
+bool journal_has_deltas(const struct journal *journal)
 {
-    return round->marks && round->marks[strspn(round->marks, (char[]){MARK_NOT_KEPT, '\0'})];
+    return journal->marks && journal->marks[strspn(journal->marks, (char[]){MARK_NOT_KEPT, '\0'})];
 }
 
 void plan_free(struct plan *plan)
 {
     changeset_free(&plan->set);
-    round_free(&plan->round);
+    journal_free(&plan->journal);
     fd_close(&plan->top);
     fd_close(&plan->git);
 }
 
 bool plan_load(struct plan *plan, int folder, struct error *error)
 {
-    struct round *round = &plan->round;
-    if (!changeset_load(folder, round->id, &plan->set, error))
+    struct journal *journal = &plan->journal;
+    if (!changeset_load(folder, journal->id, &plan->set, error))
         return false;
-    size_t count = plan->set.steps.count;
-    if (!round->marks)
-        round->marks = memset(must_allocate(count + 1, 1), MARK_NOT_KEPT, count);
-    bool sound = strlen(round->marks) == count;
-    list_each (lock, &round->locks)
-        sound = sound && (size_t)lock->step < count;
-    return sound || error_set(error, "the record of what was kept of %s is damaged", round->id);
+    size_t count = plan->set.deltas.count;
+    if (!journal->marks)
+        journal->marks = memset(must_allocate(count + 1, 1), MARK_NOT_KEPT, count);
+    bool sound = strlen(journal->marks) == count;
+    list_each (lock, &journal->readonly)
+        sound = sound && (size_t)lock->delta < count;
+    return sound || error_set(error, "the record of what was kept of %s is damaged", journal->id);
 }
 
 static bool open_top(const char *path, int *top, struct error *error)
@@ -76,69 +76,70 @@ bool plan_open_workspace(struct plan *plan, struct error *error)
            (!plan->set.git_folder || open_top(plan->set.git_folder, &plan->git, error));
 }
 
-bool plan_find(const struct plan *plan, const char *path, struct tree_node *place,
+bool plan_find(const struct plan *plan, const char *path, struct tree_node *node,
                struct error *error)
 {
     const char *in_git = plan->git >= 0 ? path_below(GIT_NAME, path) : NULL;
-    return in_git && *in_git ? place_find(plan->git, in_git, place, error)
-                             : place_find(plan->top, path, place, error);
+    return in_git && *in_git ? node_find(plan->git, in_git, node, error)
+                             : node_find(plan->top, path, node, error);
 }
 
-char *plan_mark(const struct plan *plan, const struct step *step)
+char *plan_mark(const struct plan *plan, const struct delta *delta)
 {
-    return &plan->round.marks[step - plan->set.steps.items];
+    return &plan->journal.marks[delta - plan->set.deltas.items];
 }
 
-bool plan_takes(const struct plan *plan, const struct step *step)
+bool plan_takes(const struct plan *plan, const struct delta *delta)
 {
-    return step && *plan_mark(plan, step) == MARK_THIS_ROUND;
+    return delta && *plan_mark(plan, delta) == MARK_THIS_ROUND;
 }
 
 bool plan_undoes(const struct plan *plan)
 {
-    return plan->round.state == HELD_UNDONE;
+    return plan->journal.state == HELD_UNDONE;
 }
 
-const struct imprint *plan_from(const struct plan *plan, const struct step *step)
+const struct file_version *plan_from(const struct plan *plan, const struct delta *delta)
 {
-    return plan_undoes(plan) ? &step->after : &step->before;
+    return plan_undoes(plan) ? &delta->after : &delta->before;
 }
 
-const struct imprint *plan_to(const struct plan *plan, const struct step *step)
+const struct file_version *plan_to(const struct plan *plan, const struct delta *delta)
 {
-    return plan_undoes(plan) ? &step->before : &step->after;
+    return plan_undoes(plan) ? &delta->before : &delta->after;
 }
 
-bool plan_swaps(const struct plan *plan, const struct step *step)
+bool plan_swaps(const struct plan *plan, const struct delta *delta)
 {
-    return plan_takes(plan, step) && !step->quiet &&
-           (step->before.state.type != FILE_FOLDER || step->after.state.type != FILE_FOLDER);
+    return plan_takes(plan, delta) && !delta->quiet &&
+           (delta->before.state.type != FILE_FOLDER || delta->after.state.type != FILE_FOLDER);
 }
 
-bool plan_starts_unit(const struct plan *plan, const struct step *step)
+bool plan_starts_unit(const struct plan *plan, const struct delta *delta)
 {
-    return plan_swaps(plan, step) && !plan_swaps(plan, step->parent);
+    return plan_swaps(plan, delta) && !plan_swaps(plan, delta->parent);
 }
 
-const struct step *plan_end_of(const struct plan *plan, const struct step *step)
+const struct delta *plan_end_of(const struct plan *plan, const struct delta *delta)
 {
-    const struct step *end = step + 1;
-    while (end < plan->set.steps.items + plan->set.steps.count && path_below(step->path, end->path))
+    const struct delta *end = delta + 1;
+    while (end < plan->set.deltas.items + plan->set.deltas.count &&
+           path_below(delta->path, end->path))
         end++;
     return end;
 }
 
-char *plan_aside_name(const struct plan *plan, const struct step *unit)
+char *plan_staged_name(const struct plan *plan, const struct delta *unit)
 {
-    return text_format(STAGED_PREFIX "%s-%td", plan->round.token, unit - plan->set.steps.items);
+    return text_format(STAGED_PREFIX "%s-%td", plan->journal.token, unit - plan->set.deltas.items);
 }
 
-char *plan_path(const struct plan *plan, const struct step *unit, const struct step *step,
-                enum where where)
+char *plan_path(const struct plan *plan, const struct delta *unit, const struct delta *delta,
+                enum unit_location where)
 {
     if (where == IN_PLACE)
-        return text_copy(step->path);
-    OWNED_MEMORY char *name = plan_aside_name(plan, unit);
+        return text_copy(delta->path);
+    OWNED_MEMORY char *name = plan_staged_name(plan, unit);
     return text_format("%.*s%s%s", (int)(path_name(unit->path) - unit->path), unit->path, name,
-                       step->path + strlen(unit->path));
+                       delta->path + strlen(unit->path));
 }

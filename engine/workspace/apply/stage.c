@@ -7,27 +7,27 @@
 #include <sys/xattr.h>
 
 #include "engine/workspace/changes/content.h"
-#include "engine/workspace/place.h"
+#include "engine/workspace/node.h"
 
-static int create(const struct tree_node *place, const struct file_state *state)
+static int create(const struct tree_node *node, const struct file_state *state)
 {
     int flags = O_NOFOLLOW | O_CLOEXEC;
     if (state->type == FILE_REGULAR)
-        return openat(place->folder, place->name, flags | O_WRONLY | O_CREAT | O_EXCL, 0600);
+        return openat(node->folder, node->name, flags | O_WRONLY | O_CREAT | O_EXCL, 0600);
     if (state->type == FILE_FOLDER)
-        return mkdirat(place->folder, place->name, S_IRWXU) < 0
+        return mkdirat(node->folder, node->name, S_IRWXU) < 0
                    ? -1
-                   : openat(place->folder, place->name, flags | O_PATH | O_DIRECTORY);
-    return symlinkat(state->target, place->folder, place->name) < 0
+                   : openat(node->folder, node->name, flags | O_PATH | O_DIRECTORY);
+    return symlinkat(state->target, node->folder, node->name) < 0
                ? -1
-               : openat(place->folder, place->name, flags | O_PATH);
+               : openat(node->folder, node->name, flags | O_PATH);
 }
 
 /*
  * A file keeps the owner of the one that it replaces or was moved from, as far as we may give it
  * away. A new one that root makes goes to the owner of its folder.
  */
-static bool set_owner(const struct step *origin, int folder, int file, bool *is_exact,
+static bool set_owner(const struct delta *origin, int folder, int file, bool *is_exact,
                       struct error *error)
 {
     struct stat wanted = {.st_uid = origin->owner, .st_gid = origin->group};
@@ -47,13 +47,13 @@ static bool set_owner(const struct step *origin, int folder, int file, bool *is_
 }
 
 /* An edit in place would have left the file's access list and user attributes alone. */
-static bool copy_attributes(const struct plan *plan, const struct step *step, int file,
+static bool copy_attributes(const struct plan *plan, const struct delta *delta, int file,
                             struct error *error)
 {
-    OWNED_PLACE(place);
-    if (!plan_find(plan, step->path, &place, error))
+    OWNED_NODE(node);
+    if (!plan_find(plan, delta->path, &node, error))
         return false;
-    OWNED_FD int old = tree_node_type(&place) == FILE_REGULAR ? place_open(&place) : -1;
+    OWNED_FD int old = tree_node_type(&node) == FILE_REGULAR ? node_open(&node) : -1;
     char names[XATTR_LIST_MAX];
     char value[XATTR_SIZE_MAX];
     ssize_t size = old < 0 ? 0 : flistxattr(old, names, sizeof(names));
@@ -67,56 +67,58 @@ static bool copy_attributes(const struct plan *plan, const struct step *step, in
 }
 
 /* Only an undo has set-id bits, and they come back only with their owner. */
-static bool fill_file(const struct plan *plan, const struct step *step, int file, bool has_owner,
+static bool fill_file(const struct plan *plan, const struct delta *delta, int file, bool has_owner,
                       struct error *error)
 {
-    const struct imprint *to = plan_to(plan, step);
+    const struct file_version *to = plan_to(plan, delta);
     int64_t mode = has_owner ? to->state.mode : mode_without_set_id(to->state.mode);
-    bool replaces = plan_from(plan, step)->state.type == FILE_REGULAR;
+    bool replaces = plan_from(plan, delta)->state.type == FILE_REGULAR;
     return bundle_extract(plan->set.bundle, changeset_content(&plan->set, to), file, error) &&
-           (!replaces || copy_attributes(plan, step, file, error)) &&
+           (!replaces || copy_attributes(plan, delta, file, error)) &&
            (fchmod(file, mode) == 0 || error_system(error, "cannot set its mode"));
 }
 
-bool stage_set_time(const struct tree_node *place, const struct imprint *side, struct error *error)
+bool stage_set_time(const struct tree_node *node, const struct file_version *side,
+                    struct error *error)
 {
-    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, imprint_time(side)};
-    return (tree_node_type(place) == FILE_FOLDER && imprint_has_time(side, (struct timespec){0})) ||
-           utimensat(place->folder, place->name, times, AT_SYMLINK_NOFOLLOW) == 0 ||
+    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, file_version_time(side)};
+    return (tree_node_type(node) == FILE_FOLDER &&
+            file_version_has_time(side, (struct timespec){0})) ||
+           utimensat(node->folder, node->name, times, AT_SYMLINK_NOFOLLOW) == 0 ||
            error_system(error, "cannot set its time");
 }
 
-static bool stage_step(const struct plan *plan, const struct step *step, const char *path,
-                       struct flush *flush, struct error *error)
+static bool stage_delta(const struct plan *plan, const struct delta *delta, const char *path,
+                        struct flush *flush, struct error *error)
 {
-    const struct imprint *to = plan_to(plan, step);
-    OWNED_PLACE(place);
+    const struct file_version *to = plan_to(plan, delta);
+    OWNED_NODE(node);
     bool has_owner;
-    if (!plan_find(plan, path, &place, error))
+    if (!plan_find(plan, path, &node, error))
         return false;
-    if (place.folder < 0)
+    if (node.folder < 0)
         return error_set(error, "its folder is gone");
-    OWNED_FD int file = create(&place, &to->state);
+    OWNED_FD int file = create(&node, &to->state);
     if (file < 0)
         return error_system(error, "cannot create it");
-    if (!set_owner(step_origin(&plan->set.steps, step), place.folder, file, &has_owner, error))
+    if (!set_owner(delta_origin(&plan->set.deltas, delta), node.folder, file, &has_owner, error))
         return false;
     if (to->state.type == FILE_REGULAR &&
-        !(fill_file(plan, step, file, has_owner, error) && flush_add(flush, file, error)))
+        !(fill_file(plan, delta, file, has_owner, error) && flush_add(flush, file, error)))
         return false;
-    return (to->state.type == FILE_FOLDER || stage_set_time(&place, to, error)) &&
-           flush_add(flush, place.folder, error);
+    return (to->state.type == FILE_FOLDER || stage_set_time(&node, to, error)) &&
+           flush_add(flush, node.folder, error);
 }
 
-bool stage_unit(const struct plan *plan, const struct step *unit, struct flush *flush,
+bool stage_unit(const struct plan *plan, const struct delta *unit, struct flush *flush,
                 struct error *error)
 {
-    for (const struct step *step = unit, *end = plan_end_of(plan, unit); step < end; step++) {
-        if (!plan_takes(plan, step) || plan_to(plan, step)->state.type == FILE_NONE)
+    for (const struct delta *delta = unit, *end = plan_end_of(plan, unit); delta < end; delta++) {
+        if (!plan_takes(plan, delta) || plan_to(plan, delta)->state.type == FILE_NONE)
             continue;
-        OWNED_MEMORY char *path = plan_path(plan, unit, step, ASIDE);
-        if (!stage_step(plan, step, path, flush, error))
-            return error_wrap(error, "%s", step->path);
+        OWNED_MEMORY char *path = plan_path(plan, unit, delta, STAGED);
+        if (!stage_delta(plan, delta, path, flush, error))
+            return error_wrap(error, "%s", delta->path);
     }
     return true;
 }

@@ -14,29 +14,29 @@
 #define JOURNAL "journal"
 #define SWAPPING "swapping"
 
-char *journal_progress_name(const char *id)
+char *transaction_progress_name(const char *id)
 {
     return text_format("%s.progress", id);
 }
 
-static struct buffer spell(const struct round *round)
+static struct buffer spell(const struct journal *journal)
 {
-    OWNED_JSON json_t *json = schema_to_json(&round_schema, round);
+    OWNED_JSON json_t *json = schema_to_json(&journal_schema, journal);
     struct buffer text = {0};
     json_write(&text, json);
     return text;
 }
 
-bool journal_record(int folder, const struct round *round, struct error *error)
+bool transaction_record(int folder, const struct journal *journal, struct error *error)
 {
-    OWNED_MEMORY char *name = journal_progress_name(round->id);
-    OWNED_BUFFER struct buffer text = spell(round);
+    OWNED_MEMORY char *name = transaction_progress_name(journal->id);
+    OWNED_BUFFER struct buffer text = spell(journal);
     return file_replace(folder, name, text.data, text.size, 0600, error);
 }
 
-static bool begin(int folder, const struct round *round, struct error *error)
+static bool begin(int folder, const struct journal *journal, struct error *error)
 {
-    OWNED_BUFFER struct buffer text = spell(round);
+    OWNED_BUFFER struct buffer text = spell(journal);
     OWNED_FD int file = openat(folder, JOURNAL, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0)
         return error_system(error, "cannot create the journal");
@@ -54,8 +54,8 @@ static bool advance(int folder, int result, struct error *error)
 static bool stage_all(const struct plan *plan, struct error *error)
 {
     OWNED_FLUSH struct flush flush = {0};
-    list_each (step, &plan->set.steps) {
-        if (plan_starts_unit(plan, step) && !stage_unit(plan, step, &flush, error))
+    list_each (delta, &plan->set.deltas) {
+        if (plan_starts_unit(plan, delta) && !stage_unit(plan, delta, &flush, error))
             return false;
     }
     return flush_finish(&flush, error);
@@ -66,18 +66,19 @@ static bool swap_all(const struct plan *plan, struct applied *applied, struct er
 {
     struct strings *conflicts = &applied->conflicts;
     OWNED_FLUSH struct flush flush = {0};
-    list_each (step, &plan->set.steps) {
-        if (plan_starts_unit(plan, step) && !swap_in(plan, step, &flush, conflicts, error))
+    list_each (delta, &plan->set.deltas) {
+        if (plan_starts_unit(plan, delta) && !swap_in(plan, delta, &flush, conflicts, error))
             return false;
         if (conflicts->count)
             return true;
     }
     if (!flush_finish(&flush, error))
         return false;
-    if (in_use_find(plan, ASIDE, applied))
+    if (in_use_find(plan, STAGED, applied))
         return true;
-    list_each (step, &plan->set.steps) {
-        if (plan_starts_unit(plan, step) && !check_unit(plan, step, ASIDE, false, conflicts, error))
+    list_each (delta, &plan->set.deltas) {
+        if (plan_starts_unit(plan, delta) &&
+            !check_unit(plan, delta, STAGED, false, conflicts, error))
             return false;
     }
     return true;
@@ -88,8 +89,8 @@ static bool roll_back(int folder, const struct plan *plan, struct error *error)
     OWNED_FLUSH struct flush flush = {0};
     if (faccessat(folder, SWAPPING, F_OK, 0) < 0)
         return errno == ENOENT || error_system(error, "cannot read the journal");
-    list_each (step, &plan->set.steps) {
-        if (plan_starts_unit(plan, step) && !swap_back(plan, step, &flush, error))
+    list_each (delta, &plan->set.deltas) {
+        if (plan_starts_unit(plan, delta) && !swap_back(plan, delta, &flush, error))
             return false;
     }
     return flush_finish(&flush, error) && advance(folder, unlinkat(folder, SWAPPING, 0), error);
@@ -116,8 +117,8 @@ static bool end(int folder, struct error *error)
 static bool attempt(int folder, const struct plan *plan, struct applied *applied, bool *took_effect,
                     struct error *error)
 {
-    OWNED_MEMORY char *progress = journal_progress_name(plan->round.id);
-    if (!begin(folder, &plan->round, error) || !settle_unlock(plan, error) ||
+    OWNED_MEMORY char *progress = transaction_progress_name(plan->journal.id);
+    if (!begin(folder, &plan->journal, error) || !settle_unlock(plan, error) ||
         !stage_all(plan, error) ||
         !advance(folder, linkat(folder, JOURNAL, folder, SWAPPING, 0), error) ||
         !swap_all(plan, applied, error))
@@ -129,27 +130,28 @@ static bool attempt(int folder, const struct plan *plan, struct applied *applied
     return advance(folder, result, error);
 }
 
-bool journal_run(int folder, const struct plan *plan, struct applied *applied, struct error *error)
+bool transaction_run(int folder, const struct plan *plan, struct applied *applied,
+                     struct error *error)
 {
     struct error later;
     bool took_effect = false;
     bool went_well = attempt(folder, plan, applied, &took_effect, error);
     if (went_well && took_effect && tidy(folder, plan, true, &later) && end(folder, &later))
         return true;
-    if (journal_recover(folder, &later) || took_effect)
+    if (transaction_recover(folder, &later) || took_effect)
         return went_well || took_effect;
     *error = later;
     return false;
 }
 
-static bool has_taken_effect(int folder, const struct round *round, bool *took_effect,
+static bool has_taken_effect(int folder, const struct journal *journal, bool *took_effect,
                              struct error *error)
 {
-    OWNED_MEMORY char *name = journal_progress_name(round->id);
-    OWNED_ROUND struct round last = {0};
-    if (!round_read(folder, name, &last, error) && error->number != ENOENT)
+    OWNED_MEMORY char *name = transaction_progress_name(journal->id);
+    OWNED_JOURNAL struct journal last = {0};
+    if (!journal_read(folder, name, &last, error) && error->number != ENOENT)
         return false;
-    *took_effect = text_equal(last.token, round->token);
+    *took_effect = text_equal(last.token, journal->token);
     return true;
 }
 
@@ -158,7 +160,7 @@ static bool recover(int folder, struct plan *plan, struct error *error)
 {
     bool took_effect;
     if (!plan_load(plan, folder, error) || !plan_open_workspace(plan, error) ||
-        !has_taken_effect(folder, &plan->round, &took_effect, error) ||
+        !has_taken_effect(folder, &plan->journal, &took_effect, error) ||
         !roll_back(folder, plan, error) || !advance(folder, 0, error))
         return false;
     bool tidied = settle_unlock(plan, error);
@@ -177,24 +179,24 @@ static bool is_cut_short(int folder)
     return !json && faccessat(folder, SWAPPING, F_OK, 0) < 0;
 }
 
-bool journal_recover(int folder, struct error *error)
+bool transaction_recover(int folder, struct error *error)
 {
     OWNED_PLAN(plan);
-    bool found = round_read(folder, JOURNAL, &plan.round, error);
+    bool found = journal_read(folder, JOURNAL, &plan.journal, error);
     if (!found && error->number == ENOENT)
         return true;
     return (found ? recover(folder, &plan, error) : is_cut_short(folder) && end(folder, error)) ||
            error_wrap(error, "a keep or an undo was cut short, and cannot be cleared up yet");
 }
 
-bool journal_exists(int folder)
+bool transaction_exists(int folder)
 {
     return faccessat(folder, JOURNAL, F_OK, 0) == 0;
 }
 
-bool journal_concerns(int folder, const char *id)
+bool transaction_concerns(int folder, const char *id)
 {
     struct error ignored;
-    OWNED_ROUND struct round round = {0};
-    return round_read(folder, JOURNAL, &round, &ignored) && text_equal(round.id, id);
+    OWNED_JOURNAL struct journal journal = {0};
+    return journal_read(folder, JOURNAL, &journal, &ignored) && text_equal(journal.id, id);
 }

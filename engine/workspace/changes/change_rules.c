@@ -6,8 +6,8 @@
 #include "engine/base/glob.h"
 #include "engine/base/u64_map.h"
 #include "engine/workspace/changes/links.h"
-#include "engine/workspace/paths.h"
-#include "engine/workspace/place.h"
+#include "engine/workspace/node.h"
+#include "engine/workspace/path_set.h"
 
 enum treatment {
     IGNORE, /* not a change, unless it goes with the folder that it is in */
@@ -15,7 +15,7 @@ enum treatment {
 };
 
 /* The first rule that matches the end of a path decides, for that path and all below it. */
-static const struct rule {
+static const struct change_rule {
     enum treatment treatment;
     const char *why;
     const char *const *globs;
@@ -66,9 +66,9 @@ static bool any_starts_with(const char *const *globs, const char *name)
     return *globs != NULL;
 }
 
-static const struct rule *find_rule(const char *path, bool is_link)
+static const struct change_rule *find_rule(const char *path, bool is_link)
 {
-    for (const struct rule *rule = rules; rule < rules + COUNT_OF(rules); rule++) {
+    for (const struct change_rule *rule = rules; rule < rules + COUNT_OF(rules); rule++) {
         if (glob_table_matches(rule->globs, path) ||
             (is_link && any_starts_with(rule->globs, path_name(path))))
             return rule;
@@ -76,10 +76,10 @@ static const struct rule *find_rule(const char *path, bool is_link)
     return NULL;
 }
 
-const char *keepable_warning(const char *path)
+const char *change_rules_warning(const char *path)
 {
     OWNED_MEMORY char *above = text_copy(path);
-    const struct rule *rule = find_rule(path, true);
+    const struct change_rule *rule = find_rule(path, true);
     for (char *slash; !rule && (slash = strrchr(above, '/')) && slash > above;) {
         *slash = '\0';
         rule = find_rule(above, false);
@@ -90,16 +90,16 @@ const char *keepable_warning(const char *path)
 static uint64_t inode_at(int top, const char *path)
 {
     struct error ignored;
-    OWNED_PLACE(place);
-    return place_find(top, path, &place, &ignored) ? fingerprint_inode(&place.status) : 0;
+    OWNED_NODE(node);
+    return node_find(top, path, &node, &ignored) ? fingerprint_inode(&node.status) : 0;
 }
 
 /* Some file systems take .ENV for .env. */
-static bool is_hidden_in_other_case(const struct ground *ground, const char *path)
+static bool is_hidden_in_other_case(const struct baseline *baseline, const char *path)
 {
-    list_each (hidden, workspace_hidden(ground->workspace)) {
+    list_each (hidden, workspace_hidden(baseline->workspace)) {
         if (strcasecmp(*hidden, path) == 0 &&
-            inode_at(ground->top, *hidden) == inode_at(ground->top, path))
+            inode_at(baseline->top, *hidden) == inode_at(baseline->top, path))
             return true;
     }
     return false;
@@ -116,73 +116,74 @@ static bool is_concealed(const struct workspace_settings *settings, const char *
     return false;
 }
 
-bool keepable_is_hidden(const struct ground *ground, const char *path)
+bool change_rules_is_hidden(const struct baseline *baseline, const char *path)
 {
-    return (ground->visit && cover_holds(&ground->visit->hidden, path)) ||
-           cover_holds(workspace_hidden(ground->workspace), path) ||
-           is_concealed(workspace_settings(ground->workspace), path, false) ||
-           is_hidden_in_other_case(ground, path);
+    return (baseline->view && path_set_holds(&baseline->view->hidden, path)) ||
+           path_set_holds(workspace_hidden(baseline->workspace), path) ||
+           is_concealed(workspace_settings(baseline->workspace), path, false) ||
+           is_hidden_in_other_case(baseline, path);
 }
 
-bool keepable_is_layered(const struct ground *ground, const char *path)
+bool change_rules_is_layered(const struct baseline *baseline, const char *path)
 {
-    return path_below(GIT_NAME, path) ? ground->graft != NULL
-                                      : ground->scratch && globs_match(ground->scratch, path);
+    return path_below(GIT_NAME, path) ? baseline->git_changes != NULL
+                                      : baseline->scratch && globs_match(baseline->scratch, path);
 }
 
 /* What the workspace itself has below a scratch glob is never changed, not even with its folder. */
-void keepable_judge_path(const struct ground *ground, struct step *step)
+void change_rules_judge_path(const struct baseline *baseline, struct delta *delta)
 {
-    const struct step *parent = step->parent;
+    const struct delta *parent = delta->parent;
     bool goes_with_folder = parent && parent->after.state.type != FILE_FOLDER;
-    step->ignored = parent && parent->ignored;
-    if (!step->ignored && keepable_is_layered(ground, step->path)) {
-        step->ignored = step->leads_to_scratch = true;
-        keepable_skip(step, "it is scratch");
+    delta->ignored = parent && parent->ignored;
+    if (!delta->ignored && change_rules_is_layered(baseline, delta->path)) {
+        delta->ignored = delta->leads_to_scratch = true;
+        change_rules_skip(delta, "it is scratch");
     }
-    if (step->ignored)
+    if (delta->ignored)
         return;
-    const struct rule *rule = find_rule(step->path, step->after.state.type == FILE_SYMLINK);
-    step->ignored = rule && rule->treatment == IGNORE && !goes_with_folder;
-    step->hidden = (parent && parent->hidden) || keepable_is_hidden(ground, step->path);
-    step->warning = rule && rule->treatment == WARN ? rule->why : parent ? parent->warning : NULL;
+    const struct change_rule *rule = find_rule(delta->path,
+                                               delta->after.state.type == FILE_SYMLINK);
+    delta->ignored = rule && rule->treatment == IGNORE && !goes_with_folder;
+    delta->hidden = (parent && parent->hidden) || change_rules_is_hidden(baseline, delta->path);
+    delta->warning = rule && rule->treatment == WARN ? rule->why : parent ? parent->warning : NULL;
 }
 
-static const char *why_not(const struct ground *ground, const struct step *step)
+static const char *why_not(const struct baseline *baseline, const struct delta *delta)
 {
-    const struct step *parent = step->parent;
-    enum file_type after = step->after.state.type;
-    if (step->hidden)
+    const struct delta *parent = delta->parent;
+    enum file_type after = delta->after.state.type;
+    if (delta->hidden)
         return "a hidden file is never changed";
-    if (ground->visit && cover_holds(&ground->visit->read_only, step->path))
+    if (baseline->view && path_set_holds(&baseline->view->read_only, delta->path))
         return "it is read-only";
-    if (step->before.state.type == FILE_SPECIAL || after == FILE_SPECIAL)
+    if (delta->before.state.type == FILE_SPECIAL || after == FILE_SPECIAL)
         return "devices, pipes and sockets are never applied";
-    if ((after != FILE_FOLDER || step->before.state.type == FILE_SYMLINK) &&
-        is_concealed(workspace_settings(ground->workspace), step->path, true))
+    if ((after != FILE_FOLDER || delta->before.state.type == FILE_SYMLINK) &&
+        is_concealed(workspace_settings(baseline->workspace), delta->path, true))
         return "signoff's own files lie below it";
     if (parent && parent->skipped && parent->before.state.type != FILE_FOLDER)
         return "its folder is not made";
     return NULL;
 }
 
-void keepable_judge_change(const struct ground *ground, const struct steps *steps,
-                           struct step *step)
+void change_rules_judge_change(const struct baseline *baseline, const struct deltas *deltas,
+                               struct delta *delta)
 {
-    const char *why = step->skipped ? NULL : why_not(ground, step);
+    const char *why = delta->skipped ? NULL : why_not(baseline, delta);
     if (why)
-        keepable_skip(step, why);
-    if (step->after.state.type == FILE_SYMLINK && link_leads_out(ground, steps, step))
-        step->warning = "the link leads out of the workspace";
+        change_rules_skip(delta, why);
+    if (delta->after.state.type == FILE_SYMLINK && link_leads_out(baseline, deltas, delta))
+        delta->warning = "the link leads out of the workspace";
 }
 
-void keepable_skip(struct step *step, const char *why)
+void change_rules_skip(struct delta *delta, const char *why)
 {
-    text_replace(&step->skipped, why);
-    why = step->hidden    ? "it holds a hidden file"
-          : step->ignored ? "it holds scratch"
-                          : "it holds a file that stays";
-    for (struct step *above = step->parent;
+    text_replace(&delta->skipped, why);
+    why = delta->hidden    ? "it holds a hidden file"
+          : delta->ignored ? "it holds scratch"
+                           : "it holds a file that stays";
+    for (struct delta *above = delta->parent;
          above && above->after.state.type != FILE_FOLDER && !above->skipped; above = above->parent)
         above->skipped = text_copy(why);
 }

@@ -4,24 +4,24 @@
 #include "engine/workspace/changes/changeset.h"
 
 /* What a run's changes are judged against. */
-struct ground {
+struct baseline {
     const struct workspace *workspace;
-    const struct visit *visit;
+    const struct run_view *view;
     int top;                       /* the folder as it is now, or -1 for an empty one */
     const struct strings *scratch; /* as in struct finished_run */
-    struct graft *graft;
+    struct git_changes *git_changes;
 };
 
 /* Is this path one that the run could not see, or that has become a secret since? */
-bool keepable_is_hidden(const struct ground *ground, const char *path);
+bool change_rules_is_hidden(const struct baseline *baseline, const char *path);
 /* Is it scratch or Git's, and so dealt with elsewhere? */
-bool keepable_is_layered(const struct ground *ground, const char *path);
+bool change_rules_is_layered(const struct baseline *baseline, const char *path);
 /* Why a person must look at a change to the file at this path, or NULL. */
-const char *keepable_warning(const char *path);
-/* Sets `ignored`, `hidden` and `warning` by the step's path. Its parent must have been judged. */
-void keepable_judge_path(const struct ground *ground, struct step *step);
-/* Sets `skipped` and `warning` once the sides of every step are known. */
-void keepable_judge_change(const struct ground *ground, const struct steps *steps,
-                           struct step *step);
-/* Never applies the step, nor the removal of any folder that holds what it leaves in place. */
-void keepable_skip(struct step *step, const char *why);
+const char *change_rules_warning(const char *path);
+/* Sets `ignored`, `hidden` and `warning` by the delta's path. Its parent must have been judged. */
+void change_rules_judge_path(const struct baseline *baseline, struct delta *delta);
+/* Sets `skipped` and `warning` once the sides of every delta are known. */
+void change_rules_judge_change(const struct baseline *baseline, const struct deltas *deltas,
+                               struct delta *delta);
+/* Never applies the delta, nor the removal of any folder that holds what it leaves in place. */
+void change_rules_skip(struct delta *delta, const char *why);

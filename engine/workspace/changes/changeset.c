@@ -5,25 +5,25 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#include "engine/workspace/paths.h"
+#include "engine/workspace/path_set.h"
 
-static const struct schema imprint_schema = SCHEMA(imprint,
-    FIELD(imprint, state, FIELD_INLINE, .schema = &file_state_schema),
-    FIELD(imprint, seconds, FIELD_NUMBER),
-    FIELD(imprint, nanoseconds, FIELD_NUMBER),
-    FIELD(imprint, content, FIELD_NUMBER));
+static const struct schema file_version_schema = SCHEMA(file_version,
+    FIELD(file_version, state, FIELD_INLINE, .schema = &file_state_schema),
+    FIELD(file_version, seconds, FIELD_NUMBER),
+    FIELD(file_version, nanoseconds, FIELD_NUMBER),
+    FIELD(file_version, content, FIELD_NUMBER));
 
-const struct schema step_schema = SCHEMA(step,
-    FIELD(step, path, FIELD_STRING, .required = true),
-    FIELD(step, before, FIELD_OBJECT, .schema = &imprint_schema),
-    FIELD(step, after, FIELD_OBJECT, .schema = &imprint_schema),
-    FIELD(step, owner, FIELD_NUMBER),
-    FIELD(step, group, FIELD_NUMBER),
-    FIELD(step, partner, FIELD_NUMBER),
-    FIELD(step, quiet, FIELD_BOOL),
-    FIELD(step, disturbed, FIELD_BOOL),
-    FIELD(step, repository, FIELD_BOOL),
-    FIELD(step, skipped, FIELD_STRING));
+const struct schema delta_schema = SCHEMA(delta,
+    FIELD(delta, path, FIELD_STRING, .required = true),
+    FIELD(delta, before, FIELD_OBJECT, .schema = &file_version_schema),
+    FIELD(delta, after, FIELD_OBJECT, .schema = &file_version_schema),
+    FIELD(delta, owner, FIELD_NUMBER),
+    FIELD(delta, group, FIELD_NUMBER),
+    FIELD(delta, partner, FIELD_NUMBER),
+    FIELD(delta, quiet, FIELD_BOOL),
+    FIELD(delta, disturbed, FIELD_BOOL),
+    FIELD(delta, repository, FIELD_BOOL),
+    FIELD(delta, skipped, FIELD_STRING));
 
 static const struct schema changeset_schema = SCHEMA(changeset,
     FIELD(changeset, format, FIELD_NUMBER),
@@ -31,7 +31,7 @@ static const struct schema changeset_schema = SCHEMA(changeset,
     FIELD(changeset, workspace_birth, FIELD_NUMBER),
     FIELD(changeset, git_folder, FIELD_STRING),
     FIELD(changeset, git_hash_size, FIELD_NUMBER),
-    FIELD(changeset, steps, FIELD_LIST, .schema = &step_schema));
+    FIELD_NAMED("steps", changeset, deltas, FIELD_LIST, .schema = &delta_schema));
 
 void changeset_free(struct changeset *set)
 {
@@ -53,20 +53,21 @@ bool held_check_format(const json_t *stored, struct error *error)
                      HELD_FORMAT);
 }
 
-static bool side_is_sound(const struct changeset *set, const struct step *step,
-                          const struct imprint *side)
+static bool side_is_sound(const struct changeset *set, const struct delta *delta,
+                          const struct file_version *side)
 {
-    bool needs_content = side->state.type == FILE_REGULAR && !step->quiet && !step->skipped;
+    bool needs_content = side->state.type == FILE_REGULAR && !delta->quiet && !delta->skipped;
     return side->content >= needs_content && side->content < (int64_t)set->entries.count &&
-           (side->state.type != FILE_SYMLINK || side->state.target || step->skipped);
+           (side->state.type != FILE_SYMLINK || side->state.target || delta->skipped);
 }
 
-static bool check_steps(const struct changeset *set, struct error *error)
+static bool check_deltas(const struct changeset *set, struct error *error)
 {
-    list_each (step, &set->steps) {
-        if (!side_is_sound(set, step, &step->before) || !side_is_sound(set, step, &step->after) ||
-            step->partner < 0 || step->partner > (int64_t)set->steps.count)
-            return error_set(error, "the record of %s is damaged", step->path);
+    list_each (delta, &set->deltas) {
+        if (!side_is_sound(set, delta, &delta->before) ||
+            !side_is_sound(set, delta, &delta->after) || delta->partner < 0 ||
+            delta->partner > (int64_t)set->deltas.count)
+            return error_set(error, "the record of %s is damaged", delta->path);
     }
     return true;
 }
@@ -83,7 +84,7 @@ static bool read_manifest(struct changeset *set, struct error *error)
         return false;
     OWNED_JSON json_t *manifest = json_parse_object(text.data, text.size, error);
     return manifest && held_check_format(manifest, error) &&
-           schema_from_json(&changeset_schema, manifest, set, error) && check_steps(set, error);
+           schema_from_json(&changeset_schema, manifest, set, error) && check_deltas(set, error);
 }
 
 bool changeset_load(int folder, const char *id, struct changeset *set, struct error *error)
@@ -96,7 +97,7 @@ bool changeset_load(int folder, const char *id, struct changeset *set, struct er
         return error_system(error, "cannot open held/%s", name);
     if (!read_manifest(set, error))
         return error_wrap(error, "held/%s", name);
-    steps_link(&set->steps);
+    deltas_link(&set->deltas);
     return true;
 }
 
@@ -111,17 +112,17 @@ bool changeset_add_manifest(struct bundle_writer *writer, const struct changeset
 }
 
 const struct bundle_entry *changeset_content(const struct changeset *set,
-                                             const struct imprint *side)
+                                             const struct file_version *side)
 {
     return side->content ? &set->entries.items[side->content - 1] : NULL;
 }
 
-bool list_size_add(struct list_size *size, const struct step *step, struct error *error)
+bool list_size_add(struct list_size *size, const struct delta *delta, struct error *error)
 {
     enum { COUNT_LIMIT = 100000, BYTES_LIMIT = 16 << 20 };
-    size->bytes += (int64_t)strlen(step->path);
-    if (step->written && step->written->target)
-        size->bytes += step->written->size;
+    size->bytes += (int64_t)strlen(delta->path);
+    if (delta->written && delta->written->target)
+        size->bytes += delta->written->size;
     if (++size->count > COUNT_LIMIT)
         return error_set(error, "there are over %d files and folders", COUNT_LIMIT);
     return size->bytes <= BYTES_LIMIT ||
@@ -130,65 +131,65 @@ bool list_size_add(struct list_size *size, const struct step *step, struct error
 
 static int by_path(const void *left, const void *right)
 {
-    return path_compare(((const struct step *)left)->path, ((const struct step *)right)->path);
+    return path_compare(((const struct delta *)left)->path, ((const struct delta *)right)->path);
 }
 
-void steps_sort(struct steps *steps)
+void deltas_sort(struct deltas *deltas)
 {
-    if (steps->count)
-        qsort(steps->items, steps->count, sizeof(struct step), by_path);
-    steps_link(steps);
+    if (deltas->count)
+        qsort(deltas->items, deltas->count, sizeof(struct delta), by_path);
+    deltas_link(deltas);
 }
 
-void steps_link(struct steps *steps)
+void deltas_link(struct deltas *deltas)
 {
-    struct step *above = NULL;
-    list_each (step, steps) {
-        while (above && !path_below(above->path, step->path))
+    struct delta *above = NULL;
+    list_each (delta, deltas) {
+        while (above && !path_below(above->path, delta->path))
             above = above->parent;
-        step->parent = above;
-        above = step;
+        delta->parent = above;
+        above = delta;
     }
 }
 
-struct step *steps_find(const struct steps *steps, const char *path)
+struct delta *deltas_find(const struct deltas *deltas, const char *path)
 {
-    struct step key = {(char *)path};
-    return steps->count ? bsearch(&key, steps->items, steps->count, sizeof(key), by_path) : NULL;
+    struct delta key = {(char *)path};
+    return deltas->count ? bsearch(&key, deltas->items, deltas->count, sizeof(key), by_path) : NULL;
 }
 
-const struct step *step_origin(const struct steps *steps, const struct step *step)
+const struct delta *delta_origin(const struct deltas *deltas, const struct delta *delta)
 {
-    bool arrives = step->partner && step->before.state.type == FILE_NONE;
-    return arrives ? &steps->items[step->partner - 1] : step;
+    bool arrives = delta->partner && delta->before.state.type == FILE_NONE;
+    return arrives ? &deltas->items[delta->partner - 1] : delta;
 }
 
-bool step_is_listed(const struct step *step)
+bool delta_is_listed(const struct delta *delta)
 {
-    if (step->repository)
-        return !step->parent;
-    return !step->quiet && !(step->partner && step->after.state.type == FILE_NONE);
+    if (delta->repository)
+        return !delta->parent;
+    return !delta->quiet && !(delta->partner && delta->after.state.type == FILE_NONE);
 }
 
-bool step_is_git_index(const struct step *step)
+bool delta_is_git_index(const struct delta *delta)
 {
-    return step->repository &&
-           (fnmatch(GIT_NAME "/worktrees/*/index", step->path, FNM_PATHNAME) == 0 ||
-            text_equal(step->path, GIT_NAME "/index"));
+    return delta->repository &&
+           (fnmatch(GIT_NAME "/worktrees/*/index", delta->path, FNM_PATHNAME) == 0 ||
+            text_equal(delta->path, GIT_NAME "/index"));
 }
 
-void imprint_set_time(struct imprint *imprint, struct timespec time)
+void file_version_set_time(struct file_version *file_version, struct timespec time)
 {
-    imprint->seconds = time.tv_sec;
-    imprint->nanoseconds = time.tv_nsec;
+    file_version->seconds = time.tv_sec;
+    file_version->nanoseconds = time.tv_nsec;
 }
 
-struct timespec imprint_time(const struct imprint *imprint)
+struct timespec file_version_time(const struct file_version *file_version)
 {
-    return (struct timespec){imprint->seconds, imprint->nanoseconds};
+    return (struct timespec){file_version->seconds, file_version->nanoseconds};
 }
 
-bool imprint_has_time(const struct imprint *imprint, struct timespec time)
+bool file_version_has_time(const struct file_version *file_version, struct timespec time)
 {
-    return imprint->seconds == time.tv_sec && imprint->nanoseconds == time.tv_nsec;
+    return file_version->seconds == time.tv_sec && file_version->nanoseconds == time.tv_nsec;
 }

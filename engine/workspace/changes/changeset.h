@@ -1,6 +1,6 @@
 /*
  * A change set as it is stored: one bundle with the contents of both sides, and last a manifest of
- * steps in tree order. Every folder above a step is a step too.
+ * deltas in tree order. Every folder above a delta is a delta too.
  */
 #pragma once
 
@@ -12,8 +12,8 @@ enum { HELD_FORMAT = 1 };
 #define GIT_NAME ".git"
 #define GIT_OBJECTS GIT_NAME "/objects"
 
-/* One side of a step: all that it takes to make the file again. */
-struct imprint {
+/* One side of a delta: all that it takes to make the file again. */
+struct file_version {
     struct file_state state;
     int64_t seconds; /* of its modification time */
     int64_t nanoseconds;
@@ -21,20 +21,20 @@ struct imprint {
 };
 
 /* What happens at one path. A rename is a deletion and an addition that are partners. */
-struct step {
+struct delta {
     char *path;
-    struct imprint before;
-    struct imprint after;
+    struct file_version before;
+    struct file_version after;
     int64_t owner; /* of what was there before */
     int64_t group;
-    int64_t partner; /* which step, from 1; 0 for none */
+    int64_t partner; /* which delta, from 1; 0 for none */
     bool quiet;      /* no change: a folder on the way, or a file with only a new time */
     bool disturbed;  /* someone else changed it during the run */
-    bool repository; /* it comes from a graft (see git/repository.h) */
+    bool repository; /* it comes from a git_changes (see git/repository.h) */
     char *skipped;
 
     /* Not stored. */
-    struct step *parent; /* NULL at the top; set by steps_link */
+    struct delta *parent; /* NULL at the top; set by deltas_link */
     const char *warning;
     const struct bundle_entry *written; /* what the run left here; NULL for a folder it implied */
     size_t cleared;                     /* the entries before this one no longer count below here */
@@ -45,25 +45,25 @@ struct step {
     bool leads_to_scratch;
 };
 
-struct steps {
-    struct step *items;
+struct deltas {
+    struct delta *items;
     size_t count;
 };
 
 struct changeset {
     int64_t format;
     char *workspace;
-    int64_t workspace_birth; /* as from place_birth */
-    char *git_folder;        /* what .git stands for in the steps from a graft */
+    int64_t workspace_birth; /* as from node_birth */
+    char *git_folder;        /* what .git stands for in the deltas from a git_changes */
     int64_t git_hash_size;
-    struct steps steps;
+    struct deltas deltas;
 
     /* Not stored. */
     int bundle;
     struct bundle_entries entries;
 };
 
-extern const struct schema step_schema;
+extern const struct schema delta_schema;
 
 #define OWNED_CHANGESET(name) OWNED(changeset_free) struct changeset name = {.bundle = -1}
 
@@ -76,7 +76,7 @@ bool changeset_add_manifest(struct bundle_writer *writer, const struct changeset
                             struct error *error);
 /* Where one side of a regular file is in a loaded set. */
 const struct bundle_entry *changeset_content(const struct changeset *set,
-                                             const struct imprint *side);
+                                             const struct file_version *side);
 /* Fails unless stored JSON has the format that this program writes. */
 bool held_check_format(const json_t *stored, struct error *error);
 
@@ -86,19 +86,19 @@ struct list_size {
     int64_t bytes;
 };
 
-bool list_size_add(struct list_size *size, const struct step *step, struct error *error);
+bool list_size_add(struct list_size *size, const struct delta *delta, struct error *error);
 
-void steps_sort(struct steps *steps);
-/* Needed whenever the steps have moved. */
-void steps_link(struct steps *steps);
-struct step *steps_find(const struct steps *steps, const char *path);
-/* The step that has this one's `before`: the old path of a renamed file, or else itself. */
-const struct step *step_origin(const struct steps *steps, const struct step *step);
-/* Is it a change of its own in the list that people see? A whole graft is one. */
-bool step_is_listed(const struct step *step);
+void deltas_sort(struct deltas *deltas);
+/* Needed whenever the deltas have moved. */
+void deltas_link(struct deltas *deltas);
+struct delta *deltas_find(const struct deltas *deltas, const char *path);
+/* The delta that has this one's `before`: the old path of a renamed file, or else itself. */
+const struct delta *delta_origin(const struct deltas *deltas, const struct delta *delta);
+/* Is it a change of its own in the list that people see? A whole git_changes is one. */
+bool delta_is_listed(const struct delta *delta);
 
-bool step_is_git_index(const struct step *step);
+bool delta_is_git_index(const struct delta *delta);
 
-void imprint_set_time(struct imprint *imprint, struct timespec time);
-struct timespec imprint_time(const struct imprint *imprint);
-bool imprint_has_time(const struct imprint *imprint, struct timespec time);
+void file_version_set_time(struct file_version *file_version, struct timespec time);
+struct timespec file_version_time(const struct file_version *file_version);
+bool file_version_has_time(const struct file_version *file_version, struct timespec time);

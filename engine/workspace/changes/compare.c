@@ -6,22 +6,22 @@
 #include "engine/workspace/changes/renames.h"
 #include "engine/workspace/concurrent_edits.h"
 #include "engine/workspace/git/repository.h"
-#include "engine/workspace/paths.h"
-#include "engine/workspace/place.h"
+#include "engine/workspace/node.h"
+#include "engine/workspace/path_set.h"
 
 enum { USUAL_FOLDER_MODE = 0755 };
 
 /* The search of a folder that the run emptied or removed, for what went with it. */
 struct clearing {
-    const struct ground *ground;
-    const struct steps *written;
+    const struct baseline *baseline;
+    const struct deltas *written;
     const char *folder;
     struct strings removed;
 };
 
-static bool is_out_of_reach(const struct ground *ground, const char *path)
+static bool is_out_of_reach(const struct baseline *baseline, const char *path)
 {
-    return keepable_is_hidden(ground, path) || keepable_is_layered(ground, path);
+    return change_rules_is_hidden(baseline, path) || change_rules_is_layered(baseline, path);
 }
 
 static enum tree_step note_removed(void *context, const struct tree_node *node,
@@ -29,98 +29,100 @@ static enum tree_step note_removed(void *context, const struct tree_node *node,
 {
     struct clearing *clearing = context;
     OWNED_MEMORY char *path = path_join(clearing->folder, node->path);
-    if (!steps_find(clearing->written, path))
+    if (!deltas_find(clearing->written, path))
         strings_add(&clearing->removed, path);
-    return is_out_of_reach(clearing->ground, path) ? TREE_SKIP : TREE_CONTINUE;
+    return is_out_of_reach(clearing->baseline, path) ? TREE_SKIP : TREE_CONTINUE;
 }
 
-static bool search_cleared(struct clearing *clearing, const struct step *step, struct error *error)
+static bool search_cleared(struct clearing *clearing, const struct delta *delta,
+                           struct error *error)
 {
-    OWNED_PLACE(place);
-    if (!step->cleared || (step->parent && step->parent->cleared) ||
-        is_out_of_reach(clearing->ground, step->path))
+    OWNED_NODE(node);
+    if (!delta->cleared || (delta->parent && delta->parent->cleared) ||
+        is_out_of_reach(clearing->baseline, delta->path))
         return true;
-    if (!place_find(clearing->ground->top, step->path, &place, error))
+    if (!node_find(clearing->baseline->top, delta->path, &node, error))
         return false;
-    if (tree_node_type(&place) != FILE_FOLDER)
+    if (tree_node_type(&node) != FILE_FOLDER)
         return true;
-    OWNED_FD int folder = place_open(&place);
-    clearing->folder = step->path;
+    OWNED_FD int folder = node_open(&node);
+    clearing->folder = delta->path;
     if (folder < 0)
-        return error_system(error, "cannot open %s", step->path);
+        return error_system(error, "cannot open %s", delta->path);
     return tree_walk(folder, note_removed, NULL, clearing, error);
 }
 
-static bool add_removed(const struct ground *ground, struct steps *steps, struct error *error)
+static bool add_removed(const struct baseline *baseline, struct deltas *deltas, struct error *error)
 {
-    struct clearing clearing = {ground, steps};
+    struct clearing clearing = {baseline, deltas};
     bool searched = true;
-    list_each (step, steps)
-        searched = searched && search_cleared(&clearing, step, error);
+    list_each (delta, deltas)
+        searched = searched && search_cleared(&clearing, delta, error);
     list_each (path, &clearing.removed)
-        list_add(steps)->path = take(*path);
+        list_add(deltas)->path = take(*path);
     strings_free(&clearing.removed);
-    steps_sort(steps);
+    deltas_sort(deltas);
     return searched;
 }
 
-static bool is_mount_point(const struct tree_node *place)
+static bool is_mount_point(const struct tree_node *node)
 {
     struct stat above;
-    return tree_node_type(place) == FILE_FOLDER && fstat(place->folder, &above) == 0 &&
-           above.st_dev != place->status.st_dev;
+    return tree_node_type(node) == FILE_FOLDER && fstat(node->folder, &above) == 0 &&
+           above.st_dev != node->status.st_dev;
 }
 
-static bool describe_before(const struct ground *ground, struct step *step, struct error *error)
+static bool describe_before(const struct baseline *baseline, struct delta *delta,
+                            struct error *error)
 {
-    OWNED_PLACE(place);
-    if (!place_find(ground->top, step->path, &place, error))
+    OWNED_NODE(node);
+    if (!node_find(baseline->top, delta->path, &node, error))
         return false;
-    imprint_set_time(&step->before, place.status.st_mtim);
-    step->owner = place.status.st_uid;
-    step->group = place.status.st_gid;
-    step->disk_size = place.status.st_blocks * S_BLKSIZE;
-    step->fingerprint = fingerprint_status(&place.status);
-    step->disturbed = ground->visit && traces_disturb(ground->visit->traces, &place);
-    if (step->after.state.type != FILE_FOLDER && is_mount_point(&place))
-        keepable_skip(step, "it is a mount point");
-    if (content_describe_place(&place, &step->before.state, error))
+    file_version_set_time(&delta->before, node.status.st_mtim);
+    delta->owner = node.status.st_uid;
+    delta->group = node.status.st_gid;
+    delta->disk_size = node.status.st_blocks * S_BLKSIZE;
+    delta->fingerprint = fingerprint_status(&node.status);
+    delta->disturbed = baseline->view && concurrent_edits_touch(baseline->view->edits, &node);
+    if (delta->after.state.type != FILE_FOLDER && is_mount_point(&node))
+        change_rules_skip(delta, "it is a mount point");
+    if (content_describe_node(&node, &delta->before.state, error))
         return true;
     if (error->number == EACCES)
-        keepable_skip(step, "it cannot be read, so the change could not be undone");
-    step->disturbed |= tree_is_absent(error->number);
+        change_rules_skip(delta, "it cannot be read, so the change could not be undone");
+    delta->disturbed |= tree_is_absent(error->number);
     return error->number == EACCES || tree_is_absent(error->number);
 }
 
-static bool describe_after(int bundle, struct step *step, struct error *error)
+static bool describe_after(int bundle, struct delta *delta, struct error *error)
 {
-    const struct file_state *before = &step->before.state;
-    struct file_state *after = &step->after.state;
-    if (step->written && !content_describe_entry(bundle, step->written, after, error))
+    const struct file_state *before = &delta->before.state;
+    struct file_state *after = &delta->after.state;
+    if (delta->written && !content_describe_entry(bundle, delta->written, after, error))
         return false;
-    if (step->written && after->type != FILE_NONE)
-        imprint_set_time(&step->after, step->written->modified);
+    if (delta->written && after->type != FILE_NONE)
+        file_version_set_time(&delta->after, delta->written->modified);
     if (after->type == FILE_FOLDER && before->type == FILE_FOLDER)
-        after->mode = step->written ? after->mode | (before->mode & (S_ISUID | S_ISGID))
-                                    : before->mode;
-    else if (after->type == FILE_FOLDER && !step->written)
+        after->mode = delta->written ? after->mode | (before->mode & (S_ISUID | S_ISGID))
+                                     : before->mode;
+    else if (after->type == FILE_FOLDER && !delta->written)
         after->mode = USUAL_FOLDER_MODE;
     return true;
 }
 
-static bool is_unchanged(const struct step *step)
+static bool is_unchanged(const struct delta *delta)
 {
-    return !step->hidden && content_equal(&step->before.state, &step->after.state) &&
-           mode_without_set_id(step->before.state.mode) ==
-               mode_without_set_id(step->after.state.mode);
+    return !delta->hidden && content_equal(&delta->before.state, &delta->after.state) &&
+           mode_without_set_id(delta->before.state.mode) ==
+               mode_without_set_id(delta->after.state.mode);
 }
 
-static bool judge_paths(const struct ground *ground, struct steps *steps, struct error *error)
+static bool judge_paths(const struct baseline *baseline, struct deltas *deltas, struct error *error)
 {
     struct list_size size = {0};
-    list_each (step, steps) {
-        keepable_judge_path(ground, step);
-        if (!step->ignored && !list_size_add(&size, step, error))
+    list_each (delta, deltas) {
+        change_rules_judge_path(baseline, delta);
+        if (!delta->ignored && !list_size_add(&size, delta, error))
             return error_set(error, "%s; do it in parts, or put generated files under --scratch",
                              error->text);
     }
@@ -128,114 +130,114 @@ static bool judge_paths(const struct ground *ground, struct steps *steps, struct
 }
 
 /* Nothing of a hidden file is read: its change is reported as if it were not there. */
-static bool describe(const struct ground *ground, int bundle, struct step *step,
+static bool describe(const struct baseline *baseline, int bundle, struct delta *delta,
                      struct error *error)
 {
-    if (step->ignored)
+    if (delta->ignored)
         return true;
-    if ((!step->hidden && !describe_before(ground, step, error)) ||
-        !describe_after(bundle, step, error))
+    if ((!delta->hidden && !describe_before(baseline, delta, error)) ||
+        !describe_after(bundle, delta, error))
         return false;
-    step->quiet = is_unchanged(step);
+    delta->quiet = is_unchanged(delta);
     return true;
 }
 
-static bool is_needless(const struct step *step)
+static bool is_needless(const struct delta *delta)
 {
-    enum file_type after = step->after.state.type;
-    if (step->ignored || (step->hidden && after == FILE_NONE))
+    enum file_type after = delta->after.state.type;
+    if (delta->ignored || (delta->hidden && after == FILE_NONE))
         return true;
     bool retimed = after == FILE_REGULAR &&
-                   !imprint_has_time(&step->before, imprint_time(&step->after));
-    return step->quiet && after != FILE_FOLDER && !retimed;
+                   !file_version_has_time(&delta->before, file_version_time(&delta->after));
+    return delta->quiet && after != FILE_FOLDER && !retimed;
 }
 
 /* A new folder that holds nothing but scratch lives in the scratch layer. */
-static void ignore_ways_to_scratch(struct steps *steps)
+static void ignore_ways_to_scratch(struct deltas *deltas)
 {
-    OWNED_MEMORY bool *holds_more = must_allocate(steps->count, sizeof(*holds_more));
-    for (size_t i = steps->count; i-- > 0;) {
-        struct step *step = &steps->items[i];
-        if (step->leads_to_scratch && !holds_more[i] && step->before.state.type == FILE_NONE)
-            step->ignored = true;
-        if (step->parent && step->ignored)
-            step->parent->leads_to_scratch |= step->leads_to_scratch;
-        else if (step->parent)
-            holds_more[step->parent - steps->items] = true;
+    OWNED_MEMORY bool *holds_more = must_allocate(deltas->count, sizeof(*holds_more));
+    for (size_t i = deltas->count; i-- > 0;) {
+        struct delta *delta = &deltas->items[i];
+        if (delta->leads_to_scratch && !holds_more[i] && delta->before.state.type == FILE_NONE)
+            delta->ignored = true;
+        if (delta->parent && delta->ignored)
+            delta->parent->leads_to_scratch |= delta->leads_to_scratch;
+        else if (delta->parent)
+            holds_more[delta->parent - deltas->items] = true;
     }
 }
 
-static void add_graft(struct graft *graft, struct changeset *set)
+static void add_git_changes(struct git_changes *git_changes, struct changeset *set)
 {
-    set->git_folder = text_copy(graft->repository->common);
-    set->git_hash_size = graft->repository->hash_size;
-    list_each (step, &graft->steps)
-        *list_add(&set->steps) = take(*step);
-    steps_sort(&set->steps);
+    set->git_folder = text_copy(git_changes->repository->common);
+    set->git_hash_size = git_changes->repository->hash_size;
+    list_each (delta, &git_changes->deltas)
+        *list_add(&set->deltas) = take(*delta);
+    deltas_sort(&set->deltas);
 }
 
-static void drop_needless(struct steps *steps)
+static void drop_needless(struct deltas *deltas)
 {
     bool changed = false;
-    list_each (step, steps)
-        changed |= !step->quiet && !is_needless(step);
+    list_each (delta, deltas)
+        changed |= !delta->quiet && !is_needless(delta);
     size_t kept = 0;
-    list_each (step, steps) {
-        if (changed && !is_needless(step))
-            steps->items[kept++] = *step;
+    list_each (delta, deltas) {
+        if (changed && !is_needless(delta))
+            deltas->items[kept++] = *delta;
         else
-            schema_free(&step_schema, step);
+            schema_free(&delta_schema, delta);
     }
-    steps->count = kept;
-    steps_link(steps);
+    deltas->count = kept;
+    deltas_link(deltas);
 }
 
-bool compare_written(const struct ground *ground, struct changeset *set, struct error *error)
+bool compare_written(const struct baseline *baseline, struct changeset *set, struct error *error)
 {
-    struct steps *steps = &set->steps;
-    if (!add_removed(ground, steps, error) || !judge_paths(ground, steps, error))
+    struct deltas *deltas = &set->deltas;
+    if (!add_removed(baseline, deltas, error) || !judge_paths(baseline, deltas, error))
         return false;
-    list_each (step, steps) {
-        if (!describe(ground, set->bundle, step, error))
+    list_each (delta, deltas) {
+        if (!describe(baseline, set->bundle, delta, error))
             return false;
     }
-    list_each (step, steps) {
-        if (!step->ignored)
-            keepable_judge_change(ground, steps, step);
+    list_each (delta, deltas) {
+        if (!delta->ignored)
+            change_rules_judge_change(baseline, deltas, delta);
     }
-    ignore_ways_to_scratch(steps);
-    drop_needless(steps);
-    if (ground->graft && ground->graft->steps.count)
-        add_graft(ground->graft, set);
-    renames_pair(steps);
+    ignore_ways_to_scratch(deltas);
+    drop_needless(deltas);
+    if (baseline->git_changes && baseline->git_changes->deltas.count)
+        add_git_changes(baseline->git_changes, set);
+    renames_pair(deltas);
     return true;
 }
 
-static enum change_kind kind_of(const struct step *step)
+static enum change_kind kind_of(const struct delta *delta)
 {
-    if (step->partner)
+    if (delta->partner)
         return CHANGE_RENAMED;
-    if (step->before.state.type == FILE_NONE)
+    if (delta->before.state.type == FILE_NONE)
         return CHANGE_ADDED;
-    return step->after.state.type == FILE_NONE ? CHANGE_DELETED : CHANGE_MODIFIED;
+    return delta->after.state.type == FILE_NONE ? CHANGE_DELETED : CHANGE_MODIFIED;
 }
 
-void compare_publish(const struct ground *ground, const struct steps *steps,
+void compare_publish(const struct baseline *baseline, const struct deltas *deltas,
                      struct changes *changes)
 {
-    list_each (step, steps) {
-        if (!step_is_listed(step))
+    list_each (delta, deltas) {
+        if (!delta_is_listed(delta))
             continue;
-        const struct step *origin = step_origin(steps, step);
+        const struct delta *origin = delta_origin(deltas, delta);
         struct change *change = list_add(changes);
-        *change = (struct change){.path = text_copy(step->path),
-                                  .kind = kind_of(step),
-                                  .from = origin == step ? NULL : text_copy(origin->path),
-                                  .warning = text_copy(step->warning),
-                                  .skipped = text_copy(step->skipped)};
-        if (step->repository)
-            change->group = text_copy(ground->graft->description);
+        *change = (struct change){.path = text_copy(delta->path),
+                                  .kind = kind_of(delta),
+                                  .from = origin == delta ? NULL : text_copy(origin->path),
+                                  .warning = text_copy(delta->warning),
+                                  .skipped = text_copy(delta->skipped)};
+        if (delta->repository)
+            change->group = text_copy(baseline->git_changes->description);
         file_state_publish(&change->before, &origin->before.state);
-        file_state_publish(&change->after, &step->after.state);
+        file_state_publish(&change->after, &delta->after.state);
     }
 }

@@ -3,9 +3,9 @@
 
 #include "engine/workspace/changes/change_rules.h"
 
-/* Completes the steps that flatten_bundle made. None are left if nothing changed.
+/* Completes the deltas that changeset_from_bundle made. None are left if nothing changed.
  */
-bool compare_written(const struct ground *ground, struct changeset *set, struct error *error);
+bool compare_written(const struct baseline *baseline, struct changeset *set, struct error *error);
 /* The list that people see. */
-void compare_publish(const struct ground *ground, const struct steps *steps,
+void compare_publish(const struct baseline *baseline, const struct deltas *deltas,
                      struct changes *changes);

@@ -7,7 +7,7 @@
 
 #include "engine/base/file.h"
 #include "engine/base/hash.h"
-#include "engine/workspace/place.h"
+#include "engine/workspace/node.h"
 
 #define WITH_GAPS "gaps:"
 
@@ -63,24 +63,24 @@ static bool digest(int file, struct file_state *state, struct error *error)
     return true;
 }
 
-static bool describe_place(const struct tree_node *place, struct file_state *state,
-                           struct error *error)
+static bool describe_node(const struct tree_node *node, struct file_state *state,
+                          struct error *error)
 {
-    state->type = tree_node_type(place);
-    state->mode = state->type == FILE_SYMLINK ? 0 : place->status.st_mode & ALLPERMS;
+    state->type = tree_node_type(node);
+    state->mode = state->type == FILE_SYMLINK ? 0 : node->status.st_mode & ALLPERMS;
     if (state->type == FILE_SYMLINK)
-        return (state->target = place_target(place)) || error_system(error, "cannot read it");
+        return (state->target = node_target(node)) || error_system(error, "cannot read it");
     if (state->type != FILE_REGULAR)
         return true;
-    state->size = place->status.st_size;
-    OWNED_FD int file = place_open(place);
+    state->size = node->status.st_size;
+    OWNED_FD int file = node_open(node);
     return file >= 0 ? digest(file, state, error) : error_system(error, "cannot open it");
 }
 
-bool content_describe_place(const struct tree_node *place, struct file_state *state,
-                            struct error *error)
+bool content_describe_node(const struct tree_node *node, struct file_state *state,
+                           struct error *error)
 {
-    return describe_place(place, state, error) || error_wrap(error, "%s", place->path);
+    return describe_node(node, state, error) || error_wrap(error, "%s", node->path);
 }
 
 bool content_describe_entry(int bundle, const struct bundle_entry *entry, struct file_state *state,

@@ -8,8 +8,8 @@
  * These fill a zeroed state. Its sha256 leaves out blocks that are all zero. It is then still good
  * for comparing, but not the file's SHA-256, so file_state_publish drops it.
  */
-bool content_describe_place(const struct tree_node *place, struct file_state *state,
-                            struct error *error);
+bool content_describe_node(const struct tree_node *node, struct file_state *state,
+                           struct error *error);
 bool content_describe_entry(int bundle, const struct bundle_entry *entry, struct file_state *state,
                             struct error *error);
 void file_state_publish(struct file_state *to, const struct file_state *from);

@@ -12,7 +12,7 @@
 #include "engine/workspace/changes/flatten.h"
 #include "engine/workspace/changes/shelf.h"
 #include "engine/workspace/changes/store.h"
-#include "engine/workspace/place.h"
+#include "engine/workspace/node.h"
 
 #define HELD_FOLDER "held"
 #define INPUTS_NAME UNFINISHED_PREFIX "%s.inputs"
@@ -35,12 +35,12 @@ static int lock_folder(int folder, struct error *error)
 int shelf_lock(const struct held *held, struct error *error)
 {
     OWNED_FD int lock = lock_folder(held->folder, error);
-    return lock >= 0 && journal_recover(held->folder, error) ? take_fd(&lock) : -1;
+    return lock >= 0 && transaction_recover(held->folder, error) ? take_fd(&lock) : -1;
 }
 
 bool held_is_unsettled(const struct held *held)
 {
-    return journal_exists(held->folder);
+    return transaction_exists(held->folder);
 }
 
 bool held_settle(struct held *held, struct error *error)
@@ -49,23 +49,23 @@ bool held_settle(struct held *held, struct error *error)
     return lock >= 0;
 }
 
-bool shelf_read_progress(const struct held *held, const char *id, struct round *round,
+bool shelf_read_progress(const struct held *held, const char *id, struct journal *journal,
                          struct error *error)
 {
-    OWNED_MEMORY char *name = journal_progress_name(id);
-    *round = (struct round){HELD_FORMAT, text_copy(id), .state = HELD_WAITING};
+    OWNED_MEMORY char *name = transaction_progress_name(id);
+    *journal = (struct journal){HELD_FORMAT, text_copy(id), .state = HELD_WAITING};
     return check_id(id, error) &&
-           (round_read(held->folder, name, round, error) || error->number == ENOENT);
+           (journal_read(held->folder, name, journal, error) || error->number == ENOENT);
 }
 
 bool shelf_load(const struct held *held, const char *id, struct plan *plan, struct error *error)
 {
-    if (!shelf_read_progress(held, id, &plan->round, error) ||
+    if (!shelf_read_progress(held, id, &plan->journal, error) ||
         !plan_load(plan, held->folder, error))
         return false;
-    for (char *mark = plan->round.marks; (mark = strchr(mark, MARK_THIS_ROUND));)
+    for (char *mark = plan->journal.marks; (mark = strchr(mark, MARK_THIS_ROUND));)
         *mark = MARK_KEPT;
-    plan->round.locks.count = 0;
+    plan->journal.readonly.count = 0;
     return true;
 }
 
@@ -101,15 +101,16 @@ void held_close(struct held *held)
 static bool collect(struct held *held, const struct finished_run *run, int top,
                     struct changes *changes, struct error *error)
 {
-    struct ground ground = {held->workspace, run->visit, top, run->scratch, run->graft};
+    struct baseline baseline = {held->workspace, run->view, top, run->scratch, run->git_changes};
     OWNED_CHANGESET(set);
     set.format = HELD_FORMAT;
     set.workspace = text_copy(workspace_settings(held->workspace)->path);
-    set.workspace_birth = set.workspace ? place_birth(top) : 0;
-    if (!flatten_bundle(run->written, &set, error) || !compare_written(&ground, &set, error) ||
-        (set.steps.count && !store_changeset(held->folder, run->id, &ground, &set, error)))
+    set.workspace_birth = set.workspace ? node_birth(top) : 0;
+    if (!changeset_from_bundle(run->written, &set, error) ||
+        !compare_written(&baseline, &set, error) ||
+        (set.deltas.count && !store_changeset(held->folder, run->id, &baseline, &set, error)))
         return false;
-    compare_publish(&ground, &set.steps, changes);
+    compare_publish(&baseline, &set.deltas, changes);
     return true;
 }
 
@@ -147,21 +148,21 @@ enum held_state held_state(struct held *held, const char *id)
 {
     struct error ignored;
     OWNED_MEMORY char *name = changeset_file_name(id);
-    OWNED_ROUND struct round round = {0};
-    bool known = shelf_read_progress(held, id, &round, &ignored) &&
+    OWNED_JOURNAL struct journal journal = {0};
+    bool known = shelf_read_progress(held, id, &journal, &ignored) &&
                  faccessat(held->folder, name, F_OK, 0) == 0;
-    return known ? round.state : HELD_UNKNOWN;
+    return known ? journal.state : HELD_UNKNOWN;
 }
 
 /* The contents go first, so that a kept set is never taken for one that waits. */
 bool held_drop(struct held *held, const char *id, struct error *error)
 {
     OWNED_MEMORY char *changes = changeset_file_name(id);
-    OWNED_MEMORY char *progress = journal_progress_name(id);
+    OWNED_MEMORY char *progress = transaction_progress_name(id);
     OWNED_MEMORY char *draft = text_format(UNFINISHED_PREFIX "%s", changes);
     OWNED_MEMORY char *inputs = text_format(INPUTS_NAME, id);
     OWNED_FD int lock = -1;
-    if (journal_concerns(held->folder, id) && (lock = shelf_lock(held, error)) < 0)
+    if (transaction_concerns(held->folder, id) && (lock = shelf_lock(held, error)) < 0)
         return false;
     return check_id(id, error) && folder_remove(held->folder, changes, error) &&
            folder_remove(held->folder, progress, error) &&
@@ -170,18 +171,18 @@ bool held_drop(struct held *held, const char *id, struct error *error)
 
 bool held_discard(struct held *held, const char *id, struct error *error)
 {
-    OWNED_ROUND struct round round = {0};
+    OWNED_JOURNAL struct journal journal = {0};
     OWNED_FD int lock = -1;
-    if (journal_concerns(held->folder, id) && (lock = shelf_lock(held, error)) < 0)
+    if (transaction_concerns(held->folder, id) && (lock = shelf_lock(held, error)) < 0)
         return false;
-    if (!shelf_read_progress(held, id, &round, error))
+    if (!shelf_read_progress(held, id, &journal, error))
         return false;
-    if (round.state != HELD_WAITING)
+    if (journal.state != HELD_WAITING)
         return true;
-    if (!round_has_steps(&round))
+    if (!journal_has_deltas(&journal))
         return held_drop(held, id, error);
-    round.state = HELD_KEPT;
-    return journal_record(held->folder, &round, error);
+    journal.state = HELD_KEPT;
+    return transaction_record(held->folder, &journal, error);
 }
 
 static bool was_changed_since(int folder, const char *name, int64_t time)
@@ -195,11 +196,11 @@ static bool was_changed_since(int folder, const char *name, int64_t time)
 static bool drop_if_old(int folder, const char *id, int64_t before, struct error *error)
 {
     OWNED_MEMORY char *changes = changeset_file_name(id);
-    OWNED_MEMORY char *progress = journal_progress_name(id);
+    OWNED_MEMORY char *progress = transaction_progress_name(id);
     OWNED_FD int lock = lock_folder(folder, error);
     return lock >= 0 &&
            (was_changed_since(folder, changes, before) ||
-            was_changed_since(folder, progress, before) || journal_concerns(folder, id) ||
+            was_changed_since(folder, progress, before) || transaction_concerns(folder, id) ||
             held_drop(&(struct held){folder}, id, error));
 }
 

@@ -21,11 +21,12 @@ struct finished_run {
     const char *id; /* a plain file name */
     int written;    /* the untrusted bundle from the outcome, or -1 */
     int inputs;     /* without a workspace, the bundle that the folder began as; or -1 */
-    const struct visit *visit;
+    const struct run_view *view;
 
     /* For layering_collect to set. */
     const struct strings *scratch; /* globs: what was written there is no change */
-    struct graft *graft;           /* stands in for what was written to .git; its steps are taken */
+    struct git_changes
+        *git_changes; /* stands in for what was written to .git; its deltas are taken */
 };
 
 /* Works out what really changed, sorted by path, and stores it unless that is nothing. */

@@ -3,14 +3,14 @@
 #include <string.h>
 
 #include "engine/base/file.h"
-#include "engine/workspace/paths.h"
-#include "engine/workspace/place.h"
+#include "engine/workspace/node.h"
+#include "engine/workspace/path_set.h"
 
 enum { HOP_LIMIT = 40 }; /* where the kernel gives up too */
 
 struct route {
-    const struct ground *ground;
-    const struct steps *steps;
+    const struct baseline *baseline;
+    const struct deltas *deltas;
     char *at;        /* relative; "" at the top */
     char *ahead;     /* what is left to follow */
     size_t consumed; /* of `ahead` */
@@ -34,18 +34,18 @@ static void go_up(struct route *route)
 static char *target_here(const struct route *route)
 {
     struct error ignored;
-    const struct step *step = steps_find(route->steps, route->at);
-    if (step && step->after.state.type == FILE_SYMLINK)
-        return text_copy(step->after.state.target);
-    OWNED_PLACE(place);
-    bool found = place_find(route->ground->top, route->at, &place, &ignored);
-    return found && tree_node_type(&place) == FILE_SYMLINK ? place_target(&place) : NULL;
+    const struct delta *delta = deltas_find(route->deltas, route->at);
+    if (delta && delta->after.state.type == FILE_SYMLINK)
+        return text_copy(delta->after.state.target);
+    OWNED_NODE(node);
+    bool found = node_find(route->baseline->top, route->at, &node, &ignored);
+    return found && tree_node_type(&node) == FILE_SYMLINK ? node_target(&node) : NULL;
 }
 
 /* This and take_part are false once the route has left the workspace. */
 static bool follow(struct route *route, const char *target)
 {
-    const char *workspace = workspace_settings(route->ground->workspace)->path;
+    const char *workspace = workspace_settings(route->baseline->workspace)->path;
     go_up(route);
     if (*target == '/') {
         target = workspace ? path_below(workspace, target) : NULL;
@@ -79,9 +79,10 @@ static bool take_part(struct route *route, const char *part)
     return !target || follow(route, target);
 }
 
-bool link_leads_out(const struct ground *ground, const struct steps *steps, const struct step *link)
+bool link_leads_out(const struct baseline *baseline, const struct deltas *deltas,
+                    const struct delta *link)
 {
-    OWNED(route_free) struct route route = {ground, steps, text_copy(link->path), text_copy("")};
+    OWNED(route_free) struct route route = {baseline, deltas, text_copy(link->path), text_copy("")};
     bool inside = follow(&route, link->after.state.target);
     while (inside && route.hops <= HOP_LIMIT && route.ahead[route.consumed]) {
         const char *rest = route.ahead + route.consumed;

@@ -4,5 +4,5 @@
 #include "engine/workspace/changes/change_rules.h"
 
 /* Follows both the run's links and those that are there, since only some changes may be kept. */
-bool link_leads_out(const struct ground *ground, const struct steps *steps,
-                    const struct step *link);
+bool link_leads_out(const struct baseline *baseline, const struct deltas *deltas,
+                    const struct delta *link);

@@ -14,32 +14,32 @@ struct section {
     const struct changeset *set;
     const char *old_path;
     const char *new_path;
-    const struct imprint *before;
-    const struct imprint *after;
+    const struct file_version *before;
+    const struct file_version *after;
 };
 
-static const struct imprint *if_file(const struct imprint *side)
+static const struct file_version *if_file(const struct file_version *side)
 {
     return side->state.type == FILE_REGULAR || side->state.type == FILE_SYMLINK ? side : NULL;
 }
 
-static unsigned git_mode(const struct imprint *side)
+static unsigned git_mode(const struct file_version *side)
 {
     return side->state.type == FILE_SYMLINK ? S_IFLNK : S_IFREG | (side->state.mode & ACCESSPERMS);
 }
 
-static bool is_text(const struct imprint *side)
+static bool is_text(const struct file_version *side)
 {
     return !side || (!side->state.binary && side->state.size <= TEXT_LIMIT);
 }
 
-static bool is_empty_file(const struct imprint *side)
+static bool is_empty_file(const struct file_version *side)
 {
     return side && side->state.type == FILE_REGULAR && side->state.size == 0;
 }
 
-static bool read_side(const struct changeset *set, const struct imprint *side, struct buffer *text,
-                      struct error *error)
+static bool read_side(const struct changeset *set, const struct file_version *side,
+                      struct buffer *text, struct error *error)
 {
     if (side && side->state.type == FILE_SYMLINK)
         buffer_add_text(text, side->state.target);
@@ -56,8 +56,8 @@ static void add_line(struct buffer *out, const char *start, const char *name, co
 
 static void add_facts(struct buffer *out, const struct section *section)
 {
-    const struct imprint *before = section->before;
-    const struct imprint *after = section->after;
+    const struct file_version *before = section->before;
+    const struct file_version *after = section->after;
     if (!before)
         buffer_format(out, "new file mode %o\n", git_mode(after));
     else if (!after)
@@ -108,23 +108,23 @@ static bool add_section(struct buffer *out, const struct section *section, struc
 }
 
 /* patch(1) neither moves nor edits a link, so there one goes and another comes. */
-static bool add_step(struct buffer *out, const struct changeset *set, const struct step *step,
-                     struct error *error)
+static bool add_delta(struct buffer *out, const struct changeset *set, const struct delta *delta,
+                      struct error *error)
 {
-    const struct step *origin = step_origin(&set->steps, step);
-    const struct imprint *before = if_file(&origin->before);
-    const struct imprint *after = if_file(&step->after);
-    if (origin->before.state.type == FILE_REGULAR && step->after.state.type == FILE_REGULAR)
-        return add_section(out, &(struct section){set, origin->path, step->path, before, after},
+    const struct delta *origin = delta_origin(&set->deltas, delta);
+    const struct file_version *before = if_file(&origin->before);
+    const struct file_version *after = if_file(&delta->after);
+    if (origin->before.state.type == FILE_REGULAR && delta->after.state.type == FILE_REGULAR)
+        return add_section(out, &(struct section){set, origin->path, delta->path, before, after},
                            error);
     return add_section(out, &(struct section){set, origin->path, origin->path, before}, error) &&
-           add_section(out, &(struct section){set, step->path, step->path, NULL, after}, error);
+           add_section(out, &(struct section){set, delta->path, delta->path, NULL, after}, error);
 }
 
 bool patch_write(struct buffer *out, const struct changeset *set, struct error *error)
 {
-    list_each (step, &set->steps) {
-        if (step_is_listed(step) && !step->skipped && !add_step(out, set, step, error))
+    list_each (delta, &set->deltas) {
+        if (delta_is_listed(delta) && !delta->skipped && !add_delta(out, set, delta, error))
             return false;
     }
     return true;

@@ -4,4 +4,4 @@
 #include "engine/workspace/changes/changeset.h"
 
 /* Sets `partner`. A file whose new place is skipped stays in its old one. */
-void renames_pair(struct steps *steps);
+void renames_pair(struct deltas *deltas);

@@ -7,5 +7,5 @@
 #define UNFINISHED_PREFIX "."
 
 /* `set` is as compare_written left it. */
-bool store_changeset(int folder, const char *id, const struct ground *ground, struct changeset *set,
-                     struct error *error);
+bool store_changeset(int folder, const char *id, const struct baseline *baseline,
+                     struct changeset *set, struct error *error);

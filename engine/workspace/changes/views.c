@@ -12,12 +12,12 @@ int held_open_file(struct held *held, const char *id, const char *path, enum sid
     OWNED_PLAN(plan);
     if (!shelf_load(held, id, &plan, error))
         return -1;
-    const struct step *step = steps_find(&plan.set.steps, path);
+    const struct delta *delta = deltas_find(&plan.set.deltas, path);
     const struct bundle_entry *entry = NULL;
-    if (step)
+    if (delta)
         entry = changeset_content(&plan.set, side == SIDE_AFTER
-                                                 ? &step->after
-                                                 : &step_origin(&plan.set.steps, step)->before);
+                                                 ? &delta->after
+                                                 : &delta_origin(&plan.set.deltas, delta)->before);
     if (entry)
         return content_open(plan.set.bundle, entry, held->folder, error);
     error_format(error, "the changes hold no file %s from %s the run", path,
@@ -35,14 +35,14 @@ int held_patch(struct held *held, const char *id, struct error *error)
 }
 
 static bool add_kept(struct bundle_writer *writer, const struct changeset *set,
-                     const struct step *step, struct error *error)
+                     const struct delta *delta, struct error *error)
 {
-    const struct file_state *state = &step->after.state;
-    const struct bundle_entry *content = changeset_content(set, &step->after);
-    struct bundle_entry entry = {step->path,
+    const struct file_state *state = &delta->after.state;
+    const struct bundle_entry *content = changeset_content(set, &delta->after);
+    struct bundle_entry entry = {delta->path,
                                  state->type,
                                  state->mode,
-                                 imprint_time(&step->after),
+                                 file_version_time(&delta->after),
                                  state->size,
                                  state->target,
                                  content ? content->data_offset : 0};
@@ -58,10 +58,10 @@ int held_kept_bundle(struct held *held, const char *id, struct error *error)
     OWNED_FD int bundle = fd_from_bytes(NULL, 0, error);
     struct bundle_writer writer = {bundle, INT64_MAX};
     bool written = bundle >= 0;
-    list_each (step, &plan.set.steps) {
-        if (*plan_mark(&plan, step) == MARK_KEPT && !step->quiet &&
-            step->after.state.type != FILE_NONE)
-            written = written && add_kept(&writer, &plan.set, step, error);
+    list_each (delta, &plan.set.deltas) {
+        if (*plan_mark(&plan, delta) == MARK_KEPT && !delta->quiet &&
+            delta->after.state.type != FILE_NONE)
+            written = written && add_kept(&writer, &plan.set, delta, error);
     }
     return written && lseek(bundle, 0, SEEK_SET) == 0 ? take_fd(&bundle) : -1;
 }

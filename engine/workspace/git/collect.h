@@ -1,4 +1,5 @@
-/* The steps from what a run left in its stand-in for .git to a graft, and what they share. */
+/* The deltas from what a run left in its stand-in for .git to a git_changes, and what they share.
+ */
 #pragma once
 
 #include "engine/workspace/git/command.h"
@@ -16,7 +17,7 @@ struct ref_move {
     char *to;
 };
 
-struct harvest {
+struct git_collection {
     struct git_call call; /* with the old refs, the checked objects and the new index */
     int folder;
     struct git_files original; /* the real files as the run began */
@@ -34,11 +35,13 @@ struct harvest {
 };
 
 /* refs.c: fills `moves` and `tips`, and brings the refs in `kept` up to date. */
-bool harvest_refs(struct harvest *harvest, struct error *error);
-bool harvest_is_object_name(const struct harvest *harvest, const char *text, size_t length);
+bool harvest_refs(struct git_collection *collection, struct error *error);
+bool harvest_is_object_name(const struct git_collection *collection, const char *text,
+                            size_t length);
 /* objects.c: takes those in use from the written objects to the checked ones. */
-bool harvest_objects(const struct harvest *harvest, struct error *error);
+bool check_objects(const struct git_collection *collection, struct error *error);
 /* describe.c: may set the warning. */
-bool harvest_describe(struct harvest *harvest, struct buffer *text, struct error *error);
-/* graft.c */
-bool harvest_graft(const struct harvest *harvest, struct graft *graft, struct error *error);
+bool git_describe(struct git_collection *collection, struct buffer *text, struct error *error);
+/* git_changes.c */
+bool git_changes_build(const struct git_collection *collection, struct git_changes *git_changes,
+                       struct error *error);

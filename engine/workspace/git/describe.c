@@ -38,10 +38,10 @@ static char *spell_move(const struct ref_move *move)
     return buffer_take(&text);
 }
 
-static bool add_output(const struct harvest *harvest, const char *const *words,
+static bool add_output(const struct git_collection *collection, const char *const *words,
                        const struct buffer *input, struct buffer *text, struct error *error)
 {
-    struct git_call call = harvest->call;
+    struct git_call call = collection->call;
     size_t start = text->size;
     call.cut_at = DIFF_LIMIT;
     if (!git_run(&call, words, input, text, error))
@@ -52,39 +52,40 @@ static bool add_output(const struct harvest *harvest, const char *const *words,
 }
 
 /* The commit that HEAD will be at, or the empty tree. The caller frees it. */
-static char *new_head(const struct harvest *harvest)
+static char *new_head(const struct git_collection *collection)
 {
-    const char *head = git_files_content(&harvest->kept, "HEAD")->data;
+    const char *head = git_files_content(&collection->kept, "HEAD")->data;
     OWNED_MEMORY char *value = text_slice(head, strcspn(head, "\n"));
     if (!text_starts(value, "ref: "))
         return take(value);
     const char *name = value + strlen("ref: ");
     OWNED_MEMORY char *packed_line = text_format(" %s\n", name);
-    const char *packed = git_files_content(&harvest->kept, "packed-refs")->data;
+    const char *packed = git_files_content(&collection->kept, "packed-refs")->data;
     const char *found = strstr(packed, packed_line);
-    size_t length = 2 * harvest->call.repository->hash_size;
-    const char *loose = git_files_content(&harvest->kept, name)->data;
+    size_t length = 2 * collection->call.repository->hash_size;
+    const char *loose = git_files_content(&collection->kept, name)->data;
     if (*loose || (found && (size_t)(found - packed) >= length))
         return text_slice(*loose ? loose : found - length, *loose ? strcspn(loose, "\n") : length);
     return text_copy(length == strlen(EMPTY_TREE_SHA1) ? EMPTY_TREE_SHA1 : EMPTY_TREE_SHA256);
 }
 
-static bool add_staged(const struct harvest *harvest, struct buffer *staged, struct error *error)
+static bool add_staged(const struct git_collection *collection, struct buffer *staged,
+                       struct error *error)
 {
-    OWNED_MEMORY char *head = new_head(harvest);
-    return !harvest->call.index ||
-           add_output(harvest,
+    OWNED_MEMORY char *head = new_head(collection);
+    return !collection->call.index ||
+           add_output(collection,
                       WORDS("diff", "--cached", PLAIN_DIFF, "--end-of-options", head, "--"), NULL,
                       staged, error);
 }
 
-static void add_state(const struct harvest *harvest, struct buffer *text)
+static void add_state(const struct git_collection *collection, struct buffer *text)
 {
     OWNED_STRINGS struct strings paths = {0};
-    git_files_compare(&harvest->original, &harvest->kept, &paths);
+    git_files_compare(&collection->original, &collection->kept, &paths);
     list_each (path, &paths) {
-        const struct buffer *before = git_files_content(&harvest->original, *path);
-        const struct buffer *after = git_files_content(&harvest->kept, *path);
+        const struct buffer *before = git_files_content(&collection->original, *path);
+        const struct buffer *after = git_files_content(&collection->kept, *path);
         if (git_role_of(*path) < GIT_STATE && !text_equal(*path, "logs/refs/stash"))
             continue;
         if (text->size + before->size + after->size > DIFF_LIMIT) {
@@ -98,58 +99,60 @@ static void add_state(const struct harvest *harvest, struct buffer *text)
 }
 
 /* A stash that is popped loses nothing, and dropping one shows in its log. */
-static bool warn_of_lost_commits(struct harvest *harvest, struct error *error)
+static bool warn_of_lost_commits(struct git_collection *collection, struct error *error)
 {
     OWNED_BUFFER struct buffer asked = {0};
     OWNED_BUFFER struct buffer lost = {0};
-    list_each (move, &harvest->moves) {
-        if (move->from && harvest_is_object_name(harvest, move->from, strlen(move->from)) &&
+    list_each (move, &collection->moves) {
+        if (move->from && harvest_is_object_name(collection, move->from, strlen(move->from)) &&
             !text_equal(move->name, "refs/stash"))
             buffer_format(&asked, "%s\n", move->from);
     }
     if (asked.size == 0)
         return true;
-    buffer_add_text(&asked, buffer_text(&harvest->tips));
-    if (!git_run(&harvest->call, WORDS("rev-list", "-1", "--ignore-missing", "--stdin"), &asked,
+    buffer_add_text(&asked, buffer_text(&collection->tips));
+    if (!git_run(&collection->call, WORDS("rev-list", "-1", "--ignore-missing", "--stdin"), &asked,
                  &lost, error))
         return false;
     if (lost.size > 0)
-        harvest->warning = "some commits would no longer be on any branch";
+        collection->warning = "some commits would no longer be on any branch";
     return true;
 }
 
-static void warn_of_path(struct harvest *harvest, const char *path)
+static void warn_of_path(struct git_collection *collection, const char *path)
 {
-    if (!harvest->warning && *path && keepable_warning(path))
-        harvest->warning = "it stages or commits a file that something runs by itself";
+    if (!collection->warning && *path && change_rules_warning(path))
+        collection->warning = "it stages or commits a file that something runs by itself";
 }
 
-static bool warn_of_paths(struct harvest *harvest, const struct buffer *tips, struct error *error)
+static bool warn_of_paths(struct git_collection *collection, const struct buffer *tips,
+                          struct error *error)
 {
     OWNED_BUFFER struct buffer paths = {0};
-    list_each (path, &harvest->staged)
-        warn_of_path(harvest, *path);
-    if (!git_run(&harvest->call, WORDS("log", "--format=", "--name-only", "-z", NEW_COMMITS), tips,
-                 &paths, error))
+    list_each (path, &collection->staged)
+        warn_of_path(collection, *path);
+    if (!git_run(&collection->call, WORDS("log", "--format=", "--name-only", "-z", NEW_COMMITS),
+                 tips, &paths, error))
         return false;
     for (size_t at = 0; at < paths.size; at += strlen(paths.data + at) + 1)
-        warn_of_path(harvest, paths.data + at);
+        warn_of_path(collection, paths.data + at);
     return true;
 }
 
-static void add_title(const struct harvest *harvest, const struct buffer *subjects, bool stages,
-                      struct buffer *text)
+static void add_title(const struct git_collection *collection, const struct buffer *subjects,
+                      bool stages, struct buffer *text)
 {
     OWNED_STRINGS struct strings parts = {0};
     const char *subject = buffer_text(subjects);
     bool stashes = false;
-    list_each (move, &harvest->moves) {
+    list_each (move, &collection->moves) {
         stashes |= text_equal(move->name, "refs/stash");
         if (parts.count < LISTED_LIMIT)
             strings_add_owned(&parts, spell_move(move));
     }
-    if (harvest->moves.count > parts.count)
-        strings_add_owned(&parts, text_format("%zu more refs", harvest->moves.count - parts.count));
+    if (collection->moves.count > parts.count)
+        strings_add_owned(&parts,
+                          text_format("%zu more refs", collection->moves.count - parts.count));
     if (stages || parts.count == 0)
         strings_add(&parts, stages ? "changes staged" : "its index or state changed");
     OWNED_MEMORY char *joined = strings_join(&parts, ", ");
@@ -160,27 +163,28 @@ static void add_title(const struct harvest *harvest, const struct buffer *subjec
     buffer_format(text, "%s\n", joined);
 }
 
-bool harvest_describe(struct harvest *harvest, struct buffer *text, struct error *error)
+bool git_describe(struct git_collection *collection, struct buffer *text, struct error *error)
 {
     OWNED_BUFFER struct buffer tips = {0};
     OWNED_BUFFER struct buffer subjects = {0};
     OWNED_BUFFER struct buffer staged = {0};
     OWNED_BUFFER struct buffer state = {0};
-    buffer_format(&tips, "%s%s", buffer_text(&harvest->needed), buffer_text(&harvest->mentioned));
-    if (!add_output(harvest,
+    buffer_format(&tips, "%s%s", buffer_text(&collection->needed),
+                  buffer_text(&collection->mentioned));
+    if (!add_output(collection,
                     WORDS("log", "--format=%s", "--ignore-missing", "--stdin", "--not", "--all"),
                     &tips, &subjects, error) ||
-        !add_staged(harvest, &staged, error) || !warn_of_lost_commits(harvest, error) ||
-        !warn_of_paths(harvest, &tips, error))
+        !add_staged(collection, &staged, error) || !warn_of_lost_commits(collection, error) ||
+        !warn_of_paths(collection, &tips, error))
         return false;
-    add_title(harvest, &subjects, staged.size > 0, text);
+    add_title(collection, &subjects, staged.size > 0, text);
     if (subjects.size &&
-        !add_output(harvest, WORDS("log", "--format=medium", PLAIN_DIFF, NEW_COMMITS), &tips, text,
-                    error))
+        !add_output(collection, WORDS("log", "--format=medium", PLAIN_DIFF, NEW_COMMITS), &tips,
+                    text, error))
         return false;
     if (staged.size)
         buffer_format(text, "\nStaged:\n%s", staged.data);
-    add_state(harvest, &state);
+    add_state(collection, &state);
     buffer_add_text(text, buffer_text(&state));
     return true;
 }

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "engine/workspace/git/settings.h"
-#include "engine/workspace/paths.h"
+#include "engine/workspace/path_set.h"
 
 /* The first glob that matches the path, or a folder above it, decides. */
 static const struct {
@@ -12,11 +12,11 @@ static const struct {
     bool own;
     const char *const *globs;
 } roles[] = {
-    {GIT_LITTER, false, WORDS("*.lock", "*/.*")},
+    {GIT_IGNORED, false, WORDS("*.lock", "*/.*")},
     {GIT_OBJECT, false,
      WORDS("objects/[0-9a-f][0-9a-f]", "objects/pack/pack-*.pack", "objects/pack/pack-*.idx")},
     {GIT_FOREIGN, false, WORDS("objects/info/*alternates", "refs/replace", "logs/refs/replace")},
-    {GIT_LITTER, false,
+    {GIT_IGNORED, false,
      WORDS("objects", "COMMIT_EDITMSG", "TAG_EDITMSG", "FETCH_HEAD", "MERGE_RR", "gc.*",
            "info/refs", "index.*")},
     {GIT_SHOWN, false, WORDS("shallow", "info/exclude", "info/attributes")},
@@ -25,11 +25,11 @@ static const struct {
     {GIT_INDEX, true, WORDS("index")},
     {GIT_LOG, true, WORDS("logs/HEAD", "logs/refs/bisect", "logs/refs/worktree")},
     {GIT_LOG, false, WORDS("logs/refs")},
-    {GIT_BOOKMARK, true, WORDS("ORIG_HEAD", "AUTO_MERGE")},
+    {GIT_PSEUDOREF, true, WORDS("ORIG_HEAD", "AUTO_MERGE")},
     {GIT_STATE, true,
      WORDS("MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "MERGE_AUTOSTASH", "SQUASH_MSG",
            "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "BISECT_*")},
-    {GIT_PLAN, true, WORDS("rebase-merge", "rebase-apply", "sequencer")},
+    {GIT_SEQUENCER, true, WORDS("rebase-merge", "rebase-apply", "sequencer")},
 };
 
 static size_t find_role(const char *path)
@@ -49,7 +49,7 @@ enum git_role git_role_of(const char *path)
     return found < COUNT_OF(roles) ? roles[found].role : GIT_FOREIGN;
 }
 
-bool git_is_own(const char *path)
+bool git_is_per_worktree(const char *path)
 {
     size_t found = find_role(path);
     return found < COUNT_OF(roles) && roles[found].own;

@@ -4,22 +4,22 @@
 #include "engine/workspace/git/repository.h"
 
 enum git_role {
-    GIT_FOREIGN,  /* neither shown nor kept: settings, hooks, and whatever is unknown */
-    GIT_LITTER,   /* the same, but not worth telling the proposer */
-    GIT_SHOWN,    /* shown and never kept */
-    GIT_OBJECT,   /* kept once it has been checked, if something needs it */
-    GIT_REF,      /* kept by its value, wherever that is stored */
-    GIT_INDEX,    /* kept by its entries */
-    GIT_LOG,      /* kept along with other changes */
-    GIT_BOOKMARK, /* likewise */
-    GIT_STATE,    /* kept */
-    GIT_PLAN,     /* kept with a warning, since it can list commands to run */
+    GIT_FOREIGN,   /* neither shown nor kept: settings, hooks, and whatever is unknown */
+    GIT_IGNORED,   /* the same, but not worth telling the proposer */
+    GIT_SHOWN,     /* shown and never kept */
+    GIT_OBJECT,    /* kept once it has been checked, if something needs it */
+    GIT_REF,       /* kept by its value, wherever that is stored */
+    GIT_INDEX,     /* kept by its entries */
+    GIT_LOG,       /* kept along with other changes */
+    GIT_PSEUDOREF, /* likewise */
+    GIT_STATE,     /* kept */
+    GIT_SEQUENCER, /* kept with a warning, since it can list commands to run */
 };
 
 /* Paths are relative to a plain .git folder. */
 enum git_role git_role_of(const char *path);
 /* Does each worktree have its own? */
-bool git_is_own(const char *path);
+bool git_is_per_worktree(const char *path);
 
 struct git_file {
     char *path;

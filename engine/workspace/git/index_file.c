@@ -16,7 +16,7 @@ enum {
     PATHS_LIMIT = 512 << 20,
 };
 
-struct reader {
+struct index_reader {
     const unsigned char *at;
     const unsigned char *end;
     size_t hash_size;
@@ -25,7 +25,7 @@ struct reader {
     bool overrun;
 };
 
-static const unsigned char *take_bytes(struct reader *reader, size_t size)
+static const unsigned char *take_bytes(struct index_reader *reader, size_t size)
 {
     static const unsigned char zeros[64];
     reader->overrun |= size > (size_t)(reader->end - reader->at);
@@ -35,7 +35,7 @@ static const unsigned char *take_bytes(struct reader *reader, size_t size)
     return reader->at - size;
 }
 
-static unsigned take_number(struct reader *reader, size_t size)
+static unsigned take_number(struct index_reader *reader, size_t size)
 {
     const unsigned char *bytes = take_bytes(reader, size);
     unsigned number = 0;
@@ -45,7 +45,7 @@ static unsigned take_number(struct reader *reader, size_t size)
 }
 
 /* Version 4 says how much of the previous path to drop. */
-static size_t take_shared_length(struct reader *reader, const char *previous)
+static size_t take_shared_length(struct index_reader *reader, const char *previous)
 {
     unsigned byte = take_number(reader, 1);
     size_t dropped = byte & 0x7f;
@@ -57,7 +57,8 @@ static size_t take_shared_length(struct reader *reader, const char *previous)
     return reader->overrun ? 0 : strlen(previous) - dropped;
 }
 
-static void take_entry(struct reader *reader, const char *previous, struct staged_entry *entry)
+static void take_entry(struct index_reader *reader, const char *previous,
+                       struct index_file_entry *entry)
 {
     const unsigned char *start = reader->at;
     take_bytes(reader, MODE_OFFSET);
@@ -70,7 +71,7 @@ static void take_entry(struct reader *reader, const char *previous, struct stage
     unsigned more = flags & EXTENDED ? take_number(reader, 2) : 0;
     entry->stage = flags >> STAGE_SHIFT & 3;
     entry->only_intended = more & INTENT_TO_ADD;
-    entry->overlooked = flags & ASSUME_UNCHANGED || more & SKIP_WORKTREE;
+    entry->assumed_unchanged = flags & ASSUME_UNCHANGED || more & SKIP_WORKTREE;
     size_t shared = reader->version == 4 ? take_shared_length(reader, previous) : 0;
     size_t length = strnlen((const char *)reader->at, reader->end - reader->at);
     const char *rest = (const char *)take_bytes(reader, length + 1);
@@ -80,14 +81,15 @@ static void take_entry(struct reader *reader, const char *previous, struct stage
         take_bytes(reader, (8 - (reader->at - start) % 8) % 8);
 }
 
-static int by_path_and_stage(const struct staged_entry *left, const struct staged_entry *right)
+static int by_path_and_stage(const struct index_file_entry *left,
+                             const struct index_file_entry *right)
 {
     int order = strcmp(left->path, right->path);
     return order ? order : (int)left->stage - (int)right->stage;
 }
 
 /* One whose name starts with a small letter changes what the entries mean. */
-static bool check_extensions(struct reader *reader, struct error *error)
+static bool check_extensions(struct index_reader *reader, struct error *error)
 {
     while (!reader->overrun && (size_t)(reader->end - reader->at) > reader->hash_size) {
         const unsigned char *name = take_bytes(reader, 4);
@@ -98,20 +100,20 @@ static bool check_extensions(struct reader *reader, struct error *error)
     return !reader->overrun || error_set(error, "the index is damaged");
 }
 
-bool staged_parse(const struct buffer *index, size_t hash_size, struct staged *staged,
-                  struct error *error)
+bool index_file_parse(const struct buffer *index, size_t hash_size, struct index_file *entries,
+                      struct error *error)
 {
     if (index->size == 0)
         return true;
     const unsigned char *data = (const unsigned char *)index->data;
-    struct reader reader = {data, data + index->size, hash_size};
+    struct index_reader reader = {data, data + index->size, hash_size};
     bool signed_right = memcmp(take_bytes(&reader, 4), "DIRC", 4) == 0;
     reader.version = take_number(&reader, 4);
     if (!signed_right || reader.version < 2 || reader.version > 4)
         return error_set(error, "the index has an unknown format");
     for (unsigned left = take_number(&reader, 4); left > 0 && !reader.overrun; left--) {
-        struct staged_entry *entry = list_add(staged);
-        bool is_first = staged->count == 1;
+        struct index_file_entry *entry = list_add(entries);
+        bool is_first = entries->count == 1;
         take_entry(&reader, is_first ? "" : entry[-1].path, entry);
         reader.overrun |= reader.paths_size > PATHS_LIMIT;
         if (!is_first && *entry->path && by_path_and_stage(entry - 1, entry) >= 0)
@@ -120,23 +122,24 @@ bool staged_parse(const struct buffer *index, size_t hash_size, struct staged *s
     return check_extensions(&reader, error);
 }
 
-void staged_free(struct staged *staged)
+void index_file_free(struct index_file *entries)
 {
-    list_each (entry, staged)
+    list_each (entry, entries)
         free(entry->path);
-    free(take(*staged).items);
+    free(take(*entries).items);
 }
 
-bool staged_digest(const struct buffer *index, size_t hash_size, struct hash *digest,
-                   struct error *error)
+bool index_file_digest(const struct buffer *index, size_t hash_size, struct hash *digest,
+                       struct error *error)
 {
-    OWNED_STAGED struct staged staged = {0};
+    OWNED_INDEX_FILE struct index_file entries = {0};
     struct hasher hasher;
-    if (!staged_parse(index, hash_size, &staged, error))
+    if (!index_file_parse(index, hash_size, &entries, error))
         return false;
     hasher_start(&hasher);
-    list_each (entry, &staged) {
-        unsigned facts[] = {entry->mode, entry->stage, entry->only_intended, entry->overlooked};
+    list_each (entry, &entries) {
+        unsigned facts[] = {entry->mode, entry->stage, entry->only_intended,
+                            entry->assumed_unchanged};
         hasher_add(&hasher, facts, sizeof(facts));
         hasher_add(&hasher, entry->object.hex, 2 * hash_size);
         hasher_add(&hasher, entry->path, strlen(entry->path) + 1);
@@ -146,20 +149,20 @@ bool staged_digest(const struct buffer *index, size_t hash_size, struct hash *di
 }
 
 /* The entries from `at` on that are for this path: one, or the sides of a conflict. */
-static struct staged take_path(const struct staged *staged, size_t *at, const char *path)
+static struct index_file take_path(const struct index_file *entries, size_t *at, const char *path)
 {
     size_t first = *at;
-    while (*at < staged->count && text_equal(staged->items[*at].path, path))
+    while (*at < entries->count && text_equal(entries->items[*at].path, path))
         ++*at;
-    return (struct staged){*at > first ? staged->items + first : NULL, *at - first};
+    return (struct index_file){*at > first ? entries->items + first : NULL, *at - first};
 }
 
-static bool are_alike(const struct staged *left, const struct staged *right)
+static bool are_alike(const struct index_file *left, const struct index_file *right)
 {
     bool alike = left->count == right->count;
     for (size_t i = 0; alike && i < left->count; i++) {
-        const struct staged_entry *one = &left->items[i];
-        const struct staged_entry *other = &right->items[i];
+        const struct index_file_entry *one = &left->items[i];
+        const struct index_file_entry *other = &right->items[i];
         alike = one->mode == other->mode && one->stage == other->stage &&
                 one->only_intended == other->only_intended &&
                 text_equal(one->object.hex, other->object.hex);
@@ -167,30 +170,31 @@ static bool are_alike(const struct staged *left, const struct staged *right)
     return alike;
 }
 
-static void add_order(struct buffer *orders, const struct staged_entry *entry, unsigned mode)
+static void add_index_info(struct buffer *index_info, const struct index_file_entry *entry,
+                           unsigned mode)
 {
-    buffer_format(orders, "%o %s %u\t%s", mode, entry->object.hex, entry->stage, entry->path);
-    buffer_add_byte(orders, '\0');
+    buffer_format(index_info, "%o %s %u\t%s", mode, entry->object.hex, entry->stage, entry->path);
+    buffer_add_byte(index_info, '\0');
 }
 
-void staged_difference(const struct staged *from, const struct staged *to, struct buffer *orders,
-                       struct strings *paths, struct buffer *objects)
+void index_file_difference(const struct index_file *from, const struct index_file *to,
+                           struct buffer *index_info, struct strings *paths, struct buffer *objects)
 {
     enum { SUBMODULE = 0160000 };
     for (size_t i = 0, j = 0; i < from->count || j < to->count;) {
         bool old_first = j == to->count ||
                          (i < from->count && strcmp(from->items[i].path, to->items[j].path) < 0);
         const char *path = old_first ? from->items[i].path : to->items[j].path;
-        struct staged old = take_path(from, &i, path);
-        struct staged new = take_path(to, &j, path);
+        struct index_file old = take_path(from, &i, path);
+        struct index_file new = take_path(to, &j, path);
         if (are_alike(&old, &new))
             continue;
         if (old.count)
-            add_order(orders, old.items, 0);
+            add_index_info(index_info, old.items, 0);
         list_each (entry, &new) {
             if (entry->only_intended)
                 continue;
-            add_order(orders, entry, entry->mode);
+            add_index_info(index_info, entry, entry->mode);
             strings_add(paths, path);
             if (entry->mode != SUBMODULE)
                 buffer_format(objects, "%s\n", entry->object.hex);

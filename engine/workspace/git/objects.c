@@ -8,27 +8,28 @@
 #include "engine/base/file.h"
 #include "engine/workspace/git/collect.h"
 
-static bool make_store(const struct harvest *harvest, const char *name, struct error *error)
+static bool make_store(const struct git_collection *collection, const char *name,
+                       struct error *error)
 {
     OWNED_MEMORY char *path = text_format("%s/info", name);
-    OWNED_FD int info = folder_ensure(harvest->folder, path, 0700, error);
+    OWNED_FD int info = folder_ensure(collection->folder, path, 0700, error);
     if (info < 0)
         return false;
-    const char *real = harvest->call.repository->objects;
+    const char *real = collection->call.repository->objects;
     OWNED_FD int file = openat(info, "alternates", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return file >= 0 ? fd_write_all(file, real, strlen(real), error)
                      : error_system(error, "cannot make a folder for objects");
 }
 
-bool harvest_objects(const struct harvest *harvest, struct error *error)
+bool check_objects(const struct git_collection *collection, struct error *error)
 {
-    if (!make_store(harvest, GIT_WRITTEN_OBJECTS, error) ||
-        !make_store(harvest, GIT_CHECKED_OBJECTS, error))
+    if (!make_store(collection, GIT_WRITTEN_OBJECTS, error) ||
+        !make_store(collection, GIT_CHECKED_OBJECTS, error))
         return false;
-    struct git_call written = harvest->call;
+    struct git_call written = collection->call;
     written.objects = GIT_WRITTEN_OBJECTS;
-    OWNED_MEMORY char *tips = text_format("%s%s", buffer_text(&harvest->needed),
-                                          buffer_text(&harvest->mentioned));
+    OWNED_MEMORY char *tips = text_format("%s%s", buffer_text(&collection->needed),
+                                          buffer_text(&collection->mentioned));
     OWNED_FD int asked = fd_from_bytes(tips, strlen(tips), error);
     OWNED_FD int listed = git_pipe(
         &written, WORDS("rev-list", "--objects", "--ignore-missing", "--stdin", "--not", "--all"),
@@ -36,10 +37,10 @@ bool harvest_objects(const struct harvest *harvest, struct error *error)
     OWNED_FD int pack = git_pipe(
         &written, WORDS("pack-objects", "--local", "--stdout", "--quiet", "--window=0"), listed,
         error);
-    OWNED_FD int said = git_pipe(&harvest->call, WORDS("unpack-objects", "--strict", "-q"), pack,
+    OWNED_FD int said = git_pipe(&collection->call, WORDS("unpack-objects", "--strict", "-q"), pack,
                                  error);
     return said >= 0 &&
-           git_run(&harvest->call,
+           git_run(&collection->call,
                    WORDS("rev-list", "--objects", "--quiet", "--stdin", "--not", "--all"),
-                   &harvest->needed, NULL, error);
+                   &collection->needed, NULL, error);
 }

@@ -7,9 +7,10 @@
 #define PACKED "packed-refs"
 #define SYMBOLIC "ref: "
 
-bool harvest_is_object_name(const struct harvest *harvest, const char *text, size_t length)
+bool harvest_is_object_name(const struct git_collection *collection, const char *text,
+                            size_t length)
 {
-    return length == 2 * (size_t)harvest->call.repository->hash_size &&
+    return length == 2 * (size_t)collection->call.repository->hash_size &&
            strspn(text, "0123456789abcdef") >= length && strspn(text, "0") < length;
 }
 
@@ -73,7 +74,7 @@ static void unpack_deleted(struct git_files *kept, const struct git_files *refs)
         git_files_set(kept, PACKED, buffer_text(&rest), rest.size);
 }
 
-static bool check_move(const struct harvest *harvest, const struct git_files *refs,
+static bool check_move(const struct git_collection *collection, const struct git_files *refs,
                        const struct ref_move *move, struct error *error)
 {
     const char *to = move->to;
@@ -88,25 +89,25 @@ static bool check_move(const struct harvest *harvest, const struct git_files *re
     }
     bool sound = !to || (!clashes && (text_starts(to, SYMBOLIC)
                                           ? is_ref_name(to + strlen(SYMBOLIC))
-                                          : harvest_is_object_name(harvest, to, strlen(to))));
+                                          : harvest_is_object_name(collection, to, strlen(to))));
     return sound || error_set(error, "%.200s is damaged", move->name);
 }
 
-static void apply_move(struct harvest *harvest, const struct ref_move *move)
+static void apply_move(struct git_collection *collection, const struct ref_move *move)
 {
     if (!move->to) {
         OWNED_MEMORY char *log = text_format("logs/%s", move->name);
         for (const char *const *path = WORDS(move->name, log); *path; path++) {
-            if (git_files_find(&harvest->kept, *path))
-                git_files_remove(&harvest->kept, *path);
+            if (git_files_find(&collection->kept, *path))
+                git_files_remove(&collection->kept, *path);
         }
         return;
     }
     OWNED_MEMORY char *line = text_format("%s\n", move->to);
-    git_files_set(&harvest->kept, move->name, line, strlen(line));
+    git_files_set(&collection->kept, move->name, line, strlen(line));
     bool is_branch = text_equal(move->name, "HEAD") || text_starts(move->name, "refs/heads/");
     if (!text_starts(move->to, SYMBOLIC))
-        buffer_format(&harvest->needed, "%s%s\n", move->to, is_branch ? "^{commit}" : "");
+        buffer_format(&collection->needed, "%s%s\n", move->to, is_branch ? "^{commit}" : "");
 }
 
 static char *value_of(const struct git_files *refs, const char *name)
@@ -115,25 +116,25 @@ static char *value_of(const struct git_files *refs, const char *name)
     return ref ? text_copy(ref->content.data) : NULL;
 }
 
-bool harvest_refs(struct harvest *harvest, struct error *error)
+bool harvest_refs(struct git_collection *collection, struct error *error)
 {
     OWNED_GIT_FILES struct git_files old = {0};
     OWNED_GIT_FILES struct git_files new = {0};
     OWNED_STRINGS struct strings names = {0};
-    list_refs(&harvest->original, &old);
-    list_refs(&harvest->left, &new);
+    list_refs(&collection->original, &old);
+    list_refs(&collection->left, &new);
     git_files_compare(&old, &new, &names);
     list_each (name, &names) {
-        struct ref_move *move = list_add(&harvest->moves);
+        struct ref_move *move = list_add(&collection->moves);
         *move = (struct ref_move){text_copy(*name), value_of(&old, *name), value_of(&new, *name)};
-        if (!check_move(harvest, &new, move, error))
+        if (!check_move(collection, &new, move, error))
             return false;
-        apply_move(harvest, move);
+        apply_move(collection, move);
     }
     list_each (ref, &new) {
-        if (harvest_is_object_name(harvest, ref->content.data, ref->content.size))
-            buffer_format(&harvest->tips, "^%s\n", ref->content.data);
+        if (harvest_is_object_name(collection, ref->content.data, ref->content.size))
+            buffer_format(&collection->tips, "^%s\n", ref->content.data);
     }
-    unpack_deleted(&harvest->kept, &new);
+    unpack_deleted(&collection->kept, &new);
     return true;
 }

@@ -8,7 +8,7 @@
 #include "engine/base/file.h"
 #include "engine/workspace/git/command.h"
 #include "engine/workspace/git/settings.h"
-#include "engine/workspace/paths.h"
+#include "engine/workspace/path_set.h"
 
 /* Never one that a script could have written. */
 static char *find_program(const char *workspace)
@@ -61,7 +61,7 @@ static bool check_layout(const struct repository *repository, struct error *erro
            error_set(error, "the repository must be .git, or lie outside the workspace");
 }
 
-bool repository_read_index(const struct repository *repository, struct staged *staged,
+bool repository_read_index(const struct repository *repository, struct index_file *entries,
                            struct error *error)
 {
     if (!repository->hash_size)
@@ -69,19 +69,19 @@ bool repository_read_index(const struct repository *repository, struct staged *s
     OWNED_MEMORY char *path = path_join(repository->own, "index");
     OWNED_BUFFER struct buffer index = {0};
     return (file_read(AT_FDCWD, path, INT32_MAX, &index, error) || error->number == ENOENT) &&
-           staged_parse(&index, repository->hash_size, staged, error);
+           index_file_parse(&index, repository->hash_size, entries, error);
 }
 
 bool repository_open(struct repository *repository, const char *workspace, struct error *error)
 {
     OWNED_GIT_SETTINGS struct git_settings settings = {0};
-    OWNED_STAGED struct staged staged = {0};
+    OWNED_INDEX_FILE struct index_file entries = {0};
     *repository = (struct repository){find_program(workspace), text_copy(workspace)};
     if (!repository->program)
         return error_set(error, "git is not on the PATH");
     return locate(repository, error) && check_layout(repository, error) &&
            git_settings_read(repository, &settings, error) &&
-           repository_read_index(repository, &staged, error);
+           repository_read_index(repository, &entries, error);
 }
 
 void repository_free(struct repository *repository)

@@ -2,7 +2,7 @@
  * Git for scripts. The real .git stays hidden. Each run gets a plain stand-in for it, with the refs
  * and the index, no hooks, harmless settings, and the real objects read-only. What the run leaves
  * there is untrusted: it is read as data, checked and rebuilt by the host's git in a folder that no
- * script has written, and only then becomes steps of the change set.
+ * script has written, and only then becomes deltas of the change set.
  */
 #pragma once
 
@@ -28,7 +28,7 @@ struct repository {
 bool repository_open(struct repository *repository, const char *workspace, struct error *error);
 void repository_free(struct repository *repository);
 /* What Git tracks. Also after a failed open, as far as it can be read. */
-bool repository_read_index(const struct repository *repository, struct staged *staged,
+bool repository_read_index(const struct repository *repository, struct index_file *entries,
                            struct error *error);
 
 /*
@@ -40,16 +40,17 @@ bool repository_prepare(const struct repository *repository, const char *folder,
                         struct error *error);
 
 /* What a run did to the repository, ready to join its change set. */
-struct graft {
+struct git_changes {
     const struct repository *repository;
-    struct steps steps; /* the first is .git itself; none if nothing changed */
-    int contents;       /* the bundle whose entries the steps count */
-    char *description;  /* a title, and below it the details */
+    struct deltas deltas; /* the first is .git itself; none if nothing changed */
+    int contents;         /* the bundle whose entries the deltas count */
+    char *description;    /* a title, and below it the details */
 };
 
-#define OWNED_GRAFT(name) OWNED(graft_free) struct graft name = {.contents = -1}
+#define OWNED_GIT_CHANGES(name) OWNED(git_changes_free) struct git_changes name = {.contents = -1}
 
-void graft_free(struct graft *graft);
+void git_changes_free(struct git_changes *git_changes);
 /* Fails if the run left the repository in a state that cannot be kept. Notes are for proposers. */
 bool repository_collect(const struct repository *repository, const char *folder, int written,
-                        struct graft *graft, struct strings *notes, struct error *error);
+                        struct git_changes *git_changes, struct strings *notes,
+                        struct error *error);

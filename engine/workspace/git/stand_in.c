@@ -7,12 +7,12 @@
 #include "engine/workspace/git/command.h"
 #include "engine/workspace/git/files.h"
 #include "engine/workspace/git/settings.h"
-#include "engine/workspace/paths.h"
-#include "engine/workspace/place.h"
+#include "engine/workspace/node.h"
+#include "engine/workspace/path_set.h"
 
 enum { IGNORE_FILE_LIMIT = 1 << 20, SMALL_FILE_LIMIT = 8 << 10 };
 
-struct reading {
+struct git_state_reader {
     struct git_files *files;
     bool own;    /* takes what each worktree has for itself */
     bool common; /* takes what they share */
@@ -20,16 +20,16 @@ struct reading {
 
 static enum tree_step read_node(void *context, const struct tree_node *node, struct error *error)
 {
-    const struct reading *reading = context;
+    const struct git_state_reader *reading = context;
     enum git_role role = git_role_of(node->path);
     bool shown = role >= GIT_SHOWN && role != GIT_OBJECT;
     if (tree_node_type(node) == FILE_FOLDER)
         return shown || text_index(WORDS("info", "logs"), node->path) >= 0 ? TREE_CONTINUE
                                                                            : TREE_SKIP;
     if (!shown || tree_node_type(node) != FILE_REGULAR ||
-        !(git_is_own(node->path) ? reading->own : reading->common))
+        !(git_is_per_worktree(node->path) ? reading->own : reading->common))
         return TREE_CONTINUE;
-    OWNED_FD int source = place_open(node);
+    OWNED_FD int source = node_open(node);
     if (source < 0)
         return errno == ENOENT || error_system(error, "cannot open .git/%s", node->path)
                    ? TREE_CONTINUE
@@ -40,7 +40,7 @@ static enum tree_step read_node(void *context, const struct tree_node *node, str
     return fd_read_all(source, INT32_MAX, &file->content, error) ? TREE_CONTINUE : TREE_FAIL;
 }
 
-static bool read_folder(const char *path, struct reading reading, struct error *error)
+static bool read_folder(const char *path, struct git_state_reader reading, struct error *error)
 {
     OWNED_FD int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     return folder >= 0 ? tree_walk(folder, read_node, NULL, &reading, error)
@@ -51,8 +51,10 @@ static bool read_state(const struct repository *repository, struct git_files *fi
                        struct error *error)
 {
     bool linked = !text_equal(repository->own, repository->common);
-    return read_folder(repository->common, (struct reading){files, !linked, true}, error) &&
-           (!linked || read_folder(repository->own, (struct reading){files, true, false}, error));
+    return read_folder(repository->common, (struct git_state_reader){files, !linked, true},
+                       error) &&
+           (!linked ||
+            read_folder(repository->own, (struct git_state_reader){files, true, false}, error));
 }
 
 static void add_worktree(const char *folder, const char *link, size_t number,
@@ -182,9 +184,9 @@ static bool block_nested(const struct repository *repository, int folder, const 
            error_system(error, "cannot make %s", path);
 }
 
-static bool tracks_below(const struct staged *staged, const char *folder)
+static bool tracks_below(const struct index_file *entries, const char *folder)
 {
-    list_each (entry, staged) {
+    list_each (entry, entries) {
         if (path_below(folder, entry->path) && !text_equal(folder, entry->path))
             return true;
     }
@@ -192,12 +194,12 @@ static bool tracks_below(const struct staged *staged, const char *folder)
 }
 
 /* Else `git add -A` would fail on them. A folder with tracked files is an ordinary one to Git. */
-static void exclude_nested(const struct strings *nested, const struct staged *staged,
+static void exclude_nested(const struct strings *nested, const struct index_file *entries,
                            struct git_files *files)
 {
     struct buffer *ignored = &git_files_find(files, "info/exclude")->content;
     list_each (path, nested) {
-        if (tracks_below(staged, *path))
+        if (tracks_below(entries, *path))
             continue;
         buffer_add_text(ignored, "\n/");
         for (const char *at = *path; *at; at++) {
@@ -213,14 +215,14 @@ static void exclude_nested(const struct strings *nested, const struct staged *st
  * Else a tracked file that the script cannot see would look deleted, and be committed as such,
  * and Git would fail as it looked into a submodule.
  */
-static bool overlook_hidden(const struct git_call *call, const struct staged *staged,
-                            const struct strings *hidden, const struct strings *nested,
-                            struct error *error)
+static bool skip_hidden(const struct git_call *call, const struct index_file *entries,
+                        const struct strings *hidden, const struct strings *nested,
+                        struct error *error)
 {
     OWNED_BUFFER struct buffer paths = {0};
-    list_each (entry, staged) {
+    list_each (entry, entries) {
         if (entry->stage == 0 &&
-            (cover_holds(hidden, entry->path) || strings_contain(nested, entry->path)))
+            (path_set_holds(hidden, entry->path) || strings_contain(nested, entry->path)))
             buffer_add(&paths, entry->path, strlen(entry->path) + 1);
     }
     return !paths.size || git_run(call, WORDS("update-index", "--skip-worktree", "-z", "--stdin"),
@@ -250,13 +252,14 @@ bool repository_prepare(const struct repository *repository, const char *folder,
     if (!git_files_write(&files, original, error))
         return false;
     git_files_present(&files);
-    OWNED_STAGED struct staged staged = {0};
+    OWNED_INDEX_FILE struct index_file entries = {0};
     OWNED_STRINGS struct strings nested = {0};
     if (!add_own_files(repository, top, &files, objects_inside, error) ||
-        !staged_parse(git_files_content(&files, "index"), repository->hash_size, &staged, error))
+        !index_file_parse(git_files_content(&files, "index"), repository->hash_size, &entries,
+                          error))
         return false;
     find_nested(repository, hidden, &nested);
-    exclude_nested(&nested, &staged, &files);
+    exclude_nested(&nested, &entries, &files);
     if (!write_layer(top, &files, error))
         return false;
     list_each (path, &nested) {
@@ -264,7 +267,7 @@ bool repository_prepare(const struct repository *repository, const char *folder,
             return false;
     }
     const struct git_file *index = git_files_find(&files, "index");
-    return !index || (overlook_hidden(&(struct git_call){repository, folder}, &staged, hidden,
-                                      &nested, error) &&
-                      date_index(top, index, error));
+    return !index ||
+           (skip_hidden(&(struct git_call){repository, folder}, &entries, hidden, &nested, error) &&
+            date_index(top, index, error));
 }

@@ -5,25 +5,25 @@
 #include <string.h>
 
 #include "engine/base/file.h"
-#include "engine/workspace/paths.h"
-#include "engine/workspace/place.h"
+#include "engine/workspace/node.h"
+#include "engine/workspace/path_set.h"
 
 /* One walk, of the whole tree or of what an event names. */
-struct pass {
-    struct survey *survey;
+struct secret_pass {
+    struct secret_scan *scan;
     char *prefix;
     bool whole;
     bool is_second;
     struct tree_walk *walk;
     struct {
-        enum zone *items;
+        enum secret_zone *items;
         size_t count;
     } zones; /* of the folders that the walk is in */
 };
 
-static void end_pass(struct survey *survey)
+static void end_pass(struct secret_scan *scan)
 {
-    OWNED_MEMORY struct pass *pass = take(survey->pass);
+    OWNED_MEMORY struct secret_pass *pass = take(scan->pass);
     if (!pass)
         return;
     tree_walk_free(pass->walk);
@@ -32,32 +32,33 @@ static void end_pass(struct survey *survey)
 }
 
 /* Without a prefix it is of the whole tree. */
-static struct pass *begin_pass(struct survey *survey, const char *prefix, enum zone above)
+static struct secret_pass *begin_pass(struct secret_scan *scan, const char *prefix,
+                                      enum secret_zone above)
 {
-    end_pass(survey);
-    survey->pass = NEW(struct pass);
-    *survey->pass = (struct pass){survey, text_copy(prefix), !prefix};
-    *list_add(&survey->pass->zones) = above;
-    return survey->pass;
+    end_pass(scan);
+    scan->pass = NEW(struct secret_pass);
+    *scan->pass = (struct secret_pass){scan, text_copy(prefix), !prefix};
+    *list_add(&scan->pass->zones) = above;
+    return scan->pass;
 }
 
-static void forget_paths(struct survey *survey)
+static void forget_paths(struct secret_scan *scan)
 {
-    strings_free(&survey->hidden);
-    strings_free(&survey->read_only);
-    strings_free(&survey->foreign);
+    strings_free(&scan->hidden);
+    strings_free(&scan->read_only);
+    strings_free(&scan->foreign);
 }
 
-void survey_free(struct survey *survey)
+void secret_scan_free(struct secret_scan *scan)
 {
-    forget_paths(survey);
-    end_pass(survey);
-    mounts_free(&survey->mounts);
-    strings_free(&survey->doubted);
-    strings_free(&survey->sighted);
-    strings_free(&survey->aliased);
-    u64_map_free(&survey->inodes);
-    free(take(survey->unwatchable));
+    forget_paths(scan);
+    end_pass(scan);
+    mounts_free(&scan->mounts);
+    strings_free(&scan->maybe_links);
+    strings_free(&scan->exposed);
+    strings_free(&scan->aliased);
+    u64_map_free(&scan->inodes);
+    free(take(scan->unwatchable));
 }
 
 /* Package stores link all empty files together. */
@@ -66,111 +67,110 @@ static bool can_leak(const struct tree_node *node)
     return S_ISREG(node->status.st_mode) && node->status.st_size > 0;
 }
 
-static void note_alias(struct survey *survey, const char *real)
+static void note_alias(struct secret_scan *scan, const char *real)
 {
-    const char *path = path_below(survey->settings->path, real);
-    if (!path || !*path || cover_holds(&survey->aliased, path))
+    const char *path = path_below(scan->settings->path, real);
+    if (!path || !*path || path_set_holds(&scan->aliased, path))
         return;
-    cover_add(&survey->aliased, path);
-    survey->stale = true;
+    path_set_add(&scan->aliased, path);
+    scan->stale = true;
 }
 
 /* Where .env is a link to config/production, the secret is the latter. */
-static void note_target(struct survey *survey, const struct tree_node *link)
+static void note_target(struct secret_scan *scan, const struct tree_node *link)
 {
-    OWNED_MEMORY char *path = path_join(survey->settings->path, link->path);
+    OWNED_MEMORY char *path = path_join(scan->settings->path, link->path);
     OWNED_MEMORY char *real = realpath(path, NULL);
     if (real && real[1] && !path_below(real, path) && !secrets_is_template(real))
-        note_alias(survey, real);
+        note_alias(scan, real);
 }
 
-static void note_second_mounts(struct survey *survey, const char *secret)
+static void note_second_mounts(struct secret_scan *scan, const char *secret)
 {
-    OWNED_MEMORY char *path = path_join(survey->settings->path, secret);
+    OWNED_MEMORY char *path = path_join(scan->settings->path, secret);
     OWNED_STRINGS struct strings others = {0};
-    aliases_add_paths(&survey->mounts, path, &others);
+    aliases_add_paths(&scan->mounts, path, &others);
     list_each (other, &others)
-        note_alias(survey, *other);
+        note_alias(scan, *other);
 }
 
 /* Programs keep their credentials in the home folder's dot files, under any name. */
-static void note_mounts_from_home(struct survey *survey)
+static void note_mounts_from_home(struct secret_scan *scan)
 {
     OWNED_MEMORY char *home = realpath(path_home(), NULL);
     OWNED_ALIASES struct aliases aliases = {0};
     if (home && home[1])
-        aliases_find(&survey->mounts, home, &aliases);
+        aliases_find(&scan->mounts, home, &aliases);
     list_each (alias, &aliases) {
         struct tree_node node = {AT_FDCWD, alias->path, path_below(home, alias->original)};
-        if (path_below(survey->settings->path, alias->original) ||
-            !path_below(survey->settings->path, alias->path) ||
-            lstat(alias->path, &node.status) < 0)
+        if (path_below(scan->settings->path, alias->original) ||
+            !path_below(scan->settings->path, alias->path) || lstat(alias->path, &node.status) < 0)
             continue;
-        struct suspect suspect = suspect_on_disk(&node);
+        struct secret_candidate candidate = secrets_candidate(&node);
         if (!*node.path || *node.path == '.' ||
-            secrets_judge_alone(&(struct workspace_settings){0}, &suspect) >= ZONE_HIDDEN)
-            note_alias(survey, alias->path);
+            secrets_judge_alone(&(struct workspace_settings){0}, &candidate) >= ZONE_HIDDEN)
+            note_alias(scan, alias->path);
     }
 }
 
 /* Content was seen at a secret path, which is told as the hidden one that it lies in. */
-static void note_sighted(struct survey *survey, const char *path)
+static void note_exposed(struct secret_scan *scan, const char *path)
 {
-    const struct strings *hidden = &survey->hidden;
+    const struct strings *hidden = &scan->hidden;
     size_t at = path_position(hidden->items, hidden->count, sizeof(char *), path);
     bool lies_in_one = at > 0 && path_below(hidden->items[at - 1], path);
-    cover_add(&survey->sighted, lies_in_one ? hidden->items[at - 1] : path);
+    path_set_add(&scan->exposed, lies_in_one ? hidden->items[at - 1] : path);
 }
 
 /* Only content is a secret. A folder that is not entered may hold some. */
-static void note_secret(struct survey *survey, const struct tree_node *node, bool is_entered)
+static void note_secret(struct secret_scan *scan, const struct tree_node *node, bool is_entered)
 {
-    if (survey->mounts.count > 0 && !cover_holds(&survey->hidden, node->path))
-        note_second_mounts(survey, node->path);
-    cover_add(&survey->hidden, node->path);
+    if (scan->mounts.count > 0 && !path_set_holds(&scan->hidden, node->path))
+        note_second_mounts(scan, node->path);
+    path_set_add(&scan->hidden, node->path);
     if (S_ISDIR(node->status.st_mode) ? !is_entered : node->status.st_size > 0)
-        note_sighted(survey, node->path);
+        note_exposed(scan, node->path);
     if (S_ISLNK(node->status.st_mode))
-        note_target(survey, node);
+        note_target(scan, node);
     if (can_leak(node)) {
-        u64_map_set(&survey->inodes, fingerprint_inode(&node->status), 1);
-        survey->stale |= node->status.st_nlink > 1;
+        u64_map_set(&scan->inodes, fingerprint_inode(&node->status), 1);
+        scan->stale |= node->status.st_nlink > 1;
     }
 }
 
 /* Between whole walks a known inode may since have gone to another file. */
-static bool is_other_name(struct pass *pass, const struct tree_node *node)
+static bool is_other_name(struct secret_pass *pass, const struct tree_node *node)
 {
-    struct survey *survey = pass->survey;
-    if (cover_holds(&survey->aliased, node->path))
+    struct secret_scan *scan = pass->scan;
+    if (path_set_holds(&scan->aliased, node->path))
         return true;
     bool linked = can_leak(node) && node->status.st_nlink > 1 &&
-                  u64_map_get(&survey->inodes, fingerprint_inode(&node->status));
-    survey->stale |= linked && !pass->whole;
+                  u64_map_get(&scan->inodes, fingerprint_inode(&node->status));
+    scan->stale |= linked && !pass->whole;
     return linked && pass->whole;
 }
 
-static enum zone judge(struct pass *pass, const struct tree_node *node, enum zone above)
+static enum secret_zone judge(struct secret_pass *pass, const struct tree_node *node,
+                              enum secret_zone above)
 {
-    const struct workspace_settings *settings = pass->survey->settings;
-    struct suspect suspect = suspect_on_disk(node);
-    enum zone zone = secrets_judge(settings, above, &suspect);
+    const struct workspace_settings *settings = pass->scan->settings;
+    struct secret_candidate candidate = secrets_candidate(node);
+    enum secret_zone zone = secrets_judge(settings, above, &candidate);
     bool exposed = zone < ZONE_HIDDEN && zone != ZONE_SHOWN && is_other_name(pass, node);
     return exposed ? ZONE_HIDDEN : zone;
 }
 
-static bool is_foreign(const struct survey *survey, const struct tree_node *node)
+static bool is_foreign(const struct secret_scan *scan, const struct tree_node *node)
 {
-    return node->status.st_uid != survey->top_status.st_uid ||
-           node->status.st_gid != survey->top_status.st_gid;
+    return node->status.st_uid != scan->top_status.st_uid ||
+           node->status.st_gid != scan->top_status.st_gid;
 }
 
-static void watch(struct survey *survey, const struct tree_node *folder, enum zone zone)
+static void watch(struct secret_scan *scan, const struct tree_node *folder, enum secret_zone zone)
 {
     struct error error;
-    if (survey->watcher && !survey->unwatchable &&
-        !watcher_add(survey->watcher, folder, zone, &error))
-        survey->unwatchable = text_copy(error.text);
+    if (scan->watcher && !scan->unwatchable && !watcher_add(scan->watcher, folder, zone, &error))
+        scan->unwatchable = text_copy(error.text);
 }
 
 /* Git's object stores are large, and git-annex and LFS link working files to them. */
@@ -181,28 +181,28 @@ static bool is_object_store(const struct tree_node *node)
 }
 
 /* Hidden folders are entered too, for the inodes in them. */
-static enum tree_step examine(struct pass *pass, const struct tree_node *node)
+static enum tree_step examine(struct secret_pass *pass, const struct tree_node *node)
 {
-    struct survey *survey = pass->survey;
-    enum zone above = pass->zones.items[pass->zones.count - 1];
+    struct secret_scan *scan = pass->scan;
+    enum secret_zone above = pass->zones.items[pass->zones.count - 1];
     bool folder = S_ISDIR(node->status.st_mode);
     /* A script could open by name what we cannot list. */
-    bool closed = folder && !place_allows(node, R_OK | X_OK);
-    enum zone zone = closed ? ZONE_HIDDEN : judge(pass, node, above);
+    bool closed = folder && !node_allows(node, R_OK | X_OK);
+    enum secret_zone zone = closed ? ZONE_HIDDEN : judge(pass, node, above);
     bool is_entered = folder && !closed && above != ZONE_CONCEALED && !is_object_store(node);
     if (zone >= ZONE_HIDDEN)
-        note_secret(survey, node, is_entered);
+        note_secret(scan, node, is_entered);
     else if (secrets_read_only(node->path))
-        cover_add(&survey->read_only, node->path);
-    if (zone < ZONE_HIDDEN && is_foreign(survey, node))
-        cover_add(&survey->foreign, node->path);
-    if (survey->census)
-        u64_map_set(survey->census, fingerprint_path(node->path),
+        path_set_add(&scan->read_only, node->path);
+    if (zone < ZONE_HIDDEN && is_foreign(scan, node))
+        path_set_add(&scan->foreign, node->path);
+    if (scan->snapshot)
+        u64_map_set(scan->snapshot, fingerprint_path(node->path),
                     fingerprint_status(&node->status));
     if (!is_entered)
         return TREE_SKIP;
     if (zone != ZONE_CONCEALED)
-        watch(survey, node, zone);
+        watch(scan, node, zone);
     *list_add(&pass->zones) = zone;
     return TREE_CONTINUE;
 }
@@ -210,7 +210,7 @@ static enum tree_step examine(struct pass *pass, const struct tree_node *node)
 static enum tree_step enter(void *context, const struct tree_node *found,
                             UNUSED struct error *error)
 {
-    struct pass *pass = context;
+    struct secret_pass *pass = context;
     OWNED_MEMORY char *path = pass->whole ? NULL : path_join(pass->prefix, found->path);
     struct tree_node node = *found;
     node.path = path ? path : found->path;
@@ -220,65 +220,65 @@ static enum tree_step enter(void *context, const struct tree_node *found,
 static enum tree_step leave(void *context, UNUSED const struct tree_node *node,
                             UNUSED struct error *error)
 {
-    ((struct pass *)context)->zones.count--;
+    ((struct secret_pass *)context)->zones.count--;
     return TREE_CONTINUE;
 }
 
-static bool begin_whole(struct survey *survey, bool is_second, struct error *error)
+static bool begin_whole(struct secret_scan *scan, bool is_second, struct error *error)
 {
-    struct pass *pass = begin_pass(survey, NULL, ZONE_OPEN);
-    struct tree_node top = {survey->top, ".", ""};
+    struct secret_pass *pass = begin_pass(scan, NULL, ZONE_OPEN);
+    struct tree_node top = {scan->top, ".", ""};
     pass->is_second = is_second;
-    if (fstat(survey->top, &top.status) < 0)
+    if (fstat(scan->top, &top.status) < 0)
         return error_system(error, "cannot examine it");
-    survey->top_status = top.status;
-    forget_paths(survey);
-    watch(survey, &top, ZONE_OPEN);
-    pass->walk = tree_walk_begin(survey->top, enter, leave, pass, error);
+    scan->top_status = top.status;
+    forget_paths(scan);
+    watch(scan, &top, ZONE_OPEN);
+    pass->walk = tree_walk_begin(scan->top, enter, leave, pass, error);
     return pass->walk != NULL;
 }
 
-static bool give_up(struct survey *survey)
+static bool give_up(struct secret_scan *scan)
 {
-    end_pass(survey);
-    survey->stale = true;
+    end_pass(scan);
+    scan->stale = true;
     return false;
 }
 
-bool survey_begin(struct survey *survey, struct error *error)
+bool secret_scan_begin(struct secret_scan *scan, struct error *error)
 {
-    strings_free(&survey->aliased);
-    u64_map_free(&survey->inodes);
-    mounts_free(&survey->mounts);
-    if (!mounts_read(&survey->mounts, error))
-        return give_up(survey);
-    if (mounts_any_below(&survey->mounts, survey->settings->path))
-        note_mounts_from_home(survey);
+    strings_free(&scan->aliased);
+    u64_map_free(&scan->inodes);
+    mounts_free(&scan->mounts);
+    if (!mounts_read(&scan->mounts, error))
+        return give_up(scan);
+    if (mounts_any_below(&scan->mounts, scan->settings->path))
+        note_mounts_from_home(scan);
     else
-        mounts_free(&survey->mounts);
-    survey->stale = false;
-    return begin_whole(survey, false, error) || give_up(survey);
+        mounts_free(&scan->mounts);
+    scan->stale = false;
+    return begin_whole(scan, false, error) || give_up(scan);
 }
 
 /* A secret's other names may come before it, so finding that it has some takes a second walk. */
-bool survey_step(struct survey *survey, struct error *error)
+bool secret_scan_step(struct secret_scan *scan, struct error *error)
 {
-    struct pass *pass = survey->pass;
+    struct secret_pass *pass = scan->pass;
     bool whole = pass->whole;
     if (!tree_walk_is_over(pass->walk))
-        return tree_walk_step(pass->walk, error) || give_up(survey) || !whole;
-    if (whole && survey->stale && !pass->is_second)
-        return begin_whole(survey, true, error) || give_up(survey);
-    survey->stale &= !whole;
-    end_pass(survey);
+        return tree_walk_step(pass->walk, error) || give_up(scan) || !whole;
+    if (whole && scan->stale && !pass->is_second)
+        return begin_whole(scan, true, error) || give_up(scan);
+    scan->stale &= !whole;
+    end_pass(scan);
     return true;
 }
 
-bool survey_all(struct survey *survey, struct error *error)
+bool secret_scan_all(struct secret_scan *scan, struct error *error)
 {
-    bool going = survey_begin(survey, error);
-    while (going && survey->pass)
-        going = survey_step(survey, error);
+    bool going = secret_scan_begin(scan, error);
+    while (going && scan->pass)
+        going = secret_scan_step(scan, error);
     return going;
 }
 
@@ -286,65 +286,67 @@ bool survey_all(struct survey *survey, struct error *error)
  * A secret that came and went may still have been read, so the events must tell if it had content.
  * A file that is made and removed without a writer closing it was a link.
  */
-static void note_passing(struct survey *survey, const struct file_event *event, bool is_gone)
+static void note_transient(struct secret_scan *scan, const struct file_event *event, bool is_gone)
 {
-    struct suspect suspect = {event->path, event->is_folder ? FILE_FOLDER : FILE_REGULAR};
-    bool was_link = event->trace == TRACE_REMOVED && cover_holds(&survey->doubted, event->path);
-    bool was_filled = (event->filling == FILLING_WRITTEN && !event->is_folder) ||
-                      (event->filling == FILLING_MOVED_IN && is_gone);
-    bool is_in_doubt = event->filling == FILLING_CREATED && !event->is_folder && is_gone;
+    struct secret_candidate candidate = {event->path,
+                                         event->is_folder ? FILE_FOLDER : FILE_REGULAR};
+    bool was_link = event->kind == EDIT_REMOVED && path_set_holds(&scan->maybe_links, event->path);
+    bool was_filled = (event->content == CONTENT_WRITTEN && !event->is_folder) ||
+                      (event->content == CONTENT_MOVED_IN && is_gone);
+    bool may_be_link = event->content == CONTENT_CREATED && !event->is_folder && is_gone;
     if (was_link)
-        cover_remove(&survey->doubted, event->path);
-    if ((was_link || was_filled || is_in_doubt) &&
-        secrets_judge(survey->settings, event->above, &suspect) >= ZONE_HIDDEN) {
-        if (is_in_doubt)
-            cover_add(&survey->doubted, event->path);
+        path_set_remove(&scan->maybe_links, event->path);
+    if ((was_link || was_filled || may_be_link) &&
+        secrets_judge(scan->settings, event->above, &candidate) >= ZONE_HIDDEN) {
+        if (may_be_link)
+            path_set_add(&scan->maybe_links, event->path);
         else
-            note_sighted(survey, event->path);
+            note_exposed(scan, event->path);
     }
 }
 
 /* Then a folder's new time or mode calls for no walk of it. */
-static bool stays_ordinary(const struct survey *survey, const struct tree_node *folder)
+static bool stays_ordinary(const struct secret_scan *scan, const struct tree_node *folder)
 {
-    return !cover_holds(&survey->hidden, folder->path) && place_allows(folder, R_OK | X_OK) &&
-           cover_holds(&survey->foreign, folder->path) == is_foreign(survey, folder);
+    return !path_set_holds(&scan->hidden, folder->path) && node_allows(folder, R_OK | X_OK) &&
+           path_set_holds(&scan->foreign, folder->path) == is_foreign(scan, folder);
 }
 
-static bool look_again(struct survey *survey, const struct file_event *event, struct error *error)
+static bool look_again(struct secret_scan *scan, const struct file_event *event,
+                       struct error *error)
 {
-    OWNED_PLACE(place);
-    if (!place_find(survey->top, event->path, &place, error))
+    OWNED_NODE(node);
+    if (!node_find(scan->top, event->path, &node, error))
         return false;
-    if (event->is_folder && event->trace == TRACE_EDITED && stays_ordinary(survey, &place))
+    if (event->is_folder && event->kind == EDIT_MODIFIED && stays_ordinary(scan, &node))
         return true;
-    cover_remove(&survey->hidden, event->path);
-    cover_remove(&survey->read_only, event->path);
-    cover_remove(&survey->foreign, event->path);
-    enum file_type type = tree_node_type(&place);
-    struct pass *pass = begin_pass(survey, event->path, event->above);
-    bool is_entered = type != FILE_NONE && examine(pass, &place) != TREE_SKIP;
-    if (type != FILE_REGULAR || place.status.st_size == 0)
-        note_passing(survey, event, type == FILE_NONE);
-    OWNED_FD int folder = is_entered ? place_open(&place) : -1;
+    path_set_remove(&scan->hidden, event->path);
+    path_set_remove(&scan->read_only, event->path);
+    path_set_remove(&scan->foreign, event->path);
+    enum file_type type = tree_node_type(&node);
+    struct secret_pass *pass = begin_pass(scan, event->path, event->above);
+    bool is_entered = type != FILE_NONE && examine(pass, &node) != TREE_SKIP;
+    if (type != FILE_REGULAR || node.status.st_size == 0)
+        note_transient(scan, event, type == FILE_NONE);
+    OWNED_FD int folder = is_entered ? node_open(&node) : -1;
     if (folder >= 0)
         return (pass->walk = tree_walk_begin(folder, enter, leave, pass, error)) != NULL;
     bool is_complete = !is_entered || tree_is_absent(errno);
-    end_pass(survey);
+    end_pass(scan);
     return is_complete;
 }
 
-void survey_event(struct survey *survey, const struct file_event *event)
+void secret_scan_event(struct secret_scan *scan, const struct file_event *event)
 {
-    if (event->filling == FILLING_CLOSED) {
-        cover_remove(&survey->doubted, event->path);
+    if (event->content == CONTENT_CLOSED) {
+        path_set_remove(&scan->maybe_links, event->path);
         return;
     }
     struct error ignored;
-    bool rezones = event->trace != TRACE_EDITED && secrets_rezones(event->path);
-    bool unlinks = event->trace == TRACE_REMOVED && event->above < ZONE_HIDDEN &&
-                   survey->aliased.count > 0 && cover_holds(&survey->hidden, event->path);
-    survey->stale |= rezones || unlinks;
-    if (!look_again(survey, event, &ignored))
-        give_up(survey);
+    bool rezones = event->kind != EDIT_MODIFIED && secrets_rezones(event->path);
+    bool unlinks = event->kind == EDIT_REMOVED && event->above < ZONE_HIDDEN &&
+                   scan->aliased.count > 0 && path_set_holds(&scan->hidden, event->path);
+    scan->stale |= rezones || unlinks;
+    if (!look_again(scan, event, &ignored))
+        give_up(scan);
 }

@@ -5,8 +5,8 @@
 
 #include "engine/base/file.h"
 #include "engine/base/glob.h"
-#include "engine/workspace/paths.h"
-#include "engine/workspace/place.h"
+#include "engine/workspace/node.h"
+#include "engine/workspace/path_set.h"
 
 #define ENVIRONMENT_MARKER "pyvenv.cfg"
 
@@ -19,14 +19,14 @@ enum {
     LARGEST_ACCOUNT = 4 << 10,
 };
 
-static bool read_content(const struct suspect *suspect, struct buffer *content)
+static bool read_content(const struct secret_candidate *candidate, struct buffer *content)
 {
     struct error ignored;
-    if (suspect->type != FILE_REGULAR)
+    if (candidate->type != FILE_REGULAR)
         return false;
-    if (suspect->entry)
-        return bundle_read(suspect->bundle, suspect->entry, READ_LIMIT, content, &ignored);
-    OWNED_FD int file = suspect->node ? place_open(suspect->node) : -1;
+    if (candidate->entry)
+        return bundle_read(candidate->bundle, candidate->entry, READ_LIMIT, content, &ignored);
+    OWNED_FD int file = candidate->node ? node_open(candidate->node) : -1;
     return file >= 0 && fd_read_all(file, READ_LIMIT, content, &ignored);
 }
 
@@ -35,66 +35,66 @@ static bool holds(const struct buffer *content, const char *words)
     return memmem(buffer_text(content), content->size, words, strlen(words)) != NULL;
 }
 
-static bool never(UNUSED const struct suspect *suspect)
+static bool never(UNUSED const struct secret_candidate *candidate)
 {
     return false;
 }
 
-static bool always(UNUSED const struct suspect *suspect)
+static bool always(UNUSED const struct secret_candidate *candidate)
 {
     return true;
 }
 
-static bool unless_folder(const struct suspect *suspect)
+static bool unless_folder(const struct secret_candidate *candidate)
 {
-    return suspect->type != FILE_FOLDER;
+    return candidate->type != FILE_FOLDER;
 }
 
 /* Python environments are often called .env. */
-static bool unless_environment(const struct suspect *suspect)
+static bool unless_environment(const struct secret_candidate *candidate)
 {
-    if (suspect->type != FILE_FOLDER || !suspect->node)
+    if (candidate->type != FILE_FOLDER || !candidate->node)
         return true;
-    OWNED_MEMORY char *marker = path_join(suspect->node->name, ENVIRONMENT_MARKER);
-    return faccessat(suspect->node->folder, marker, F_OK, 0) < 0;
+    OWNED_MEMORY char *marker = path_join(candidate->node->name, ENVIRONMENT_MARKER);
+    return faccessat(candidate->node->folder, marker, F_OK, 0) < 0;
 }
 
 /* A link is judged by what it leads to, and an empty file once it is written. */
-static bool unless_public(const struct suspect *suspect)
+static bool unless_public(const struct secret_candidate *candidate)
 {
     OWNED_BUFFER struct buffer content = {0};
-    if (suspect->type != FILE_REGULAR || suspect->size == 0)
+    if (candidate->type != FILE_REGULAR || candidate->size == 0)
         return false;
-    if (!read_content(suspect, &content) || holds(&content, "PRIVATE KEY"))
+    if (!read_content(candidate, &content) || holds(&content, "PRIVATE KEY"))
         return true;
     return !holds(&content, "-----BEGIN CERTIFICATE") && !holds(&content, "PUBLIC KEY") &&
            !holds(&content, "PARAMETERS-----") && !holds(&content, "-----BEGIN X509 CRL") &&
            !glob_table_matches(WORDS("ca.pem", "ca-*.pem", "*cacert*.pem", "*bundle.pem",
                                      "*chain.pem", "cert.pem", "certs.pem", "roots.pem"),
-                               suspect->path);
+                               candidate->path);
 }
 
-static bool if_private_key(const struct suspect *suspect)
+static bool if_private_key(const struct secret_candidate *candidate)
 {
     OWNED_BUFFER struct buffer content = {0};
-    if (suspect->size < SMALLEST_KEY || suspect->size > LARGEST_KEY ||
-        !read_content(suspect, &content))
+    if (candidate->size < SMALLEST_KEY || candidate->size > LARGEST_KEY ||
+        !read_content(candidate, &content))
         return false;
     const char *start = content.data + strspn(content.data, "\xef\xbb\xbf \t\r\n");
     return (text_starts(start, "-----BEGIN ") && holds(&content, "PRIVATE KEY")) ||
            text_starts(start, "PuTTY-User-Key-File-") || text_starts(start, "AGE-SECRET-KEY-");
 }
 
-static bool if_bare_private_key(const struct suspect *suspect)
+static bool if_bare_private_key(const struct secret_candidate *candidate)
 {
-    return !strchr(path_name(suspect->path) + 1, '.') && if_private_key(suspect);
+    return !strchr(path_name(candidate->path) + 1, '.') && if_private_key(candidate);
 }
 
-static bool if_service_account(const struct suspect *suspect)
+static bool if_service_account(const struct secret_candidate *candidate)
 {
     OWNED_BUFFER struct buffer content = {0};
-    return suspect->size >= SMALLEST_ACCOUNT && suspect->size <= LARGEST_ACCOUNT &&
-           read_content(suspect, &content) && holds(&content, "\"private_key\"") &&
+    return candidate->size >= SMALLEST_ACCOUNT && candidate->size <= LARGEST_ACCOUNT &&
+           read_content(candidate, &content) && holds(&content, "\"private_key\"") &&
            holds(&content, "PRIVATE KEY-----");
 }
 
@@ -106,8 +106,8 @@ static const char *const templates[] = {
     NULL};
 
 /* The first rule with a glob that matches decides. */
-static const struct rule {
-    bool (*is_secret)(const struct suspect *suspect);
+static const struct secret_rule {
+    bool (*is_secret)(const struct secret_candidate *candidate);
     bool even_in_packages;
     const char *const *globs;
 } rules[] = {
@@ -137,12 +137,12 @@ static const struct rule {
     {if_bare_private_key, false, WORDS("*")},
 };
 
-static bool is_built_in_secret(enum zone above, const struct suspect *suspect)
+static bool is_built_in_secret(enum secret_zone above, const struct secret_candidate *candidate)
 {
-    for (const struct rule *rule = rules; rule < rules + COUNT_OF(rules); rule++) {
+    for (const struct secret_rule *rule = rules; rule < rules + COUNT_OF(rules); rule++) {
         if ((above == ZONE_OPEN || rule->even_in_packages) &&
-            glob_table_matches(rule->globs, suspect->path))
-            return rule->is_secret(suspect);
+            glob_table_matches(rule->globs, candidate->path))
+            return rule->is_secret(candidate);
     }
     return false;
 }
@@ -156,16 +156,16 @@ static bool is_concealed(const struct workspace_settings *settings, const char *
     return false;
 }
 
-struct suspect suspect_on_disk(const struct tree_node *node)
+struct secret_candidate secrets_candidate(const struct tree_node *node)
 {
-    return (struct suspect){node->path, tree_node_type(node), node->status.st_size, node};
+    return (struct secret_candidate){node->path, tree_node_type(node), node->status.st_size, node};
 }
 
-enum zone secrets_judge(const struct workspace_settings *settings, enum zone above,
-                        const struct suspect *suspect)
+enum secret_zone secrets_judge(const struct workspace_settings *settings, enum secret_zone above,
+                               const struct secret_candidate *candidate)
 {
-    const char *path = suspect->path;
-    bool folder = suspect->type == FILE_FOLDER;
+    const char *path = candidate->path;
+    bool folder = candidate->type == FILE_FOLDER;
     if (above >= ZONE_HIDDEN)
         return ZONE_HIDDEN;
     if (is_concealed(settings, path))
@@ -173,24 +173,24 @@ enum zone secrets_judge(const struct workspace_settings *settings, enum zone abo
     if (globs_match_exactly(&settings->show, path))
         return ZONE_SHOWN;
     if (above == ZONE_SCREENED || globs_match_exactly(&settings->hide, path) ||
-        (above != ZONE_SHOWN && is_built_in_secret(above, suspect)))
+        (above != ZONE_SHOWN && is_built_in_secret(above, candidate)))
         return folder && globs_lead_into(&settings->show, path) ? ZONE_SCREENED : ZONE_HIDDEN;
     bool packages = folder && glob_table_matches(
                                   WORDS("node_modules", "site-packages", "dist-packages"), path);
     return packages && above == ZONE_OPEN ? ZONE_PACKAGES : above;
 }
 
-enum zone secrets_judge_alone(const struct workspace_settings *settings,
-                              const struct suspect *suspect)
+enum secret_zone secrets_judge_alone(const struct workspace_settings *settings,
+                                     const struct secret_candidate *candidate)
 {
-    OWNED_MEMORY char *path = text_copy(suspect->path);
-    enum zone zone = ZONE_OPEN;
+    OWNED_MEMORY char *path = text_copy(candidate->path);
+    enum secret_zone zone = ZONE_OPEN;
     for (char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        zone = secrets_judge(settings, zone, &(struct suspect){path, FILE_FOLDER});
+        zone = secrets_judge(settings, zone, &(struct secret_candidate){path, FILE_FOLDER});
         *slash = '/';
     }
-    return secrets_judge(settings, zone, suspect);
+    return secrets_judge(settings, zone, candidate);
 }
 
 bool secrets_read_only(const char *path)

@@ -6,7 +6,7 @@
 #include "engine/workspace/workspace.h"
 
 /* How a file is treated. A folder's zone also bears on what it holds. */
-enum zone {
+enum secret_zone {
     ZONE_OPEN,
     ZONE_PACKAGES, /* installed packages, whose keys and sample credentials are public */
     ZONE_SHOWN,    /* by --show */
@@ -16,7 +16,7 @@ enum zone {
 };
 
 /* A file to judge. Its content is in `node`, or in `entry` of `bundle`, or unknown. */
-struct suspect {
+struct secret_candidate {
     const char *path;
     enum file_type type;
     int64_t size;
@@ -25,13 +25,13 @@ struct suspect {
     int bundle;
 };
 
-struct suspect suspect_on_disk(const struct tree_node *node);
+struct secret_candidate secrets_candidate(const struct tree_node *node);
 /* `above` is the zone of the folder that holds it. */
-enum zone secrets_judge(const struct workspace_settings *settings, enum zone above,
-                        const struct suspect *suspect);
+enum secret_zone secrets_judge(const struct workspace_settings *settings, enum secret_zone above,
+                               const struct secret_candidate *candidate);
 /* The same, where that zone has to be worked out from the names in the path. */
-enum zone secrets_judge_alone(const struct workspace_settings *settings,
-                              const struct suspect *suspect);
+enum secret_zone secrets_judge_alone(const struct workspace_settings *settings,
+                                     const struct secret_candidate *candidate);
 /* Must it stay read-only even where it is shown? */
 bool secrets_read_only(const char *path);
 bool secrets_is_template(const char *path);

@@ -12,8 +12,8 @@ char *path_join(const char *folder, const char *name);
  */
 size_t path_position(const void *items, size_t count, size_t item_size, const char *path);
 
-/* A cover is a list in tree order in which no path lies below another. */
-bool cover_holds(const struct strings *cover, const char *path);
-void cover_add(struct strings *cover, const char *path);
+/* A set is a list in tree order in which no path lies below another. */
+bool path_set_holds(const struct strings *set, const char *path);
+void path_set_add(struct strings *set, const char *path);
 /* Removes the path and those below it. */
-void cover_remove(struct strings *cover, const char *path);
+void path_set_remove(struct strings *set, const char *path);
