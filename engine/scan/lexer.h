@@ -18,6 +18,11 @@ enum token_kind {
 
 /* Sets kinds[i] to the enum token_kind of code[i], for each of the `size` bytes. */
 void lexer_classify(enum language language, const char *code, size_t size, unsigned char *kinds);
+/*
+ * Gives each byte its mark (see syntax.h), in any language but shell. Keywords and numbers stay
+ * TOKEN_CODE. Returns where a string has no end or nesting is too deep, or NOWHERE.
+ */
+size_t lexer_mark(enum language language, const char *code, size_t size, unsigned char *marks);
 
 struct simple_command {
     struct strings words; /* without their quotes */

@@ -1,69 +1,63 @@
-#include <utf8proc.h>
+#include "engine/scan/scan.h"
 
-#include "engine/scan/match/fragment.h"
+#include "engine/base/file.h"
+#include "engine/scan/match/match.h"
+#include "engine/scan/shell/reader.h"
+#include "engine/scan/source/reader.h"
 
-/* Code inside code may be this deep, and all that is read again this many times the script. */
-enum { NESTING_LIMIT = 8, REREADING_FACTOR = 4, REREADING_ALLOWANCE = 1 << 20 };
+/* All that is read a second time may be this many times the script, and this much more. */
+enum { REREADING_FACTOR = 4, REREADING_ALLOWANCE = 1 << 20 };
 
-char *mend_utf8(const char *text, size_t size)
+static void scan_fragment(struct fragment *fragment);
+
+/* Called after each step of a reader: findings are limited, so they must come in reading order. */
+static void scan_nested(struct fragment *fragment)
 {
-    char *mended = NULL;
-    for (size_t at = 0; at < size;) {
-        uint64_t eight = UINT64_MAX;
-        if (size - at >= sizeof eight)
-            memcpy(&eight, text + at, sizeof eight);
-        int32_t character = 0;
-        ssize_t length = eight & 0x8080808080808080
-                             ? utf8proc_iterate((const uint8_t *)text + at, (ssize_t)(size - at),
-                                                &character)
-                             : (ssize_t)sizeof eight;
-        if (length < 0) {
-            mended = mended ? mended : memcpy(must_allocate(size + 1, 1), text, size);
-            mended[at] = '\x1a';
-        }
-        at += length < 0 ? 1 : length;
+    list_each (nested, &fragment->nested)
+        scan_fragment(nested);
+    free(take(fragment->nested).items);
+}
+
+static bool scan_batch(void *context, const struct shell_batch *batch)
+{
+    struct shell_reader *reader = context;
+    reader->batch = batch;
+    const struct shell_command *first = batch->commands.items;
+    list_each (command, &batch->commands) {
+        if (!fragment_has_time(reader->fragment, excerpt_origin(&batch->values, 0)))
+            return false;
+        shell_reader_command(reader, command);
+        scan_nested(reader->fragment);
+        if (command->piped && command + 1 < batch->commands.items + batch->commands.count)
+            continue;
+        if (command > first)
+            shell_reader_pipeline(reader, first, command);
+        first = command + 1;
     }
-    return mended;
+    return true;
 }
 
-static void scan_unit(struct unit unit)
+/* Frees what the fragment owns. */
+static void scan_fragment(struct fragment *fragment)
 {
-    if (unit.size == 0)
-        return;
-    OWNED_MEMORY char *mended = mend_utf8(unit.code, unit.size);
-    OWNED_MEMORY unsigned char *marks = must_allocate(unit.size, 1);
-    OWNED_MEMORY char *folder = text_copy(unit.scanner->folder);
-    unit.code = mended ? mended : unit.code;
-    unit.marks = marks;
-    if (language_is_shell(unit.language))
-        read_shell(&unit);
-    else
-        read_source(&unit);
-    unit_search(&unit);
-    text_replace(&unit.scanner->folder, folder);
-}
-
-bool unit_spend(const struct unit *unit, size_t bytes, size_t at)
-{
-    struct scanner *scanner = unit->scanner;
-    bool affordable = bytes < scanner->bytes_left && unit_has_time(unit, at);
-    scanner->bytes_left = affordable ? scanner->bytes_left - bytes : 0;
-    if (!affordable)
-        unit_give_up(unit, at);
-    return affordable;
-}
-
-void unit_scan_inner(const struct unit *unit, enum language language, const struct excerpt *excerpt,
-                     struct span part)
-{
-    enum { SETUP_COST = 64 };
-    size_t size = part.end - part.start;
-    size_t origin = excerpt_origin(excerpt, part.start);
-    if (unit->depth == NESTING_LIMIT)
-        unit_give_up(unit, origin);
-    else if (unit_spend(unit, size + SETUP_COST, origin))
-        scan_unit((struct unit){unit->scanner, language, buffer_text(&excerpt->text) + part.start,
-                                size, .parent = unit, excerpt, part.start, unit->depth + 1});
+    OWNED_MEMORY char *valid = replace_invalid_utf8(fragment->code, fragment->size);
+    OWNED_MEMORY unsigned char *marks = must_allocate(fragment->size + 1, 1);
+    fragment->code = valid ? valid : fragment->code;
+    fragment->marks = marks;
+    if (language_is_shell(fragment->language)) {
+        struct shell_reader reader = {fragment};
+        fragment_give_up(fragment, shell_parse(fragment->language, fragment->code, fragment->size,
+                                               marks, scan_batch, &reader));
+        shell_reader_free(&reader);
+    } else {
+        struct source_reader *reader = source_reader_new(fragment);
+        while (source_reader_advance(reader))
+            scan_nested(fragment);
+        source_reader_free(reader);
+    }
+    match_text(fragment);
+    excerpt_free(&fragment->source);
+    free(fragment->folder);
 }
 
 /* One bare \n means that a shell sees each \r as part of a word, so they must stay. */
@@ -77,7 +71,7 @@ static bool ends_lines_with_crlf(struct cursor in)
 }
 
 /* Leaves out the marks of a file saved on Windows. False if it has none. */
-static bool tidy(struct cursor in, struct excerpt *tidied)
+static bool strip_windows_marks(struct cursor in, struct excerpt *stripped)
 {
     bool crlf = ends_lines_with_crlf(in);
     in.at = cursor_sees(&in, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
@@ -86,8 +80,8 @@ static bool tidy(struct cursor in, struct excerpt *tidied)
     while (in.at < in.size) {
         size_t end = crlf ? cursor_find(&in, '\n') : in.size;
         bool whole = end < in.size;
-        excerpt_add(tidied, in.code + in.at, end - whole - in.at, in.at);
-        excerpt_add(tidied, "\n", whole, end - whole);
+        excerpt_add(stripped, in.code + in.at, end - whole - in.at, in.at);
+        excerpt_add(stripped, "\n", whole, end - whole);
         in.at = end + whole;
     }
     return true;
@@ -95,24 +89,66 @@ static bool tidy(struct cursor in, struct excerpt *tidied)
 
 void scan(struct rules *rules, const struct scan_input *input, struct flags *flags)
 {
-    if (input->size == 0)
-        return;
-    struct scanner scanner = {
+    OWNED_MEMORY bool *exhausted = must_allocate(rules->list.count, sizeof(bool));
+    struct scan_state state = {
         rules,
         input,
-        .retired = must_allocate(rules->list.count, sizeof(bool)),
-        .folder = path_resolve(input->workspace, ".", input->start ? input->start : "."),
+        .findings.incomplete_at = NOWHERE,
+        .exhausted = exhausted,
         .bytes_left = REREADING_FACTOR * input->size + REREADING_ALLOWANCE,
     };
-    struct unit unit = {&scanner, input->language, input->code, input->size};
-    if (!unit.language)
-        unit.language = language_guess(input->code, input->size);
-    OWNED_EXCERPT struct excerpt tidied = {0};
-    if (tidy((struct cursor){input->code, input->size}, &tidied))
-        unit = (struct unit){&scanner, unit.language, tidied.text.data, tidied.text.size,
-                             .source = &tidied};
-    scan_unit(unit);
-    findings_finish(&scanner.findings, input->code, input->size, flags);
-    free(scanner.retired);
-    free(scanner.folder);
+    struct fragment script = {
+        &state,
+        input->language ?: language_guess(input->code, input->size),
+        input->code,
+        input->size,
+        .folder = path_resolve(input->workspace, ".", input->start ? input->start : "."),
+    };
+    if (strip_windows_marks((struct cursor){input->code, input->size}, &script.source)) {
+        script.code = buffer_text(&script.source.text);
+        script.size = script.source.text.size;
+    }
+    scan_fragment(&script);
+    findings_finish(&state.findings, input->code, input->size, flags);
+}
+
+static bool is_unseen_example(UNUSED void *context, const char *path)
+{
+    return text_starts(path_name(path), "unseen");
+}
+
+static enum language example_language(const struct rule *rule, const char *example)
+{
+    enum language named = language_from_shebang(example, strlen(example));
+    if (named)
+        return named;
+    return rule->languages.count ? language_from_name(rule->languages.items[0])
+                                 : language_guess(example, strlen(example));
+}
+
+static bool flags_example(struct rules *rules, const struct rule *rule, const char *example)
+{
+    struct scan_input input = {example, strlen(example), example_language(rule, example),
+                               .workspace = "/home/user/project", .is_unseen = is_unseen_example};
+    OWNED_FLAGS struct flags flags = {0};
+    scan(rules, &input, &flags);
+    list_each (flag, &flags)
+        if (text_equal(flag->rule, rule->id))
+            return true;
+    return false;
+}
+
+void rule_test(struct rules *rules, const struct rule *rule, struct strings *failures)
+{
+    bool *disabled = &rules->list.items[rule - rules->list.items].disabled;
+    bool was_disabled = take(*disabled);
+    if (rule->match.count == 0)
+        strings_add(failures, "has no example under \"match\"");
+    list_each (example, &rule->match)
+        if (!flags_example(rules, rule, *example))
+            strings_add_owned(failures, text_format("must match, but does not: %s", *example));
+    list_each (example, &rule->no_match)
+        if (flags_example(rules, rule, *example))
+            strings_add_owned(failures, text_format("must not match, but does: %s", *example));
+    *disabled = was_disabled;
 }

@@ -1,5 +1,9 @@
 #include "engine/scan/words.h"
 
+#include <utf8proc.h>
+
+#include "engine/base/memory.h"
+
 size_t cursor_find(const struct cursor *cursor, char c)
 {
     const char *found = memchr(cursor->code + cursor->at, c, cursor->size - cursor->at);
@@ -52,6 +56,27 @@ char cursor_unescape(struct cursor *cursor)
         return '\\';
     }
     return (char)(value == '\n' || (value >= ' ' && value <= '~') ? value : ' ');
+}
+
+char *replace_invalid_utf8(const char *text, size_t size)
+{
+    char *valid = NULL;
+    for (size_t at = 0; at < size;) {
+        uint64_t eight = UINT64_MAX;
+        if (size - at >= sizeof eight)
+            memcpy(&eight, text + at, sizeof eight);
+        int32_t character = 0;
+        ssize_t length = eight & 0x8080808080808080
+                             ? utf8proc_iterate((const uint8_t *)text + at, (ssize_t)(size - at),
+                                                &character)
+                             : (ssize_t)sizeof eight;
+        if (length < 0) {
+            valid = valid ? valid : memcpy(must_allocate(size + 1, 1), text, size);
+            valid[at] = '\x1a';
+        }
+        at += length < 0 ? 1 : length;
+    }
+    return valid;
 }
 
 bool words_have(const char *list, const char *word, size_t size)

@@ -8,7 +8,7 @@
 #define NOWHERE SIZE_MAX
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-struct span {
+struct scan_span {
     size_t start;
     size_t end;
 };
@@ -104,6 +104,9 @@ size_t cursor_skip_heredoc(struct cursor *cursor, const char *word, size_t size,
                            const char *indent);
 /* Moves past a backslash escape as C spells them. Gives a blank for what is not plain ASCII. */
 char cursor_unescape(struct cursor *cursor);
+
+/* A copy with a control character for each byte that is not UTF-8; or NULL if there is none. */
+char *replace_invalid_utf8(const char *text, size_t size);
 
 /* Is the word in a list of words between single spaces? The list may be NULL. */
 bool words_have(const char *list, const char *word, size_t size);

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "engine/scan/rules/rule.h"
+#include "engine/scan/rules/rules.h"
 #include "tui/cli/rules_options.h"
 #include "tui/render.h"
 

@@ -1,70 +1,65 @@
 /*
- * A unit is the script, or code inside it such as the argument of bash -c. A reader for its
- * language finds the calls, commands and paths in it, and offers each to the rules.
+ * A fragment is the script, or code nested in it such as the argument of bash -c. The fragments of
+ * one scan share its limits and its findings. Places are offsets in the fragment's own code.
  */
 #pragma once
 
 #include "engine/scan/match/excerpt.h"
-#include "engine/scan/match/findings.h"
-#include "engine/scan/rules/pack.h"
-#include "engine/scan/source/marks.h"
+#include "engine/scan/rules/rules.h"
 
-struct scanner {
+struct finding {
+    const struct rule *rule;
+    struct scan_span where;
+    bool stopped; /* the rule's regex gave up here */
+};
+
+struct findings {
+    struct finding *items;
+    size_t count;
+    struct finding left_out; /* the most severe that did not fit */
+    size_t incomplete_at;    /* from where the script could not be followed, or NOWHERE */
+};
+
+struct scan_state {
     struct rules *rules;
     const struct scan_input *input;
     struct findings findings;
-    bool *retired;     /* for each rule: it can add nothing more */
-    char *folder;      /* where the script has moved to, as path_resolve spells it */
+    bool *exhausted;   /* for each rule: it can add nothing more */
     size_t bytes_left; /* that may yet be read a second time */
     int64_t tick;      /* when the processor time was last read */
     int64_t deadline;  /* in microseconds of processor time, or 0 before the first reading */
     bool out_of_time;
 };
 
-struct unit {
-    struct scanner *scanner;
+struct fragment {
+    struct scan_state *state;
     enum language language;
-    const char *code; /* always UTF-8 */
+    const char *code; /* UTF-8 by the time that a reader sees it */
     size_t size;
     unsigned char *marks;
-    const struct unit *parent;
-    const struct excerpt *source; /* holds the code, from `base` on; NULL for the script itself */
-    size_t base;
+    char *folder; /* where the code has moved to, as path_resolve spells it */
+    struct fragment *parent;
+    struct excerpt
+        source; /* the code and its places in the parent; empty for the script as given */
     int depth;
+    struct {
+        struct fragment *items;
+        size_t count;
+    } nested; /* what a reader has found, and scan.c has yet to scan */
 };
 
-/* The readers. Each fills the unit's marks. */
-void read_shell(const struct unit *unit);
-void read_source(const struct unit *unit);
-
-/* Scans part of an excerpt of the unit as code. */
-void unit_scan_inner(const struct unit *unit, enum language language, const struct excerpt *excerpt,
-                     struct span part);
+/* Queues a copy of part of an excerpt of the fragment, to be scanned as code. */
+void fragment_queue(struct fragment *fragment, enum language language,
+                    const struct excerpt *excerpt, struct scan_span part);
 /* Raises the flag which says that the script could not be followed from `at`, unless NOWHERE. */
-void unit_give_up(const struct unit *unit, size_t at);
+void fragment_give_up(struct fragment *fragment, size_t at);
 /* Accounts for reading bytes again. False, with a flag raised, once too many have been. */
-bool unit_spend(const struct unit *unit, size_t bytes, size_t at);
+bool fragment_spend(struct fragment *fragment, size_t bytes, size_t at);
 /* False, with a flag raised, once time has run out. */
-bool unit_has_time(const struct unit *unit, size_t at);
-/* A copy with a control character for each byte that is not UTF-8; or NULL if there is none. */
-char *mend_utf8(const char *text, size_t size);
+bool fragment_has_time(struct fragment *fragment, size_t at);
+/* Notes that the rule with this index matched, or else that its regex `stopped` at a limit. */
+void fragment_add_finding(struct fragment *fragment, size_t rule, struct scan_span where,
+                          bool stopped);
 
-/* Might a pattern match a subject that starts this way? */
-bool unit_wants(const struct unit *unit, enum context context, const char *start, size_t size);
-/* Flags `where` for each rule that matches the subject. For a call, says what its arguments are. */
-enum use unit_offer(const struct unit *unit, enum context context, const char *subject, size_t size,
-                    struct span where);
-/* Applies the rules for code, comments and strings. */
-void unit_search(const struct unit *unit);
-
-/*
- * One spelling for each place: relative to the workspace inside it, and otherwise starting with
- * "/", "~", ".." or an unknown variable. `folder` is spelt so too. The caller frees it.
- */
-char *path_resolve(const char *workspace, const char *folder, const char *path);
-void unit_offer_path(const struct unit *unit, const char *path, struct span where);
-/* Offers a file that is run or imported, if the operator has not seen it. True if so. */
-bool unit_offer_unseen(const struct unit *unit, const char *path, struct span where);
-/* Offers an imported module's name, and the workspace file that it may stand for. */
-void unit_offer_module(const struct unit *unit, enum language language, const char *name,
-                       struct span where);
+/* Adds the flags in order of position, and frees the findings. */
+void findings_finish(struct findings *findings, const char *code, size_t size, struct flags *flags);

@@ -1,159 +1,115 @@
-/* Trying the rules on what a unit holds. */
-#include <time.h>
+#include "engine/scan/match/match.h"
 
-#include "engine/scan/match/fragment.h"
+#include <limits.h>
+
+#include "engine/base/file.h"
+#include "engine/scan/syntax.h"
 
 /* How far a searching regex sees from where it starts. */
 enum { SEARCH_WINDOW = 4096 };
 enum { LEAST_BLANKS = 16 };
-/* No rule, however it is written, may hold the gate up for longer: in microseconds. */
-enum { TIME_ALLOWANCE = 300000, BYTES_PER_MICROSECOND = 4 };
 
-static size_t script_offset(const struct unit *unit, size_t at)
+static bool is_live(const struct scan_state *state, const struct pattern *pattern)
 {
-    for (; unit && unit->source; unit = unit->parent)
-        at = excerpt_origin(unit->source, unit->base + at);
-    return at;
+    return pattern->rule == NOWHERE ||
+           (!state->exhausted[pattern->rule] && !state->rules->list.items[pattern->rule].disabled);
 }
 
-void unit_give_up(const struct unit *unit, size_t at)
+static void record(struct fragment *fragment, const struct pattern *pattern,
+                   enum match_result outcome, struct scan_span where)
 {
-    if (at != NOWHERE)
-        findings_give_up(&unit->scanner->findings, script_offset(unit, at));
+    if (pattern->rule != NOWHERE)
+        fragment_add_finding(fragment, pattern->rule, where, outcome == MATCH_STOPPED);
+    else if (outcome == MATCH_STOPPED)
+        fragment_give_up(fragment, where.start);
 }
 
-static int64_t microseconds(clockid_t clock)
+static const struct pattern_groups *groups_for(struct fragment *fragment, enum rule_context context)
 {
-    struct timespec time;
-    clock_gettime(clock, &time);
-    return time.tv_sec * 1000000 + time.tv_nsec / 1000;
+    struct patterns *patterns = &fragment->state->rules->patterns;
+    if (!patterns->groups[fragment->language][context].built)
+        patterns_group(patterns, fragment->language, context);
+    return &patterns->groups[fragment->language][context];
 }
 
-bool unit_has_time(const struct unit *unit, size_t at)
+bool match_is_possible(struct fragment *fragment, enum rule_context context, const char *start,
+                       size_t size)
 {
-    /* Processor time counts, so that a busy machine raises no flag; but it is slow to read. */
-    struct scanner *scanner = unit->scanner;
-    int64_t tick = microseconds(CLOCK_MONOTONIC_COARSE);
-    if (scanner->out_of_time || tick == scanner->tick)
-        return !scanner->out_of_time;
-    scanner->tick = tick;
-    int64_t now = microseconds(CLOCK_THREAD_CPUTIME_ID);
-    if (!scanner->deadline)
-        scanner->deadline = now + TIME_ALLOWANCE +
-                            (int64_t)scanner->input->size / BYTES_PER_MICROSECOND;
-    scanner->out_of_time = now > scanner->deadline;
-    if (scanner->out_of_time)
-        unit_give_up(unit, at);
-    return !scanner->out_of_time;
-}
-
-static bool is_live(const struct scanner *scanner, const struct pattern *pattern)
-{
-    return pattern->rule == NOWHERE || (!scanner->retired[pattern->rule] &&
-                                        !scanner->rules->list.items[pattern->rule].disabled);
-}
-
-static void record(const struct unit *unit, const struct pattern *pattern, enum outcome outcome,
-                   struct span where)
-{
-    struct scanner *scanner = unit->scanner;
-    if (pattern->rule == NOWHERE) {
-        if (outcome == OUTCOME_STOPPED)
-            unit_give_up(unit, where.start);
-        return;
-    }
-    size_t last = where.end > where.start ? where.end - 1 : where.start;
-    struct finding finding = {&scanner->rules->list.items[pattern->rule],
-                              {script_offset(unit, where.start), script_offset(unit, last) + 1},
-                              outcome == OUTCOME_STOPPED};
-    if (!findings_add(&scanner->findings, finding) || finding.stopped)
-        scanner->retired[pattern->rule] = true;
-}
-
-static const struct pattern_groups *groups_for(const struct unit *unit, enum context context)
-{
-    struct patterns *patterns = &unit->scanner->rules->patterns;
-    if (!patterns->groups[unit->language][context].built)
-        patterns_group(patterns, unit->language, context);
-    return &patterns->groups[unit->language][context];
-}
-
-bool unit_wants(const struct unit *unit, enum context context, const char *start, size_t size)
-{
-    const struct pattern_groups *groups = groups_for(unit, context);
+    const struct pattern_groups *groups = groups_for(fragment, context);
     list_each (group, groups)
-        if (size && sieve_test(&group->sieve, start, size))
-            return !unit->scanner->out_of_time;
+        if (size && prefilter_test(&group->prefilter, start, size))
+            return !fragment->state->out_of_time;
     return false;
 }
 
-enum use unit_offer(const struct unit *unit, enum context context, const char *subject, size_t size,
-                    struct span where)
+enum argument_use match_subject(struct fragment *fragment, enum rule_context context,
+                                const char *subject, size_t size, struct scan_span where)
 {
-    if (!unit_wants(unit, context, subject, size))
+    if (!match_is_possible(fragment, context, subject, size))
         return USE_NONE;
-    OWNED_MEMORY char *mended = mend_utf8(subject, size);
-    struct cursor text = {mended ? mended : subject, size};
-    const struct pattern_groups *groups = groups_for(unit, context);
-    enum use use = USE_NONE;
+    OWNED_MEMORY char *valid = replace_invalid_utf8(subject, size);
+    struct cursor text = {valid ? valid : subject, size};
+    const struct pattern_groups *groups = groups_for(fragment, context);
+    enum argument_use use = USE_NONE;
     list_each (group, groups) {
-        for (uint64_t left = sieve_test(&group->sieve, text.code, size); left; left &= left - 1) {
+        for (uint64_t left = prefilter_test(&group->prefilter, text.code, size); left;
+             left &= left - 1) {
             struct pattern *pattern = group->patterns[__builtin_ctzll(left)];
-            if (!is_live(unit->scanner, pattern) || !unit_has_time(unit, where.start))
+            if (!is_live(fragment->state, pattern) || !fragment_has_time(fragment, where.start))
                 continue;
-            struct span found;
-            enum outcome outcome = pattern_match(&unit->scanner->rules->patterns, pattern, &text,
-                                                 false, &found);
-            if (outcome != OUTCOME_NO_MATCH)
-                record(unit, pattern, outcome, where);
-            if (outcome == OUTCOME_MATCH && pattern->use > use)
+            struct scan_span found;
+            enum match_result outcome = pattern_match(&fragment->state->rules->patterns, pattern,
+                                                      &text, false, &found);
+            if (outcome != MATCH_NONE)
+                record(fragment, pattern, outcome, where);
+            if (outcome == MATCH_FOUND && pattern->use > use)
                 use = pattern->use;
         }
     }
     return use;
 }
 
-static enum context context_at(const struct unit *unit, size_t at)
+static enum rule_context context_at(struct fragment *fragment, size_t at)
 {
-    static const enum context contexts[TOKEN_COMMAND + 1] = {
+    static const enum rule_context contexts[TOKEN_COMMAND + 1] = {
         [TOKEN_COMMENT] = CONTEXT_COMMENT,
         [TOKEN_DOCSTRING] = CONTEXT_DOCSTRING,
         [TOKEN_STRING] = CONTEXT_STRING,
         [TOKEN_HEREDOC] = CONTEXT_HEREDOC,
     };
-    return contexts[mark_token(unit->marks[at])];
+    return contexts[mark_token(fragment->marks[at])];
 }
 
 /* Returns where the pattern may next be tried: its matches do not overlap. */
-static size_t search_at(const struct unit *unit, struct pattern *pattern, size_t at)
+static size_t search_at(struct fragment *fragment, struct pattern *pattern, size_t at)
 {
-    if (!(pattern->contexts >> context_at(unit, at) & 1) || !is_live(unit->scanner, pattern) ||
-        !unit_has_time(unit, at))
+    if (!(pattern->contexts >> context_at(fragment, at) & 1) ||
+        !is_live(fragment->state, pattern) || !fragment_has_time(fragment, at))
         return at;
-    size_t end = unit->size - at > SEARCH_WINDOW ? at + SEARCH_WINDOW : unit->size;
-    while (end < unit->size && is_continuation_byte(unit->code[end]))
+    size_t end = fragment->size - at > SEARCH_WINDOW ? at + SEARCH_WINDOW : fragment->size;
+    while (end < fragment->size && is_continuation_byte(fragment->code[end]))
         end++;
-    struct span found = {at, at};
-    enum outcome outcome = pattern_match(&unit->scanner->rules->patterns, pattern,
-                                         &(struct cursor){unit->code, end, at}, end < unit->size,
-                                         &found);
-    if (outcome != OUTCOME_NO_MATCH)
-        record(unit, pattern, outcome, found);
+    struct scan_span found = {at, at};
+    enum match_result outcome = pattern_match(&fragment->state->rules->patterns, pattern,
+                                              &(struct cursor){fragment->code, end, at},
+                                              end < fragment->size, &found);
+    if (outcome != MATCH_NONE)
+        record(fragment, pattern, outcome, found);
     return found.end;
 }
 
-static void search_group(const struct unit *unit, const struct pattern_group *group)
+static void search_group(struct fragment *fragment, const struct pattern_group *group)
 {
-    size_t resume[SIEVE_WIDTH] = {0};
-    for (size_t at = 0; !unit->scanner->out_of_time; at++) {
-        at = sieve_search(&group->sieve, unit->code, unit->size, at);
-        if (at == unit->size)
+    size_t resume[PREFILTER_WIDTH] = {0};
+    for (size_t at = 0; !fragment->state->out_of_time; at++) {
+        at = prefilter_search(&group->prefilter, fragment->code, fragment->size, at);
+        if (at == fragment->size)
             return;
-        uint64_t left = sieve_test(&group->sieve, unit->code + at, unit->size - at);
+        uint64_t left = prefilter_test(&group->prefilter, fragment->code + at, fragment->size - at);
         for (; left; left &= left - 1) {
             int i = __builtin_ctzll(left);
             if (at >= resume[i])
-                resume[i] = search_at(unit, group->patterns[i], at);
+                resume[i] = search_at(fragment, group->patterns[i], at);
         }
     }
 }
@@ -164,28 +120,204 @@ static bool is_space(char c)
 }
 
 /* Indentation starts as they do, so a regex that searched for them would be run on every line. */
-static void offer_blanks(const struct unit *unit)
+static void match_blanks(struct fragment *fragment)
 {
-    for (size_t at = 0; at < unit->size; at += LEAST_BLANKS) {
-        if (!is_space(unit->code[at]))
+    for (size_t at = 0; at < fragment->size; at += LEAST_BLANKS) {
+        if (!is_space(fragment->code[at]))
             continue;
         size_t start = at;
-        while (start > 0 && is_space(unit->code[start - 1]))
+        while (start > 0 && is_space(fragment->code[start - 1]))
             start--;
-        while (at < unit->size && is_space(unit->code[at]))
+        while (at < fragment->size && is_space(fragment->code[at]))
             at++;
-        if (at - start < LEAST_BLANKS || at == unit->size)
+        if (at - start < LEAST_BLANKS || at == fragment->size)
             continue;
-        const char *newline = memrchr(unit->code + start, '\n', at - start);
-        size_t shown = newline ? (size_t)(newline + 1 - unit->code) : start;
-        unit_offer(unit, CONTEXT_BLANKS, unit->code + start, at - start, (struct span){shown, at});
+        const char *newline = memrchr(fragment->code + start, '\n', at - start);
+        size_t shown = newline ? (size_t)(newline + 1 - fragment->code) : start;
+        match_subject(fragment, CONTEXT_BLANKS, fragment->code + start, at - start,
+                      (struct scan_span){shown, at});
     }
 }
 
-void unit_search(const struct unit *unit)
+void match_text(struct fragment *fragment)
 {
-    offer_blanks(unit);
-    const struct pattern_groups *groups = groups_for(unit, CONTEXT_CODE);
+    match_blanks(fragment);
+    const struct pattern_groups *groups = groups_for(fragment, CONTEXT_CODE);
     list_each (group, groups)
-        search_group(unit, group);
+        search_group(fragment, group);
+}
+
+/* What follows one of the spellings at the start of a path, or NULL. */
+static const char *after_any(const char *path, const char *const *spellings)
+{
+    for (; *spellings; spellings++) {
+        const char *rest = text_starts(path, *spellings) ? path + strlen(*spellings) : NULL;
+        if (rest && (!*rest || *rest == '/'))
+            return rest;
+    }
+    return NULL;
+}
+
+static const char *after_home(const char *path)
+{
+    static const char *const spellings[] = {"$HOME", "${HOME}", "$ENV{HOME}", NULL};
+    if (text_starts(path, "${HOME__") ||
+        (path[0] == '~' && (!path[1] || is_word(path[1]) || path[1] == '/')))
+        return strchrnul(path, '/');
+    return after_any(path, spellings);
+}
+
+static const char *after_current_folder(const char *path)
+{
+    static const char *const spellings[] = {"$PWD", "${PWD}", "$(pwd)", "$(pwd_-P)", "~+", NULL};
+    return after_any(path, spellings);
+}
+
+/* The first `fixed` bytes of the path are a root, or climbs, which ".." does not undo. */
+struct lexical_path {
+    struct buffer path;
+    size_t fixed;
+};
+
+static void climb(struct lexical_path *lexical)
+{
+    struct buffer *path = &lexical->path;
+    if (path->size > lexical->fixed) {
+        const char *slash = memrchr(path->data + lexical->fixed, '/', path->size - lexical->fixed);
+        buffer_resize(path, slash ? (size_t)(slash - path->data) : lexical->fixed);
+    } else if (!text_equal(buffer_text(path), "/")) {
+        buffer_add_text(path, path->size ? "/.." : "..");
+        lexical->fixed = path->size;
+    }
+}
+
+static void follow(struct lexical_path *lexical, const char *path)
+{
+    for (size_t size = 0; *path; path += size + (path[size] == '/')) {
+        size = strchrnul(path, '/') - path;
+        if (words_have("..", path, size)) {
+            climb(lexical);
+        } else if (size && !words_have(".", path, size)) {
+            if (lexical->path.size && lexical->path.data[lexical->path.size - 1] != '/')
+                buffer_add_byte(&lexical->path, '/');
+            buffer_add(&lexical->path, path, size);
+        }
+    }
+}
+
+static void start_path(struct lexical_path *lexical, const char *path)
+{
+    const char *rest = after_home(path);
+    if (rest || path[0] == '/')
+        buffer_add_text(&lexical->path, rest ? "~" : "/");
+    lexical->fixed = lexical->path.size;
+    follow(lexical, rest ? rest : path);
+}
+
+/* The part of the path inside the workspace, also where it climbs out and comes back; or NULL. */
+static char *inside_workspace(const char *workspace, const char *path)
+{
+    struct lexical_path whole = {0};
+    if (path[0] != '/')
+        start_path(&whole, workspace);
+    follow(&whole, path[0] == '/' ? "" : path);
+    const char *below = path_below(workspace, path[0] == '/' ? path : buffer_text(&whole.path));
+    char *inside = below ? text_copy(*below ? below : ".") : NULL;
+    buffer_free(&whole.path);
+    return inside;
+}
+
+char *path_resolve(const char *workspace, const char *folder, const char *path)
+{
+    const char *relative = after_current_folder(path);
+    bool rooted = !relative && (path[0] == '/' || after_home(path));
+    if (!relative && !rooted && path[0] == '$')
+        return text_copy(path);
+    struct lexical_path lexical = {0};
+    start_path(&lexical, rooted ? path : folder);
+    follow(&lexical, rooted ? "" : relative ? relative : path);
+    const char *text = buffer_text(&lexical.path);
+    /* A file that is merely named "~" is in the workspace. */
+    char *resolved = !rooted && folder[0] != '~' && after_home(text) ? text_format("./%s", text)
+                                                                     : NULL;
+    if (workspace && (text[0] == '/' || text_starts(text, "..")))
+        resolved = inside_workspace(workspace, text);
+    resolved = resolved ? resolved : text_copy(*text ? text : ".");
+    buffer_free(&lexical.path);
+    return resolved;
+}
+
+static bool is_outside(const char *resolved)
+{
+    return is_one_of(resolved[0], "/~$") || path_below("..", resolved);
+}
+
+void match_path(struct fragment *fragment, const char *path, struct scan_span where)
+{
+    if (!*path || !fragment_has_time(fragment, where.start))
+        return;
+    /* The move to a folder outside has its flag; each word after it needs none. */
+    bool plain = is_outside(fragment->folder) && !strstr(path, "..");
+    const char *folder = plain ? "." : fragment->folder;
+    OWNED_MEMORY char *resolved = path_resolve(fragment->state->input->workspace, folder, path);
+    match_subject(fragment, CONTEXT_PATH, resolved, strlen(resolved), where);
+}
+
+bool match_unseen(struct fragment *fragment, const char *path, struct scan_span where)
+{
+    const struct scan_input *input = fragment->state->input;
+    if (!input->is_unseen || !*path || strlen(path) >= PATH_MAX ||
+        !fragment_has_time(fragment, where.start))
+        return false;
+    OWNED_MEMORY char *resolved = path_resolve(input->workspace, fragment->folder, path);
+    if (is_outside(resolved) || text_equal(resolved, ".") ||
+        !input->is_unseen(input->context, resolved))
+        return false;
+    match_subject(fragment, CONTEXT_UNSEEN, resolved, strlen(resolved), where);
+    return true;
+}
+
+static bool match_module_files(struct fragment *fragment, const struct syntax *syntax,
+                               const char *stem, struct scan_span where)
+{
+    for (const char *const *ending = syntax->module_endings; *ending; ending++) {
+        OWNED_MEMORY char *path = text_format("%s%s", stem, *ending);
+        if (match_unseen(fragment, path, where))
+            return true;
+    }
+    return false;
+}
+
+static void match_module_path(struct fragment *fragment, const struct syntax *syntax,
+                              const char *name, struct scan_span where)
+{
+    const char *location = fragment->depth ? NULL : fragment->state->input->location;
+    char *current = fragment->folder;
+    OWNED_MEMORY char *own = location ? path_resolve(NULL, ".", location) : NULL;
+    fragment->folder = own ? own : current;
+    if (is_one_of(name[0], "./~"))
+        match_path(fragment, name, where);
+    if (!syntax->relative_modules || is_one_of(name[0], "./"))
+        match_module_files(fragment, syntax, name, where);
+    fragment->folder = current;
+}
+
+void match_module(struct fragment *fragment, enum language language, const char *name,
+                  struct scan_span where)
+{
+    const struct syntax *syntax = syntax_of(language);
+    if (language == fragment->language)
+        match_subject(fragment, CONTEXT_IMPORT, name, strlen(name), where);
+    if (!syntax->dotted_modules) {
+        match_module_path(fragment, syntax, name, where);
+        return;
+    }
+    /* Importing a.b runs a as well. */
+    OWNED_MEMORY char *stem = text_copy(name + strspn(name, "."));
+    for (char *end = stem; *end && fragment->state->input->is_unseen; *end++ = '/') {
+        end = strchrnul(end, '.');
+        bool last = !take(*end);
+        if (match_module_files(fragment, syntax, stem, where) || last)
+            return;
+    }
 }

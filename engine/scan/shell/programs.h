@@ -36,4 +36,4 @@ const struct program *program_find_verb(const char *name, const char *verb);
 bool program_runs_others(char *const *words);
 
 /* Gives a role to each of a command's arguments. */
-void programs_label(struct shell_batch *batch, struct span arguments, enum language shell);
+void programs_label(struct shell_batch *batch, struct scan_span arguments, enum language shell);

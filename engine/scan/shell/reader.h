@@ -1,12 +1,8 @@
-/* What read_shell.c, which offers commands, shares with the files that follow what they do. */
+/* Matches a shell script's commands, pipelines and paths, and follows what it writes and runs. */
 #pragma once
 
-#include "engine/base/file.h"
 #include "engine/scan/match/fragment.h"
 #include "engine/scan/shell/shell.h"
-
-/* Of saved folders, and of written files. */
-enum { REMEMBERED_LIMIT = 64 };
 
 /* Where the script was before a subshell moved. */
 struct saved_folder {
@@ -22,7 +18,7 @@ struct written_file {
 };
 
 struct shell_reader {
-    const struct unit *unit;
+    struct fragment *fragment;
     const struct shell_batch *batch;
     struct buffer subject;
     int64_t subshells;
@@ -36,44 +32,11 @@ struct shell_reader {
     } written;
 };
 
-#define each_word(word, list, span)                                                                \
-    for (const struct shell_word *word = (list).items ? (list).items + (span).start : NULL;        \
-         word && word < (list).items + (span).end; word++)
-
-static inline const char *value_of(const struct shell_reader *reader, const struct shell_word *word)
-{
-    return shell_value(reader->batch, word) + word->skip;
-}
-
-static inline bool program_is(const struct shell_reader *reader, const struct shell_word *word,
-                              const char *names)
-{
-    const char *name = path_name(value_of(reader, word));
-    return words_have(names, name, strlen(name));
-}
-
-static inline char *resolve_path(const struct shell_reader *reader, const char *path)
-{
-    const struct scanner *scanner = reader->unit->scanner;
-    return path_resolve(scanner->input->workspace, scanner->folder, path);
-}
-
-/* The program that does a command's work, behind any sudo or env; or NULL. */
-const struct shell_word *shell_reader_main_program(const struct shell_reader *reader,
-                                                   const struct shell_command *command);
-
-/* These scan what is run as code: joined words, a sed script, a file, and a command's input. */
-void shell_reader_run_joined(const struct shell_reader *reader, const struct shell_word *word);
-void shell_reader_run_sed(const struct shell_reader *reader, const struct shell_word *word);
-/* `language` is LANGUAGE_UNKNOWN where the file's own first line decides. */
-void shell_reader_run_file(struct shell_reader *reader, const struct shell_word *word,
-                           enum language language);
-void shell_reader_run_input(struct shell_reader *reader, const struct shell_command *command,
-                            enum language language);
-
-void shell_reader_note_written(struct shell_reader *reader, const struct shell_command *command);
-void written_file_free(struct written_file *file);
-
-/* `change` is 1 where a subshell opens, and -1 where it closes and its moves are undone. */
-void shell_reader_note_subshells(struct shell_reader *reader, int change);
-void shell_reader_note_move(struct shell_reader *reader, const struct shell_command *command);
+void shell_reader_free(struct shell_reader *reader);
+/* These read from reader->batch, and may queue nested code in the fragment. */
+void shell_reader_command(struct shell_reader *reader, const struct shell_command *command);
+void shell_reader_pipeline(struct shell_reader *reader, const struct shell_command *first,
+                           const struct shell_command *last);
+/* sed.c: reads a word of WORD_SED. */
+void sed_read(struct fragment *fragment, const struct excerpt *values,
+              const struct shell_word *word);

@@ -1,4 +1,5 @@
 /* The commands in a sed script that reach beyond its input: e, r, w and s///e or s///w. */
+#include "engine/scan/match/match.h"
 #include "engine/scan/shell/reader.h"
 
 static void skip_any(struct cursor *in, const char *bytes)
@@ -52,22 +53,22 @@ static char next_command(struct cursor *in)
     }
 }
 
-static struct span rest_of_line(struct cursor *in)
+static struct scan_span rest_of_line(struct cursor *in)
 {
     skip_any(in, " \t");
     size_t start = in->at;
     in->at = cursor_find(in, '\n');
-    return (struct span){start, in->at};
+    return (struct scan_span){start, in->at};
 }
 
-static void offer_eval(const struct shell_reader *reader, const struct shell_word *word)
+static void match_eval(struct fragment *fragment, const struct shell_word *word)
 {
-    unit_offer(reader->unit, CONTEXT_COMMAND, "eval ", strlen("eval "), word->source);
+    match_subject(fragment, CONTEXT_COMMAND, "eval ", strlen("eval "), word->source);
 }
 
-void shell_reader_run_sed(const struct shell_reader *reader, const struct shell_word *word)
+void sed_read(struct fragment *fragment, const struct excerpt *values,
+              const struct shell_word *word)
 {
-    const struct excerpt *values = &reader->batch->values;
     struct cursor in = {values->text.data, word->value.end, word->value.start + word->skip};
     for (char command = 0; (command = next_command(&in));) {
         if (command == 's' || command == 'y') {
@@ -77,14 +78,14 @@ void shell_reader_run_sed(const struct shell_reader *reader, const struct shell_
             /* A w that follows is read as the command, which does the same. */
             while (is_one_of(cursor_peek(&in, 0), "egpiImM0123456789"))
                 if (next_byte(&in) == 'e')
-                    offer_eval(reader, word);
+                    match_eval(fragment, word);
         } else if (command == 'e') {
-            offer_eval(reader, word);
-            unit_scan_inner(reader->unit, LANGUAGE_SH, values, rest_of_line(&in));
+            match_eval(fragment, word);
+            fragment_queue(fragment, LANGUAGE_SH, values, rest_of_line(&in));
         } else if (is_one_of(command, "rRwW")) {
-            struct span name = rest_of_line(&in);
+            struct scan_span name = rest_of_line(&in);
             OWNED_MEMORY char *path = text_slice(in.code + name.start, name.end - name.start);
-            unit_offer_path(reader->unit, path, word->source);
+            match_path(fragment, path, word->source);
         } else if (is_one_of(command, "aic#")) {
             skip_delimited(&in, '\n', false);
         } else if (is_one_of(command, ":btT")) {

@@ -1,7 +1,7 @@
 /* Reads a shell script as commands and words. It accepts anything, and runs nothing. */
 #pragma once
 
-#include "engine/model/language.h"
+#include "engine/scan/lexer.h"
 #include "engine/scan/match/excerpt.h"
 #include "engine/scan/words.h"
 
@@ -21,12 +21,12 @@ enum word_role {
 };
 
 struct shell_word {
-    struct span source;
+    struct scan_span source;
     /*
      * In the batch's values, before a NUL. Quotes are gone and $NAME stays. Of a longer expansion
      * an outline stays, with "_" for punctuation: $(curl_-s_x).
      */
-    struct span value;
+    struct scan_span value;
     size_t skip;  /* bytes of the value before what the role describes, as in --file= */
     size_t words; /* of a program or of joined code: how many words are its own, with this one */
     enum word_role role;
@@ -40,8 +40,8 @@ struct shell_words {
 };
 
 struct shell_command {
-    struct span arguments; /* indexes into the batch's lists */
-    struct span extras;
+    struct scan_span arguments; /* indexes into the batch's lists */
+    struct scan_span extras;
     int subshells;     /* 1 if one opens before this command, -1 if one closes */
     bool piped;        /* the next command reads its output */
     size_t background; /* where its "&" is, or NOWHERE */
@@ -69,7 +69,7 @@ typedef bool shell_visitor(void *context, const struct shell_batch *batch);
 
 /*
  * Sets each byte's enum token_kind, and shows every command to `visit` (or NULL), those of a
- * substitution first. Returns where it lost its way, or NOWHERE.
+ * substitution first. Returns where something is unclosed or too intricate, or NOWHERE.
  */
 size_t shell_parse(enum language language, const char *code, size_t size, unsigned char *kinds,
                    shell_visitor *visit, void *context);

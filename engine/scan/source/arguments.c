@@ -5,7 +5,7 @@ enum { ARGUMENT_LIMIT = 1024, BRACKET_LIMIT = 8 };
 
 struct argument {
     struct excerpt value;
-    struct span where;
+    struct scan_span where;
     bool spelt;  /* it holds a string */
     bool closed; /* what follows, such as .format(…), adds nothing */
 };
@@ -18,10 +18,10 @@ struct arguments {
     bool listed;
 };
 
-static void read_list(struct source *source, size_t at, bool follows, struct arguments *list);
+static void read_list(struct source_text *source, size_t at, bool follows, struct arguments *list);
 
 /* NOWHERE if they are so deep that reading every call's would take too long. */
-static size_t skip_brackets(const struct source *source, size_t at)
+static size_t skip_brackets(const struct source_text *source, size_t at)
 {
     for (size_t open = 0; at < source->size; at++) {
         char c = source_code_at(source, at);
@@ -34,7 +34,7 @@ static size_t skip_brackets(const struct source *source, size_t at)
     return source->size;
 }
 
-static const struct constant *find_constant(const struct source *source, size_t at)
+static const struct constant *find_constant(const struct source_text *source, size_t at)
 {
     for (const struct constant *constant = source->syntax->constants; constant->spelling;
          constant++)
@@ -44,7 +44,7 @@ static const struct constant *find_constant(const struct source *source, size_t 
 }
 
 /* Reads one token of an argument, and returns its end. */
-static size_t read_term(struct source *source, size_t at, struct argument *argument)
+static size_t read_term(struct source_text *source, size_t at, struct argument *argument)
 {
     struct excerpt *value = argument->closed ? NULL : &argument->value;
     const struct constant *constant = find_constant(source, at);
@@ -68,12 +68,12 @@ static size_t read_term(struct source *source, size_t at, struct argument *argum
     size_t end = is_one_of(c, "([{") ? skip_brackets(source, at) : source_word_end(source, at);
     end = end > at ? end : at + 1;
     if (!argument->spelt)
-        argument->where = (struct span){at, end == NOWHERE ? at + 1 : end};
+        argument->where = (struct scan_span){at, end == NOWHERE ? at + 1 : end};
     return end;
 }
 
 /* Where the value of a variable that makes up a whole argument was spelt out, or 0. */
-static size_t bound_value(const struct source *source, size_t at)
+static size_t bound_value(const struct source_text *source, size_t at)
 {
     size_t end = source_word_end(source, at);
     size_t next = source_skip(source, end, false);
@@ -84,7 +84,7 @@ static size_t bound_value(const struct source *source, size_t at)
 }
 
 /* Past "name=" at the start of an argument, or `at` if it has none. */
-static size_t skip_keyword(const struct source *source, size_t at)
+static size_t skip_keyword(const struct source_text *source, size_t at)
 {
     size_t next = source_skip(source, source_word_end(source, at), false);
     bool keyword = next > at && is_one_of(source_code_at(source, next), "=:") &&
@@ -92,7 +92,8 @@ static size_t skip_keyword(const struct source *source, size_t at)
     return keyword ? source_skip(source, next + 1, true) : at;
 }
 
-static size_t start_argument(struct source *source, size_t at, bool follows, struct arguments *list)
+static size_t start_argument(struct source_text *source, size_t at, bool follows,
+                             struct arguments *list)
 {
     size_t value = follows ? bound_value(source, at) : 0;
     if (!value) {
@@ -104,7 +105,8 @@ static size_t start_argument(struct source *source, size_t at, bool follows, str
 }
 
 /* `follows`: these are a call's arguments, whose variables are followed; else it is one value. */
-static void read_list(struct source *source, size_t start, bool follows, struct arguments *list)
+static void read_list(struct source_text *source, size_t start, bool follows,
+                      struct arguments *list)
 {
     size_t open = 0;
     bool fresh = true;
@@ -135,7 +137,7 @@ static void read_list(struct source *source, size_t start, bool follows, struct 
             fresh = list->count == 0;
         }
     }
-    unit_spend(source->unit, at == NOWHERE ? 0 : at - start, start);
+    fragment_spend(source->fragment, at == NOWHERE ? 0 : at - start, start);
 }
 
 static void add_quoted(struct excerpt *command, const struct argument *argument)
@@ -152,14 +154,15 @@ static void add_quoted(struct excerpt *command, const struct argument *argument)
     excerpt_add(command, "'", 1, argument->where.end - 1);
 }
 
-static void scan_command(const struct source *source, const struct arguments *list)
+static void queue_command(const struct source_text *source, const struct arguments *list)
 {
     size_t spelt = 0;
     list_each (argument, list)
         spelt += argument->spelt;
     const struct excerpt *first = &list->items[0].value;
     if (list->items[0].spelt && spelt == 1 && (!list->listed || list->count == 1)) {
-        unit_scan_inner(source->unit, LANGUAGE_SH, first, (struct span){0, first->text.size});
+        fragment_queue(source->fragment, LANGUAGE_SH, first,
+                       (struct scan_span){0, first->text.size});
         return;
     }
     OWNED_EXCERPT struct excerpt command = {0};
@@ -171,25 +174,26 @@ static void scan_command(const struct source *source, const struct arguments *li
             add_quoted(&command, argument);
     }
     if (spelt)
-        unit_scan_inner(source->unit, LANGUAGE_SH, &command, (struct span){0, command.text.size});
+        fragment_queue(source->fragment, LANGUAGE_SH, &command,
+                       (struct scan_span){0, command.text.size});
 }
 
 /* As os.path.join does, which starts afresh at an absolute part. */
-static void offer_joined_path(const struct source *source, const struct arguments *list)
+static void match_joined_path(const struct source_text *source, const struct arguments *list)
 {
     OWNED_BUFFER struct buffer path = {0};
-    struct span where = {NOWHERE, 0};
+    struct scan_span where = {NOWHERE, 0};
     list_each (argument, list) {
         const char *part = buffer_text(&argument->value.text);
         if (part[0] == '/' && source->syntax->dotted_modules)
             path.size = 0;
         buffer_format(&path, "%s%s", path.size ? "/" : "", part);
         if (argument->spelt)
-            where = (struct span){where.end ? where.start : argument->where.start,
-                                  argument->where.end};
+            where = (struct scan_span){where.end ? where.start : argument->where.start,
+                                       argument->where.end};
     }
     if (where.end)
-        unit_offer_path(source->unit, buffer_text(&path), where);
+        match_path(source->fragment, buffer_text(&path), where);
 }
 
 static bool is_url(const char *text)
@@ -197,20 +201,20 @@ static bool is_url(const char *text)
     return is_word(text[0]) && text_starts(text + name_size(text, strlen(text), 0, 0), "://");
 }
 
-static void read_argument(const struct source *source, const struct argument *argument,
-                          enum use use)
+static void read_argument(const struct source_text *source, const struct argument *argument,
+                          enum argument_use use)
 {
     const char *text = buffer_text(&argument->value.text);
     if (use == USE_CODE)
-        unit_scan_inner(source->unit, source->unit->language, &argument->value,
-                        (struct span){0, argument->value.text.size});
+        fragment_queue(source->fragment, source->fragment->language, &argument->value,
+                       (struct scan_span){0, argument->value.text.size});
     else if (is_url(text))
-        unit_offer(source->unit, CONTEXT_PATH, text, strlen(text), argument->where);
+        match_subject(source->fragment, CONTEXT_PATH, text, strlen(text), argument->where);
     else /* Perl's open has the mode before the name. */
-        unit_offer_path(source->unit, text + strspn(text, "+<> "), argument->where);
+        match_path(source->fragment, text + strspn(text, "+<> "), argument->where);
 }
 
-void source_read_arguments(struct source *source, size_t at, enum use use)
+void source_read_arguments(struct source_text *source, size_t at, enum argument_use use)
 {
     static const size_t limits[USE_MODULE + 1] = {
         [USE_PATH] = 1,
@@ -219,15 +223,15 @@ void source_read_arguments(struct source *source, size_t at, enum use use)
         [USE_COMMAND] = ARGUMENT_LIMIT,
         [USE_CODE] = 1,
     };
-    if (!limits[use] || !source->unit->scanner->bytes_left ||
+    if (!limits[use] || !source->fragment->state->bytes_left ||
         (source_code_at(source, at) != '(' && !source->syntax->bare_calls))
         return;
     struct arguments list = {.limit = limits[use]};
     read_list(source, at, true, &list);
     if (use == USE_COMMAND && list.count)
-        scan_command(source, &list);
+        queue_command(source, &list);
     if (use == USE_PATH_PARTS)
-        offer_joined_path(source, &list);
+        match_joined_path(source, &list);
     list_each (argument, &list) {
         if (argument->spelt && use != USE_COMMAND && use != USE_PATH_PARTS)
             read_argument(source, argument, use);

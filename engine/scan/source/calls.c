@@ -1,21 +1,21 @@
-/* Names and calls: each is offered as written, and as every import and alias would have it. */
+/* Names and calls: each is matched as written, and as every import and alias would have it. */
 #include <utf8proc.h>
 
 #include "engine/scan/source/source.h"
 
-enum { NAME_LIMIT = 200, ARGUMENTS_LIMIT = 400 };
+enum { NAME_LIMIT = 200, ARGUMENTS_LIMIT = 400, TYPE_LIMIT = 200 };
 
 /* A dotted name, with "." for every separator. */
-struct name {
+struct dotted_name {
     char text[NAME_LIMIT + 1];
     size_t size;
     size_t root;     /* the size of its first part */
     size_t last_dot; /* or NOWHERE */
-    struct span where;
+    struct scan_span where;
     size_t next; /* the place of the token after it */
 };
 
-size_t source_separator_size(const struct source *source, size_t at)
+size_t source_separator_size(const struct source_text *source, size_t at)
 {
     char c = source_code_at(source, at);
     if (c != '.' && c != ':' && c != '-' && c != '?' && c != '&')
@@ -26,7 +26,7 @@ size_t source_separator_size(const struct source *source, size_t at)
     return found ? size : 0;
 }
 
-static void add_part(struct name *name, const char *text, size_t size, bool dot)
+static void add_part(struct dotted_name *name, const char *text, size_t size, bool dot)
 {
     /* The end of an overlong name is kept, for that is the method. */
     if (name->size + 1 + size > NAME_LIMIT)
@@ -42,16 +42,16 @@ static void add_part(struct name *name, const char *text, size_t size, bool dot)
 }
 
 /* The word in ["word"], or an empty span. */
-static struct span quoted_member(const struct source *source, size_t at)
+static struct scan_span quoted_member(const struct source_text *source, size_t at)
 {
     size_t end = at + 2;
     while (source_string_at(source, end) && is_word(source->code[end]))
         end++;
     bool found = source_string_at(source, at + 1) && source_code_at(source, end + 1) == ']';
-    return (struct span){at + 2, found ? end : at + 2};
+    return (struct scan_span){at + 2, found ? end : at + 2};
 }
 
-static void read_members(const struct source *source, struct name *name)
+static void read_members(const struct source_text *source, struct dotted_name *name)
 {
     for (;;) {
         name->next = source_skip(source, name->where.end, false);
@@ -59,7 +59,7 @@ static void read_members(const struct source *source, struct name *name)
         if (is_newline(source_code_at(source, at)))
             at = source_skip(source, at, true);
         size_t separator = source_separator_size(source, at);
-        struct span part = {0};
+        struct scan_span part = {0};
         if (separator) {
             part.start = source_skip(source, at + separator, true);
             part.end = source_word_end(source, part.start);
@@ -74,7 +74,7 @@ static void read_members(const struct source *source, struct name *name)
 }
 
 /* Python reads full-width and mathematical letters as plain ones. */
-static void fold_name(struct name *name)
+static void fold_name(struct dotted_name *name)
 {
     char seen = 0;
     for (size_t i = 0; i < name->size; i++)
@@ -90,8 +90,78 @@ static void fold_name(struct name *name)
     name->last_dot = strchr(folded, '.') ? (size_t)(strrchr(folded, '.') - folded) : NOWHERE;
 }
 
+static size_t back_over_blanks(const struct source_text *source, size_t at)
+{
+    while (is_blank(source_code_at(source, at - 1)))
+        at--;
+    return at;
+}
+
+static size_t back_over_name(const struct source_text *source, size_t at)
+{
+    while (is_word(source_code_at(source, at - 1)) || source_code_at(source, at - 1) == '.')
+        at--;
+    return at;
+}
+
+/* Where a type such as "int | dict[str, X" would start, given where X does; or NOWHERE. */
+static size_t type_start(const struct source_text *source, size_t name)
+{
+    bool listed = false;
+    size_t at = back_over_blanks(source, name);
+    for (size_t closed = 0; name - at < TYPE_LIMIT;) {
+        char c = source_code_at(source, at - 1);
+        if (!is_one_of(c, "[],|"))
+            return listed ? NOWHERE : at;
+        if (c == '[' && !is_word(source_code_at(source, at - 2)))
+            return NOWHERE;
+        if (!closed && c != '|' && c != ']')
+            listed = c == ',';
+        closed += (c == ']') - (c == '[' && closed);
+        at = back_over_blanks(source, back_over_name(source, back_over_blanks(source, at - 1)));
+    }
+    return NOWHERE;
+}
+
+/* After "->", or after the "name:" of a parameter or a statement. */
+static bool is_annotation(const struct source_text *source, size_t name)
+{
+    size_t at = type_start(source, name);
+    if (at == NOWHERE || source->bracket->opener == '{')
+        return false;
+    if (source_code_at(source, at - 1) == '>')
+        return source_code_at(source, at - 2) == '-';
+    if (source_code_at(source, at - 1) != ':')
+        return false;
+    size_t label = back_over_name(source, at - 1);
+    at = back_over_blanks(source, label);
+    return is_word(source_code_at(source, label)) &&
+           !source_word_is(source, label, source->syntax->keywords) &&
+           (at == 0 || is_one_of(source_code_at(source, at - 1), "\n(,*"));
+}
+
+static bool has_mock_member(const struct source_text *source, struct scan_span name)
+{
+    for (size_t at = name.start; at < name.end; at++)
+        if (source->code[at] == '.' && source_word_is(source, at + 1, source->syntax->mock_members))
+            return true;
+    return false;
+}
+
+/* Is the name only mentioned: in a type, a test of one, or the record that a mock keeps? */
+static bool is_only_mentioned(const struct source_text *source, struct scan_span name)
+{
+    if (has_mock_member(source, name))
+        return true;
+    if (is_one_of(source_code_at(source, source_skip(source, name.end, false)), "(["))
+        return false;
+    size_t before = back_over_name(source, back_over_blanks(source, name.start));
+    return source->bracket->types || source_word_is(source, before, source->syntax->type_tests) ||
+           (source->syntax->annotations && is_annotation(source, name.start));
+}
+
 /* Adds brackets with their contents, or a bare call's line, without comments and blanks. */
-static void add_arguments(struct source *source, size_t at, bool bracketed)
+static void add_arguments(struct source_text *source, size_t at, bool bracketed)
 {
     size_t start = source->subject.size;
     char *out = buffer_reserve(&source->subject, ARGUMENTS_LIMIT + 1);
@@ -115,37 +185,39 @@ static void add_arguments(struct source *source, size_t at, bool bracketed)
     buffer_resize(&source->subject, start + size);
 }
 
-/* Offers `prefix`, then the name from `from` on, then its arguments. */
-static enum use offer(struct source *source, const char *prefix, struct name *name, size_t from)
+/* Matches `prefix`, then the name from `from` on, then its arguments. */
+static enum argument_use match_call(struct source_text *source, const char *prefix,
+                                    struct dotted_name *name, size_t from)
 {
     char next = source_code_at(source, name->next);
     bool bracketed = next == '(' || next == '[';
     name->text[name->size] = (char)(bracketed ? next : ' ');
-    if (!prefix &&
-        !unit_wants(source->unit, CONTEXT_CALL, name->text + from, name->size + 1 - from))
+    if (!prefix && !match_is_possible(source->fragment, CONTEXT_CALL, name->text + from,
+                                      name->size + 1 - from))
         return USE_NONE;
-    if (!unit_has_time(source->unit, name->where.start))
+    if (!fragment_has_time(source->fragment, name->where.start))
         return USE_NONE;
     struct buffer *subject = &source->subject;
     subject->size = 0;
     buffer_add_text(subject, prefix ? prefix : "");
     buffer_add(subject, name->text + from, name->size + !bracketed - from);
-    if (prefix && !unit_wants(source->unit, CONTEXT_CALL, subject->data, subject->size))
+    if (prefix && !match_is_possible(source->fragment, CONTEXT_CALL, subject->data, subject->size))
         return USE_NONE;
-    if (source_only_mentions(source, name->where))
+    if (is_only_mentioned(source, name->where))
         return USE_NONE;
     if (bracketed || source->syntax->bare_calls)
         add_arguments(source, name->next, bracketed);
-    return unit_offer(source->unit, CONTEXT_CALL, subject->data, subject->size, name->where);
+    return match_subject(source->fragment, CONTEXT_CALL, subject->data, subject->size, name->where);
 }
 
-static enum use stronger(enum use a, enum use b)
+static enum argument_use stronger(enum argument_use a, enum argument_use b)
 {
     return a > b ? a : b;
 }
 
 /* Carries an alias on: run = subprocess.run. */
-static void bind_if_assigned(struct source *source, const char *meaning, const struct name *name)
+static void bind_if_assigned(struct source_text *source, const char *meaning,
+                             const struct dotted_name *name)
 {
     if (name->where.start != source->assigned ||
         is_one_of(source_code_at(source, name->next), "(["))
@@ -156,51 +228,51 @@ static void bind_if_assigned(struct source *source, const char *meaning, const s
         source_bind_target(source, whole);
 }
 
-static enum use offer_meanings(struct source *source, struct name *name)
+static enum argument_use match_meanings(struct source_text *source, struct dotted_name *name)
 {
-    enum use use = USE_NONE;
+    enum argument_use use = USE_NONE;
     const struct binding *binding = bindings_find(&source->bindings, name->text, name->root);
     for (size_t i = 0, count = binding ? binding->meaning_count : 0; i < count; i++) {
         if (!words_have(binding->meanings[i], name->text, name->root))
-            use = stronger(use, offer(source, binding->meanings[i], name, name->root));
+            use = stronger(use, match_call(source, binding->meanings[i], name, name->root));
         bind_if_assigned(source, binding->meanings[i], name);
     }
     const struct binding *stars = bindings_find(&source->bindings, "*", 1);
     for (size_t i = 0; stars && i < stars->meaning_count; i++)
-        use = stronger(use, offer(source, stars->meanings[i], name, 0));
+        use = stronger(use, match_call(source, stars->meanings[i], name, 0));
     return use;
 }
 
-static enum use offer_all(struct source *source, struct name *name)
+static enum argument_use match_all(struct source_text *source, struct dotted_name *name)
 {
     if (name->size == 0)
         return USE_NONE;
-    enum use use = offer(source, NULL, name, 0);
+    enum argument_use use = match_call(source, NULL, name, 0);
     if (name->root)
-        use = stronger(use, offer_meanings(source, name));
+        use = stronger(use, match_meanings(source, name));
     if (name->last_dot == NOWHERE || name->last_dot == 0)
         return use;
     if (words_have(source->syntax->globals, name->text, name->root))
-        use = stronger(use, offer(source, NULL, name, name->root + 1));
+        use = stronger(use, match_call(source, NULL, name, name->root + 1));
     /* What is known of the whole name counts for more than what is known of its method. */
-    enum use method_use = offer(source, NULL, name, name->last_dot);
+    enum argument_use method_use = match_call(source, NULL, name, name->last_dot);
     return use ? use : method_use;
 }
 
 /* In import("fs").then(fs => …), the function's parameter is the module. */
-static void bind_parameter(struct source *source, size_t bracket, const char *module)
+static void bind_parameter(struct source_text *source, size_t bracket, const char *module)
 {
     size_t at = source_skip(source, bracket + 1, true);
     while (source_word_is(source, at, "async function"))
         at = source_skip(source, source_word_end(source, at), true);
     at = source_skip(source, at + (source_code_at(source, at) == '('), true);
-    source->target = (struct span){at, source_word_end(source, at)};
+    source->target = (struct scan_span){at, source_word_end(source, at)};
     if (at < source->size)
         source_bind_target(source, module);
 }
 
 /* require("fs").rm is read as fs.rm. */
-static void read_module_call(struct source *source, const struct name *call)
+static void read_module_call(struct source_text *source, const struct dotted_name *call)
 {
     bool bracketed = is_one_of(source_code_at(source, call->next), "([");
     size_t at = source_skip(source, call->next + bracketed, true);
@@ -209,8 +281,8 @@ static void read_module_call(struct source *source, const struct name *call)
     OWNED_EXCERPT struct excerpt value = {0};
     size_t end = source_read_string(source, at, &value);
     const char *module = source_module_name(buffer_text(&value.text));
-    unit_offer_module(source->unit, source->unit->language, module, (struct span){at, end});
-    struct name name = {.last_dot = NOWHERE, .where = {call->where.start, end}};
+    match_module(source->fragment, source->fragment->language, module, (struct scan_span){at, end});
+    struct dotted_name name = {.last_dot = NOWHERE, .where = {call->where.start, end}};
     for (int i = 0;
          i < 2 &&
          is_one_of(source_code_at(source, source_skip(source, name.where.end, true)), ")]");
@@ -222,7 +294,7 @@ static void read_module_call(struct source *source, const struct name *call)
         return;
     read_members(source, &name);
     if (name.size > name.root || source_code_at(source, name.next) == '(')
-        source_read_arguments(source, name.next, offer(source, NULL, &name, 0));
+        source_read_arguments(source, name.next, match_call(source, NULL, &name, 0));
     if (words_have(".then", name.text + name.root, name.size - name.root)) {
         bind_parameter(source, name.next, module);
         return;
@@ -232,7 +304,7 @@ static void read_module_call(struct source *source, const struct name *call)
 }
 
 /* A name that is being given a value or is a key or a symbol. */
-static bool is_mere_label(const struct source *source, const struct name *name)
+static bool is_mere_label(const struct source_text *source, const struct dotted_name *name)
 {
     char next = source_code_at(source, name->next);
     char after = source_code_at(source, name->next + 1);
@@ -248,12 +320,12 @@ static bool is_mere_label(const struct source *source, const struct name *name)
             (source_code_at(source, start - 1) == ':' && source_code_at(source, start - 2) != ':'));
 }
 
-size_t source_read_name(struct source *source, size_t at, bool member, enum use *use)
+size_t source_read_name(struct source_text *source, size_t at, bool member, enum argument_use *use)
 {
-    struct name name;
+    struct dotted_name name;
     name.size = name.root = 0;
     name.last_dot = NOWHERE;
-    name.where = (struct span){at, source_word_end(source, at)};
+    name.where = (struct scan_span){at, source_word_end(source, at)};
     add_part(&name, source->code + at, name.where.end - at, member);
     name.root = member ? 0 : name.size;
     read_members(source, &name);
@@ -266,7 +338,7 @@ size_t source_read_name(struct source *source, size_t at, bool member, enum use 
         return name.where.end;
     if (source->syntax->dotted_modules)
         fold_name(&name);
-    *use = offer_all(source, &name);
+    *use = match_all(source, &name);
     if (*use == USE_MODULE)
         read_module_call(source, &name);
     else if (*use > USE_TEXT)

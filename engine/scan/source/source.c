@@ -1,22 +1,7 @@
-/* Walks a script in Python, JavaScript, Perl or Ruby, handing on its names and strings. */
+/* What every part of the reader builds on: tokens, the values of strings, and bound names. */
 #include "engine/scan/source/source.h"
 
-/* Deeper brackets share their places with outer ones. */
-enum { BRACKET_PLACES = 64 };
-
-struct walk {
-    struct source *source;
-    size_t at;
-    struct span last; /* the last name, or {…} */
-    size_t member;    /* where a name would follow a separator */
-    size_t call;      /* where the last call's "(" would be */
-    enum use use;     /* of that call */
-    size_t depth;
-    struct bracket brackets[BRACKET_PLACES];
-    size_t string_ends[MARK_DEPTH_LIMIT + 1];
-};
-
-size_t source_skip_gap(const struct source *source, size_t at, bool lines)
+size_t source_skip_gap(const struct source_text *source, size_t at, bool lines)
 {
     while (at < source->size) {
         char c = source_code_at(source, at);
@@ -32,132 +17,129 @@ size_t source_skip_gap(const struct source *source, size_t at, bool lines)
     return at;
 }
 
-bool source_word_is(const struct source *source, size_t at, const char *words)
+bool source_word_is(const struct source_text *source, size_t at, const char *words)
 {
     return words_have(words, source->code + at, source_word_end(source, at) - at);
 }
 
-static void read_assignment(struct walk *walk)
+static size_t add_text(const struct source_text *source, size_t at, struct excerpt *value)
 {
-    struct source *source = walk->source;
-    size_t at = walk->at;
-    if (source_code_at(source, at + 1) == '=' || walk->last.end == 0 ||
-        source_skip(source, take(walk->last.end), false) != at)
-        return;
-    size_t name_end = source_word_end(source, walk->last.start);
-    bool braces = source->code[walk->last.start] == '{';
-    if (!braces && source_skip(source, name_end, false) != at)
-        return;
-    source->target = (struct span){walk->last.start, braces ? at : name_end};
-    at = source_skip(source, at + 1, true);
-    size_t inner = source_code_at(source, at) == '(' ? source_skip(source, at + 1, true) : at;
-    if (!braces && (source_string_at(source, inner) || source_code_at(source, at) == '['))
-        bindings_set_value(&source->bindings, source->code + source->target.start,
-                           name_end - source->target.start, at);
-    if (source_word_is(source, inner, "await"))
-        inner = source_skip(source, source_word_end(source, inner), true);
-    source->assigned = inner;
-}
-
-static void open_bracket(struct walk *walk, char opener)
-{
-    struct bracket bracket = {walk->at, opener};
-    if (walk->at == walk->call) {
-        bracket.quiet = walk->use == USE_TEXT || walk->use >= USE_PATH_PARTS;
-        bracket.types = walk->use == USE_TYPES;
-    } else if (opener != '{') {
-        bracket.quiet = walk->source->bracket->quiet;
-        bracket.types = walk->source->bracket->types;
+    unsigned char mark = source->marks[at];
+    struct cursor in = {source->code, at + 1, at};
+    bool escapes = value && mark_kind(mark) != MARK_RAW;
+    if (escapes && source->code[at] == '\\') {
+        in.size = source->size;
+        if (cursor_sees(&in, "\\\n"))
+            return at + 2;
+        char c = cursor_unescape(&in);
+        excerpt_add(value, &c, 1, at);
+        return in.at;
     }
-    walk->brackets[++walk->depth % BRACKET_PLACES] = bracket;
-    walk->source->bracket = &walk->brackets[walk->depth % BRACKET_PLACES];
+    if (!value)
+        return at + run_size(source->marks, source->size, at);
+    while (in.size < source->size && source->marks[in.size] == mark &&
+           !(escapes && source->code[in.size] == '\\'))
+        in.size++;
+    if (!(mark & MARK_QUOTE))
+        excerpt_add(value, source->code + at, in.size - at, at);
+    return in.size;
 }
 
-static void close_bracket(struct walk *walk)
+/* Where the string that is joined on to the one before `at` starts, or NOWHERE. */
+static size_t joined_string(const struct source_text *source, size_t at)
 {
-    if (walk->source->bracket->opener == '{')
-        walk->last = (struct span){walk->source->bracket->at, walk->at + 1};
-    walk->depth -= walk->depth > 0;
-    walk->source->bracket = &walk->brackets[walk->depth % BRACKET_PLACES];
+    bool adjacent = source->syntax->prefixes;
+    at = source_skip(source, at, true);
+    if (source_code_at(source, at) == source->syntax->joiner)
+        at = source_skip(source, at + 1, true);
+    else if (!adjacent)
+        return NOWHERE;
+    return source_string_at(source, at) ? at : NOWHERE;
 }
 
-static void read_punctuation(struct walk *walk, char c)
+size_t source_read_string(const struct source_text *source, size_t at, struct excerpt *value)
 {
-    size_t size = 1;
-    if (c == '(' || c == '[' || c == '{') {
-        open_bracket(walk, c);
-    } else if (c == ')' || c == ']' || c == '}') {
-        close_bracket(walk);
-    } else if (c == '=') {
-        read_assignment(walk);
-    } else if (c == '.' && source_code_at(walk->source, walk->at + 1) == '.') {
-        size = 2 + (source_code_at(walk->source, walk->at + 2) == '.');
-    } else if (c == '#') {
-        walk->member = walk->at + 1;
-    } else if (source_separator_size(walk->source, walk->at)) {
-        size = source_separator_size(walk->source, walk->at);
-        /* Ruby's ::File is no member of anything. */
-        if (c != ':')
-            walk->member = source_skip(walk->source, walk->at + size, true);
+    int depth = mark_depth(source->marks[at]);
+    while (at < source->size) {
+        if (mark_depth(source->marks[at]) > depth) {
+            if (value)
+                excerpt_add(value, UNKNOWN, strlen(UNKNOWN), at);
+            while (at < source->size && mark_depth(source->marks[at]) > depth)
+                at++;
+        } else if (mark_depth(source->marks[at]) == depth && source_string_at(source, at)) {
+            at = add_text(source, at, value);
+        } else {
+            size_t next = joined_string(source, at);
+            if (next == NOWHERE || mark_depth(source->marks[next]) != depth)
+                break;
+            at = next;
+        }
     }
-    walk->at += size;
+    return at;
 }
 
-static void read_word(struct walk *walk)
+/* Values leave room for meanings, which matter more. */
+enum { VALUE_LIMIT = 8192, BINDING_LIMIT = 2 * VALUE_LIMIT };
+
+static void free_binding(void *node, UNUSED void *context)
 {
-    struct source *source = walk->source;
-    size_t start = walk->at;
-    if (is_digit(source->code[start]) || mark_kind(source->marks[start]) == TOKEN_VARIABLE) {
-        walk->at = source_word_end(source, start);
-    } else {
-        walk->at = source_read_name(source, start, start == walk->member, &walk->use);
-        walk->call = source_skip(source, walk->at, false);
-    }
-    if (start != walk->member)
-        walk->last = (struct span){start, walk->at};
+    struct binding *binding = node;
+    for (size_t i = 0; i < binding->meaning_count; i++)
+        free(binding->meanings[i]);
+    free(binding);
 }
 
-/* Strings and comments. The code in an interpolation has marks of its own, and comes next. */
-static void read_text(struct walk *walk)
+void bindings_free(struct bindings *bindings)
 {
-    struct source *source = walk->source;
-    unsigned char mark = source->marks[walk->at];
-    size_t *end = &walk->string_ends[mark_depth(mark)];
-    if (mark & MARK_QUOTE && walk->at >= *end && source_string_at(source, walk->at)) {
-        bool quiet = walk->at == walk->call ? walk->use != USE_NONE : source->bracket->quiet;
-        *end = source_read_loose_string(source, walk->at, quiet);
-    }
-    walk->at += run_size(source->marks, source->size, walk->at);
+    map_each(&bindings->by_name, free_binding, NULL);
+    map_free(&bindings->by_name);
 }
 
-static void walk_source(struct source *source)
+/* Most names are bound to nothing, and the filter says so without a search. */
+static size_t filter_bit(const char *name, size_t size)
 {
-    struct walk walk = {source, .member = NOWHERE, .call = NOWHERE};
-    source->assigned = NOWHERE;
-    source->bracket = walk.brackets;
-    while (walk.at < source->size && !source->unit->scanner->out_of_time) {
-        char c = source->code[walk.at];
-        int kind = mark_kind(source->marks[walk.at]);
-        if (kind != TOKEN_CODE && kind != TOKEN_VARIABLE)
-            read_text(&walk);
-        else if (c == ' ' || c == '\n')
-            walk.at += run_size(source->code, source->size, walk.at);
-        else if (is_word(c) || kind == TOKEN_VARIABLE || (c && c == source->syntax->name_byte))
-            read_word(&walk);
-        else
-            read_punctuation(&walk, c);
-    }
-    source->bracket = NULL;
+    return (size * 797 + (size_t)name[0] * 61 + (size_t)name[size - 1] * 7) % FILTER_BITS;
 }
 
-void read_source(const struct unit *unit)
+struct binding *bindings_find(const struct bindings *bindings, const char *name, size_t size)
 {
-    struct source source = {unit, syntax_of(unit->language), unit->code, unit->size, unit->marks};
-    unit_give_up(unit, marks_fill(unit->language, unit->code, unit->size, unit->marks));
-    source_read_imports(&source);
-    walk_source(&source);
-    if (source.required)
-        walk_source(&source);
-    bindings_free(&source.bindings);
-    buffer_free(&source.subject);
+    size_t bit = filter_bit(name, size);
+    if (!(bindings->filter[bit / 64] >> bit % 64 & 1))
+        return NULL;
+    return map_get_bytes(&bindings->by_name, name, size);
+}
+
+static struct binding *find_or_add(struct bindings *bindings, const char *name, size_t size,
+                                   size_t limit)
+{
+    struct binding *binding = bindings_find(bindings, name, size);
+    if (binding || bindings->count >= limit)
+        return binding;
+    binding = NEW(struct binding);
+    *binding = (struct binding){name, size};
+    map_set_bytes(&bindings->by_name, name, size, binding);
+    size_t bit = filter_bit(name, size);
+    bindings->filter[bit / 64] |= 1ULL << bit % 64;
+    bindings->count++;
+    return binding;
+}
+
+bool bindings_add_meaning(struct bindings *bindings, const char *name, size_t size,
+                          const char *meaning)
+{
+    struct binding *binding = find_or_add(bindings, name, size, BINDING_LIMIT);
+    for (size_t i = 0; binding && i < binding->meaning_count; i++)
+        if (text_equal(binding->meanings[i], meaning))
+            return true;
+    if (!binding || binding->meaning_count == MEANING_LIMIT)
+        return false;
+    binding->meanings[binding->meaning_count++] = text_copy(meaning);
+    return true;
+}
+
+void bindings_set_value(struct bindings *bindings, const char *name, size_t size, size_t value)
+{
+    struct binding *binding = find_or_add(bindings, name, size, VALUE_LIMIT);
+    if (binding)
+        binding->value = value;
 }

@@ -1,15 +1,33 @@
-/* The regexes of all packs, sieved by language and context and compiled on first use. */
+/* The regexes of all packs, grouped by language and context and compiled on first use. */
 #pragma once
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
-#include "engine/scan/match/prefilter.h"
-#include "engine/scan/rules/rule.h"
-#include "engine/scan/words.h"
+#include "engine/base/memory.h"
+#include "engine/model/language.h"
+#include "engine/scan/rules/prefilter.h"
+
+enum rule_context {
+    /* A regex is tried at every character of these. */
+    CONTEXT_CODE,
+    CONTEXT_COMMENT,
+    CONTEXT_DOCSTRING,
+    CONTEXT_STRING,
+    CONTEXT_HEREDOC,
+    /* It is tried at the start of each of these, which the scanner spells one way. */
+    CONTEXT_CALL,
+    CONTEXT_IMPORT,
+    CONTEXT_COMMAND,
+    CONTEXT_PIPELINE,
+    CONTEXT_PATH,
+    CONTEXT_UNSEEN,
+    CONTEXT_BLANKS,
+    CONTEXT_COUNT,
+};
 
 /* What a function does with its arguments. */
-enum use {
+enum argument_use {
     USE_NONE,
     USE_TYPES,
     USE_TEXT,
@@ -26,14 +44,14 @@ struct pattern {
     unsigned languages; /* a bit for each */
     unsigned contexts;
     size_t rule; /* its index; or NOWHERE, for a pattern that tells a use */
-    enum use use;
+    enum argument_use use;
     pcre2_code *code;
     size_t work; /* bytes of subjects that it has met, until it is worth machine code */
 };
 
 struct pattern_group {
-    struct sieve sieve;
-    struct pattern *patterns[SIEVE_WIDTH];
+    struct prefilter prefilter;
+    struct pattern *patterns[PREFILTER_WIDTH];
     int count;
 };
 
@@ -52,13 +70,13 @@ struct patterns {
     pcre2_jit_stack *stack;
 };
 
-enum outcome { OUTCOME_NO_MATCH, OUTCOME_MATCH, OUTCOME_STOPPED };
+enum match_result { MATCH_NONE, MATCH_FOUND, MATCH_STOPPED };
 
 void patterns_free(struct patterns *patterns);
 /* The error names the place in the regex. */
 bool pattern_compile(struct pattern *pattern, struct error *error);
 /* Builds one list of groups; add no pattern after it. CONTEXT_CODE stands for all searched ones. */
-void patterns_group(struct patterns *patterns, enum language language, enum context context);
+void patterns_group(struct patterns *patterns, enum language language, enum rule_context context);
 /* Matches at subject->at. The subject must be UTF-8; `cut` says that more follows its end. */
-enum outcome pattern_match(struct patterns *patterns, struct pattern *pattern,
-                           const struct cursor *subject, bool cut, struct span *found);
+enum match_result pattern_match(struct patterns *patterns, struct pattern *pattern,
+                                const struct cursor *subject, bool cut, struct scan_span *found);

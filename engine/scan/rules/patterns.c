@@ -1,4 +1,4 @@
-#include "engine/scan/match/patterns.h"
+#include "engine/scan/rules/patterns.h"
 
 enum { MATCH_LIMIT = 1000000, HEAP_LIMIT_KIB = 4096, STACK_LIMIT = 512 * 1024 };
 
@@ -34,7 +34,7 @@ bool pattern_compile(struct pattern *pattern, struct error *error)
     return error_set(error, "%s, at offset %zu of the pattern %s", reason, offset, pattern->text);
 }
 
-void patterns_group(struct patterns *patterns, enum language language, enum context context)
+void patterns_group(struct patterns *patterns, enum language language, enum rule_context context)
 {
     unsigned contexts = context == CONTEXT_CODE ? SEARCHED_CONTEXTS : 1U << context;
     struct pattern_groups *groups = &patterns->groups[language][context];
@@ -42,12 +42,12 @@ void patterns_group(struct patterns *patterns, enum language language, enum cont
     list_each (pattern, patterns) {
         if (!(pattern->languages >> language & 1) || !(pattern->contexts & contexts))
             continue;
-        if (!group || group->count == SIEVE_WIDTH) {
+        if (!group || group->count == PREFILTER_WIDTH) {
             /* Groups are large, so the list grows without room to spare. */
             groups->items = must_resize(groups->items, groups->count + 1, sizeof *group);
             group = memset(&groups->items[groups->count++], 0, sizeof *group);
         }
-        sieve_add(&group->sieve, group->count, pattern->text);
+        prefilter_add(&group->prefilter, group->count, pattern->text);
         group->patterns[group->count++] = pattern;
     }
     groups->built = true;
@@ -63,12 +63,12 @@ static void prepare_matching(struct patterns *patterns)
     pcre2_jit_stack_assign(patterns->limits, NULL, patterns->stack);
 }
 
-enum outcome pattern_match(struct patterns *patterns, struct pattern *pattern,
-                           const struct cursor *subject, bool cut, struct span *found)
+enum match_result pattern_match(struct patterns *patterns, struct pattern *pattern,
+                                const struct cursor *subject, bool cut, struct scan_span *found)
 {
     struct error error;
     if (!pattern->code && !pattern_compile(pattern, &error))
-        return OUTCOME_STOPPED;
+        return MATCH_STOPPED;
     /* Until then, and where the host forbids a JIT, PCRE2 interprets. */
     if (pattern->work < JIT_AFTER &&
         (pattern->work += ATTEMPT_WORK + subject->size - subject->at) >= JIT_AFTER)
@@ -79,8 +79,8 @@ enum outcome pattern_match(struct patterns *patterns, struct pattern *pattern,
                              PCRE2_NO_UTF_CHECK | (cut ? PCRE2_NOTEOL : 0), patterns->match,
                              patterns->limits);
     if (result < 0)
-        return result == PCRE2_ERROR_NOMATCH ? OUTCOME_NO_MATCH : OUTCOME_STOPPED;
+        return result == PCRE2_ERROR_NOMATCH ? MATCH_NONE : MATCH_STOPPED;
     const size_t *ends = pcre2_get_ovector_pointer(patterns->match);
-    *found = (struct span){ends[0], ends[1]};
-    return OUTCOME_MATCH;
+    *found = (struct scan_span){ends[0], ends[1]};
+    return MATCH_FOUND;
 }

@@ -1,9 +1,37 @@
-/* The tables that drive the lexer. Lists of words have single spaces between them. */
+/* The tables that drive the lexer, and its marks. Lists of words have single spaces in between. */
 #pragma once
 
-#include <stdbool.h>
+#include "engine/scan/lexer.h"
+#include "engine/scan/words.h"
 
-#include "engine/model/language.h"
+/* A mark is one byte for each of the script: an enum token_kind, with more detail. */
+enum {
+    /* Kinds of TOKEN_STRING. */
+    MARK_RAW = TOKEN_COMMAND + 1, /* backslashes stand for themselves */
+    MARK_PATTERN,                 /* a regex or a list of words */
+    MARK_SHELL,                   /* a command, as in backticks */
+
+    MARK_KIND = 0x0f,
+    MARK_QUOTE = 0x10, /* a string's delimiter or prefix */
+    /* The top bits count the strings whose interpolations hold this byte. */
+    MARK_DEPTH_SHIFT = 5,
+    MARK_DEPTH_LIMIT = 7,
+};
+
+static inline int mark_kind(unsigned char mark)
+{
+    return mark & MARK_KIND;
+}
+
+static inline int mark_depth(unsigned char mark)
+{
+    return mark >> MARK_DEPTH_SHIFT;
+}
+
+static inline enum token_kind mark_token(unsigned char mark)
+{
+    return mark_kind(mark) > TOKEN_COMMAND ? TOKEN_STRING : (enum token_kind)mark_kind(mark);
+}
 
 struct quote {
     const char *open;

@@ -1,7 +1,7 @@
-/* A regex, a NUL and a text: if PCRE2 finds a match, the sieve must pass it. */
+/* A regex, a NUL and a text: if PCRE2 finds a match, the prefilter must pass it. */
 #include <assert.h>
 
-#include "engine/scan/match/patterns.h"
+#include "engine/scan/rules/patterns.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -15,13 +15,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct pattern pattern = {regex};
     struct cursor subject = {text + start, size - start};
     struct error error;
-    struct span found;
+    struct scan_span found;
     if (!pattern_compile(&pattern, &error))
         return 0;
-    OWNED_MEMORY struct sieve *sieve = NEW(struct sieve);
-    sieve_add(sieve, 0, regex);
-    if (sieve_search(sieve, subject.code, subject.size, 0) != 0)
-        assert(pattern_match(&patterns, &pattern, &subject, false, &found) != OUTCOME_MATCH);
+    OWNED_MEMORY struct prefilter *prefilter = NEW(struct prefilter);
+    prefilter_add(prefilter, 0, regex);
+    if (prefilter_search(prefilter, subject.code, subject.size, 0) != 0)
+        assert(pattern_match(&patterns, &pattern, &subject, false, &found) != MATCH_FOUND);
     pcre2_code_free(pattern.code);
     return 0;
 }

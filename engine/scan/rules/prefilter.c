@@ -1,5 +1,5 @@
 /* A regex is walked with the set of `places` that a match may have reached, a bit for each. */
-#include "engine/scan/match/prefilter.h"
+#include "engine/scan/rules/prefilter.h"
 
 #include <stdlib.h>
 #include <utf8proc.h>
@@ -7,20 +7,19 @@
 #include "engine/base/text.h"
 
 /* Steps are bounded because a repeated group is walked again for each place. */
-enum { ALL_PLACES = (1 << SIEVE_DEPTH) - 1, STEP_LIMIT = 20000, NESTING_LIMIT = 32 };
+enum { ALL_PLACES = (1 << PREFILTER_DEPTH) - 1, STEP_LIMIT = 20000, NESTING_LIMIT = 32 };
 
 enum { LANES = 4, LANE_BITS = 16, LANE = (1 << LANE_BITS) - 1 };
 
 /* The first bytes of the characters in a class. */
-struct class
-{
-    uint64_t bytes[SIEVE_BYTES / 64];
+struct byte_class {
+    uint64_t bytes[PREFILTER_BYTES / 64];
 };
 
-static const struct class any_character = {{UINT64_MAX, UINT64_MAX, 0, UINT64_MAX}};
+static const struct byte_class any_character = {{UINT64_MAX, UINT64_MAX, 0, UINT64_MAX}};
 
-struct walk {
-    struct sieve *sieve;
+struct regex_walk {
+    struct prefilter *prefilter;
     uint64_t bit;
     const char *at;
     unsigned open; /* from the lowest of these places on, anything passes */
@@ -28,22 +27,22 @@ struct walk {
     int nesting;
 };
 
-static unsigned walk_alternatives(struct walk *walk, unsigned places);
+static unsigned walk_alternatives(struct regex_walk *walk, unsigned places);
 
-static void give_up(struct walk *walk)
+static void give_up(struct regex_walk *walk)
 {
     walk->open = 1;
     walk->at = "";
 }
 
-static bool skip(struct walk *walk, const char *text)
+static bool skip(struct regex_walk *walk, const char *text)
 {
     bool found = *walk->at == *text && text_starts(walk->at, text);
     walk->at += found ? strlen(text) : 0;
     return found;
 }
 
-static void add_range(struct class *class, long first, long last)
+static void add_range(struct byte_class *class, long first, long last)
 {
     uint8_t low[4] = {0};
     uint8_t high[4] = {0};
@@ -53,10 +52,10 @@ static void add_range(struct class *class, long first, long last)
         class->bytes[c / 64] |= 1ULL << c % 64;
 }
 
-static void add_shorthand(struct class *class, char letter)
+static void add_shorthand(struct byte_class *class, char letter)
 {
     char lower = (char)(letter | 0x20);
-    for (int c = 0; c < SIEVE_ASCII; c++) {
+    for (int c = 0; c < PREFILTER_ASCII; c++) {
         bool space = c == ' ' || (c >= '\t' && c <= '\r');
         bool in = lower == 'd' ? is_digit((char)c) : lower == 'w' ? is_word((char)c) : space;
         if (in == (letter == lower))
@@ -66,7 +65,7 @@ static void add_shorthand(struct class *class, char letter)
         class->bytes[3] = UINT64_MAX;
 }
 
-static long read_hex(struct walk *walk)
+static long read_hex(struct regex_walk *walk)
 {
     bool braces = skip(walk, "{");
     size_t digits = strspn(walk->at, "0123456789abcdefABCDEF");
@@ -80,7 +79,7 @@ static long read_hex(struct walk *walk)
 }
 
 /* Returns one character; or -1, having added several to the class. `unsure`: perhaps too many. */
-static long read_character(struct walk *walk, struct class *class, bool *unsure)
+static long read_character(struct regex_walk *walk, struct byte_class *class, bool *unsure)
 {
     static const char controls[] = "n\nr\rt\tf\f";
     bool escaped = skip(walk, "\\");
@@ -105,9 +104,9 @@ static long read_character(struct walk *walk, struct class *class, bool *unsure)
     return -1;
 }
 
-static struct class read_brackets(struct walk *walk)
+static struct byte_class read_brackets(struct regex_walk *walk)
 {
-    struct class class = {0};
+    struct byte_class class = {0};
     bool negated = skip(walk, "^");
     bool unsure = false;
     do {
@@ -120,16 +119,16 @@ static struct class read_brackets(struct walk *walk)
     } while (*walk->at && !skip(walk, "]"));
     if (unsure)
         return any_character;
-    return negated ? (struct class){{~class.bytes[0], ~class.bytes[1], 0, UINT64_MAX}} : class;
+    return negated ? (struct byte_class){{~class.bytes[0], ~class.bytes[1], 0, UINT64_MAX}} : class;
 }
 
-static struct class read_class(struct walk *walk)
+static struct byte_class read_class(struct regex_walk *walk)
 {
     if (skip(walk, "."))
         return any_character;
     if (skip(walk, "["))
         return read_brackets(walk);
-    struct class class = {0};
+    struct byte_class class = {0};
     bool unsure = false;
     long c = read_character(walk, &class, &unsure);
     if (c >= 0)
@@ -137,17 +136,17 @@ static struct class read_class(struct walk *walk)
     return unsure ? any_character : class;
 }
 
-static void pass_class(struct walk *walk, const struct class *class, unsigned places)
+static void pass_class(struct regex_walk *walk, const struct byte_class *class, unsigned places)
 {
     for (; places; places &= places - 1) {
-        uint64_t *passes = walk->sieve->passes[__builtin_ctz(places)];
+        uint64_t *passes = walk->prefilter->passes[__builtin_ctz(places)];
         for (size_t part = 0; part < COUNT_OF(class->bytes); part++)
             for (uint64_t left = class->bytes[part]; left; left &= left - 1)
                 passes[64 * part + __builtin_ctzll(left)] |= walk->bit;
     }
 }
 
-static unsigned walk_group(struct walk *walk, unsigned places)
+static unsigned walk_group(struct regex_walk *walk, unsigned places)
 {
     unsigned after = 0;
     if (skip(walk, "?!") || skip(walk, "?<!") || skip(walk, "?<=")) {
@@ -167,7 +166,7 @@ static unsigned walk_group(struct walk *walk, unsigned places)
     return after;
 }
 
-static unsigned walk_atom(struct walk *walk, unsigned places)
+static unsigned walk_atom(struct regex_walk *walk, unsigned places)
 {
     if (++walk->steps > STEP_LIMIT || walk->nesting > NESTING_LIMIT || *walk->at == '{')
         give_up(walk);
@@ -184,17 +183,17 @@ static unsigned walk_atom(struct walk *walk, unsigned places)
         return places;
     if (skip(walk, "("))
         return walk_group(walk, places);
-    struct class class = read_class(walk);
+    struct byte_class class = read_class(walk);
     pass_class(walk, &class, places);
     return places << 1 & ALL_PLACES;
 }
 
-/* False if there is none. A count past SIEVE_DEPTH is as good as no bound. */
-static bool read_quantifier(struct walk *walk, long *least, long *most)
+/* False if there is none. A count past PREFILTER_DEPTH is as good as no bound. */
+static bool read_quantifier(struct regex_walk *walk, long *least, long *most)
 {
     char c = *walk->at;
     *least = c == '+';
-    *most = c == '?' ? 1 : SIEVE_DEPTH;
+    *most = c == '?' ? 1 : PREFILTER_DEPTH;
     if (c == '{' && is_digit(walk->at[1])) {
         char *end = NULL;
         *least = strtol(walk->at + 1, &end, 10);
@@ -212,7 +211,7 @@ static bool read_quantifier(struct walk *walk, long *least, long *most)
     return true;
 }
 
-static unsigned walk_repeated(struct walk *walk, unsigned places)
+static unsigned walk_repeated(struct regex_walk *walk, unsigned places)
 {
     const char *atom = walk->at;
     unsigned reached = walk_atom(walk, places);
@@ -223,9 +222,9 @@ static unsigned walk_repeated(struct walk *walk, unsigned places)
     const char *end = walk->at;
     unsigned after = least == 0 ? places : 0;
     for (long count = 1; reached && !(walk->open & 1); count++) {
-        if (count >= least || count >= SIEVE_DEPTH)
+        if (count >= least || count >= PREFILTER_DEPTH)
             after |= reached;
-        if (count >= most || count >= SIEVE_DEPTH)
+        if (count >= most || count >= PREFILTER_DEPTH)
             break;
         walk->at = atom;
         reached = walk_atom(walk, reached);
@@ -234,7 +233,7 @@ static unsigned walk_repeated(struct walk *walk, unsigned places)
     return after;
 }
 
-static unsigned walk_alternatives(struct walk *walk, unsigned places)
+static unsigned walk_alternatives(struct regex_walk *walk, unsigned places)
 {
     unsigned after = 0;
     walk->nesting++;
@@ -253,16 +252,16 @@ static unsigned walk_alternatives(struct walk *walk, unsigned places)
     return after;
 }
 
-void sieve_add(struct sieve *sieve, int bit, const char *regex)
+void prefilter_add(struct prefilter *prefilter, int bit, const char *regex)
 {
-    struct walk walk = {sieve, 1ULL << bit, regex};
+    struct regex_walk walk = {prefilter, 1ULL << bit, regex};
     unsigned open = walk_alternatives(&walk, 1);
     open |= walk.open;
     pass_class(&walk, &any_character, (open | -open) & ALL_PLACES);
     for (int place = 0; place < LANES; place++)
-        for (int c = 0; c < SIEVE_ASCII; c++)
-            sieve->lanes[c] |= (sieve->passes[place][c] >> bit & 1)
-                               << (place * LANE_BITS + bit % LANE_BITS);
+        for (int c = 0; c < PREFILTER_ASCII; c++)
+            prefilter->lanes[c] |= (prefilter->passes[place][c] >> bit & 1)
+                                   << (place * LANE_BITS + bit % LANE_BITS);
 }
 
 /*
@@ -270,7 +269,8 @@ void sieve_add(struct sieve *sieve, int bit, const char *regex)
  * ruled out. Each lane of `state` holds the regexes that have got one byte further than the lane
  * below.
  */
-static size_t skim(const struct sieve *sieve, const char *text, size_t size, size_t start)
+static size_t skip_ascii(const struct prefilter *prefilter, const char *text, size_t size,
+                         size_t start)
 {
     uint64_t state = 0;
     size_t at = start;
@@ -278,17 +278,17 @@ static size_t skim(const struct sieve *sieve, const char *text, size_t size, siz
     for (; at < size; at++) {
         if (text[at] & 0x80)
             break;
-        state = (state << LANE_BITS | LANE) & sieve->lanes[(int)text[at]];
+        state = (state << LANE_BITS | LANE) & prefilter->lanes[(int)text[at]];
         if (state >> (LANES - 1) * LANE_BITS)
             break;
     }
     return at - start < LANES - 1 ? start : at - (LANES - 1);
 }
 
-size_t sieve_search(const struct sieve *sieve, const char *text, size_t size, size_t at)
+size_t prefilter_search(const struct prefilter *prefilter, const char *text, size_t size, size_t at)
 {
-    for (; (at = skim(sieve, text, size, at)) < size; at++)
-        if (!is_continuation_byte(text[at]) && sieve_test(sieve, text + at, size - at))
+    for (; (at = skip_ascii(prefilter, text, size, at)) < size; at++)
+        if (!is_continuation_byte(text[at]) && prefilter_test(prefilter, text + at, size - at))
             break;
     return at;
 }

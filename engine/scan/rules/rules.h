@@ -1,27 +1,9 @@
-/* Rules as their packs state them, for listing and testing. docs/rules.md gives the format. */
+/* The rules in force, read from their packs. docs/rules.md gives the format. */
 #pragma once
 
+#include "engine/base/hash.h"
+#include "engine/scan/rules/patterns.h"
 #include "engine/scan/scan.h"
-
-enum context {
-    /* A regex is tried at every character of these. */
-    CONTEXT_CODE,
-    CONTEXT_COMMENT,
-    CONTEXT_DOCSTRING,
-    CONTEXT_STRING,
-    CONTEXT_HEREDOC,
-    /* It is tried at the start of each of these, which the scanner spells one way. */
-    CONTEXT_CALL,
-    CONTEXT_IMPORT,
-    CONTEXT_COMMAND,
-    CONTEXT_PIPELINE,
-    CONTEXT_PATH,
-    CONTEXT_UNSEEN,
-    CONTEXT_BLANKS,
-    CONTEXT_COUNT,
-};
-
-extern const char *const context_names[];
 
 struct rule {
     char *id;
@@ -40,6 +22,13 @@ struct rule {
 struct rule_list {
     struct rule *items;
     size_t count;
+};
+
+struct rules {
+    struct rule_list list;
+    struct patterns patterns;
+    json_t *terms; /* pieces of patterns, by name, from the packs read so far */
+    struct hash digest;
 };
 
 extern const struct schema rule_schema;

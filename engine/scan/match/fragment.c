@@ -1,8 +1,81 @@
-#include "engine/scan/match/findings.h"
+#include "engine/scan/match/fragment.h"
 
-enum { FLAG_LIMIT = 200, RULE_FLAG_LIMIT = 50 };
+#include <time.h>
 
-bool findings_add(struct findings *findings, struct finding finding)
+enum { FLAG_LIMIT = 200, RULE_FLAG_LIMIT = 50, NESTING_LIMIT = 8 };
+/* No rule, however it is written, may hold the gate up for longer: in microseconds. */
+enum { TIME_ALLOWANCE = 300000, BYTES_PER_MICROSECOND = 4 };
+
+static size_t script_offset(struct fragment *fragment, size_t at)
+{
+    for (; fragment && fragment->source.pieces.count; fragment = fragment->parent)
+        at = excerpt_origin(&fragment->source, at);
+    return at;
+}
+
+void fragment_give_up(struct fragment *fragment, size_t at)
+{
+    size_t *first = &fragment->state->findings.incomplete_at;
+    size_t offset = at == NOWHERE ? NOWHERE : script_offset(fragment, at);
+    *first = offset < *first ? offset : *first;
+}
+
+static int64_t microseconds(clockid_t clock)
+{
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return time.tv_sec * 1000000 + time.tv_nsec / 1000;
+}
+
+bool fragment_has_time(struct fragment *fragment, size_t at)
+{
+    /* Processor time counts, so that a busy machine raises no flag; but it is slow to read. */
+    struct scan_state *state = fragment->state;
+    int64_t tick = microseconds(CLOCK_MONOTONIC_COARSE);
+    if (state->out_of_time || tick == state->tick)
+        return !state->out_of_time;
+    state->tick = tick;
+    int64_t now = microseconds(CLOCK_THREAD_CPUTIME_ID);
+    if (!state->deadline)
+        state->deadline = now + TIME_ALLOWANCE +
+                          (int64_t)state->input->size / BYTES_PER_MICROSECOND;
+    state->out_of_time = now > state->deadline;
+    if (state->out_of_time)
+        fragment_give_up(fragment, at);
+    return !state->out_of_time;
+}
+
+bool fragment_spend(struct fragment *fragment, size_t bytes, size_t at)
+{
+    struct scan_state *state = fragment->state;
+    bool affordable = bytes < state->bytes_left && fragment_has_time(fragment, at);
+    state->bytes_left = affordable ? state->bytes_left - bytes : 0;
+    if (!affordable)
+        fragment_give_up(fragment, at);
+    return affordable;
+}
+
+void fragment_queue(struct fragment *fragment, enum language language,
+                    const struct excerpt *excerpt, struct scan_span part)
+{
+    enum { SETUP_COST = 64 };
+    size_t origin = excerpt_origin(excerpt, part.start);
+    if (fragment->depth == NESTING_LIMIT) {
+        fragment_give_up(fragment, origin);
+    } else if (fragment_spend(fragment, part.end - part.start + SETUP_COST, origin)) {
+        struct fragment *nested = list_add(&fragment->nested);
+        *nested = (struct fragment){fragment->state, language,
+                                    .folder = text_copy(fragment->folder), .parent = fragment,
+                                    .depth = fragment->depth + 1};
+        excerpt_add_part(&nested->source, excerpt, part.start, part.end);
+        excerpt_add(&nested->source, "", 0, excerpt_origin(excerpt, part.end));
+        nested->code = buffer_text(&nested->source.text);
+        nested->size = nested->source.text.size;
+    }
+}
+
+/* False once the rule has no more room. Each rule has room for one at least. */
+static bool findings_add(struct findings *findings, struct finding finding)
 {
     size_t of_rule = 0;
     list_each (other, findings) {
@@ -21,11 +94,17 @@ bool findings_add(struct findings *findings, struct finding finding)
     return false;
 }
 
-void findings_give_up(struct findings *findings, size_t at)
+void fragment_add_finding(struct fragment *fragment, size_t rule, struct scan_span where,
+                          bool stopped)
 {
-    if (!findings->incomplete || at < findings->incomplete_at)
-        findings->incomplete_at = at;
-    findings->incomplete = true;
+    struct scan_state *state = fragment->state;
+    size_t last = where.end > where.start ? where.end - 1 : where.start;
+    struct finding finding = {
+        &state->rules->list.items[rule],
+        {script_offset(fragment, where.start), script_offset(fragment, last) + 1},
+        stopped};
+    if (!findings_add(&state->findings, finding) || stopped)
+        state->exhausted[rule] = true;
 }
 
 static struct flag *add_flag(struct flags *flags, const struct finding *finding, const char *id,
@@ -55,7 +134,7 @@ static void add_flags(const struct findings *findings, struct flags *flags)
         add_flag(flags, &findings->left_out, "scan.more-flags",
                  text_format("has more flags than are shown, such as %s here",
                              findings->left_out.rule->id));
-    if (findings->incomplete) {
+    if (findings->incomplete_at != NOWHERE) {
         static const struct rule grade = {.category = CATEGORY_HIDDEN_TEXT,
                                           .severity = SEVERITY_HIGH};
         size_t at = findings->incomplete_at;

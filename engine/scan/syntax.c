@@ -1,6 +1,4 @@
-#include "engine/scan/source/syntax.h"
-
-#include "engine/scan/source/marks.h"
+#include "engine/scan/syntax.h"
 
 static const struct quote python_quotes[] = {
     {"\"\"\"", "\"\"\"", TOKEN_STRING},

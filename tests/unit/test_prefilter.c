@@ -1,11 +1,11 @@
-#include "engine/scan/rules/pack.h"
+#include "engine/scan/rules/rules.h"
 #include "tests/unit/support.h"
 
 static bool passes(const char *regex, const char *text)
 {
-    OWNED_MEMORY struct sieve *sieve = NEW(struct sieve);
-    sieve_add(sieve, 17, regex);
-    return sieve_test(sieve, text, strlen(text));
+    OWNED_MEMORY struct prefilter *prefilter = NEW(struct prefilter);
+    prefilter_add(prefilter, 17, regex);
+    return prefilter_test(prefilter, text, strlen(text));
 }
 
 static void it_holds_back_what_cannot_match(UNUSED void **state)
@@ -28,19 +28,19 @@ static void add_random(struct buffer *out, uint64_t *seed, const char *const *pi
 static size_t check_regex(struct patterns *patterns, struct pattern *pattern, uint64_t *seed)
 {
     static const char *const letters[] = {"a", "a", "b", "A", " ", "-", "]", "é", "1", "\n"};
-    OWNED_MEMORY struct sieve *sieve = NEW(struct sieve);
-    sieve_add(sieve, 0, pattern->text);
+    OWNED_MEMORY struct prefilter *prefilter = NEW(struct prefilter);
+    prefilter_add(prefilter, 0, pattern->text);
     size_t matches = 0;
     for (int i = 0; i < 40; i++) {
         OWNED_BUFFER struct buffer text = {0};
         add_random(&text, seed, letters, COUNT_OF(letters));
         struct cursor subject = {text.data, text.size,
                                  buffer_text(&text)[0] & 0x80 || text.size == 1 ? 0 : i % 2};
-        struct span found;
-        if (pattern_match(patterns, pattern, &subject, false, &found) != OUTCOME_MATCH)
+        struct scan_span found;
+        if (pattern_match(patterns, pattern, &subject, false, &found) != MATCH_FOUND)
             continue;
         matches++;
-        if (sieve_search(sieve, text.data, text.size, subject.at) != subject.at)
+        if (prefilter_search(prefilter, text.data, text.size, subject.at) != subject.at)
             fail_msg("/%s/ matches \"%s\" at %zu", pattern->text, text.data, subject.at);
     }
     return matches;
@@ -71,7 +71,7 @@ static void it_never_holds_back_a_match(UNUSED void **state)
     assert_true(matches > 10000);
 }
 
-/* One that the sieve gave up on would be run at every character of every script. */
+/* One that the prefilter gave up on would be run at every character of every script. */
 static void built_in_patterns_compile_and_are_sieved(UNUSED void **state)
 {
     struct error error;
@@ -80,7 +80,7 @@ static void built_in_patterns_compile_and_are_sieved(UNUSED void **state)
     list_each (pattern, &rules->patterns) {
         assert_works(pattern_compile(pattern, &error));
         if (pattern->contexts & ((1U << CONTEXT_CALL) - 1) && passes(pattern->text, "plain words"))
-            fail_msg("not sieved: %s", pattern->text);
+            fail_msg("not grouped: %s", pattern->text);
     }
     rules_free(rules);
 }
