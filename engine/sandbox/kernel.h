@@ -8,6 +8,12 @@
 
 #define MOUNT_HARMLESS (MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
 
+/* Called now and then during long work, so that init keeps the limits. Says whether to go on. */
+struct progress_hook {
+    bool (*go_on)(void *context);
+    void *context;
+};
+
 /* As fork(), with new namespaces, and into a cgroup unless that is -1. */
 pid_t kernel_fork(uint64_t namespaces, int cgroup);
 

@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 #include <time.h>
 
-#include "engine/sandbox/init/capture.h"
+#include "engine/sandbox/host/capture.h"
 #include "engine/sandbox/init/observe/dns_stub.h"
 #include "engine/sandbox/init/observe/syscall_args.h"
 #include "engine/sandbox/message.h"
@@ -67,7 +67,7 @@ static void the_resolver_reads_only_whole_questions(UNUSED void **state)
     assert_int_equal(socketpair(AF_UNIX, SOCK_DGRAM, 0, pair), 0);
     for (size_t size = 0; size < sizeof question; size++) {
         assert_int_equal(send(pair[0], question, size, 0), size);
-        OWNED_MEMORY char *host = resolver_answer(pair[1]);
+        OWNED_MEMORY char *host = dns_stub_answer(pair[1]);
         assert_true(text_equal(host, size == sizeof question - 1 ? "www.invalid" : NULL));
     }
     close(pair[0]);
@@ -90,7 +90,7 @@ static void giving_back_a_socket_does_not_linger(UNUSED void **state)
     struct linger linger = {true, LINGER_SECONDS};
     assert_int_equal(setsockopt(client, SOL_SOCKET, SO_LINGER, &linger, sizeof linger), 0);
     time_t before = time(NULL);
-    call_give_back(&client);
+    syscall_close_borrowed(&client);
     assert_true(client < 0 && time(NULL) - before < LINGER_SECONDS - 1);
 }
 

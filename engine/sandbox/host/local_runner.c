@@ -7,8 +7,8 @@
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
 #include "engine/proxy/egress.h"
+#include "engine/sandbox/host/capture.h"
 #include "engine/sandbox/host/pool.h"
-#include "engine/sandbox/init/capture.h"
 #include "engine/sandbox/init/supervisor.h"
 
 /* To copy the largest workspace in, or the largest changes out, on a slow disk. */
@@ -24,7 +24,7 @@ struct output {
 struct run {
     struct sandbox_runner *runner;
     struct run_events events;
-    struct ends ends;
+    struct sandbox_fds ends;
     struct watch *watch;
     struct output outputs[STREAM_COUNT];
     struct strings hosts;
@@ -246,7 +246,7 @@ static void on_deadline(void *context)
 }
 
 static struct run *run_new(struct sandbox_runner *runner, const struct job *job,
-                           const struct run_events *events, const struct ends *ends)
+                           const struct run_events *events, const struct sandbox_fds *ends)
 {
     struct run *run = NEW(struct run);
     *run = (struct run){runner, *events, *ends, .outcome = {.written = -1, .tmp = -1}};
@@ -275,7 +275,7 @@ static struct run *sandbox_start(struct runner *base, const struct job *job,
 {
     struct sandbox_runner *runner = (struct sandbox_runner *)base;
     struct order order = {.job = *job};
-    struct ends ends;
+    struct sandbox_fds ends;
     bool started = describe_launch(runner, job, &order.launch, error) &&
                    pool_start(runner->pool, &order, &ends, error);
     schema_free(&launch_schema, &order.launch);

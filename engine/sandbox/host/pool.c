@@ -12,12 +12,12 @@
 #include "engine/base/file.h"
 #include "engine/base/mounts.h"
 #include "engine/base/process.h"
-#include "engine/sandbox/host/systemd_scope.h"
+#include "engine/sandbox/cgroup.h"
 
 enum { TIDY_AFTER_MS = 2, HURRY_WITHIN_MS = 10 };
 
 struct sandboxes {
-    struct ends *items;
+    struct sandbox_fds *items;
     size_t count;
 };
 
@@ -36,7 +36,7 @@ struct pool {
     bool hurried; /* jobs come faster than one spare can be replaced */
 };
 
-static void ends_close(struct ends *ends)
+static void ends_close(struct sandbox_fds *ends)
 {
     fd_close(&ends->socket);
     for (int stream = 0; stream < STREAM_COUNT; stream++)
@@ -95,14 +95,14 @@ static bool start_launcher(struct pool *pool, struct error *error)
     pool->launcher = process_start_self(SANDBOX_LAUNCHER, pair[1], error);
     fd_close(&pair[1]);
     if (pool->launcher > 0)
-        scope_request(pool->launcher);
+        cgroup_request_scope(pool->launcher);
     OWNED_MESSAGE struct message answer = {.fds = {-1, -1, -1}};
     return pool->launcher > 0 &&
            message_send(pool->socket, MESSAGE_SETUP, &setup_schema, &pool->setup, NULL, error) &&
            await_answer(pool->socket, &answer, error);
 }
 
-static bool connect_ends(struct ends *near, struct ends *far, struct error *error)
+static bool connect_ends(struct sandbox_fds *near, struct sandbox_fds *far, struct error *error)
 {
     int pair[2];
     if (!message_pair(pair, error))
@@ -119,10 +119,10 @@ static bool connect_ends(struct ends *near, struct ends *far, struct error *erro
     return true;
 }
 
-static bool build(struct pool *pool, const struct request *request, struct ends *ends,
+static bool build(struct pool *pool, const struct request *request, struct sandbox_fds *ends,
                   struct error *error)
 {
-    OWNED(ends_close) struct ends far = {-1, {-1, -1}};
+    OWNED(ends_close) struct sandbox_fds far = {-1, {-1, -1}};
     struct request numbered = *request;
     *ends = far;
     ends->serial = numbered.serial = pool->built++;
@@ -137,7 +137,7 @@ static bool build(struct pool *pool, const struct request *request, struct ends 
 /* A failure shows when a job needs the sandbox. */
 static void refill(struct pool *pool)
 {
-    struct ends ends;
+    struct sandbox_fds ends;
     struct error ignored;
     size_t wanted = pool->hurried ? 2 : 1;
     while (pool->spares.count < wanted && build(pool, &pool->usual, &ends, &ignored))
@@ -181,7 +181,7 @@ static bool run_trial(struct pool *pool, struct facts *facts, struct error *erro
 {
     struct request request = pool->usual;
     request.unsealed = false;
-    OWNED(ends_close) struct ends ends = {-1, {-1, -1}};
+    OWNED(ends_close) struct sandbox_fds ends = {-1, {-1, -1}};
     OWNED_MESSAGE struct message answer = {.fds = {-1, -1, -1}};
     return build(pool, &request, &ends, error) &&
            message_send(ends.socket, MESSAGE_PROBE, NULL, NULL, NULL, error) &&
@@ -224,7 +224,7 @@ static bool suits(const struct request *built, const struct request *needed)
            built->limits.processes == needed->limits.processes;
 }
 
-static bool send_order(struct pool *pool, const struct order *order, struct ends *ends,
+static bool send_order(struct pool *pool, const struct order *order, struct sandbox_fds *ends,
                        struct error *error)
 {
     const struct job *job = &order->job;
@@ -249,7 +249,7 @@ static bool launcher_is_gone(const struct pool *pool)
     return pool->socket < 0 || is_readable_within(pool->socket, 0);
 }
 
-bool pool_start(struct pool *pool, const struct order *order, struct ends *ends,
+bool pool_start(struct pool *pool, const struct order *order, struct sandbox_fds *ends,
                 struct error *error)
 {
     int64_t stamp = host_stamp(pool);
@@ -268,7 +268,7 @@ bool pool_start(struct pool *pool, const struct order *order, struct ends *ends,
            send_order(pool, order, ends, error);
 }
 
-void pool_kill(struct pool *pool, const struct ends *ends)
+void pool_kill(struct pool *pool, const struct sandbox_fds *ends)
 {
     struct request request = pool->usual;
     struct error ignored;
@@ -284,10 +284,10 @@ void pool_kill_launcher(struct pool *pool)
     stop_launcher(pool);
 }
 
-void pool_retire(struct pool *pool, struct ends *ends)
+void pool_retire(struct pool *pool, struct sandbox_fds *ends)
 {
     *list_add(&pool->used) = *ends;
-    *ends = (struct ends){-1, {-1, -1}};
+    *ends = (struct sandbox_fds){-1, {-1, -1}};
     /* Under load there is no idle moment to wait for. */
     timer_start(pool->tidy, pool->hurried && pool->spares.count == 0 ? 0 : TIDY_AFTER_MS);
 }

@@ -9,7 +9,7 @@ enum { STREAM_COUNT = 2 };
 enum { BUILD_MS = 30000, OBEY_MS = 5000 };
 
 /* A sandbox, perhaps still being built. It ends when its socket is closed. */
-struct ends {
+struct sandbox_fds {
     int socket;
     int streams[STREAM_COUNT];
     int64_t serial;
@@ -24,11 +24,11 @@ struct pool *pool_open(struct loop *loop, const struct setup *setup, struct fact
 void pool_close(struct pool *pool);
 
 /* Sends the order to a sandbox that suits it. */
-bool pool_start(struct pool *pool, const struct order *order, struct ends *ends,
+bool pool_start(struct pool *pool, const struct order *order, struct sandbox_fds *ends,
                 struct error *error);
 /* Has the launcher kill a sandbox that does not answer, whose socket then closes. */
-void pool_kill(struct pool *pool, const struct ends *ends);
+void pool_kill(struct pool *pool, const struct sandbox_fds *ends);
 /* Kills a launcher that does not answer, and all its sandboxes. The next job starts another. */
 void pool_kill_launcher(struct pool *pool);
 /* Takes a used sandbox. It is torn down and replaced once the result is on its way. */
-void pool_retire(struct pool *pool, struct ends *ends);
+void pool_retire(struct pool *pool, struct sandbox_fds *ends);

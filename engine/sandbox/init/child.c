@@ -32,12 +32,12 @@ struct handoff {
     _Alignas(char *) char room[COMMAND_LIMIT];
 };
 
-static bool keep_only_streams(const struct commission *commission, int socket, struct error *error)
+static bool keep_only_streams(const struct init_args *args, int socket, struct error *error)
 {
-    int nothing = open(STAGE_ROOT "/dev/null", O_RDONLY);
+    int nothing = open(STAGING_ROOT "/dev/null", O_RDONLY);
     int high = fcntl(socket, F_DUPFD, SOCKET_FD + 1);
-    return (dup2(nothing, STDIN_FILENO) >= 0 && dup2(commission->out, STDOUT_FILENO) >= 0 &&
-            dup2(commission->err, STDERR_FILENO) >= 0 && dup3(high, SOCKET_FD, O_CLOEXEC) >= 0 &&
+    return (dup2(nothing, STDIN_FILENO) >= 0 && dup2(args->out, STDOUT_FILENO) >= 0 &&
+            dup2(args->err, STDERR_FILENO) >= 0 && dup3(high, SOCKET_FD, O_CLOEXEC) >= 0 &&
             close_range(SOCKET_FD + 1, ~0U, 0) == 0) ||
            error_system(error, "cannot arrange the script's descriptors");
 }
@@ -51,8 +51,7 @@ static bool lower_limit(int resource, rlim_t value)
 }
 
 /* Processes are counted by user namespace, and init is one of them. */
-static bool set_limits(const struct script *script, const struct limits *limits,
-                       struct error *error)
+static bool set_limits(const struct child *script, const struct limits *limits, struct error *error)
 {
     if (!lower_limit(RLIMIT_NPROC, (rlim_t)limits->processes + 1) ||
         !lower_limit(RLIMIT_CORE, NO_CORE) ||
@@ -70,15 +69,14 @@ static bool stand_apart(struct error *error)
            error_system(error, "cannot start the script's session");
 }
 
-static bool confine(const struct script *script, const struct commission *commission,
-                    struct error *error)
+static bool confine(const struct child *script, const struct init_args *args, struct error *error)
 {
-    const struct site *site = commission->site;
-    if (!stand_apart(error) || !identity_confine(&site->identity, error) ||
-        !set_limits(script, &commission->request.limits, error))
+    const struct launcher_state *state = args->state;
+    if (!stand_apart(error) || !identity_confine(&state->identity, error) ||
+        !set_limits(script, &args->request.limits, error))
         return false;
     int listener;
-    return filter_confine_script(&site->script_filter, &listener, error) &&
+    return seccomp_confine_child(&state->seccomp_filter, &listener, error) &&
            message_send(SOCKET_FD, MESSAGE_LISTENER, NULL, NULL, FDS(listener, -1, -1), error);
 }
 
@@ -94,8 +92,8 @@ static void exec_when_told(struct handoff *handoff)
 }
 
 struct birth {
-    const struct script *script;
-    const struct commission *commission;
+    const struct child *script;
+    const struct init_args *args;
     int socket;
 };
 
@@ -103,9 +101,9 @@ static int script_main(void *context)
 {
     const struct birth birth = *(const struct birth *)context;
     struct error error = {0};
-    if (!keep_only_streams(birth.commission, birth.socket, &error))
+    if (!keep_only_streams(birth.args, birth.socket, &error))
         message_send_failure(birth.socket, &error);
-    else if (!confine(birth.script, birth.commission, &error))
+    else if (!confine(birth.script, birth.args, &error))
         message_send_failure(SOCKET_FD, &error);
     else
         exec_when_told(birth.script->handoff);
@@ -117,7 +115,7 @@ static int script_main(void *context)
  * teardown. Init waits until it is ready, and from then on it touches nothing but the handoff.
  * Only a real fork can start in a cgroup.
  */
-static pid_t give_birth(struct script *script, struct birth *birth)
+static pid_t give_birth(struct child *script, struct birth *birth)
 {
     int sharing = script->cgroup.folder >= 0 ? MAP_SHARED : MAP_PRIVATE;
     script->handoff = mmap(NULL, sizeof *script->handoff, PROT_READ | PROT_WRITE,
@@ -149,20 +147,20 @@ static bool choose_cpus(cpu_set_t *chosen, int64_t wanted, unsigned turn, struct
     return true;
 }
 
-bool script_join(const struct script *script, struct error *error)
+bool child_join_user_namespace(const struct child *script, struct error *error)
 {
     OWNED_FD int process = (int)syscall(SYS_pidfd_open, script->pid, 0);
     return (setns(process, CLONE_NEWUSER) == 0 && prctl(PR_SET_DUMPABLE, 0) == 0) ||
            error_system(error, "cannot give up the sandbox's privileges");
 }
 
-bool script_prepare(struct script *script, const struct commission *commission, struct error *error)
+bool child_spawn(struct child *script, const struct init_args *args, struct error *error)
 {
     int pair[2];
-    if (!choose_cpus(&script->cpus, commission->request.limits.cpus, commission->serial, error) ||
+    if (!choose_cpus(&script->cpus, args->request.limits.cpus, args->serial, error) ||
         !message_pair(pair, error))
         return false;
-    struct birth birth = {script, commission, pair[1]};
+    struct birth birth = {script, args, pair[1]};
     script->pid = give_birth(script, &birth);
     if (script->pid < 0)
         return error_system(error, "cannot make a user namespace");
@@ -173,9 +171,9 @@ bool script_prepare(struct script *script, const struct commission *commission, 
     if (!message_receive(script->socket, &ready, error))
         return false;
     script->listener = take_fd(&ready.fds[0]);
-    bool hears_as_tracer = commission->site->script_filter.hearing == HEARING_TRACER;
-    script->shielded = shield_raise(script->pid, hears_as_tracer);
-    return script->shielded || !hears_as_tracer || error_system(error, "cannot trace the script");
+    bool hears_as_tracer = args->state->seccomp_filter.interception == INTERCEPT_PTRACE;
+    script->traced = ptrace_restart_seize(script->pid, hears_as_tracer);
+    return script->traced || !hears_as_tracer || error_system(error, "cannot trace the script");
 }
 
 static void *hand_over(struct handoff *handoff, const void *data, size_t size)
@@ -193,7 +191,7 @@ static char **hand_over_all(struct handoff *handoff, const struct strings *words
     return copy;
 }
 
-bool script_start(const struct script *script, const struct launch *launch, struct error *error)
+bool child_exec(const struct child *script, const struct launch *launch, struct error *error)
 {
     struct handoff *handoff = script->handoff;
     handoff->start = hand_over(handoff, launch->start, strlen(launch->start) + 1);
@@ -205,7 +203,7 @@ bool script_start(const struct script *script, const struct launch *launch, stru
     return write(script->socket, "", 1) == 1 || error_system(error, "cannot start the script");
 }
 
-bool script_check_started(const struct script *script, struct error *error)
+bool child_check_exec(const struct child *script, struct error *error)
 {
     const struct handoff *handoff = script->handoff;
     errno = handoff->failure;

@@ -3,29 +3,29 @@
  *
  * A rootless overlay refuses to rename a folder that has a part in a lower layer, and gives the
  * names of a lower file different inodes once it is linked. Just before the script tries either,
- * init puts a twin that lies wholly in the upper layer in its place.
+ * init puts a copy that lies wholly in the upper layer in its place.
  *
  * No rename crosses from /tmp or HOME to the run's folder, so init makes such a move itself.
  */
 #pragma once
 
 #include "engine/sandbox/init/observe/syscall_args.h"
-#include "engine/sandbox/init/twin.h"
 #include "engine/sandbox/init/workdir.h"
+#include "engine/sandbox/kernel.h"
 
 /* A thread that was interrupted while init moved something for it will ask again. */
-struct move {
+struct emulated_move {
     pid_t thread;
     bool interrupted;
     char *names;
 };
 
-struct lifter {
-    const struct run_folder *folder;
-    struct pacer pacer;
-    struct move moves[256]; /* the latest, by thread */
+struct rename_fixup {
+    const struct workdir *folder;
+    struct progress_hook progress;
+    struct emulated_move moves[256]; /* the latest, by thread */
 };
 
-/* Takes a rename or a link, and returns its result or CALL_GO_ON. */
-int lift_for_call(struct lifter *lifter, const struct call *call);
-void lift_note_interruption(struct lifter *lifter, pid_t thread);
+/* Takes a rename or a link, and returns its result or SYSCALL_CONTINUE. */
+int rename_fixup_syscall(struct rename_fixup *fixup, const struct syscall_args *call);
+void rename_fixup_interrupted(struct rename_fixup *fixup, pid_t thread);

@@ -19,7 +19,7 @@ enum { EXIT_TIMEOUT = 124, EXIT_SIGNALLED = 128, LAST_OUTPUT_MS = 2000 };
 
 struct supervisor {
     struct supervision given;
-    struct service service;
+    struct notify notify;
     struct watchdog watchdog;
     enum stop_reason stop;
     bool ended; /* the first process, */
@@ -35,7 +35,7 @@ static void stop_for(struct supervisor *supervisor, enum stop_reason reason)
 static bool keep_watch(void *context)
 {
     struct supervisor *supervisor = context;
-    supervisor->watchdog.has_memory_files = supervisor->service.made_memory_files;
+    supervisor->watchdog.has_memory_files = supervisor->notify.made_memory_files;
     if (supervisor->stop == STOP_NONE)
         supervisor->stop = watchdog_check(&supervisor->watchdog);
     return supervisor->stop == STOP_NONE;
@@ -43,8 +43,9 @@ static bool keep_watch(void *context)
 
 static void hear_lookup(struct supervisor *supervisor)
 {
-    OWNED_MEMORY char *host = resolver_answer(supervisor->given.resolver);
-    observer_count(&supervisor->service.observer, &(struct sighting){OBSERVED_CONNECT, {host}});
+    OWNED_MEMORY char *host = dns_stub_answer(supervisor->given.dns_stub);
+    observer_count(&supervisor->notify.observer,
+                   &(struct pending_observation){OBSERVED_CONNECT, {host}});
 }
 
 static void note_end(struct supervisor *supervisor, int status)
@@ -69,7 +70,7 @@ static bool hear_children(struct supervisor *supervisor)
         pid_t thread = waitpid(-1, &status, __WALL | WNOHANG);
         if (thread <= 0)
             return false;
-        service_note_thread(&supervisor->service, thread, status);
+        notify_wait_status(&supervisor->notify, thread, status);
         if (thread == supervisor->given.script->pid && !WIFSTOPPED(status) && !supervisor->ended)
             note_end(supervisor, status);
     }
@@ -86,13 +87,13 @@ static void serve_until_stop(struct supervisor *supervisor, int stream)
     const struct supervision *given = &supervisor->given;
     struct pollfd sources[] = {{given->script->listener, POLLIN},
                                {given->children, POLLIN},
-                               {given->resolver, POLLIN},
+                               {given->dns_stub, POLLIN},
                                {given->engine, POLLIN},
                                {stream}};
     for (bool behind = supervisor->ended; !sources[STREAM].revents && keep_watch(supervisor);) {
         poll(sources, COUNT_OF(sources), behind ? 0 : watchdog_patience(&supervisor->watchdog));
         if (sources[CALLS].revents & POLLIN)
-            service_hear_call(&supervisor->service);
+            notify_receive(&supervisor->notify);
         else if (sources[CALLS].revents)
             sources[CALLS].fd = -1;
         if (sources[LOOKUPS].revents)
@@ -138,7 +139,7 @@ static enum stop_reason limit_behind_end(struct supervisor *supervisor)
     watchdog->limits.processes--;
     enum stop_reason reason = watchdog_round(watchdog, failed && any_process_left());
     if (reason == STOP_NONE || reason == STOP_PROCESSES)
-        return failed && watchdog->was_crowded ? STOP_PROCESSES : STOP_NONE;
+        return failed && watchdog->met_process_limit ? STOP_PROCESSES : STOP_NONE;
     return reason;
 }
 
@@ -154,13 +155,13 @@ static void await_stream(struct supervisor *supervisor, int writer)
 /* After `exec > >(tee log)` the last output comes from a process that outlives the first. */
 static enum stop_reason let_output_end(struct supervisor *supervisor, struct strings *notes)
 {
-    const struct commission *commission = supervisor->given.folder->commission;
+    const struct init_args *args = supervisor->given.folder->args;
     struct watchdog *watchdog = &supervisor->watchdog;
     int64_t enough = clock_steady() - watchdog->started + LAST_OUTPUT_MS;
     watchdog->limits.timeout = MIN(watchdog->limits.timeout, enough);
     supervisor->stop = STOP_NONE;
-    await_stream(supervisor, commission->out);
-    await_stream(supervisor, commission->err);
+    await_stream(supervisor, args->out);
+    await_stream(supervisor, args->err);
     if (supervisor->stop != STOP_TIMEOUT)
         return supervisor->stop == STOP_NONE ? watchdog_round(watchdog, false) : supervisor->stop;
     strings_add(notes, "what the script left running in the background was ended; "
@@ -192,8 +193,8 @@ void supervise(const struct supervision *supervision, struct outcome *outcome)
         {job->limits, supervision->folder, &supervision->script->cgroup,
          CPU_COUNT(&supervision->script->cpus)},
     };
-    service_start(&supervisor.service);
-    supervisor.watchdog.has_memory_files = supervisor.service.made_memory_files;
+    notify_start(&supervisor.notify);
+    supervisor.watchdog.has_memory_files = supervisor.notify.made_memory_files;
     watchdog_start(&supervisor.watchdog);
     serve_until_stop(&supervisor, -1);
     enum stop_reason limit = report->stop_reason = supervisor.stop;
@@ -209,5 +210,5 @@ void supervise(const struct supervision *supervision, struct outcome *outcome)
     add_usage(&supervisor.watchdog, report);
     if (limit != STOP_NONE)
         outcome_stop(outcome, limit, &job->limits);
-    observer_explain(&supervisor.service.observer, &outcome->notes);
+    observer_explain(&supervisor.notify.observer, &outcome->notes);
 }

@@ -6,11 +6,11 @@
 
 struct supervision {
     const struct job *job;
-    const struct script *script;
-    const struct run_folder *folder;
+    const struct child *script;
+    const struct workdir *folder;
     int engine;   /* any word from it ends the run */
     int children; /* a signalfd for SIGCHLD */
-    int resolver;
+    int dns_stub;
 };
 
 /* Returns when no process of the script is left, with the outcome's report and notes filled in. */

@@ -15,7 +15,7 @@ enum {
     EXACT_PAUSE_MS = 100,
     SHORTEST_LEEWAY_MS = 3,
     FILLED_PER_CPU_MS = 4 << 20, /* about the most that a CPU can fault in */
-    CROWDED_MS = 1000,
+    PROCESS_LIMIT_MS = 1000,
 };
 
 /* How long to rest after work that began at this reading of init's CPU clock. */
@@ -36,7 +36,7 @@ static int64_t leeway(const struct watchdog *watchdog)
 static int64_t store_use(const struct watchdog *watchdog, bool *is_full)
 {
     struct statfs store = {0};
-    *is_full = fstatfs(watchdog->folder->stage->store, &store) < 0 || store.f_ffree == 0;
+    *is_full = fstatfs(watchdog->folder->root->store, &store) < 0 || store.f_ffree == 0;
     return (int64_t)(store.f_blocks - store.f_bfree) * store.f_bsize;
 }
 
@@ -44,7 +44,7 @@ static bool disk_is_full(struct watchdog *watchdog, int64_t nameless)
 {
     if (clock_steady() >= watchdog->next_walk) {
         clock_t before = clock();
-        watchdog->on_disk = folder_disk_use(watchdog->folder);
+        watchdog->on_disk = workdir_disk_use(watchdog->folder);
         int64_t pause = pause_after(before);
         watchdog->next_walk = clock_steady() + MIN(pause, LONGEST_PAUSE_MS);
     }
@@ -55,25 +55,25 @@ static bool disk_is_full(struct watchdog *watchdog, int64_t nameless)
 
 /*
  * Among dozens of busy processes init gets little CPU, and they would outrun a slow count. So they
- * are halted, and go on when init next hears its children.
+ * are halted, and go on when init next calls waitpid.
  */
 static bool keep_ahead(void *context)
 {
     struct watchdog *watchdog = context;
     if (watchdog->halt_at && clock_steady() > watchdog->halt_at) {
         watchdog->halt_at = 0;
-        census_each_busy_thread(shield_interrupt);
+        proc_usage_each_busy_thread(ptrace_restart_interrupt);
     }
     return true;
 }
 
-static struct census take_census(struct watchdog *watchdog, bool exact)
+static struct proc_usage read_usage(struct watchdog *watchdog, bool exact)
 {
-    const struct run_folder *folder = watchdog->folder;
-    return census_take((struct census_request){exact,
-                                               watchdog->has_memory_files,
-                                               folder->on_disk ? folder->path : NULL,
-                                               {keep_ahead, watchdog}});
+    const struct workdir *folder = watchdog->folder;
+    return proc_usage_read((struct proc_usage_request){exact,
+                                                       watchdog->has_memory_files,
+                                                       folder->on_disk ? folder->path : NULL,
+                                                       {keep_ahead, watchdog}});
 }
 
 static int64_t host_shared(void)
@@ -88,7 +88,8 @@ static int64_t host_shared(void)
  * workers fill an array and exit. The host's total does. Its changes are put down to the run as far
  * as the run's own page faults and unmappings explain them, and never beyond its mappings' size.
  */
-static void follow_unreached(struct watchdog *watchdog, const struct census *rough, int64_t faulted)
+static void follow_unreached(struct watchdog *watchdog, const struct proc_usage *rough,
+                             int64_t faulted)
 {
     struct memory_poll *poll = &watchdog->poll;
     bool is_full;
@@ -103,9 +104,9 @@ static void count_exactly(struct watchdog *watchdog)
 {
     struct memory_poll *poll = &watchdog->poll;
     clock_t before = clock();
-    poll->exact = take_census(watchdog, true);
+    poll->exact = read_usage(watchdog, true);
     poll->unreached = MIN(poll->unreached, poll->exact.mapped_size);
-    poll->counted = census_memory(&poll->exact) + MAX(poll->unreached - poll->exact.mapped, 0);
+    poll->counted = proc_usage_memory(&poll->exact) + MAX(poll->unreached - poll->exact.mapped, 0);
     poll->growth = 0;
     int64_t pause = pause_after(before);
     poll->next_exact = clock_steady() + MAX(pause, EXACT_PAUSE_MS);
@@ -116,15 +117,15 @@ static void count_exactly(struct watchdog *watchdog)
  * made now and then, and at once when the run may have grown past its limit since the last. Page
  * faults show the growth that a rough count misses: shared pages that are copied on a write.
  */
-static bool polled_memory_is_spent(struct watchdog *watchdog, const struct census *rough)
+static bool polled_memory_is_spent(struct watchdog *watchdog, const struct proc_usage *rough)
 {
     struct memory_poll *poll = &watchdog->poll;
     int64_t limit = watchdog->limits.memory;
     int64_t faulted = MAX(rough->faults - poll->rough.faults, 0);
     follow_unreached(watchdog, rough, faulted);
-    poll->growth += MAX(census_memory(rough) - census_memory(&poll->rough), faulted);
+    poll->growth += MAX(proc_usage_memory(rough) - proc_usage_memory(&poll->rough), faulted);
     poll->rough = *rough;
-    watchdog->memory = MIN(census_memory(rough) + poll->exact.pipes + poll->unreached,
+    watchdog->memory = MIN(proc_usage_memory(rough) + poll->exact.pipes + poll->unreached,
                            poll->counted + poll->growth);
     bool is_urgent = watchdog->memory > limit && poll->growth > limit / 16;
     if (!is_urgent && clock_steady() < poll->next_exact)
@@ -133,7 +134,7 @@ static bool polled_memory_is_spent(struct watchdog *watchdog, const struct censu
         watchdog->halt_at = MIN(watchdog->halt_at, clock_steady() + leeway(watchdog));
     count_exactly(watchdog);
     /* What a process shared counts again with the others, if it ends in the middle of a count. */
-    if (poll->counted > limit && take_census(watchdog, false).processes < rough->processes)
+    if (poll->counted > limit && read_usage(watchdog, false).processes < rough->processes)
         count_exactly(watchdog);
     watchdog->memory = poll->counted;
     watchdog->peak_memory = MAX(watchdog->peak_memory, poll->counted);
@@ -141,12 +142,12 @@ static bool polled_memory_is_spent(struct watchdog *watchdog, const struct censu
 }
 
 /* The charge is read twice, so that a file that grows or goes meanwhile is not taken for memory. */
-static bool cgroup_is_spent(struct watchdog *watchdog, const struct census *census)
+static bool cgroup_is_spent(struct watchdog *watchdog, const struct proc_usage *usage)
 {
     const struct cgroup *cgroup = watchdog->cgroup;
     bool is_full;
     int64_t before = cgroup_memory(cgroup);
-    int64_t files = MAX(store_use(watchdog, &is_full) - census->dev_shm, 0);
+    int64_t files = MAX(store_use(watchdog, &is_full) - usage->dev_shm, 0);
     int64_t spared = cgroup_file_memory(cgroup, files);
     int64_t after = cgroup_memory(cgroup);
     watchdog->memory = MIN(before, after) - spared;
@@ -160,14 +161,15 @@ static bool cgroup_is_spent(struct watchdog *watchdog, const struct census *cens
 }
 
 /* The kernel refuses further processes. A run that stays against that limit is stopped. */
-static bool stays_crowded(struct watchdog *watchdog, const struct census *census, int64_t now)
+static bool stays_at_process_limit(struct watchdog *watchdog, const struct proc_usage *usage,
+                                   int64_t now)
 {
-    if (census->threads < watchdog->limits.processes || census->threads == 1)
-        watchdog->crowded_since = 0;
-    else if (!watchdog->crowded_since)
-        watchdog->crowded_since = now;
-    watchdog->was_crowded |= watchdog->crowded_since != 0;
-    return watchdog->crowded_since && now - watchdog->crowded_since >= CROWDED_MS;
+    if (usage->threads < watchdog->limits.processes || usage->threads == 1)
+        watchdog->process_limit_since = 0;
+    else if (!watchdog->process_limit_since)
+        watchdog->process_limit_since = now;
+    watchdog->met_process_limit |= watchdog->process_limit_since != 0;
+    return watchdog->process_limit_since && now - watchdog->process_limit_since >= PROCESS_LIMIT_MS;
 }
 
 static enum stop_reason look(struct watchdog *watchdog, bool processes_left)
@@ -176,14 +178,14 @@ static enum stop_reason look(struct watchdog *watchdog, bool processes_left)
     int64_t now = clock_steady();
     bool is_polled = watchdog->cgroup->folder < 0;
     watchdog->halt_at = is_polled ? now + leeway(watchdog) : 0;
-    struct census census = processes_left ? take_census(watchdog, false) : (struct census){0};
+    struct proc_usage usage = processes_left ? read_usage(watchdog, false) : (struct proc_usage){0};
     int64_t rest = pause_after(before);
-    bool is_spent = is_polled ? processes_left && polled_memory_is_spent(watchdog, &census)
-                              : cgroup_is_spent(watchdog, &census);
-    enum stop_reason reason = is_spent                                          ? STOP_MEMORY
-                              : disk_is_full(watchdog, census.nameless_on_disk) ? STOP_DISK
-                              : stays_crowded(watchdog, &census, now)           ? STOP_PROCESSES
-                                                                                : STOP_NONE;
+    bool is_spent = is_polled ? processes_left && polled_memory_is_spent(watchdog, &usage)
+                              : cgroup_is_spent(watchdog, &usage);
+    enum stop_reason reason = is_spent                                         ? STOP_MEMORY
+                              : disk_is_full(watchdog, usage.nameless_on_disk) ? STOP_DISK
+                              : stays_at_process_limit(watchdog, &usage, now)  ? STOP_PROCESSES
+                                                                               : STOP_NONE;
     /* Near the limit, rounds come sooner, but the script keeps at least half of the time. */
     int64_t pause = MIN(MAX(rest, USUAL_PAUSE_MS), MAX(leeway(watchdog), rest / PAUSE_PER_WORK));
     watchdog->next_round = clock_steady() + MIN(pause, LONGEST_PAUSE_MS);

@@ -1,16 +1,16 @@
 /* Finds out when a run has passed a limit, and holds the limits that the kernel does not. */
 #pragma once
 
+#include "engine/sandbox/cgroup.h"
 #include "engine/sandbox/init/proc_usage.h"
 #include "engine/sandbox/init/workdir.h"
-#include "engine/sandbox/launcher/cgroup.h"
 
 /* What is known of a run's memory without a cgroup. */
 struct memory_poll {
-    struct census rough; /* of the last round */
-    struct census exact; /* the last one */
-    int64_t counted;     /* by that */
-    int64_t growth;      /* at most, since then */
+    struct proc_usage rough; /* of the last round */
+    struct proc_usage exact; /* the last one */
+    int64_t counted;         /* by that */
+    int64_t growth;          /* at most, since then */
     int64_t next_exact;
     int64_t other_shared; /* the host's shared memory, less the run's files */
     int64_t unreached;    /* the part of that which is taken to lie behind the run's mappings */
@@ -18,7 +18,7 @@ struct memory_poll {
 
 struct watchdog {
     struct limits limits;
-    const struct run_folder *folder;
+    const struct workdir *folder;
     const struct cgroup *cgroup;
     int cpus;
     bool has_memory_files;
@@ -27,9 +27,9 @@ struct watchdog {
     int64_t next_round;
     int64_t halt_at; /* if this round is still counting then; 0 once the script is halted */
     int64_t next_walk;
-    int64_t on_disk;       /* by the last walk */
-    int64_t crowded_since; /* when the process limit was reached, if it still is; else 0 */
-    bool was_crowded;
+    int64_t on_disk;             /* by the last walk */
+    int64_t process_limit_since; /* when the process limit was reached, if it still is; else 0 */
+    bool met_process_limit;
     struct memory_poll poll;
     int64_t memory; /* at most, by the last round */
     int64_t peak_memory;

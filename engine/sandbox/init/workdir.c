@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
+#include <sys/param.h>
 
 #include "engine/base/file.h"
 #include "engine/base/mounts.h"
@@ -14,59 +16,24 @@ static int make_in(int folder, const char *name, struct error *error)
 }
 
 /* This run's folder on disk, or the store where there is no spool. */
-static int open_spool(struct run_folder *folder, struct error *error)
+static int open_spool(struct workdir *folder, struct error *error)
 {
-    const char *spool = folder->commission->site->setup.plan.spool;
+    const char *spool = folder->args->state->setup.plan.spool;
     if (!spool)
-        return folder->stage->store;
-    OWNED_MEMORY char *path = text_format("%s/%s", spool, folder->commission->name.text);
+        return folder->root->store;
+    OWNED_MEMORY char *path = text_format("%s/%s", spool, folder->args->name.text);
     if (folder->spool < 0)
         folder->spool = folder_ensure(AT_FDCWD, path, 0700, error);
     return folder->spool;
 }
 
-static bool add_host_folder(struct layers *layers, const char *path, struct error *error)
+static int unpack_inputs(struct new_root *root, int inputs, struct error *error)
 {
-    *list_add(layers) = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return layers->items[layers->count - 1] >= 0 || error_system(error, "cannot open %s", path);
-}
-
-static const char *host_path(const struct job_folder *folder)
-{
-    return folder->source ? folder->source : folder->path;
-}
-
-static int unpack_inputs(struct stage *stage, int inputs, struct error *error)
-{
-    OWNED_FD int folder = stage_new_tmpfs(stage, error);
+    OWNED_FD int folder = mount_apply_tmpfs(root, error);
     if (folder >= 0 && bundle_unpack(inputs, folder, error))
         return take_fd(&folder);
     error_prefix(error, "cannot unpack the inputs");
     return -1;
-}
-
-static bool open_sources(struct run_folder *folder, const struct job *job, struct layers *sources,
-                         struct error *error)
-{
-    list_each (path, &job->folder.layers) {
-        if (!add_host_folder(sources, *path, error))
-            return false;
-    }
-    if (job->folder.path)
-        return add_host_folder(sources, host_path(&job->folder), error);
-    return job->inputs < 0 ||
-           (*list_add(sources) = unpack_inputs(folder->stage, job->inputs, error)) >= 0;
-}
-
-static void list_hidden(const struct run_folder *folder, const struct job *job,
-                        struct strings *hidden)
-{
-    strings_add_all(hidden, &job->folder.hidden);
-    list_each (path, &folder->commission->site->view.concealed) {
-        const char *relative = job->folder.path ? path_below(host_path(&job->folder), *path) : NULL;
-        if (relative)
-            strings_add(hidden, relative);
-    }
 }
 
 /* An overlay stops at a mount, and cannot write a file whose owner the script does not share. */
@@ -75,22 +42,22 @@ static bool suits_overlay(const struct job_folder *folder)
     OWNED_MOUNTS struct mounts mounts = {0};
     struct error ignored;
     return !folder->path || (!folder->mixed_owners && mounts_read(&mounts, &ignored) &&
-                             !mounts_any_below(&mounts, host_path(folder)));
+                             !mounts_any_below(&mounts, folder->source ?: folder->path));
 }
 
-static bool add_adopted(struct run_folder *folder, int source)
+static bool add_lower(struct workdir *folder, int source)
 {
     struct stat status;
-    bool own = fstat(source, &status) == 0 && identity_owns(folder->stage->identity, &status);
-    int lower = own ? fcntl(source, F_DUPFD_CLOEXEC, 0) : stage_adopt(folder->stage, source);
+    bool own = fstat(source, &status) == 0 && identity_owns(folder->root->identity, &status);
+    int lower = own ? fcntl(source, F_DUPFD_CLOEXEC, 0) : mount_apply_idmap(folder->root, source);
     *list_add(&folder->lowers) = lower;
     return lower >= 0;
 }
 
-static bool add_mask(struct run_folder *folder, int base, const struct strings *hidden,
+static bool add_mask(struct workdir *folder, int base, const struct strings *hidden,
                      struct error *error)
 {
-    int mask = *list_add(&folder->lowers) = stage_new_tmpfs(folder->stage, error);
+    int mask = *list_add(&folder->lowers) = mount_apply_tmpfs(folder->root, error);
     list_each (path, hidden) {
         if (mask < 0 || !layer_hide(mask, &(struct layers){&base, 1}, *path, error))
             return false;
@@ -98,29 +65,42 @@ static bool add_mask(struct run_folder *folder, int base, const struct strings *
     return true;
 }
 
-static bool stack_sources(struct run_folder *folder, const struct layers *sources,
+static bool stack_sources(struct workdir *folder, const struct layers *sources,
                           const struct strings *hidden, struct error *error)
 {
     list_each (source, sources) {
         bool is_base = source == sources->items + sources->count - 1;
         if ((is_base && hidden->count > 0 && !add_mask(folder, *source, hidden, error)) ||
-            !add_adopted(folder, *source))
+            !add_lower(folder, *source))
             return false;
     }
     return true;
 }
 
-static bool stack_copy(struct run_folder *folder, const struct layers *sources,
+static bool fill_copy(const struct layers *sources, const struct strings *hidden, int spool,
+                      int copy, struct error *error)
+{
+    struct bundle_writer writer = {.limit = INT64_C(8) << 30};
+    OWNED_FD int bundle = writer.fd = openat(spool, "bundle", O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
+                                             0600);
+    if (bundle < 0 || unlinkat(spool, "bundle", 0) < 0)
+        return error_system(error, "cannot copy the workspace");
+    return (layers_flatten(sources, hidden, &writer, error) &&
+            bundle_unpack(bundle, copy, error)) ||
+           error_wrap(error, "cannot copy the workspace, which no overlay can show");
+}
+
+static bool stack_copy(struct workdir *folder, const struct layers *sources,
                        const struct strings *hidden, struct error *error)
 {
     layers_free(&folder->lowers);
     int spool = open_spool(folder, error);
     int copy = *list_add(&folder->lowers) = spool < 0 ? -1 : make_in(spool, "copy", error);
-    return copy >= 0 && (sources->count == 0 || copy_flatten(sources, hidden, spool, copy, error));
+    return copy >= 0 && (sources->count == 0 || fill_copy(sources, hidden, spool, copy, error));
 }
 
 /* The script lies where it starts, if that is a folder of the stack, and else at the top. */
-static void choose_script_place(struct run_folder *folder, const char *start)
+static void choose_script_place(struct workdir *folder, const char *start)
 {
     const char *place = start ? path_below(folder->path, start) : NULL;
     struct stat status;
@@ -129,7 +109,7 @@ static void choose_script_place(struct run_folder *folder, const char *start)
     text_replace(&folder->script_place, usable ? place : "");
 }
 
-static char *overlay_options(const struct run_folder *folder, int script, int work)
+static char *overlay_options(const struct workdir *folder, int script, int work)
 {
     OWNED_BUFFER struct buffer options = {0};
     buffer_format(&options, "userxattr,volatile,upperdir=%s,workdir=%s,lowerdir=%s",
@@ -140,11 +120,11 @@ static char *overlay_options(const struct run_folder *folder, int script, int wo
 }
 
 /* `attempt` keeps what a failed mount left behind out of the next one. */
-static bool mount_overlay(struct run_folder *folder, const char *attempt, const char *start,
-                          int point, struct error *error)
+static bool mount_overlay(struct workdir *folder, const char *attempt, const char *start, int point,
+                          struct error *error)
 {
-    int store = folder->stage->store;
-    bool in_memory = folder->commission->site->tmpfs_has_xattrs;
+    int store = folder->root->store;
+    bool in_memory = folder->args->state->tmpfs_has_xattrs;
     int host = in_memory ? store : open_spool(folder, error);
     if (!in_memory && !folder_has_xattrs(host))
         return false;
@@ -163,7 +143,7 @@ static bool mount_overlay(struct run_folder *folder, const char *attempt, const 
                                 mount_new("overlay", fd_path(point).text, MS_NODEV, options, error);
 }
 
-static bool mount_copy(struct run_folder *folder, const char *start, int point, struct error *error)
+static bool mount_copy(struct workdir *folder, const char *start, int point, struct error *error)
 {
     fd_close(&folder->writes);
     fd_close(&folder->script_home);
@@ -176,25 +156,23 @@ static bool mount_copy(struct run_folder *folder, const char *start, int point, 
            mount_bind(folder->writes, "", point, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV, error);
 }
 
-static bool mount_stack(struct run_folder *folder, const struct job *job,
-                        const struct layers *sources, struct error *error)
+static bool mount_stack(struct workdir *folder, const struct job *job, const struct layers *sources,
+                        const struct strings *hidden, struct error *error)
 {
-    OWNED_STRINGS struct strings hidden = {0};
-    list_hidden(folder, job, &hidden);
-    if (strings_contain(&hidden, ""))
+    if (strings_contain(hidden, ""))
         return error_set(error, "it is signoff's own folder");
-    OWNED_FD int point = stage_mount_point(folder->stage, folder->path, error);
+    OWNED_FD int point = mount_apply_point(folder->root, folder->path, error);
     if (point < 0)
         return false;
-    if (suits_overlay(&job->folder) && stack_sources(folder, sources, &hidden, error) &&
+    if (suits_overlay(&job->folder) && stack_sources(folder, sources, hidden, error) &&
         mount_overlay(folder, "direct", job->start, point, error))
         return true;
-    return stack_copy(folder, sources, &hidden, error) &&
+    return stack_copy(folder, sources, hidden, error) &&
            (mount_overlay(folder, "copied", job->start, point, error) ||
             mount_copy(folder, job->start, point, error));
 }
 
-static bool protect(const struct run_folder *folder, const char *path, struct error *error)
+static bool protect(const struct workdir *folder, const char *path, struct error *error)
 {
     const char *name;
     struct stat status;
@@ -208,18 +186,25 @@ static bool protect(const struct run_folder *folder, const char *path, struct er
            error_wrap(error, "cannot make %s read-only", path);
 }
 
-static bool mount_inputs(struct stage *stage, int bundle, struct error *error)
+static bool mount_inputs(struct new_root *root, int bundle, struct error *error)
 {
-    OWNED_FD int inputs = unpack_inputs(stage, bundle, error);
-    OWNED_FD int point = inputs < 0 ? -1 : stage_mount_point(stage, SANDBOX_INPUTS, error);
+    OWNED_FD int inputs = unpack_inputs(root, bundle, error);
+    OWNED_FD int point = inputs < 0 ? -1 : mount_apply_point(root, SANDBOX_INPUTS, error);
     return point >= 0 && mount_bind(inputs, "", point, MOUNT_HARMLESS, error);
 }
 
-static bool attach(struct run_folder *folder, const struct job *job, struct error *error)
+static bool attach(struct workdir *folder, const struct job *job, struct error *error)
 {
     OWNED(layers_free) struct layers sources = {0};
-    if (!open_sources(folder, job, &sources, error) || !mount_stack(folder, job, &sources, error) ||
-        (folder->top = stage_mount_point(folder->stage, folder->path, error)) < 0)
+    OWNED_STRINGS struct strings hidden = {0};
+    const struct strings *concealed = &folder->args->state->mounts.concealed;
+    if (!layers_open_folder(&sources, &hidden, &job->folder, concealed, error))
+        return false;
+    if (!job->folder.path && job->inputs >= 0 &&
+        (*list_add(&sources) = unpack_inputs(folder->root, job->inputs, error)) < 0)
+        return false;
+    if (!mount_stack(folder, job, &sources, &hidden, error) ||
+        (folder->top = mount_apply_point(folder->root, folder->path, error)) < 0)
         return false;
     struct stat status;
     if (job->folder.path && fstat(sources.items[sources.count - 1], &status) == 0)
@@ -228,14 +213,119 @@ static bool attach(struct run_folder *folder, const struct job *job, struct erro
         if (!protect(folder, *path, error))
             return false;
     }
-    return !job->folder.path || job->inputs < 0 || mount_inputs(folder->stage, job->inputs, error);
+    return !job->folder.path || job->inputs < 0 || mount_inputs(folder->root, job->inputs, error);
 }
 
-bool folder_attach(struct run_folder *folder, const struct job *job, struct error *error)
+bool workdir_mount(struct workdir *folder, const struct job *job, struct error *error)
 {
     static const struct job empty = {.inputs = -1};
     folder->path = job && job->folder.path ? job->folder.path : SANDBOX_FOLDER;
     folder->top = folder->spool = folder->writes = folder->script_home = -1;
     return attach(folder, job ? job : &empty, error) ||
            error_wrap(error, "cannot give the script %s", folder->path);
+}
+
+static char *script_path(const struct workdir *folder, const char *name)
+{
+    return text_format("%s%s%s", folder->script_place, *folder->script_place ? "/" : "", name);
+}
+
+/* The script stands in for a file of its name only if that file is the same script. */
+static char *free_script_path(const struct workdir *folder, const struct job *job)
+{
+    struct stat status;
+    char *path = script_path(folder, job->name);
+    while (layers_find(&folder->lowers, path, &status) &&
+           !layers_hold(&folder->lowers, path, &job->script)) {
+        OWNED_MEMORY char *name = text_format("proposed-%s", path_name(path));
+        free(path);
+        path = script_path(folder, name);
+    }
+    return path;
+}
+
+static bool write_script(const struct workdir *folder, const char *name,
+                         const struct buffer *script, const struct stat *namesake,
+                         struct error *error)
+{
+    unlinkat(folder->script_home, name, 0);
+    OWNED_FD int file = openat(folder->script_home, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                               0755);
+    if (file < 0)
+        return error_system(error, "cannot create the script");
+    if (!fd_write_all(file, buffer_text(script), script->size, error))
+        return error_wrap(error, "the script does not fit within the disk limit");
+    return !namesake || copy_attributes(folder->script_home, name, namesake) ||
+           error_system(error, "cannot create the script");
+}
+
+/* An overlay remembers a file that is held open, so the script opens by name but is not listed. */
+static bool unlist_script(const struct workdir *folder, const char *path, struct error *error)
+{
+    int held_for_good = openat(folder->top, path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    return (held_for_good >= 0 && unlinkat(folder->script_home, path_name(path), 0) == 0) ||
+           error_system(error, "cannot place the script");
+}
+
+static void aim_launch(const struct workdir *folder, const struct job *job, const char *path,
+                       struct launch *launch)
+{
+    struct stat status;
+    bool exists = job->start && stat(job->start, &status) == 0 && S_ISDIR(status.st_mode);
+    launch->start = text_copy(exists ? job->start : folder->path);
+    bool at_hand = text_equal(path_below(folder->path, launch->start), folder->script_place);
+    if (at_hand && text_equal(path_name(path), job->name))
+        return;
+    char **word = &launch->argv.items[launch->argv.count - job->arguments.count - 1];
+    free(*word);
+    *word = at_hand ? text_copy(path_name(path)) : text_format("%s/%s", folder->path, path);
+}
+
+bool workdir_add_script(struct workdir *folder, const struct job *job, struct launch *launch,
+                        struct error *error)
+{
+    if (strchr(job->name, '/') || !tree_path_is_plain(job->name))
+        return error_set(error, "the script's name \"%s\" is not a plain file name", job->name);
+    struct stat status;
+    OWNED_MEMORY char *path = free_script_path(folder, job);
+    bool taken = layers_find(&folder->lowers, path, &status);
+    if (!write_script(folder, path_name(path), &job->script, taken ? &status : NULL, error))
+        return false;
+    bool placed = folder->is_overlay ? taken || unlist_script(folder, path, error)
+                                     : snapshot_take(folder->writes, &folder->snapshot, error);
+    aim_launch(folder, job, path, launch);
+    return placed;
+}
+
+struct disk_use {
+    const struct snapshot *snapshot;
+    int64_t bytes;
+};
+
+static enum tree_step measure_node(void *context, const struct tree_node *node,
+                                   UNUSED struct error *error)
+{
+    enum { SMALLEST = 4096 };
+    struct disk_use *measuring = context;
+    const struct stat *status = &node->status;
+    /* A file with several names is met once for each. */
+    if (snapshot_is_older(measuring->snapshot, status))
+        measuring->bytes += MAX(status->st_blocks * S_BLKSIZE / MAX((int64_t)status->st_nlink, 1),
+                                SMALLEST);
+    return TREE_CONTINUE;
+}
+
+int64_t workdir_disk_use(const struct workdir *folder)
+{
+    struct disk_use measuring = {&folder->snapshot};
+    struct error ignored;
+    if (folder->on_disk)
+        tree_walk(folder->writes, measure_node, NULL, &measuring, &ignored);
+    return measuring.bytes;
+}
+
+bool workdir_bundle(struct workdir *folder, struct bundle_writer *writer, struct error *error)
+{
+    return folder->is_overlay ? layer_bundle(folder->writes, &folder->lowers, writer, error)
+                              : snapshot_bundle(&folder->snapshot, folder->writes, writer, error);
 }

@@ -12,13 +12,13 @@
  */
 #pragma once
 
-#include "engine/sandbox/init/copy.h"
+#include "engine/sandbox/init/snapshot.h"
+#include "engine/sandbox/launcher/launcher.h"
 #include "engine/sandbox/launcher/mount_apply.h"
-#include "engine/sandbox/launcher/state.h"
 
-struct run_folder {
-    const struct commission *commission;
-    struct stage *stage;
+struct workdir {
+    const struct init_args *args;
+    struct new_root *root;
     const char *path; /* in the sandbox */
     int top;
     int spool; /* this run's folder on disk, or -1 */
@@ -34,11 +34,11 @@ struct run_folder {
 };
 
 /* `job` is NULL for the empty folder of a sandbox that is built ahead of need. */
-bool folder_attach(struct run_folder *folder, const struct job *job, struct error *error);
+bool workdir_mount(struct workdir *folder, const struct job *job, struct error *error);
 /* After sealing. Says where to start, and corrects the script's name in the command. */
-bool folder_add_script(struct run_folder *folder, const struct job *job, struct launch *launch,
-                       struct error *error);
+bool workdir_add_script(struct workdir *folder, const struct job *job, struct launch *launch,
+                        struct error *error);
 
 /* How much the run has written outside the store. */
-int64_t folder_disk_use(const struct run_folder *folder);
-bool folder_bundle(struct run_folder *folder, struct bundle_writer *writer, struct error *error);
+int64_t workdir_disk_use(const struct workdir *folder);
+bool workdir_bundle(struct workdir *folder, struct bundle_writer *writer, struct error *error);

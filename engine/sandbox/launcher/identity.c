@@ -39,8 +39,7 @@ static bool map_self(struct owner inside, struct owner outside, struct error *er
            write_maps(self, inside, outside, "", error);
 }
 
-/* Only a process outside a namespace can map ids other than its own, so a child holds it a moment.
- */
+/* Only from outside can a namespace be given ids other than one's own, so a child holds it. */
 static int make_namespace(struct owner inside, struct owner outside, const char *more,
                           struct error *error)
 {

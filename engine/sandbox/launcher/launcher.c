@@ -14,54 +14,54 @@
 #include <sys/wait.h>
 
 #include "engine/base/file.h"
+#include "engine/sandbox/cgroup.h"
 #include "engine/sandbox/kernel.h"
-#include "engine/sandbox/launcher/cgroup.h"
+#include "engine/sandbox/launcher/launcher.h"
 #include "engine/sandbox/launcher/mount_apply.h"
 #include "engine/sandbox/launcher/seccomp.h"
-#include "engine/sandbox/launcher/state.h"
 
 #define NAME_PREFIX "run-"
 
 enum { ENGINE_FD = STDIN_FILENO };
 
-struct child {
+struct init_process {
     pid_t pid;
     struct label name;
     int64_t serial;
 };
 
 struct launcher {
-    struct site site;
-    int64_t stamp; /* of the view, or -1 while there is none */
+    struct launcher_state state;
+    int64_t stamp; /* of the mount plan, or -1 while there is none */
     int signals;
     struct {
-        struct child *items;
+        struct init_process *items;
         size_t count;
-    } children;
+    } inits;
 };
 
-static bool set_stage(struct launcher *launcher, int64_t stamp, struct error *error)
+static bool rebuild_root(struct launcher *launcher, int64_t stamp, struct error *error)
 {
-    struct site *site = &launcher->site;
+    struct launcher_state *state = &launcher->state;
     launcher->stamp = -1;
-    view_free(&site->view);
-    if (!view_plan(&site->setup, &site->identity, &site->view, error) ||
-        !stage_set(&site->view, error))
+    mount_plan_free(&state->mounts);
+    if (!mount_plan_make(&state->setup, &state->identity, &state->mounts, error) ||
+        !mount_apply_shared(&state->mounts, error))
         return false;
-    site->tmpfs_has_xattrs = stage_tmpfs_has_xattrs();
-    site->can_idmap = stage_can_idmap(&site->identity);
+    state->tmpfs_has_xattrs = mount_apply_tmpfs_has_xattrs();
+    state->can_idmap = mount_apply_can_idmap(&state->identity);
     launcher->stamp = stamp;
     malloc_trim(0);
     return true;
 }
 
 /* A copy of a workspace can take seconds to remove, and the next sandbox must not wait for that. */
-static void clear_up(const struct site *site, const char *name)
+static void clean_up(const struct launcher_state *state, const char *name)
 {
     struct error ignored;
-    if (site->cgroup >= 0)
-        unlinkat(site->cgroup, name, AT_REMOVEDIR);
-    const char *spool_path = site->setup.plan.spool;
+    if (state->cgroup >= 0)
+        unlinkat(state->cgroup, name, AT_REMOVEDIR);
+    const char *spool_path = state->setup.plan.spool;
     OWNED_FD int spool = spool_path ? open(spool_path, O_PATH | O_CLOEXEC) : -1;
     if (spool >= 0 && faccessat(spool, name, F_OK, 0) == 0 && fork() == 0) {
         close(ENGINE_FD);
@@ -70,7 +70,7 @@ static void clear_up(const struct site *site, const char *name)
 }
 
 /* What was left by a launcher that was killed. */
-static void clear_up_leftovers(const struct site *site, int folder)
+static void clean_up_leftovers(const struct launcher_state *state, int folder)
 {
     OWNED_STRINGS struct strings names = {0};
     struct error ignored;
@@ -79,30 +79,28 @@ static void clear_up_leftovers(const struct site *site, int folder)
         pid_t owner = text_starts(*name, NAME_PREFIX) ? (pid_t)kernel_number(*name, NAME_PREFIX)
                                                       : 0;
         if (owner > 0 && (owner == getpid() || (kill(owner, 0) < 0 && errno == ESRCH)))
-            clear_up(site, *name);
+            clean_up(state, *name);
     }
 }
 
-static bool fork_init(struct launcher *launcher, struct commission *commission, struct error *error)
+static bool fork_init(struct launcher *launcher, struct init_args *args, struct error *error)
 {
-    commission->serial = (unsigned)commission->request.serial;
-    snprintf(commission->name.text, sizeof commission->name.text, NAME_PREFIX "%d-%u", getpid(),
-             commission->serial);
-    struct child child = {.name = commission->name, .serial = commission->request.serial};
-    child.pid = kernel_fork(CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS,
-                            -1);
-    if (child.pid < 0)
+    args->serial = (unsigned)args->request.serial;
+    snprintf(args->name.text, sizeof args->name.text, NAME_PREFIX "%d-%u", getpid(), args->serial);
+    struct init_process init = {.name = args->name, .serial = args->request.serial};
+    init.pid = kernel_fork(CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS,
+                           -1);
+    if (init.pid < 0)
         return error_system(error, "cannot make the sandbox's namespaces");
-    if (child.pid == 0) {
+    if (init.pid == 0) {
         dup2(STDERR_FILENO, ENGINE_FD);
-        init_main(commission);
+        init_main(args);
     }
-    *list_add(&launcher->children) = child;
+    *list_add(&launcher->inits) = init;
     return true;
 }
 
-/* The engine must hear why, even if it has yet to send its job, so the socket stays open a while.
- */
+/* The engine may have yet to write to the socket, and must learn why, so it stays open a while. */
 static void refuse(int socket, const struct error *error)
 {
     enum { PATIENCE_MS = 200 };
@@ -116,9 +114,9 @@ static void kill_sandbox(const struct launcher *launcher, const struct message *
     struct error ignored;
     if (!message_read(message, &request_schema, &request, &ignored))
         return;
-    list_each (child, &launcher->children) {
-        if (child->serial == request.serial)
-            kill(child->pid, SIGKILL);
+    list_each (init, &launcher->inits) {
+        if (init->serial == request.serial)
+            kill(init->pid, SIGKILL);
     }
 }
 
@@ -133,23 +131,23 @@ static bool serve_request(struct launcher *launcher)
         kill_sandbox(launcher, &message);
         return true;
     }
-    struct commission commission = {&launcher->site, .socket = message.fds[0],
-                                    .out = message.fds[1], .err = message.fds[2]};
-    const struct request *request = &commission.request;
-    if (!message_read(&message, &request_schema, &commission.request, &error) ||
-        (request->stamp != launcher->stamp && !set_stage(launcher, request->stamp, &error)) ||
-        !fork_init(launcher, &commission, &error))
-        refuse(commission.socket, &error);
+    struct init_args args = {&launcher->state, .socket = message.fds[0], .out = message.fds[1],
+                             .err = message.fds[2]};
+    const struct request *request = &args.request;
+    if (!message_read(&message, &request_schema, &args.request, &error) ||
+        (request->stamp != launcher->stamp && !rebuild_root(launcher, request->stamp, &error)) ||
+        !fork_init(launcher, &args, &error))
+        refuse(args.socket, &error);
     return true;
 }
 
 static void reap(struct launcher *launcher, int options)
 {
     for (pid_t pid; (pid = waitpid(-1, NULL, options)) > 0;) {
-        for (size_t i = launcher->children.count; i-- > 0;) {
-            if (launcher->children.items[i].pid == pid) {
-                clear_up(&launcher->site, launcher->children.items[i].name.text);
-                list_remove(&launcher->children, i);
+        for (size_t i = launcher->inits.count; i-- > 0;) {
+            if (launcher->inits.items[i].pid == pid) {
+                clean_up(&launcher->state, launcher->inits.items[i].name.text);
+                list_remove(&launcher->inits, i);
             }
         }
     }
@@ -167,36 +165,36 @@ static void serve(struct launcher *launcher)
     }
 }
 
-static bool hear_of_children(struct launcher *launcher, struct error *error)
+static bool watch_sigchld(struct launcher *launcher, struct error *error)
 {
-    sigset_t child;
-    sigemptyset(&child);
-    sigaddset(&child, SIGCHLD);
-    sigprocmask(SIG_BLOCK, &child, NULL);
-    launcher->signals = signalfd(-1, &child, SFD_CLOEXEC);
+    sigset_t init;
+    sigemptyset(&init);
+    sigaddset(&init, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &init, NULL);
+    launcher->signals = signalfd(-1, &init, SFD_CLOEXEC);
     return launcher->signals >= 0 || error_system(error, "cannot watch for sandboxes that end");
 }
 
 static bool prepare(struct launcher *launcher, struct error *error)
 {
-    struct site *site = &launcher->site;
-    const struct sandbox_plan *plan = &site->setup.plan;
+    struct launcher_state *state = &launcher->state;
+    const struct sandbox_plan *plan = &state->setup.plan;
     OWNED_MESSAGE struct message message;
     if (!message_receive(ENGINE_FD, &message, error) ||
-        !message_read(&message, &setup_schema, &site->setup, error))
+        !message_read(&message, &setup_schema, &state->setup, error))
         return false;
-    site->cgroup = cgroup_claim();
-    if (!identity_establish(&site->identity, plan->workspace, error) || !mount_stop_sharing(error))
+    state->cgroup = cgroup_claim();
+    if (!identity_establish(&state->identity, plan->workspace, error) || !mount_stop_sharing(error))
         return error_wrap(error,
                           "this machine restricts namespaces (signoff doctor tells the cure)");
     OWNED_FD int spool = plan->spool ? folder_ensure(AT_FDCWD, plan->spool, 0700, error) : -1;
     if (plan->spool && spool < 0)
         return false;
-    clear_up_leftovers(site, spool);
-    clear_up_leftovers(site, site->cgroup);
-    return hear_of_children(launcher, error) &&
-           filter_compile_script(&site->script_filter, site->identity.inside, error) &&
-           filter_confine_launcher(error);
+    clean_up_leftovers(state, spool);
+    clean_up_leftovers(state, state->cgroup);
+    return watch_sigchld(launcher, error) &&
+           seccomp_compile_child(&state->seccomp_filter, state->identity.inside, error) &&
+           seccomp_confine_launcher(error);
 }
 
 int sandbox_launcher_main(void)
@@ -209,8 +207,8 @@ int sandbox_launcher_main(void)
         message_send_failure(ENGINE_FD, &error);
     else if (chdir("/") == 0 && message_send(ENGINE_FD, MESSAGE_READY, NULL, NULL, NULL, &error))
         serve(&launcher);
-    list_each (child, &launcher.children)
-        kill(child->pid, SIGKILL);
+    list_each (init, &launcher.inits)
+        kill(init->pid, SIGKILL);
     reap(&launcher, 0);
     _exit(0);
 }

@@ -10,9 +10,9 @@
 #include "engine/base/tree.h"
 #include "engine/sandbox/kernel.h"
 
-#define STAGE_STORE STAGE "/store"
+#define STAGING_STORE STAGING "/store"
 /* An overlay without an upper layer needs two lower ones. */
-#define STAGE_EMPTY STAGE "/empty"
+#define STAGING_EMPTY STAGING "/empty"
 
 /* Room past the disk limit, so that going over it can be told from filling it. */
 enum { STORE_MARGIN = 64 << 10, BYTES_PER_INODE = 4 << 10, SPARE_INODES = 4096 };
@@ -39,9 +39,9 @@ static int open_point(int root, const char *path, bool is_folder, struct error *
     return point;
 }
 
-int stage_mount_point(const struct stage *stage, const char *path, struct error *error)
+int mount_apply_point(const struct new_root *root, const char *path, struct error *error)
 {
-    return open_point(stage->root, path, true, error);
+    return open_point(root->fd, path, true, error);
 }
 
 static bool write_content(int file, const struct place *place, struct error *error)
@@ -53,10 +53,10 @@ static bool write_content(int file, const struct place *place, struct error *err
 }
 
 /* A link or a file gives way to whatever is there, or on the way there. */
-static bool make_entry(struct stage *stage, const struct place *place, struct error *error)
+static bool make_entry(struct new_root *root, const struct place *place, struct error *error)
 {
     const char *name;
-    OWNED_FD int parent = tree_open_parent(stage->root, place->path + 1, true, &name, error);
+    OWNED_FD int parent = tree_open_parent(root->fd, place->path + 1, true, &name, error);
     if (parent < 0)
         return true;
     if (place->kind == PLACE_LINK)
@@ -69,13 +69,13 @@ static bool make_entry(struct stage *stage, const struct place *place, struct er
     return write_content(file, place, error);
 }
 
-static bool make_folder(struct stage *stage, const struct place *place, struct error *error)
+static bool make_folder(struct new_root *root, const struct place *place, struct error *error)
 {
-    OWNED_FD int point = stage_mount_point(stage, place->path, error);
+    OWNED_FD int point = mount_apply_point(root, place->path, error);
     return point >= 0;
 }
 
-static bool make_bind(struct stage *stage, const struct place *place, struct error *error)
+static bool make_bind(struct new_root *root, const struct place *place, struct error *error)
 {
     struct stat status;
     OWNED_FD int source = open(place->source, O_PATH | O_NOFOLLOW | O_CLOEXEC);
@@ -84,10 +84,10 @@ static bool make_bind(struct stage *stage, const struct place *place, struct err
     bool is_device = place->kind == PLACE_DEVICE;
     if (!is_device && !S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode))
         return true;
-    OWNED_FD int point = open_point(stage->root, place->path, S_ISDIR(status.st_mode), error);
+    OWNED_FD int point = open_point(root->fd, place->path, S_ISDIR(status.st_mode), error);
     if (point < 0)
         return false;
-    int idmap = stage->identity ? identity_idmap(stage->identity, &status) : -1;
+    int idmap = root->identity ? identity_idmap(root->identity, &status) : -1;
     return (S_ISREG(status.st_mode) && idmap >= 0 && mount_idmapped(source, point, idmap, error)) ||
            mount_bind(source, "", point, MOUNT_HARMLESS & ~(is_device ? MOUNT_ATTR_NODEV : 0),
                       error);
@@ -95,71 +95,72 @@ static bool make_bind(struct stage *stage, const struct place *place, struct err
 
 static bool overlay_read_only(int lower, const char *target, struct error *error)
 {
-    OWNED_MEMORY char *options = text_format("userxattr,lowerdir=%s:" STAGE_EMPTY,
+    OWNED_MEMORY char *options = text_format("userxattr,lowerdir=%s:" STAGING_EMPTY,
                                              fd_path(lower).text);
     return mount_new("overlay", target, MS_RDONLY | MS_NODEV, options, error);
 }
 
 /* Sockets and pipes are found by inode, and an overlay has inodes of its own. */
-static bool make_overlay(struct stage *stage, const struct place *place, struct error *error)
+static bool make_overlay(struct new_root *root, const struct place *place, struct error *error)
 {
     OWNED_FD int source = open(place->source, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (source < 0)
         return errno == ENOENT || error_system(error, "cannot open it");
-    OWNED_FD int point = stage_mount_point(stage, place->path, error);
-    OWNED_FD int adopted = place->kind == PLACE_OVERLAY ? stage_adopt(stage, source) : -1;
+    OWNED_FD int point = mount_apply_point(root, place->path, error);
+    OWNED_FD int idmapped = place->kind == PLACE_OVERLAY ? mount_apply_idmap(root, source) : -1;
     return point >= 0 &&
-           ((adopted >= 0 && overlay_read_only(adopted, fd_path(point).text, error)) ||
+           ((idmapped >= 0 && overlay_read_only(idmapped, fd_path(point).text, error)) ||
             overlay_read_only(source, fd_path(point).text, error));
 }
 
-static bool make_private(struct stage *stage, const struct place *place, struct error *error)
+static bool make_private(struct new_root *root, const struct place *place, struct error *error)
 {
     mode_t mode = text_equal(place->path, SANDBOX_HOME) ? 0700 : 01777;
-    if (mkdirat(stage->store, place->source, 0) < 0 ||
-        fchmodat(stage->store, place->source, mode, 0) < 0)
+    if (mkdirat(root->store, place->source, 0) < 0 ||
+        fchmodat(root->store, place->source, mode, 0) < 0)
         return error_system(error, "cannot make it");
-    OWNED_FD int point = stage_mount_point(stage, place->path, error);
-    return point >= 0 && mount_bind(stage->store, place->source, point, 0, error);
+    OWNED_FD int point = mount_apply_point(root, place->path, error);
+    return point >= 0 && mount_bind(root->store, place->source, point, 0, error);
 }
 
-static bool make_fresh(struct stage *stage, const struct place *place, struct error *error)
+static bool make_fresh(struct new_root *root, const struct place *place, struct error *error)
 {
-    OWNED_FD int point = stage_mount_point(stage, place->path, error);
+    OWNED_FD int point = mount_apply_point(root, place->path, error);
     bool is_proc = text_equal(place->source, "proc");
     return point >= 0 &&
            mount_new(place->source, fd_path(point).text, MS_NOEXEC | (is_proc ? MS_NODEV : 0),
                      is_proc ? NULL : "ptmxmode=0666,mode=0620,max=256", error);
 }
 
-static bool (*const makers[])(struct stage *, const struct place *, struct error *) = {
+static bool (*const makers[])(struct new_root *, const struct place *, struct error *) = {
     [PLACE_FOLDER] = make_folder,   [PLACE_LINK] = make_entry,     [PLACE_COPY] = make_entry,
     [PLACE_TEXT] = make_entry,      [PLACE_PROGRAM] = make_entry,  [PLACE_BIND] = make_bind,
     [PLACE_OVERLAY] = make_overlay, [PLACE_DEVICE] = make_bind,    [PLACE_PRIVATE] = make_private,
     [PLACE_FRESH] = make_fresh,     [PLACE_SYSTEM] = make_overlay,
 };
 
-static bool make_places(struct stage *stage, const struct places *places, struct error *error)
+static bool make_places(struct new_root *root, const struct places *places, struct error *error)
 {
     list_each (place, places) {
-        if (!makers[place->kind](stage, place, error))
+        if (!makers[place->kind](root, place, error))
             return error_wrap(error, "cannot set up %s", place->path);
     }
     return true;
 }
 
-bool stage_set(const struct view *view, struct error *error)
+bool mount_apply_shared(const struct mount_plan *mounts, struct error *error)
 {
-    if (access(STAGE_ROOT, F_OK) == 0)
-        mount_detach(STAGE);
-    if (!mount_new("tmpfs", STAGE, MS_NODEV, "mode=0755", error))
+    if (access(STAGING_ROOT, F_OK) == 0)
+        mount_detach(STAGING);
+    if (!mount_new("tmpfs", STAGING, MS_NODEV, "mode=0755", error))
         return false;
-    if (mkdir(STAGE_ROOT, 0755) < 0 || mkdir(STAGE_STORE, 0755) < 0 || mkdir(STAGE_EMPTY, 0755) < 0)
+    if (mkdir(STAGING_ROOT, 0755) < 0 || mkdir(STAGING_STORE, 0755) < 0 ||
+        mkdir(STAGING_EMPTY, 0755) < 0)
         return error_system(error, "cannot make the sandbox's folders");
-    if (!mount_new("tmpfs", STAGE_ROOT, MS_NODEV, "mode=0755", error))
+    if (!mount_new("tmpfs", STAGING_ROOT, MS_NODEV, "mode=0755", error))
         return false;
-    OWNED_FD int root = open_folder(STAGE_ROOT, error);
-    return root >= 0 && make_places(&(struct stage){.root = root}, &view->shared, error);
+    OWNED_FD int root = open_folder(STAGING_ROOT, error);
+    return root >= 0 && make_places(&(struct new_root){.fd = root}, &mounts->shared, error);
 }
 
 bool folder_has_xattrs(int folder)
@@ -168,67 +169,68 @@ bool folder_has_xattrs(int folder)
            fremovexattr(folder, "user.signoff") == 0;
 }
 
-bool stage_tmpfs_has_xattrs(void)
+bool mount_apply_tmpfs_has_xattrs(void)
 {
-    OWNED_FD int folder = open(STAGE_EMPTY, O_RDONLY | O_CLOEXEC);
+    OWNED_FD int folder = open(STAGING_EMPTY, O_RDONLY | O_CLOEXEC);
     return folder_has_xattrs(folder);
 }
 
-bool stage_can_idmap(const struct identity *identity)
+bool mount_apply_can_idmap(const struct identity *identity)
 {
     struct error ignored;
-    struct stage stage = {.identity = identity};
+    struct new_root root = {.identity = identity};
     OWNED_FD int sample = open("/etc", O_PATH | O_CLOEXEC);
-    OWNED_FD int adopted = stage_adopt(&stage, sample);
-    bool works = adopted >= 0 && overlay_read_only(adopted, STAGE_STORE, &ignored);
+    OWNED_FD int idmapped = mount_apply_idmap(&root, sample);
+    bool works = idmapped >= 0 && overlay_read_only(idmapped, STAGING_STORE, &ignored);
     if (works)
-        mount_detach(STAGE_STORE);
-    if (adopted >= 0)
-        mount_detach(fd_path(adopted).text);
+        mount_detach(STAGING_STORE);
+    if (idmapped >= 0)
+        mount_detach(fd_path(idmapped).text);
     return works;
 }
 
-bool stage_enter(struct stage *stage, const struct view *view, int64_t disk, struct error *error)
+bool mount_apply_own(struct new_root *root, const struct mount_plan *mounts, int64_t disk,
+                     struct error *error)
 {
     OWNED_MEMORY char *options = text_format("mode=0755,size=%llu,nr_inodes=%lld",
                                              (unsigned long long)disk + STORE_MARGIN,
                                              (long long)disk / BYTES_PER_INODE + SPARE_INODES);
-    return mount_new("tmpfs", STAGE_STORE, MS_NODEV, options, error) &&
-           (stage->store = open_folder(STAGE_STORE, error)) >= 0 &&
-           (stage->root = open_folder(STAGE_ROOT, error)) >= 0 &&
-           make_places(stage, &view->own, error);
+    return mount_new("tmpfs", STAGING_STORE, MS_NODEV, options, error) &&
+           (root->store = open_folder(STAGING_STORE, error)) >= 0 &&
+           (root->fd = open_folder(STAGING_ROOT, error)) >= 0 &&
+           make_places(root, &mounts->own, error);
 }
 
-static struct label next_attachment(struct stage *stage)
+static struct label next_attachment(struct new_root *root)
 {
     struct label path;
-    snprintf(path.text, sizeof path.text, STAGE "/%d", stage->attached++);
+    snprintf(path.text, sizeof path.text, STAGING "/%d", root->attached++);
     mkdir(path.text, 0755);
     return path;
 }
 
-int stage_new_tmpfs(struct stage *stage, struct error *error)
+int mount_apply_tmpfs(struct new_root *root, struct error *error)
 {
-    struct label path = next_attachment(stage);
+    struct label path = next_attachment(root);
     return mount_new("tmpfs", path.text, MS_NODEV, "mode=0755", error)
                ? open_folder(path.text, error)
                : -1;
 }
 
-int stage_adopt(struct stage *stage, int folder)
+int mount_apply_idmap(struct new_root *root, int folder)
 {
     struct stat status;
     struct error ignored;
-    int idmap = fstat(folder, &status) == 0 ? identity_idmap(stage->identity, &status) : -1;
+    int idmap = fstat(folder, &status) == 0 ? identity_idmap(root->identity, &status) : -1;
     if (idmap < 0)
         return -1;
-    struct label path = next_attachment(stage);
+    struct label path = next_attachment(root);
     OWNED_FD int point = open(path.text, O_PATH | O_CLOEXEC);
     return mount_idmapped(folder, point, idmap, &ignored) ? open_folder(path.text, &ignored) : -1;
 }
 
-bool stage_seal(struct stage *stage, struct error *error)
+bool mount_apply_pivot(struct new_root *root, struct error *error)
 {
-    fd_close(&stage->root);
-    return mount_restrict(STAGE_ROOT, MOUNT_HARMLESS, error) && mount_pivot(STAGE_ROOT, error);
+    fd_close(&root->fd);
+    return mount_restrict(STAGING_ROOT, MOUNT_HARMLESS, error) && mount_pivot(STAGING_ROOT, error);
 }

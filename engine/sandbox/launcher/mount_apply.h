@@ -1,39 +1,41 @@
 /*
- * The stage is where a sandbox's root is put together, in a mount namespace that still has the
- * host. The launcher sets it once; each sandbox gets a copy, finishes it and leaves the host
- * behind.
+ * Puts a sandbox's new root together from the mount plan, in a mount namespace that still has the
+ * host. The launcher makes the shared part once. Each init gets a copy with its mount namespace,
+ * adds its own part, and leaves the host behind with pivot_root.
  */
 #pragma once
 
 #include "engine/sandbox/launcher/mount_plan.h"
 
-/* The stage covers a host folder that is always there and that no sandbox needs. */
-#define STAGE "/dev/pts"
-#define STAGE_ROOT STAGE "/root"
+/* The staging tmpfs covers a host folder that is always there and that no sandbox needs. */
+#define STAGING "/dev/pts"
+#define STAGING_ROOT STAGING "/root"
 
-struct stage {
+struct new_root {
     const struct identity *identity;
-    int root;
+    int fd;
     int store;    /* one tmpfs, of the size of the disk limit, behind all that is writable */
     int attached; /* how many folders lie ready for overlays */
 };
 
-/* In the launcher. Replaces any earlier stage. */
-bool stage_set(const struct view *view, struct error *error);
+/* In the launcher. Replaces any earlier root. */
+bool mount_apply_shared(const struct mount_plan *mounts, struct error *error);
 /* Can a tmpfs hold an overlay's changes, and can an overlay rest on an idmapped mount? */
-bool stage_tmpfs_has_xattrs(void);
-bool stage_can_idmap(const struct identity *identity);
+bool mount_apply_tmpfs_has_xattrs(void);
+bool mount_apply_can_idmap(const struct identity *identity);
 
 /* In a sandbox's init. */
-bool stage_enter(struct stage *stage, const struct view *view, int64_t disk, struct error *error);
+bool mount_apply_own(struct new_root *root, const struct mount_plan *mounts, int64_t disk,
+                     struct error *error);
 /* Opens a mount point for a folder, making it where it is missing and following no link. */
-int stage_mount_point(const struct stage *stage, const char *path, struct error *error);
+int mount_apply_point(const struct new_root *root, const char *path, struct error *error);
 /* Opens a new tmpfs that the disk limit does not cover. */
-int stage_new_tmpfs(struct stage *stage, struct error *error);
-/* Opens a view of a host folder in which the script owns what the folder's owner does, or -1. */
-int stage_adopt(struct stage *stage, int folder);
-/* Makes the stage's root the root, read-only. */
-bool stage_seal(struct stage *stage, struct error *error);
+int mount_apply_tmpfs(struct new_root *root, struct error *error);
+/* Opens an idmapped mount of a host folder in which the script owns what the folder's owner does,
+ * or -1. */
+int mount_apply_idmap(struct new_root *root, int folder);
+/* Makes the new root read-only, calls pivot_root and detaches the host. */
+bool mount_apply_pivot(struct new_root *root, struct error *error);
 
 /* Can this open folder's file system hold an overlay's marks? */
 bool folder_has_xattrs(int folder);

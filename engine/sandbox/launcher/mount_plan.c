@@ -52,7 +52,7 @@ static const struct place fixed_shared[] = {
     {PLACE_TEXT, "/etc/hosts", "127.0.0.1 localhost\n127.0.1.1 sandbox\n::1 ip6-localhost\n"},
     {PLACE_TEXT, "/etc/machine-id", "5a4db0c55a4db0c55a4db0c55a4db0c5\n"},
     {PLACE_TEXT, "/etc/host.conf", "multi on\n"},
-    {PLACE_TEXT, "/etc/resolv.conf", "nameserver " RESOLVER_ADDRESS "\n"},
+    {PLACE_TEXT, "/etc/resolv.conf", "nameserver " DNS_STUB_ADDRESS "\n"},
     {PLACE_TEXT, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
     {PLACE_LINK, "/etc/mtab", "/proc/self/mounts"},
     {PLACE_DEVICE, "/dev/null", "/dev/null"},
@@ -81,20 +81,20 @@ static const char *const blanked[] = {"/proc/keys", "/proc/cmdline", "/proc/boot
 #define PROCESSORS "/sys/devices/system/cpu"
 
 /* What the plan is made from. */
-struct host {
+struct host_layout {
     struct mounts mounts;
     char *home;               /* real; NULL for a system account's, which is not its own */
     struct aliases workspace; /* its other paths, where nothing masks its secrets */
     struct aliases homes;     /* the other paths of the home folder */
 };
 
-enum source { SOURCE_HOST, SOURCE_IMAGE, SOURCE_EXPOSED };
+enum mount_origin { SOURCE_HOST, SOURCE_IMAGE, SOURCE_EXPOSED };
 
 /* How host paths become places. */
-struct showing {
-    struct view *view;
-    const struct host *host;
-    enum source source;
+struct planner {
+    struct mount_plan *result;
+    const struct host_layout *host;
+    enum mount_origin source;
     struct places *programs; /* takes the folders of the system that each sandbox mounts anew */
     struct strings omitted;  /* host paths */
     size_t prefix;           /* how much of a host path is not part of the path inside */
@@ -129,39 +129,39 @@ static bool lies_in_any(const struct strings *folders, const char *path)
 }
 
 /* What the system's folders are split into is made once. */
-static void add_shown(const struct showing *showing, enum place_kind kind, const char *source,
+static void add_shown(const struct planner *planner, enum place_kind kind, const char *source,
                       const char *content)
 {
-    struct view *view = showing->view;
-    add_place(showing->source == SOURCE_EXPOSED ? &view->own : &view->shared, kind,
-              source + showing->prefix, content);
+    struct mount_plan *result = planner->result;
+    add_place(planner->source == SOURCE_EXPOSED ? &result->own : &result->shared, kind,
+              source + planner->prefix, content);
 }
 
-static void show(const struct showing *showing, const char *source);
+static void show(const struct planner *planner, const char *source);
 
 /* A folder that cannot be shown whole is shown name by name. */
-static void show_in_parts(const struct showing *showing, const char *source)
+static void show_in_parts(const struct planner *planner, const char *source)
 {
     OWNED_FD int folder = open(source, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     OWNED_STRINGS struct strings names = {0};
     struct error ignored;
-    if (source[showing->prefix])
-        add_shown(showing, PLACE_FOLDER, source, NULL);
+    if (source[planner->prefix])
+        add_shown(planner, PLACE_FOLDER, source, NULL);
     folder_list(folder, &names, &ignored);
     list_each (name, &names) {
         OWNED_MEMORY char *inner = text_format("%s/%s", source, *name);
-        show(showing, inner);
+        show(planner, inner);
     }
 }
 
 /* A bound file would vanish when the host replaced it, so the system's small ones are copied. */
-static void show_file(const struct showing *showing, const char *source, const struct stat *status)
+static void show_file(const struct planner *planner, const char *source, const struct stat *status)
 {
-    if (showing->source == SOURCE_EXPOSED || !path_below("/etc", source + showing->prefix) ||
+    if (planner->source == SOURCE_EXPOSED || !path_below("/etc", source + planner->prefix) ||
         status->st_mode & S_IXOTH)
-        add_shown(showing, PLACE_BIND, source, source);
+        add_shown(planner, PLACE_BIND, source, source);
     else if (status->st_mode & S_IROTH)
-        add_shown(showing, PLACE_COPY, source, source);
+        add_shown(planner, PLACE_COPY, source, source);
 }
 
 /* Exposing /tmp or /var must not cover the script's own folders. */
@@ -179,89 +179,92 @@ static bool holds_own_place(const char *folder)
  * So where programs are installed, each sandbox gets a new one. The folders of /etc and /var are
  * too many for that: an image's get one for all, and the host's, which are picked by name, none.
  */
-static void show_folder(const struct showing *showing, const char *source)
+static void show_folder(const struct planner *planner, const char *source)
 {
-    const char *path = source + showing->prefix;
+    const char *path = source + planner->prefix;
     bool has_programs = lies_in_none(WORDS("/etc", "/var", "/sys"), path);
-    if (any_below(&showing->omitted, source) || holds_own_place(path) ||
-        mounts_any_below(&showing->host->mounts, source))
-        show_in_parts(showing, source);
-    else if (showing->source == SOURCE_EXPOSED)
-        add_shown(showing, PLACE_OVERLAY, source, source);
+    if (any_below(&planner->omitted, source) || holds_own_place(path) ||
+        mounts_any_below(&planner->host->mounts, source))
+        show_in_parts(planner, source);
+    else if (planner->source == SOURCE_EXPOSED)
+        add_shown(planner, PLACE_OVERLAY, source, source);
     else if (has_programs)
-        add_place(showing->programs, PLACE_SYSTEM, path, source);
+        add_place(planner->programs, PLACE_SYSTEM, path, source);
     else
-        add_shown(showing, showing->source == SOURCE_IMAGE ? PLACE_SYSTEM : PLACE_BIND, source,
+        add_shown(planner, planner->source == SOURCE_IMAGE ? PLACE_SYSTEM : PLACE_BIND, source,
                   source);
 }
 
-static void show(const struct showing *showing, const char *source)
+static void show(const struct planner *planner, const char *source)
 {
     char target[PATH_MAX] = "";
     struct stat status;
-    if (lies_in_any(&showing->omitted, source) || lstat(source, &status) < 0)
+    if (lies_in_any(&planner->omitted, source) || lstat(source, &status) < 0)
         return;
     if (S_ISLNK(status.st_mode) && readlink(source, target, sizeof target - 1) > 0)
-        add_shown(showing, PLACE_LINK, source, target);
+        add_shown(planner, PLACE_LINK, source, target);
     if (S_ISREG(status.st_mode))
-        show_file(showing, source, &status);
+        show_file(planner, source, &status);
     if (S_ISDIR(status.st_mode))
-        show_folder(showing, source);
+        show_folder(planner, source);
 }
 
 /* A system folder stays one, though someone mounts it into a home or a workspace. */
-static void omit_below(struct showing *showing, const char *top, const struct aliases *aliases,
+static void omit_below(struct planner *planner, const char *top, const struct aliases *aliases,
                        bool even_origins)
 {
     list_each (alias, aliases) {
         const char *rest = path_below(top, alias->path);
         if (rest && *rest && (even_origins || !alias->is_origin))
-            strings_add(&showing->omitted, alias->path);
+            strings_add(&planner->omitted, alias->path);
     }
 }
 
 /* Leaves out what is concealed, `more`, and second mounts of the home folder and the workspace. */
-static void show_top(struct showing showing, const char *top, const struct strings *more)
+static void show_top(struct planner planner, const char *top, const struct strings *more)
 {
-    strings_add_all(&showing.omitted, &showing.view->concealed);
-    strings_add_all(&showing.omitted, more);
-    omit_below(&showing, top, &showing.host->homes, false);
-    omit_below(&showing, top, &showing.host->workspace, showing.source == SOURCE_EXPOSED);
-    show(&showing, top);
-    strings_free(&showing.omitted);
+    strings_add_all(&planner.omitted, &planner.result->concealed);
+    strings_add_all(&planner.omitted, more);
+    omit_below(&planner, top, &planner.host->homes, false);
+    omit_below(&planner, top, &planner.host->workspace, planner.source == SOURCE_EXPOSED);
+    show(&planner, top);
+    strings_free(&planner.omitted);
 }
 
 /* Some sites keep homes below /usr. */
-static void show_host(struct view *view, const struct host *host, struct places *programs)
+static void show_host(struct mount_plan *result, const struct host_layout *host,
+                      struct places *programs)
 {
     OWNED_STRINGS struct strings omitted = {0};
     if (host->home && path_below("/usr", host->home))
         strings_add(&omitted, host->home);
-    add_table(&view->shared, host_skeleton, COUNT_OF(host_skeleton));
+    add_table(&result->shared, host_skeleton, COUNT_OF(host_skeleton));
     for (size_t i = 0; i < COUNT_OF(host_system); i++) {
         glob_t found = {0};
         glob(host_system[i], GLOB_BRACE, NULL, &found);
         for (size_t match = 0; match < found.gl_pathc; match++)
-            show_top((struct showing){view, host, SOURCE_HOST, programs}, found.gl_pathv[match],
+            show_top((struct planner){result, host, SOURCE_HOST, programs}, found.gl_pathv[match],
                      &omitted);
         globfree(&found);
     }
 }
 
 /* The image gives way wherever something else must be mounted. */
-static bool show_image(struct view *view, const struct host *host, const struct sandbox_plan *plan,
-                       struct places *programs, struct error *error)
+static bool show_image(struct mount_plan *result, const struct host_layout *host,
+                       const struct sandbox_plan *plan, struct places *programs,
+                       struct error *error)
 {
     OWNED_MEMORY char *image = realpath(plan->rootfs, NULL);
     struct stat status;
     if (!image || stat(image, &status) < 0)
         return error_system(error, "cannot use the image %s", plan->rootfs);
-    if (!S_ISDIR(status.st_mode) || text_equal(image, "/") || lies_in_any(&view->concealed, image))
+    if (!S_ISDIR(status.st_mode) || text_equal(image, "/") ||
+        lies_in_any(&result->concealed, image))
         return error_set(error, "the image %s must be a folder of its own, unpacked", plan->rootfs);
     OWNED_STRINGS struct strings omitted = {0};
     for (size_t i = 0; i < COUNT_OF(not_from_image); i++)
         strings_add_owned(&omitted, text_format("%s%s", image, not_from_image[i]));
-    list_each (place, &view->own)
+    list_each (place, &result->own)
         strings_add_owned(&omitted, text_format("%s%s", image, place->path));
     if (plan->workspace)
         strings_add_owned(&omitted, text_format("%s%s", image, plan->workspace));
@@ -269,14 +272,14 @@ static bool show_image(struct view *view, const struct host *host, const struct 
         strings_add(&omitted, plan->workspace);
     if (host->home && path_below(image, host->home))
         strings_add(&omitted, host->home);
-    add_place(&view->shared, PLACE_FOLDER, "/home", NULL);
-    show_top((struct showing){view, host, SOURCE_IMAGE, programs, .prefix = strlen(image)}, image,
+    add_place(&result->shared, PLACE_FOLDER, "/home", NULL);
+    show_top((struct planner){result, host, SOURCE_IMAGE, programs, .prefix = strlen(image)}, image,
              &omitted);
     return true;
 }
 
 /* Where the workspace has what lies at another path of it, or NULL. The caller frees it. */
-static char *path_in_workspace(const struct host *host, const char *path)
+static char *path_in_workspace(const struct host_layout *host, const char *path)
 {
     list_each (alias, &host->workspace) {
         if (path_below(alias->path, path))
@@ -286,8 +289,8 @@ static char *path_in_workspace(const struct host *host, const char *path)
 }
 
 /* A path is shown where it really lies, so no second spelling gets round what is hidden there. */
-static bool show_exposed(struct view *view, const struct host *host, const char *path,
-                         const char *workspace, struct error *error)
+static bool show_exposed(struct mount_plan *result, const struct host_layout *host,
+                         const char *path, const char *workspace, struct error *error)
 {
     OWNED_MEMORY char *real = realpath(path, NULL);
     if (!real)
@@ -297,33 +300,33 @@ static bool show_exposed(struct view *view, const struct host *host, const char 
     if (!workspace || !path_below(workspace, real)) {
         OWNED_MEMORY char *masked = path_in_workspace(host, real);
         if (masked)
-            add_place(&view->own, PLACE_LINK, real, masked);
+            add_place(&result->own, PLACE_LINK, real, masked);
         else
-            show_top((struct showing){view, host, SOURCE_EXPOSED}, real, &(struct strings){0});
+            show_top((struct planner){result, host, SOURCE_EXPOSED}, real, &(struct strings){0});
     }
     if (!text_equal(path, real))
-        add_place(&view->own, PLACE_LINK, path, real);
+        add_place(&result->own, PLACE_LINK, path, real);
     return true;
 }
 
-static bool plan_own(struct view *view, const struct host *host, const struct setup *setup,
-                     struct error *error)
+static bool plan_own(struct mount_plan *result, const struct host_layout *host,
+                     const struct setup *setup, struct error *error)
 {
-    add_table(&view->own, fixed_own, COUNT_OF(fixed_own));
+    add_table(&result->own, fixed_own, COUNT_OF(fixed_own));
     for (size_t i = 0; i < COUNT_OF(blanked); i++) {
         if (access(blanked[i], F_OK) == 0)
-            add_place(&view->own, PLACE_DEVICE, blanked[i], "/dev/null");
+            add_place(&result->own, PLACE_DEVICE, blanked[i], "/dev/null");
     }
     list_each (path, &setup->plan.exposed) {
-        if (!show_exposed(view, host, *path, setup->plan.workspace, error))
+        if (!show_exposed(result, host, *path, setup->plan.workspace, error))
             return false;
     }
     if (setup->plan.git_objects) {
         OWNED_MEMORY char *objects = path_real(setup->plan.git_objects, NULL);
-        add_place(&view->own, PLACE_OVERLAY, SANDBOX_GIT_OBJECTS, objects);
+        add_place(&result->own, PLACE_OVERLAY, SANDBOX_GIT_OBJECTS, objects);
     }
     list_each (shortcut, &setup->shortcuts)
-        add_place(&view->own, shortcut->target ? PLACE_LINK : PLACE_PROGRAM, shortcut->path,
+        add_place(&result->own, shortcut->target ? PLACE_LINK : PLACE_PROGRAM, shortcut->path,
                   shortcut->target ? shortcut->target : shortcut->script);
     return true;
 }
@@ -340,7 +343,7 @@ static void add_accounts(struct places *places, struct owner user)
     add_place(places, PLACE_TEXT, "/etc/group", groups);
 }
 
-static void host_free(struct host *host)
+static void host_free(struct host_layout *host)
 {
     mounts_free(&host->mounts);
     free(host->home);
@@ -356,7 +359,7 @@ static bool is_own_home(const char *home)
            status.st_uid == geteuid();
 }
 
-static bool host_read(struct host *host, const struct setup *setup, struct error *error)
+static bool host_read(struct host_layout *host, const struct setup *setup, struct error *error)
 {
     if (!mounts_read(&host->mounts, error))
         return false;
@@ -369,45 +372,45 @@ static bool host_read(struct host *host, const struct setup *setup, struct error
     return true;
 }
 
-static void conceal(struct view *view, const struct host *host, const char *path)
+static void conceal(struct mount_plan *result, const struct host_layout *host, const char *path)
 {
     OWNED_MEMORY char *real = path_real(path, NULL);
-    strings_add(&view->concealed, real);
-    aliases_add_paths(&host->mounts, real, &view->concealed);
+    strings_add(&result->concealed, real);
+    aliases_add_paths(&host->mounts, real, &result->concealed);
 }
 
-bool view_plan(const struct setup *setup, const struct identity *identity, struct view *view,
-               struct error *error)
+bool mount_plan_make(const struct setup *setup, const struct identity *identity,
+                     struct mount_plan *result, struct error *error)
 {
     const struct sandbox_plan *plan = &setup->plan;
-    OWNED(host_free) struct host host = {0};
+    OWNED(host_free) struct host_layout host = {0};
     if (!host_read(&host, setup, error))
         return false;
     list_each (path, &plan->concealed)
-        conceal(view, &host, *path);
+        conceal(result, &host, *path);
     if (plan->spool)
-        conceal(view, &host, plan->spool);
-    add_table(&view->shared, fixed_shared, COUNT_OF(fixed_shared));
-    add_accounts(&view->shared, identity->inside);
-    show_top((struct showing){view, &host, SOURCE_HOST}, PROCESSORS, &(struct strings){0});
-    if (!plan_own(view, &host, setup, error))
+        conceal(result, &host, plan->spool);
+    add_table(&result->shared, fixed_shared, COUNT_OF(fixed_shared));
+    add_accounts(&result->shared, identity->inside);
+    show_top((struct planner){result, &host, SOURCE_HOST}, PROCESSORS, &(struct strings){0});
+    if (!plan_own(result, &host, setup, error))
         return false;
     struct places programs = {0};
     if (!plan->rootfs)
-        show_host(view, &host, &programs);
-    else if (!show_image(view, &host, plan, &programs, error))
+        show_host(result, &host, &programs);
+    else if (!show_image(result, &host, plan, &programs, error))
         return false;
     /* They go first, as anything else may lie in them. */
-    list_each (place, &view->own)
+    list_each (place, &result->own)
         *list_add(&programs) = *place;
-    free(view->own.items);
-    view->own = programs;
+    free(result->own.items);
+    result->own = programs;
     return true;
 }
 
-void view_free(struct view *view)
+void mount_plan_free(struct mount_plan *result)
 {
-    schema_free_list(&place_schema, &view->shared);
-    schema_free_list(&place_schema, &view->own);
-    strings_free(&view->concealed);
+    schema_free_list(&place_schema, &result->shared);
+    schema_free_list(&place_schema, &result->own);
+    strings_free(&result->concealed);
 }

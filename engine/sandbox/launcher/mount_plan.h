@@ -4,13 +4,13 @@
 #include "engine/sandbox/launcher/identity.h"
 #include "engine/sandbox/message.h"
 
-struct view {
+struct mount_plan {
     struct places shared;     /* made once, and copied with the mount namespace */
     struct places own;        /* made for each sandbox */
     struct strings concealed; /* real paths, with each that a second mount gives them */
 };
 
-/* Reads the host, and changes nothing. Free the view either way. */
-bool view_plan(const struct setup *setup, const struct identity *identity, struct view *view,
-               struct error *error);
-void view_free(struct view *view);
+/* Reads the host, and changes nothing. Free the plan either way. */
+bool mount_plan_make(const struct setup *setup, const struct identity *identity,
+                     struct mount_plan *mounts, struct error *error);
+void mount_plan_free(struct mount_plan *mounts);

@@ -102,12 +102,12 @@ static const struct {
 
 enum { SOCKET_TYPE_MASK = 0xf };
 
-struct rules {
+struct seccomp_rules {
     scmp_filter_ctx context;
     int failure;
 };
 
-static void add_rule(struct rules *rules, uint32_t action, int call, unsigned count,
+static void add_rule(struct seccomp_rules *rules, uint32_t action, int call, unsigned count,
                      const struct scmp_arg_cmp *tests)
 {
     /* A negative number is a call that this architecture does not have. */
@@ -115,7 +115,7 @@ static void add_rule(struct rules *rules, uint32_t action, int call, unsigned co
         rules->failure = seccomp_rule_add_array(rules->context, action, call, count, tests);
 }
 
-static void add_named(struct rules *rules, uint32_t action, const char *const *lines)
+static void add_named(struct seccomp_rules *rules, uint32_t action, const char *const *lines)
 {
     for (; *lines; lines++) {
         OWNED_MEMORY char *names = text_copy(*lines);
@@ -124,7 +124,8 @@ static void add_named(struct rules *rules, uint32_t action, const char *const *l
     }
 }
 
-static void add_when(struct rules *rules, uint32_t action, int call, struct scmp_arg_cmp test)
+static void add_when(struct seccomp_rules *rules, uint32_t action, int call,
+                     struct scmp_arg_cmp test)
 {
     add_rule(rules, action, call, 1, &test);
 }
@@ -140,24 +141,24 @@ static struct scmp_arg_cmp has_bit(unsigned argument, uint64_t bit)
     return SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, bit, bit);
 }
 
-static struct rules rules_new(uint32_t otherwise)
+static struct seccomp_rules rules_new(uint32_t otherwise)
 {
-    struct rules rules = {must_exist(seccomp_init(otherwise))};
+    struct seccomp_rules rules = {must_exist(seccomp_init(otherwise))};
     seccomp_attr_set(rules.context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
     seccomp_attr_set(rules.context, SCMP_FLTATR_CTL_OPTIMIZE, 2);
     return rules;
 }
 
-static bool rules_finish(struct rules *rules, struct error *error)
+static bool rules_finish(struct seccomp_rules *rules, struct error *error)
 {
     seccomp_release(rules->context);
     errno = -rules->failure;
     return rules->failure == 0 || error_system(error, "cannot set up the system call filter");
 }
 
-bool filter_confine_launcher(struct error *error)
+bool seccomp_confine_launcher(struct error *error)
 {
-    struct rules rules = rules_new(SCMP_ACT_ERRNO(ENOSYS));
+    struct seccomp_rules rules = rules_new(SCMP_ACT_ERRNO(ENOSYS));
     add_named(&rules, SCMP_ACT_ALLOW, allowed);
     add_named(&rules, SCMP_ACT_ALLOW, building);
     add_rule(&rules, SCMP_ACT_ALLOW, SCMP_SYS(clone3), 0, NULL);
@@ -168,7 +169,7 @@ bool filter_confine_launcher(struct error *error)
 }
 
 /* Asking for SCTP, DCCP or the like would have the host load its module. */
-static void limit_protocols(struct rules *rules, int family)
+static void limit_protocols(struct seccomp_rules *rules, int family)
 {
     const uint32_t refuse = SCMP_ACT_ERRNO(EPROTONOSUPPORT);
     struct scmp_arg_cmp tests[] = {SCMP_A0(SCMP_CMP_EQ, family),
@@ -185,7 +186,7 @@ static void limit_protocols(struct rules *rules, int family)
 }
 
 /* Other families are little used and much attacked, and vsock leaves the network namespace. */
-static void limit_sockets(struct rules *rules)
+static void limit_sockets(struct seccomp_rules *rules)
 {
     const uint32_t refuse = SCMP_ACT_ERRNO(EAFNOSUPPORT);
     add_when(rules, refuse, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_GT, AF_NETLINK));
@@ -201,7 +202,7 @@ static void limit_sockets(struct rules *rules)
     add_when(rules, refuse, SCMP_SYS(socketpair), SCMP_A0(SCMP_CMP_NE, AF_UNIX));
 }
 
-static void limit_script(struct rules *rules)
+static void limit_script(struct seccomp_rules *rules)
 {
     const uint32_t refuse = SCMP_ACT_ERRNO(EPERM);
     add_named(rules, refuse, building);
@@ -215,41 +216,42 @@ static void limit_script(struct rules *rules)
     limit_sockets(rules);
 }
 
-static void watch_call(struct rules *rules, uint32_t action, const struct watched_call *call)
+static void watch_call(struct seccomp_rules *rules, uint32_t action,
+                       const struct watched_syscall *call)
 {
     static const uint32_t writing[] = {O_WRONLY, O_RDWR, O_CREAT, O_TRUNC};
     static const uint32_t attaching[] = {PTRACE_TRACEME, PTRACE_ATTACH, PTRACE_SEIZE};
-    if (call->purpose == CALL_OPEN) {
+    if (call->purpose == SYSCALL_OPEN) {
         for (size_t i = 0; i < COUNT_OF(writing); i++)
             add_when(rules, action, call->number, has_bit(call->subject.name + 1, writing[i]));
-    } else if (call->purpose == CALL_TRACE) {
+    } else if (call->purpose == SYSCALL_PTRACE) {
         for (size_t i = 0; i < COUNT_OF(attaching); i++)
             add_when(rules, action, call->number, int_is(0, attaching[i]));
-    } else if (call->purpose == CALL_CONNECT) {
+    } else if (call->purpose == SYSCALL_CONNECT) {
         add_when(rules, action, call->number, SCMP_CMP(call->subject.name, SCMP_CMP_NE, 0));
     } else {
         add_rule(rules, action, call->number, 0, NULL);
     }
 }
 
-static bool needs_help(enum call_purpose purpose)
+static bool needs_help(enum syscall_purpose purpose)
 {
-    return purpose == CALL_RENAME || purpose == CALL_LINK || purpose == CALL_MACHINE ||
-           purpose == CALL_TRACE;
+    return purpose == SYSCALL_RENAME || purpose == SYSCALL_LINK || purpose == SYSCALL_SYSINFO ||
+           purpose == SYSCALL_PTRACE;
 }
 
-static void watch_calls(struct rules *rules, enum hearing hearing)
+static void watch_calls(struct seccomp_rules *rules, enum interception interception)
 {
-    for (size_t i = 0; i < watched_call_count; i++) {
-        if (hearing == HEARING_LISTENER)
-            watch_call(rules, SCMP_ACT_NOTIFY, &watched_calls[i]);
-        else if (hearing == HEARING_TRACER && needs_help(watched_calls[i].purpose))
-            watch_call(rules, SCMP_ACT_TRACE(0), &watched_calls[i]);
+    for (size_t i = 0; i < watched_syscall_count; i++) {
+        if (interception == INTERCEPT_NOTIFY)
+            watch_call(rules, SCMP_ACT_NOTIFY, &watched_syscalls[i]);
+        else if (interception == INTERCEPT_PTRACE && needs_help(watched_syscalls[i].purpose))
+            watch_call(rules, SCMP_ACT_TRACE(0), &watched_syscalls[i]);
     }
-    if (hearing == HEARING_TRACER)
+    if (interception == INTERCEPT_PTRACE)
         add_when(rules, SCMP_ACT_TRACE(0), SCMP_SYS(clone), has_bit(0, CLONE_UNTRACED));
     /* A script can be its own tracer, so the CPU limit cannot rest on one: this does nothing. */
-    if (hearing != HEARING_LISTENER)
+    if (interception != INTERCEPT_NOTIFY)
         add_rule(rules, SCMP_ACT_ERRNO(0), SCMP_SYS(sched_setaffinity), 0, NULL);
 }
 
@@ -310,32 +312,32 @@ static bool listener_is_taken(void)
     return child > 0 && waitpid(child, &status, 0) == child && status == W_EXITCODE(1, 0);
 }
 
-static enum hearing best_hearing(void)
+static enum interception best_interception(void)
 {
     if (prctl(PR_GET_SECCOMP) != SECCOMP_MODE_FILTER || !listener_is_taken())
-        return HEARING_LISTENER;
-    return shield_is_possible() ? HEARING_TRACER : HEARING_NONE;
+        return INTERCEPT_NOTIFY;
+    return ptrace_restart_is_possible() ? INTERCEPT_PTRACE : INTERCEPT_NONE;
 }
 
-bool filter_compile_script(struct script_filter *filter, struct owner owner, struct error *error)
+bool seccomp_compile_child(struct seccomp_filter *filter, struct owner owner, struct error *error)
 {
     OWNED_FD int file = fd_from_bytes("", 0, error);
     if (file < 0)
         return false;
-    filter->hearing = best_hearing();
+    filter->interception = best_interception();
     refuse_other_ids(&filter->program, owner);
-    struct rules rules = rules_new(SCMP_ACT_ALLOW);
+    struct seccomp_rules rules = rules_new(SCMP_ACT_ALLOW);
     limit_script(&rules);
-    watch_calls(&rules, filter->hearing);
+    watch_calls(&rules, filter->interception);
     if (rules.failure == 0)
         rules.failure = seccomp_export_bpf(rules.context, file);
     lseek(file, 0, SEEK_SET);
     return rules_finish(&rules, error) && fd_read_all(file, SIZE_MAX, &filter->program, error);
 }
 
-bool filter_confine_script(const struct script_filter *filter, int *listener, struct error *error)
+bool seccomp_confine_child(const struct seccomp_filter *filter, int *listener, struct error *error)
 {
-    bool listens = filter->hearing == HEARING_LISTENER;
+    bool listens = filter->interception == INTERCEPT_NOTIFY;
     int result = load(&filter->program, listens ? SECCOMP_FILTER_FLAG_NEW_LISTENER : 0);
     *listener = listens ? result : -1;
     return result >= 0 || error_system(error, "cannot load the system call filter");

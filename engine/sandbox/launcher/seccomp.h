@@ -9,19 +9,20 @@
 #include "engine/sandbox/launcher/identity.h"
 
 /* How init learns of a script's calls. A process can have only one seccomp listener. */
-enum hearing {
-    HEARING_LISTENER, /* of every watched call */
-    HEARING_TRACER,   /* of those that it must help with; nothing is observed */
-    HEARING_NONE,
+enum interception {
+    INTERCEPT_NOTIFY, /* of every watched call */
+    INTERCEPT_PTRACE, /* of those that it must help with; nothing is observed */
+    INTERCEPT_NONE,
 };
 
-struct script_filter {
-    enum hearing hearing;
+struct seccomp_filter {
+    enum interception interception;
     struct buffer program;
 };
 
-bool filter_confine_launcher(struct error *error);
-/* For the best hearing that this process can have, and a script that sees itself as `owner`. */
-bool filter_compile_script(struct script_filter *filter, struct owner owner, struct error *error);
-/* `listener` gets the descriptor that hears of watched calls, or -1 with any other hearing. */
-bool filter_confine_script(const struct script_filter *filter, int *listener, struct error *error);
+bool seccomp_confine_launcher(struct error *error);
+/* For the best interception that this process can have, and a script that sees itself as `owner`.
+ */
+bool seccomp_compile_child(struct seccomp_filter *filter, struct owner owner, struct error *error);
+/* `listener` gets the seccomp notification descriptor, or -1 with any other interception. */
+bool seccomp_confine_child(const struct seccomp_filter *filter, int *listener, struct error *error);

@@ -22,7 +22,7 @@ static size_t read_question(const unsigned char *packet, size_t size, struct buf
     return at + 1 + NS_QFIXEDSZ;
 }
 
-char *resolver_answer(int socket)
+char *dns_stub_answer(int socket)
 {
     union {
         HEADER header;

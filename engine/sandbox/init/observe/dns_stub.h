@@ -3,9 +3,9 @@
 
 #include "engine/base/buffer.h"
 
-#define RESOLVER_ADDRESS "127.0.0.53"
+#define DNS_STUB_ADDRESS "127.0.0.53"
 
-enum { RESOLVER_PORT = 53 };
+enum { DNS_STUB_PORT = 53 };
 
 /* Answers one question. Returns the host that was asked for, which the caller frees, or NULL. */
-char *resolver_answer(int socket);
+char *dns_stub_answer(int socket);

@@ -6,26 +6,26 @@
 #include "engine/sandbox/init/rename_fixup.h"
 
 /* A debugger's call, which waits until init has let go of the thread that it wants. */
-struct handover {
+struct detach_request {
     pid_t thread;
     uint64_t call;
     pid_t caller;
 };
 
-struct service {
-    const struct script *script;
+struct notify {
+    const struct child *script;
     const struct limits *limits;
     struct observer observer;
-    struct lifter lifter;
+    struct rename_fixup fixup;
     bool made_memory_files;
     struct {
-        struct handover *items;
+        struct detach_request *items;
         size_t count;
-    } handovers;
+    } detaches;
 };
 
-void service_start(struct service *service);
+void notify_start(struct notify *notify);
 /* When the script's listener is readable. */
-void service_hear_call(struct service *service);
+void notify_receive(struct notify *notify);
 /* For each status that waitpid reports. A thread that has stopped goes on. */
-void service_note_thread(struct service *service, pid_t thread, int status);
+void notify_wait_status(struct notify *notify, pid_t thread, int status);

@@ -67,55 +67,56 @@ static bool is_outside(const struct observer *observer, const char *path)
 }
 
 /* A short cut for the usual case: one thread that writes many files where it stands. */
-static bool plainly_inside(struct observer *observer, const struct call *call,
-                           struct operand operand)
+static bool plainly_inside(struct observer *observer, const struct syscall_args *call,
+                           struct path_operand operand)
 {
     if (observer->writer != call->thread) {
         fd_close(&observer->writer_folder);
         observer->writer = call->thread;
-        observer->writer_folder = call_folder_within(call, observer->folder);
+        observer->writer_folder = syscall_folder_within(call, observer->folder);
     }
-    return call_stays_below(call, operand, observer->writer_folder);
+    return syscall_stays_below(call, operand, observer->writer_folder);
 }
 
-static char *written_outside(struct observer *observer, const struct call *call,
-                             struct operand operand)
+static char *written_outside(struct observer *observer, const struct syscall_args *call,
+                             struct path_operand operand)
 {
     if (plainly_inside(observer, call, operand))
         return NULL;
-    OWNED_MEMORY char *path = call_path(call, operand);
-    enum call_purpose purpose = call->watched->purpose;
-    bool through_last = purpose == CALL_OPEN || purpose == CALL_OPEN_HOW || purpose == CALL_WRITE;
+    OWNED_MEMORY char *path = syscall_path(call, operand);
+    enum syscall_purpose purpose = call->watched->purpose;
+    bool through_last = purpose == SYSCALL_OPEN || purpose == SYSCALL_OPEN_HOW ||
+                        purpose == SYSCALL_WRITE;
     bool outside = path && (is_outside(observer, path) ||
                             (path_follow_links(&path, through_last) && is_outside(observer, path)));
     return outside ? take(path) : NULL;
 }
 
-static bool subject_exists(const struct call *call)
+static bool subject_exists(const struct syscall_args *call)
 {
-    OWNED_FD int file = call_open(call, call->watched->subject);
+    OWNED_FD int file = syscall_open(call, call->watched->subject);
     return file >= 0;
 }
 
 /* `mkdir -p` tries every parent, and libraries make their folders in HOME as they load. */
-static char *made_outside(struct observer *observer, const struct call *call)
+static char *made_outside(struct observer *observer, const struct syscall_args *call)
 {
     OWNED_MEMORY char *path = written_outside(observer, call, call->watched->subject);
     return path && !text_starts(path, SANDBOX_HOME "/.") && !subject_exists(call) ? take(path)
                                                                                   : NULL;
 }
 
-static bool opens_for_writing(const struct call *call)
+static bool opens_for_writing(const struct syscall_args *call)
 {
     uint64_t flags = 0;
-    call_read(call, call->watched->subject.name + 1, &flags, sizeof flags);
+    syscall_read(call, call->watched->subject.name + 1, &flags, sizeof flags);
     return flags & (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC);
 }
 
 /* A search of PATH tries programs that are not there. */
-static char *started_program(const struct call *call)
+static char *started_program(const struct syscall_args *call)
 {
-    OWNED_MEMORY char *path = call_path(call, call->watched->subject);
+    OWNED_MEMORY char *path = syscall_path(call, call->watched->subject);
     bool by_descriptor = call->watched->subject.folder >= 0 ||
                          (path && (path_below("/proc", path) || path_below("/dev/fd", path)));
     return by_descriptor || subject_exists(call) ? take(path) : NULL;
@@ -140,7 +141,7 @@ static bool is_own_host(const union address *address)
 }
 
 /* On its own loopback, a script reaches out only when it dials a server that it did not start. */
-static bool reaches_out(const struct observer *observer, const struct call *call,
+static bool reaches_out(const struct observer *observer, const struct syscall_args *call,
                         const union address *address)
 {
     unsigned port = ntohs(address->v4.sin_port);
@@ -149,18 +150,18 @@ static bool reaches_out(const struct observer *observer, const struct call *call
     if ((observer->own_ports && isset(observer->own_ports, port)) ||
         (observer->has_proxy && port == EGRESS_PORT))
         return false;
-    BORROWED_FD int socket = call_borrow(call);
+    BORROWED_FD int socket = syscall_borrow_fd(call);
     int type = SOCK_STREAM;
     getsockopt(socket, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type});
     return type == SOCK_STREAM;
 }
 
-static char *dialled(const struct observer *observer, const struct call *call)
+static char *dialled(const struct observer *observer, const struct syscall_args *call)
 {
     union address address = {.terminated = {0}};
     int argument = call->watched->subject.name;
-    call_read(call, argument, &address,
-              MIN((socklen_t)call->arguments[argument + 1], sizeof address.local));
+    syscall_read(call, argument, &address,
+                 MIN((socklen_t)call->arguments[argument + 1], sizeof address.local));
     const char *path = address.terminated + offsetof(struct sockaddr_un, sun_path);
     int family = address.any.sa_family;
     if (family == AF_UNIX)
@@ -173,10 +174,10 @@ static char *dialled(const struct observer *observer, const struct call *call)
     return text_format(family == AF_INET ? "%s:%u" : "[%s]:%u", host, ntohs(address.v4.sin_port));
 }
 
-static void note_own_port(struct observer *observer, const struct call *call)
+static void note_own_port(struct observer *observer, const struct syscall_args *call)
 {
     union address address = {.terminated = {0}};
-    BORROWED_FD int socket = call_borrow(call);
+    BORROWED_FD int socket = syscall_borrow_fd(call);
     if (getsockname(socket, &address.any, &(socklen_t){sizeof address.local}) < 0 ||
         address.any.sa_family == AF_UNIX)
         return;
@@ -185,39 +186,39 @@ static void note_own_port(struct observer *observer, const struct call *call)
     setbit(observer->own_ports, ntohs(address.v4.sin_port));
 }
 
-struct sighting observer_read(struct observer *observer, const struct call *call)
+struct pending_observation observer_read(struct observer *observer, const struct syscall_args *call)
 {
-    const struct watched_call *watched = call->watched;
-    struct sighting write = {OBSERVED_WRITE_OUTSIDE};
+    const struct watched_syscall *watched = call->watched;
+    struct pending_observation write = {OBSERVED_WRITE_OUTSIDE};
     switch (watched->purpose) {
-    case CALL_EXEC:
+    case SYSCALL_EXEC:
         if (observer->interpreter_started)
-            return (struct sighting){OBSERVED_EXEC, {started_program(call)}};
+            return (struct pending_observation){OBSERVED_EXEC, {started_program(call)}};
         observer->interpreter_started = true;
         break;
-    case CALL_CONNECT:
-        return (struct sighting){OBSERVED_CONNECT, {dialled(observer, call)}};
-    case CALL_CHANGE_FOLDER:
+    case SYSCALL_CONNECT:
+        return (struct pending_observation){OBSERVED_CONNECT, {dialled(observer, call)}};
+    case SYSCALL_CHANGE_FOLDER:
         observer->writer = 0;
         break;
-    case CALL_LISTEN:
+    case SYSCALL_LISTEN:
         note_own_port(observer, call);
         break;
-    case CALL_MAKE_FOLDER:
+    case SYSCALL_MAKE_FOLDER:
         write.targets[0] = made_outside(observer, call);
         break;
-    case CALL_RENAME:
+    case SYSCALL_RENAME:
         write.targets[0] = written_outside(observer, call, watched->subject);
         write.targets[1] = written_outside(observer, call, watched->destination);
         break;
-    case CALL_LINK:
+    case SYSCALL_LINK:
         write.targets[0] = written_outside(observer, call, watched->destination);
         break;
-    case CALL_OPEN_HOW:
-    case CALL_OPEN:
-    case CALL_WRITE:
-    case CALL_NAME:
-        if (watched->purpose != CALL_OPEN_HOW || opens_for_writing(call))
+    case SYSCALL_OPEN_HOW:
+    case SYSCALL_OPEN:
+    case SYSCALL_WRITE:
+    case SYSCALL_NAME:
+        if (watched->purpose != SYSCALL_OPEN_HOW || opens_for_writing(call))
             write.targets[0] = written_outside(observer, call, watched->subject);
         break;
     default:
@@ -226,18 +227,18 @@ struct sighting observer_read(struct observer *observer, const struct call *call
     return write;
 }
 
-void observer_count(struct observer *observer, const struct sighting *sighting)
+void observer_count(struct observer *observer, const struct pending_observation *seen)
 {
-    for (size_t i = 0; i < COUNT_OF(sighting->targets); i++) {
-        if (sighting->targets[i])
-            run_report_observe(observer->report, sighting->kind, sighting->targets[i], false);
+    for (size_t i = 0; i < COUNT_OF(seen->targets); i++) {
+        if (seen->targets[i])
+            run_report_observe(observer->report, seen->kind, seen->targets[i], false);
     }
 }
 
-void sighting_free(struct sighting *sighting)
+void pending_observation_free(struct pending_observation *seen)
 {
-    for (size_t i = 0; i < COUNT_OF(sighting->targets); i++)
-        free(take(sighting->targets[i]));
+    for (size_t i = 0; i < COUNT_OF(seen->targets); i++)
+        free(take(seen->targets[i]));
 }
 
 static const char *first_target(const struct run_report *report, enum observed_kind kind)

@@ -1,5 +1,4 @@
-/* Turns watched calls into the report's observations and the proposer's notes. It never enforces.
- */
+/* Turns watched calls into the report's observations and notes. It never enforces. */
 #pragma once
 
 #include "engine/sandbox/init/observe/syscall_args.h"
@@ -16,13 +15,14 @@ struct observer {
 };
 
 /* What a call is worth recording as. It is read while the caller waits, and counted afterwards. */
-struct sighting {
+struct pending_observation {
     enum observed_kind kind;
     char *targets[2];
 };
 
-struct sighting observer_read(struct observer *observer, const struct call *call);
-void observer_count(struct observer *observer, const struct sighting *sighting);
-void sighting_free(struct sighting *sighting);
+struct pending_observation observer_read(struct observer *observer,
+                                         const struct syscall_args *call);
+void observer_count(struct observer *observer, const struct pending_observation *seen);
+void pending_observation_free(struct pending_observation *seen);
 
 void observer_explain(const struct observer *observer, struct strings *notes);

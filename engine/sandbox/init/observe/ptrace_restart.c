@@ -22,19 +22,20 @@ static bool waits_for_ever(long number, const uint64_t *arguments)
            ((number == SYS_epoll_wait || number == SYS_epoll_pwait) && (int)arguments[3] < 0);
 }
 
-static struct call call_in(pid_t thread, const struct user_regs_struct *state)
+static struct syscall_args syscall_in(pid_t thread, const struct user_regs_struct *state)
 {
-    return (struct call){call_find((long)state->orig_rax),
-                         thread,
-                         {state->rdi, state->rsi, state->rdx, state->r10, state->r8, state->r9}};
+    return (struct syscall_args){
+        syscall_find((long)state->orig_rax),
+        thread,
+        {state->rdi, state->rsi, state->rdx, state->r10, state->r8, state->r9}};
 }
 
-static long long mended_result(pid_t thread, const struct user_regs_struct *state)
+static long long restart_result(pid_t thread, const struct user_regs_struct *state)
 {
     long long result = (long long)state->rax;
     long number = (long)state->orig_rax;
-    struct call call = call_in(thread, state);
-    if (result == -RESTART_IF_ASKED && call.watched && !call_can_block(&call))
+    struct syscall_args call = syscall_in(thread, state);
+    if (result == -RESTART_IF_ASKED && call.watched && !syscall_can_block(&call))
         return -RESTART_ALWAYS;
     /* Only a traced thread is woken by a signal that it ignores. */
     if (result == -EINTR && waits_for_ever(number, call.arguments))
@@ -42,24 +43,24 @@ static long long mended_result(pid_t thread, const struct user_regs_struct *stat
     return result;
 }
 
-static void mend_interruption(pid_t thread)
+static void fix_restart(pid_t thread)
 {
     struct user_regs_struct state;
     if (ptrace(PTRACE_GETREGS, thread, 0, &state) < 0)
         return;
-    long long result = mended_result(thread, &state);
+    long long result = restart_result(thread, &state);
     if (result != (long long)state.rax)
         ptrace(PTRACE_POKEUSER, thread, offsetof(struct user_regs_struct, rax), result);
 }
 
-bool shield_raise(pid_t process, bool hear_calls)
+bool ptrace_restart_seize(pid_t process, bool hear_calls)
 {
     long options = PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE |
                    (hear_calls ? PTRACE_O_TRACESECCOMP : 0);
     return ptrace(PTRACE_SEIZE, process, 0, options) == 0;
 }
 
-bool shield_hear_call(pid_t thread, int status, struct call *call)
+bool ptrace_restart_read_syscall(pid_t thread, int status, struct syscall_args *call)
 {
     struct user_regs_struct state;
     if (status >> 16 != PTRACE_EVENT_SECCOMP || ptrace(PTRACE_GETREGS, thread, 0, &state) < 0)
@@ -68,13 +69,13 @@ bool shield_hear_call(pid_t thread, int status, struct call *call)
     if (state.orig_rax == SYS_clone)
         ptrace(PTRACE_POKEUSER, thread, offsetof(struct user_regs_struct, rdi),
                state.rdi & ~(unsigned long long)CLONE_UNTRACED);
-    *call = call_in(thread, &state);
+    *call = syscall_in(thread, &state);
     return call->watched != NULL;
 }
 
-void shield_answer(pid_t thread, int result)
+void ptrace_restart_answer(pid_t thread, int result)
 {
-    if (result == CALL_GO_ON)
+    if (result == SYSCALL_CONTINUE)
         return;
     ptrace(PTRACE_POKEUSER, thread, offsetof(struct user_regs_struct, orig_rax), -1L);
     ptrace(PTRACE_POKEUSER, thread, offsetof(struct user_regs_struct, rax), (long)result);
@@ -83,27 +84,28 @@ void shield_answer(pid_t thread, int result)
 #else
 
 /* Elsewhere the kernel settles how a call restarts before the tracer is asked. */
-static void mend_interruption(UNUSED pid_t thread)
+static void fix_restart(UNUSED pid_t thread)
 {
 }
 
-bool shield_raise(UNUSED pid_t process, UNUSED bool hear_calls)
-{
-    return false;
-}
-
-bool shield_hear_call(UNUSED pid_t thread, UNUSED int status, UNUSED struct call *call)
+bool ptrace_restart_seize(UNUSED pid_t process, UNUSED bool hear_calls)
 {
     return false;
 }
 
-void shield_answer(UNUSED pid_t thread, UNUSED int result)
+bool ptrace_restart_read_syscall(UNUSED pid_t thread, UNUSED int status,
+                                 UNUSED struct syscall_args *call)
+{
+    return false;
+}
+
+void ptrace_restart_answer(UNUSED pid_t thread, UNUSED int result)
 {
 }
 
 #endif
 
-bool shield_is_possible(void)
+bool ptrace_restart_is_possible(void)
 {
     pid_t child = fork();
     if (child == 0) {
@@ -112,23 +114,23 @@ bool shield_is_possible(void)
     }
     if (child < 0)
         return false;
-    bool raised = shield_raise(child, true);
+    bool raised = ptrace_restart_seize(child, true);
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);
     return raised;
 }
 
-void shield_resume(pid_t thread, int status, bool release)
+void ptrace_restart_resume(pid_t thread, int status, bool release)
 {
     int event = status >> 16;
     long signal = event == 0 ? WSTOPSIG(status) : 0;
     bool job_control = event == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP;
     if (signal || release || (event == PTRACE_EVENT_STOP && !job_control))
-        mend_interruption(thread);
+        fix_restart(thread);
     ptrace(release ? PTRACE_DETACH : job_control ? PTRACE_LISTEN : PTRACE_CONT, thread, 0, signal);
 }
 
-bool shield_interrupt(pid_t thread)
+bool ptrace_restart_interrupt(pid_t thread)
 {
     return ptrace(PTRACE_INTERRUPT, thread, 0, 0) == 0;
 }

@@ -13,13 +13,13 @@
 #include "engine/sandbox/init/observe/syscall_args.h"
 
 /* Covers the process and all that it starts. Returns whether signals are now harmless. */
-bool shield_raise(pid_t process, bool hear_calls);
-bool shield_is_possible(void);
+bool ptrace_restart_seize(pid_t process, bool hear_calls);
+bool ptrace_restart_is_possible(void);
 /* Is this stop, as waitpid reported it, one before a watched call? Then it fills in the call. */
-bool shield_hear_call(pid_t thread, int status, struct call *call);
-/* Gives such a call its result, unless that is CALL_GO_ON. The thread stays stopped. */
-void shield_answer(pid_t thread, int result);
+bool ptrace_restart_read_syscall(pid_t thread, int status, struct syscall_args *call);
+/* Gives such a call its result, unless that is SYSCALL_CONTINUE. The thread stays stopped. */
+void ptrace_restart_answer(pid_t thread, int result);
 /* Lets a thread go on from the stop that waitpid reported: traced, or else released. */
-void shield_resume(pid_t thread, int status, bool release);
+void ptrace_restart_resume(pid_t thread, int status, bool release);
 /* Asks a thread to stop until it is resumed. False if init is not its tracer. */
-bool shield_interrupt(pid_t thread);
+bool ptrace_restart_interrupt(pid_t thread);

@@ -17,53 +17,53 @@
 #include "engine/base/tree.h"
 #include "engine/sandbox/kernel.h"
 
-const struct watched_call watched_calls[] = {
-    {SCMP_SYS(openat), CALL_OPEN, {0, 1}},
-    {SCMP_SYS(open), CALL_OPEN, {-1, 0}},
-    {SCMP_SYS(openat2), CALL_OPEN_HOW, {0, 1}},
-    {SCMP_SYS(creat), CALL_WRITE, {-1, 0}},
-    {SCMP_SYS(truncate), CALL_WRITE, {-1, 0}},
-    {SCMP_SYS(unlink), CALL_NAME, {-1, 0}},
-    {SCMP_SYS(unlinkat), CALL_NAME, {0, 1}},
-    {SCMP_SYS(rmdir), CALL_NAME, {-1, 0}},
-    {SCMP_SYS(chmod), CALL_WRITE, {-1, 0}},
-    {SCMP_SYS(fchmodat), CALL_WRITE, {0, 1}},
-    {SCMP_SYS(link), CALL_LINK, {-1, 0}, {-1, 1}},
-    {SCMP_SYS(linkat), CALL_LINK, {0, 1}, {2, 3}},
-    {SCMP_SYS(symlink), CALL_NAME, {-1, 1}},
-    {SCMP_SYS(symlinkat), CALL_NAME, {1, 2}},
-    {SCMP_SYS(mknod), CALL_NAME, {-1, 0}},
-    {SCMP_SYS(mknodat), CALL_NAME, {0, 1}},
-    {SCMP_SYS(mkdir), CALL_MAKE_FOLDER, {-1, 0}},
-    {SCMP_SYS(mkdirat), CALL_MAKE_FOLDER, {0, 1}},
-    {SCMP_SYS(rename), CALL_RENAME, {-1, 0}, {-1, 1}},
-    {SCMP_SYS(renameat), CALL_RENAME, {0, 1}, {2, 3}},
-    {SCMP_SYS(renameat2), CALL_RENAME, {0, 1}, {2, 3}},
-    {SCMP_SYS(chdir), CALL_CHANGE_FOLDER},
-    {SCMP_SYS(fchdir), CALL_CHANGE_FOLDER},
-    {SCMP_SYS(execve), CALL_EXEC, {-1, 0}},
-    {SCMP_SYS(execveat), CALL_EXEC, {0, 1}},
-    {SCMP_SYS(connect), CALL_CONNECT, {-1, 1}},
-    {SCMP_SYS(sendto), CALL_CONNECT, {-1, 4}},
-    {SCMP_SYS(listen), CALL_LISTEN},
-    {SCMP_SYS(memfd_create), CALL_MEMORY_FILE},
-    {SCMP_SYS(sched_setaffinity), CALL_AFFINITY},
-    {SCMP_SYS(sysinfo), CALL_MACHINE},
-    {SCMP_SYS(ptrace), CALL_TRACE},
+const struct watched_syscall watched_syscalls[] = {
+    {SCMP_SYS(openat), SYSCALL_OPEN, {0, 1}},
+    {SCMP_SYS(open), SYSCALL_OPEN, {-1, 0}},
+    {SCMP_SYS(openat2), SYSCALL_OPEN_HOW, {0, 1}},
+    {SCMP_SYS(creat), SYSCALL_WRITE, {-1, 0}},
+    {SCMP_SYS(truncate), SYSCALL_WRITE, {-1, 0}},
+    {SCMP_SYS(unlink), SYSCALL_NAME, {-1, 0}},
+    {SCMP_SYS(unlinkat), SYSCALL_NAME, {0, 1}},
+    {SCMP_SYS(rmdir), SYSCALL_NAME, {-1, 0}},
+    {SCMP_SYS(chmod), SYSCALL_WRITE, {-1, 0}},
+    {SCMP_SYS(fchmodat), SYSCALL_WRITE, {0, 1}},
+    {SCMP_SYS(link), SYSCALL_LINK, {-1, 0}, {-1, 1}},
+    {SCMP_SYS(linkat), SYSCALL_LINK, {0, 1}, {2, 3}},
+    {SCMP_SYS(symlink), SYSCALL_NAME, {-1, 1}},
+    {SCMP_SYS(symlinkat), SYSCALL_NAME, {1, 2}},
+    {SCMP_SYS(mknod), SYSCALL_NAME, {-1, 0}},
+    {SCMP_SYS(mknodat), SYSCALL_NAME, {0, 1}},
+    {SCMP_SYS(mkdir), SYSCALL_MAKE_FOLDER, {-1, 0}},
+    {SCMP_SYS(mkdirat), SYSCALL_MAKE_FOLDER, {0, 1}},
+    {SCMP_SYS(rename), SYSCALL_RENAME, {-1, 0}, {-1, 1}},
+    {SCMP_SYS(renameat), SYSCALL_RENAME, {0, 1}, {2, 3}},
+    {SCMP_SYS(renameat2), SYSCALL_RENAME, {0, 1}, {2, 3}},
+    {SCMP_SYS(chdir), SYSCALL_CHANGE_FOLDER},
+    {SCMP_SYS(fchdir), SYSCALL_CHANGE_FOLDER},
+    {SCMP_SYS(execve), SYSCALL_EXEC, {-1, 0}},
+    {SCMP_SYS(execveat), SYSCALL_EXEC, {0, 1}},
+    {SCMP_SYS(connect), SYSCALL_CONNECT, {-1, 1}},
+    {SCMP_SYS(sendto), SYSCALL_CONNECT, {-1, 4}},
+    {SCMP_SYS(listen), SYSCALL_LISTEN},
+    {SCMP_SYS(memfd_create), SYSCALL_MEMFD},
+    {SCMP_SYS(sched_setaffinity), SYSCALL_SET_AFFINITY},
+    {SCMP_SYS(sysinfo), SYSCALL_SYSINFO},
+    {SCMP_SYS(ptrace), SYSCALL_PTRACE},
 };
 
-const size_t watched_call_count = COUNT_OF(watched_calls);
+const size_t watched_syscall_count = COUNT_OF(watched_syscalls);
 
-const struct watched_call *call_find(long number)
+const struct watched_syscall *syscall_find(long number)
 {
-    for (size_t i = 0; number >= 0 && i < watched_call_count; i++) {
-        if (watched_calls[i].number == number)
-            return &watched_calls[i];
+    for (size_t i = 0; number >= 0 && i < watched_syscall_count; i++) {
+        if (watched_syscalls[i].number == number)
+            return &watched_syscalls[i];
     }
     return NULL;
 }
 
-size_t call_read(const struct call *call, int argument, void *data, size_t size)
+size_t syscall_read(const struct syscall_args *call, int argument, void *data, size_t size)
 {
     struct iovec here = {data, size};
     struct iovec there = {(void *)(uintptr_t)call->arguments[argument], size};
@@ -71,7 +71,7 @@ size_t call_read(const struct call *call, int argument, void *data, size_t size)
     return count < 0 ? 0 : (size_t)count;
 }
 
-bool call_write(const struct call *call, int argument, void *data, size_t size)
+bool syscall_write(const struct syscall_args *call, int argument, void *data, size_t size)
 {
     struct iovec here = {data, size};
     struct iovec there = {(void *)(uintptr_t)call->arguments[argument], size};
@@ -79,55 +79,37 @@ bool call_write(const struct call *call, int argument, void *data, size_t size)
 }
 
 /* Most names are short, and reading less is quicker. */
-static bool read_name(const struct call *call, int argument, char name[PATH_MAX])
+static bool read_name(const struct syscall_args *call, int argument, char name[PATH_MAX])
 {
     enum { USUAL_NAME = 200 };
-    return memchr(name, '\0', call_read(call, argument, name, USUAL_NAME)) ||
-           memchr(name, '\0', call_read(call, argument, name, PATH_MAX));
+    return memchr(name, '\0', syscall_read(call, argument, name, USUAL_NAME)) ||
+           memchr(name, '\0', syscall_read(call, argument, name, PATH_MAX));
 }
 
-static int folder_of(const struct call *call, struct operand operand)
+static int folder_of(const struct syscall_args *call, struct path_operand operand)
 {
     return operand.folder < 0 ? AT_FDCWD : (int)call->arguments[operand.folder];
 }
 
-static char *folder_link(const struct call *call, struct operand operand)
+static char *folder_link(const struct syscall_args *call, struct path_operand operand)
 {
     int folder = folder_of(call, operand);
     return folder == AT_FDCWD ? text_format("/proc/%d/cwd", call->thread)
                               : text_format("/proc/%d/fd/%d", call->thread, folder);
 }
 
-static void follow_spelling(struct buffer *path, char *parts)
-{
-    while (parts) {
-        const char *part = strsep(&parts, "/");
-        if (text_equal(part, "..") && path->size > 0) {
-            buffer_resize(path, (size_t)(strrchr(path->data, '/') - path->data));
-        } else if (*part && !text_equal(part, ".") && !text_equal(part, "..")) {
-            buffer_add_byte(path, '/');
-            buffer_add_text(path, part);
-        }
-    }
-}
-
-char *call_path(const struct call *call, struct operand operand)
+char *syscall_path(const struct syscall_args *call, struct path_operand operand)
 {
     char name[PATH_MAX];
-    OWNED_BUFFER struct buffer path = {0};
+    char folder[PATH_MAX] = "";
     if (!read_name(call, operand.name, name))
         return NULL;
-    if (*name != '/') {
-        char folder[PATH_MAX];
-        OWNED_MEMORY char *link = folder_link(call, operand);
-        ssize_t size = readlink(link, folder, sizeof folder - 1);
-        if (size <= 0)
-            return NULL;
-        folder[size] = '\0';
-        follow_spelling(&path, folder);
-    }
-    follow_spelling(&path, name);
-    return path.size > 0 ? buffer_take(&path) : text_copy("/");
+    OWNED_MEMORY char *link = *name == '/' ? NULL : folder_link(call, operand);
+    if (link && readlink(link, folder, sizeof folder - 1) <= 0)
+        return NULL;
+    OWNED_MEMORY char *whole = text_format("%s/%s", folder, name);
+    OWNED_PATH_WALK struct path_walk walk = path_walk_start("", whole);
+    return path_walk_finish(&walk);
 }
 
 static int open_path(int folder, const char *name, uint64_t resolve)
@@ -136,54 +118,47 @@ static int open_path(int folder, const char *name, uint64_t resolve)
     return (int)syscall(SYS_openat2, folder, name, &how, sizeof how);
 }
 
-/* Links in /proc and /dev would lead init elsewhere than they lead the script. */
-static bool follow_first_link(char **path, bool also_last)
-{
-    if (path_below("/proc", *path) || path_below("/dev", *path))
-        return false;
-    for (const char *end = *path; *end;) {
-        end = strchrnul(end + 1, '/');
-        char target[PATH_MAX] = "";
-        OWNED_MEMORY char *link = text_slice(*path, (size_t)(end - *path));
-        if ((!*end && !also_last) || readlink(link, target, sizeof target - 1) < 0)
-            continue;
-        OWNED_MEMORY char *spelling = text_format("%s/../%s%s", *target == '/' ? "" : link, target,
-                                                  end);
-        OWNED_BUFFER struct buffer followed = {0};
-        follow_spelling(&followed, spelling);
-        text_replace(path, followed.size > 0 ? followed.data : "/");
-        return true;
-    }
-    return false;
-}
-
 bool path_follow_links(char **path, bool also_last)
 {
     enum { LINK_LIMIT = 8 };
     OWNED_FD int plain = open_path(AT_FDCWD, *path, RESOLVE_NO_SYMLINKS);
-    int followed = 0;
     if (plain >= 0 || errno != ELOOP)
         return false;
-    while (followed < LINK_LIMIT && strlen(*path) < PATH_MAX && follow_first_link(path, also_last))
-        followed++;
-    return followed > 0;
+    OWNED_PATH_WALK struct path_walk walk = path_walk_start("", *path);
+    for (enum path_step step;
+         walk.links < LINK_LIMIT && (step = path_walk_next(&walk)) != PATH_END;) {
+        char target[PATH_MAX] = "";
+        const char *at = buffer_text(&walk.at);
+        /* Links in these would lead init elsewhere than they lead the script. */
+        if (path_below("/proc", at) || path_below("/dev", at) || walk.at.size >= PATH_MAX)
+            break;
+        if (step == PATH_DOWN && (*walk.rest || also_last) &&
+            readlink(at, target, sizeof target - 1) > 0)
+            path_walk_follow(&walk, target);
+    }
+    char *followed = path_walk_finish(&walk);
+    free(*path);
+    *path = followed;
+    return walk.links > 0;
 }
 
 /* Through /proc/self/fd a name would lead init to its own descriptors, and so behind the masks. */
-static int open_as_caller(const struct call *call, struct operand operand, const char *name)
+static int open_as_caller(const struct syscall_args *call, struct path_operand operand,
+                          const char *name)
 {
     OWNED_MEMORY char *link = folder_link(call, operand);
     OWNED_FD int folder = *name == '/' ? AT_FDCWD : open(link, O_PATH | O_CLOEXEC);
     return open_path(folder, name, RESOLVE_NO_MAGICLINKS);
 }
 
-int call_open(const struct call *call, struct operand operand)
+int syscall_open(const struct syscall_args *call, struct path_operand operand)
 {
     char name[PATH_MAX];
     return read_name(call, operand.name, name) ? open_as_caller(call, operand, name) : -1;
 }
 
-int call_open_parent(const struct call *call, struct operand operand, char last[PATH_MAX])
+int syscall_open_parent(const struct syscall_args *call, struct path_operand operand,
+                        char last[PATH_MAX])
 {
     char name[PATH_MAX];
     if (!read_name(call, operand.name, name))
@@ -194,15 +169,15 @@ int call_open_parent(const struct call *call, struct operand operand, char last[
     return tree_path_is_plain(last) ? open_as_caller(call, operand, dirname(name)) : -1;
 }
 
-int call_folder_within(const struct call *call, const char *top)
+int syscall_folder_within(const struct syscall_args *call, const char *top)
 {
     char path[PATH_MAX] = "";
-    OWNED_MEMORY char *link = folder_link(call, (struct operand){-1});
+    OWNED_MEMORY char *link = folder_link(call, (struct path_operand){-1});
     bool within = readlink(link, path, sizeof path - 1) > 0 && path_below(top, path);
     return within ? open(link, O_PATH | O_CLOEXEC) : -1;
 }
 
-bool call_stays_below(const struct call *call, struct operand operand, int current)
+bool syscall_stays_below(const struct syscall_args *call, struct path_operand operand, int current)
 {
     char name[PATH_MAX];
     if (current < 0 || folder_of(call, operand) != AT_FDCWD || !read_name(call, operand.name, name))
@@ -211,7 +186,7 @@ bool call_stays_below(const struct call *call, struct operand operand, int curre
     return file >= 0 || errno == ENOENT;
 }
 
-int call_borrow(const struct call *call)
+int syscall_borrow_fd(const struct syscall_args *call)
 {
     OWNED_FD int process = (int)syscall(SYS_pidfd_open, call->thread, 0);
     if (process < 0) {
@@ -230,7 +205,7 @@ static void on_alarm(UNUSED int signal, siginfo_t *origin, UNUSED void *context)
 }
 
 /* The last close of a socket waits as long as its SO_LINGER says, or until a signal is handled. */
-void call_give_back(int *borrowed)
+void syscall_close_borrowed(int *borrowed)
 {
     static const struct timeval patience = {.tv_usec = 10000};
     struct sigaction usual;
@@ -242,16 +217,16 @@ void call_give_back(int *borrowed)
     sigaction(SIGALRM, &usual, NULL);
 }
 
-bool call_can_block(const struct call *call)
+bool syscall_can_block(const struct syscall_args *call)
 {
-    enum call_purpose purpose = call->watched->purpose;
-    if (purpose == CALL_CONNECT) {
-        BORROWED_FD int socket = call_borrow(call);
+    enum syscall_purpose purpose = call->watched->purpose;
+    if (purpose == SYSCALL_CONNECT) {
+        BORROWED_FD int socket = syscall_borrow_fd(call);
         return socket >= 0 && poll(&(struct pollfd){socket, POLLOUT}, 1, 0) == 0;
     }
-    if (purpose != CALL_OPEN && purpose != CALL_OPEN_HOW)
+    if (purpose != SYSCALL_OPEN && purpose != SYSCALL_OPEN_HOW)
         return false;
     struct stat status;
-    OWNED_FD int file = call_open(call, call->watched->subject);
+    OWNED_FD int file = syscall_open(call, call->watched->subject);
     return fstat(file, &status) == 0 && S_ISFIFO(status.st_mode);
 }

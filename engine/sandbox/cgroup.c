@@ -1,19 +1,27 @@
-#include "engine/sandbox/launcher/cgroup.h"
+#include "engine/sandbox/cgroup.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
 
+#include "engine/base/clock.h"
 #include "engine/base/file.h"
+#include "engine/base/process.h"
 #include "engine/sandbox/kernel.h"
 
 /* A cgroup with children may hold no process, so signoff's own move here. */
 #define OWN_LEAF "signoff-gate"
 
 #define HIERARCHY "/sys/fs/cgroup"
+
+/* The systemd scope that is made for a launcher, by its process id. */
+#define SCOPE_FORMAT "signoff-sandbox-%d.scope"
 
 /* NULL at the top, and without cgroup v2. The caller frees it. */
 static char *own_cgroup(void)
@@ -36,7 +44,7 @@ static bool has_mark(int cgroup, const char *attribute)
 /* Root may write to any cgroup, so for root only our own scope or systemd's mark counts. */
 static bool is_delegated(int cgroup, const char *name)
 {
-    OWNED_MEMORY char *own_scope = text_format(CGROUP_SCOPE_FORMAT, getpid());
+    OWNED_MEMORY char *own_scope = text_format(SCOPE_FORMAT, getpid());
     struct stat status;
     OWNED_MEMORY char *controllers = kernel_read(cgroup, "cgroup.controllers");
     return controllers && strstr(controllers, "memory") && fstat(cgroup, &status) == 0 &&
@@ -87,8 +95,11 @@ static bool sets_a_limit(const char *cgroup)
     return false;
 }
 
-/* A scope lies in the user's slice, so a limit on that or above it still holds. */
-bool cgroup_is_worth_leaving(void)
+/*
+ * True if this process's cgroup cannot be claimed, and sandboxes elsewhere would shed no limit. A
+ * scope lies in the user's slice, so a limit on that or above it still holds.
+ */
+static bool is_worth_leaving(void)
 {
     OWNED_STRINGS struct strings members = {0};
     OWNED_FD int claimable = open_claimable(&members);
@@ -175,4 +186,64 @@ int64_t cgroup_file_memory(const struct cgroup *cgroup, int64_t files)
     int64_t in_tmpfs = kernel_number(stat, "\nshmem ");
     return kernel_number(stat, "\nfile ") - in_tmpfs + kernel_number(stat, "\nslab_reclaimable ") +
            MIN(files, in_tmpfs);
+}
+
+/* Not from PATH, which may lead into the workspace. */
+#define BUSCTL "/usr/bin/busctl"
+
+enum { PATIENCE_MS = 2000, LOOK_EVERY_MS = 2 };
+
+static bool has_user_manager(void)
+{
+    const char *runtime = getenv("XDG_RUNTIME_DIR");
+    OWNED_MEMORY char *socket = runtime ? text_format("%s/systemd/private", runtime) : NULL;
+    return socket && access(socket, F_OK) == 0;
+}
+
+static bool succeeds_in_time(char *const *argv)
+{
+    struct error ignored;
+    int status = -1;
+    pid_t child = process_start(argv, (const int[]){-1, -1, -1}, true, &ignored);
+    if (child < 0)
+        return false;
+    OWNED_FD int process = (int)syscall(SYS_pidfd_open, child, 0);
+    if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){process, POLLIN}, 1, PATIENCE_MS)) <= 0)
+        kill(child, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+    return status == 0;
+}
+
+/* With Delegate, the manager leaves the scope running when a run in it is killed for memory. */
+static bool start_unit(const char *name, pid_t member)
+{
+    OWNED_MEMORY char *words = text_format(
+        BUSCTL " --user --auto-start=no call org.freedesktop.systemd1 /org/freedesktop/systemd1"
+               " org.freedesktop.systemd1.Manager StartTransientUnit ssa(sv)a(sa(sv)) %s fail"
+               " 3 PIDs au 1 %d Delegate b true CollectMode s inactive-or-failed 0",
+        name, member);
+    OWNED_STRINGS struct strings argv = {0};
+    for (char *rest = words; rest;)
+        strings_add(&argv, strsep(&rest, " "));
+    return succeeds_in_time(argv.items);
+}
+
+static bool is_in_unit(pid_t process, const char *name)
+{
+    OWNED_MEMORY char *path = text_format("/proc/%d/cgroup", process);
+    OWNED_MEMORY char *cgroups = kernel_read(AT_FDCWD, path);
+    return cgroups && strstr(cgroups, name);
+}
+
+void cgroup_request_scope(pid_t launcher)
+{
+    if (!has_user_manager() || !is_worth_leaving())
+        return;
+    OWNED_MEMORY char *name = text_format(SCOPE_FORMAT, launcher);
+    int64_t deadline = clock_steady() + PATIENCE_MS;
+    /* The answer says only that the job is queued. */
+    if (start_unit(name, launcher)) {
+        while (!is_in_unit(launcher, name) && clock_steady() < deadline)
+            poll(NULL, 0, LOOK_EVERY_MS);
+    }
 }

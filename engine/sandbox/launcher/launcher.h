@@ -4,19 +4,19 @@
 #include "engine/sandbox/launcher/mount_plan.h"
 #include "engine/sandbox/launcher/seccomp.h"
 
-struct site {
+struct launcher_state {
     struct setup setup;
     struct identity identity;
-    struct view view;
-    struct script_filter script_filter;
+    struct mount_plan mounts;
+    struct seccomp_filter seccomp_filter;
     int cgroup; /* delegated to us, or -1 */
     bool tmpfs_has_xattrs;
     bool can_idmap;
 };
 
 /* One sandbox to build. */
-struct commission {
-    const struct site *site;
+struct init_args {
+    const struct launcher_state *state;
     struct request request;
     struct label name; /* of its cgroup and its folder in the spool, which the launcher removes */
     unsigned serial;
@@ -26,4 +26,4 @@ struct commission {
 };
 
 /* The life of a sandbox's first process, in its new namespaces. */
-_Noreturn void init_main(const struct commission *commission);
+_Noreturn void init_main(const struct init_args *args);

@@ -1,4 +1,4 @@
-#include "engine/sandbox/init/overlay.h"
+#include "engine/sandbox/overlay.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -6,7 +6,31 @@
 #include <sys/xattr.h>
 
 #include "engine/base/file.h"
+#include "engine/base/map.h"
 #include "engine/base/tree.h"
+
+static bool add_layer(struct layers *layers, const char *path, struct error *error)
+{
+    int folder = *list_add(layers) = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return folder >= 0 || error_system(error, "cannot open %s", path);
+}
+
+bool layers_open_folder(struct layers *layers, struct strings *hidden,
+                        const struct job_folder *folder, const struct strings *concealed,
+                        struct error *error)
+{
+    const char *base = folder->source ?: folder->path;
+    strings_add_all(hidden, &folder->hidden);
+    list_each (path, concealed) {
+        if (folder->path && path_below(base, *path))
+            strings_add(hidden, path_below(base, *path));
+    }
+    list_each (path, &folder->layers) {
+        if (!add_layer(layers, *path, error))
+            return false;
+    }
+    return !folder->path || add_layer(layers, base, error);
+}
 
 void layers_free(struct layers *layers)
 {
@@ -113,9 +137,10 @@ bool bundle_add_removal(struct bundle_writer *writer, const char *path, struct e
     return bundle_add(writer, &(struct bundle_entry){(char *)path, FILE_NONE}, NULL, error);
 }
 
-struct bundling {
+struct layer_walk {
     const struct layers *below;
     struct bundle_writer *writer;
+    struct map hidden;
 };
 
 static bool is_opaque(const struct tree_node *node)
@@ -138,7 +163,7 @@ static bool removes_what_is_below(const struct layers *below, const struct tree_
 
 static enum tree_step bundle_node(void *context, const struct tree_node *node, struct error *error)
 {
-    const struct bundling *bundling = context;
+    const struct layer_walk *bundling = context;
     struct bundle_writer *writer = bundling->writer;
     if (removes_what_is_below(bundling->below, node) &&
         !bundle_add_removal(writer, node->path, error))
@@ -152,5 +177,38 @@ static enum tree_step bundle_node(void *context, const struct tree_node *node, s
 bool layer_bundle(int layer, const struct layers *below, struct bundle_writer *writer,
                   struct error *error)
 {
-    return tree_walk(layer, bundle_node, NULL, &(struct bundling){below, writer}, error);
+    return tree_walk(layer, bundle_node, NULL, &(struct layer_walk){below, writer}, error);
+}
+
+/* What this user cannot read is left out, as are devices, sockets and pipes. */
+static enum tree_step bundle_base_node(void *context, const struct tree_node *node,
+                                       struct error *error)
+{
+    const struct layer_walk *bundling = context;
+    mode_t mode = node->status.st_mode;
+    int needed = S_ISDIR(mode) ? R_OK | X_OK : R_OK;
+    if (!(S_ISDIR(mode) || S_ISREG(mode) || S_ISLNK(mode)) ||
+        map_get(&bundling->hidden, node->path) ||
+        faccessat(node->folder, node->name, needed, AT_EACCESS | AT_SYMLINK_NOFOLLOW) < 0)
+        return TREE_SKIP;
+    return bundle_add_file(bundling->writer, node->folder, node->name, node->path, error) ||
+                   error->number == ENOENT
+               ? TREE_CONTINUE
+               : TREE_FAIL;
+}
+
+bool layers_flatten(const struct layers *layers, const struct strings *hidden,
+                    struct bundle_writer *writer, struct error *error)
+{
+    struct layer_walk base = {.writer = writer};
+    list_each (path, hidden)
+        map_set(&base.hidden, *path, *path);
+    size_t at = layers->count - 1;
+    bool going = tree_walk(layers->items[at], bundle_base_node, NULL, &base, error);
+    map_free(&base.hidden);
+    for (; going && at > 0; at--) {
+        struct layers below = {layers->items + at, layers->count - at};
+        going = layer_bundle(layers->items[at - 1], &below, writer, error);
+    }
+    return going;
 }

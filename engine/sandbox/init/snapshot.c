@@ -1,7 +1,5 @@
-#include "engine/sandbox/init/copy.h"
+#include "engine/sandbox/init/snapshot.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <linux/magic.h>
 #include <string.h>
 #include <sys/vfs.h>
@@ -9,60 +7,10 @@
 
 #include "engine/base/tree.h"
 
-#define COPY_LIMIT (INT64_C(8) << 30)
-
-struct copying {
-    struct strings hidden; /* sorted, borrowed */
-    struct bundle_writer *writer;
-};
-
-/* Also for structs that begin with their path. */
+/* An entry begins with its path. */
 static int by_path(const void *left, const void *right)
 {
     return strcmp(*(char *const *)left, *(char *const *)right);
-}
-
-/* What the operator cannot read is left out, as are devices, sockets and pipes. */
-static enum tree_step copy_node(void *context, const struct tree_node *node, struct error *error)
-{
-    const struct copying *copying = context;
-    const struct strings *hidden = &copying->hidden;
-    int needed = S_ISDIR(node->status.st_mode) ? R_OK | X_OK : R_OK;
-    if (bsearch(&node->path, hidden->items, hidden->count, sizeof(char *), by_path) ||
-        faccessat(node->folder, node->name, needed, AT_EACCESS | AT_SYMLINK_NOFOLLOW) < 0)
-        return TREE_SKIP;
-    return bundle_add_file(copying->writer, node->folder, node->name, node->path, error) ||
-                   error->number == ENOENT
-               ? TREE_CONTINUE
-               : TREE_FAIL;
-}
-
-static bool bundle_stack(const struct layers *layers, const struct strings *hidden,
-                         struct bundle_writer *writer, struct error *error)
-{
-    OWNED_MEMORY char **sorted = must_allocate(hidden->count + 1, sizeof(char *));
-    for (size_t i = 0; i < hidden->count; i++)
-        sorted[i] = hidden->items[i];
-    qsort(sorted, hidden->count, sizeof(char *), by_path);
-    size_t at = layers->count - 1;
-    struct copying copying = {{sorted, hidden->count}, writer};
-    bool going = tree_walk(layers->items[at], copy_node, NULL, &copying, error);
-    for (; going && at > 0; at--) {
-        struct layers below = {layers->items + at, layers->count - at};
-        going = layer_bundle(layers->items[at - 1], &below, writer, error);
-    }
-    return going;
-}
-
-bool copy_flatten(const struct layers *layers, const struct strings *hidden, int spare, int copy,
-                  struct error *error)
-{
-    OWNED_FD int bundle = openat(spare, "bundle", O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (bundle < 0 || unlinkat(spare, "bundle", 0) < 0)
-        return error_system(error, "cannot copy the workspace");
-    return (bundle_stack(layers, hidden, &(struct bundle_writer){bundle, COPY_LIMIT}, error) &&
-            bundle_unpack(bundle, copy, error)) ||
-           error_wrap(error, "cannot copy the workspace, which no overlay can show");
 }
 
 static bool is_later(struct timespec time, struct timespec than)
@@ -110,7 +58,7 @@ bool snapshot_is_older(const struct snapshot *snapshot, const struct stat *statu
     return is_later(status->st_ctim, snapshot->latest);
 }
 
-struct comparing {
+struct snapshot_diff {
     struct snapshot *snapshot;
     struct bundle_writer *writer;
 };
@@ -134,7 +82,7 @@ static bool is_unchanged(const struct snapshot *snapshot, const struct snapshot_
 
 static enum tree_step compare_node(void *context, const struct tree_node *node, struct error *error)
 {
-    const struct comparing *comparing = context;
+    const struct snapshot_diff *comparing = context;
     struct snapshot_entry *old = find_entry(comparing->snapshot, node->path);
     if (old)
         old->mode_now = node->status.st_mode;
@@ -158,7 +106,7 @@ static bool parent_remains(const struct snapshot *snapshot, const char *path)
 bool snapshot_bundle(struct snapshot *snapshot, int folder, struct bundle_writer *writer,
                      struct error *error)
 {
-    if (!tree_walk(folder, compare_node, NULL, &(struct comparing){snapshot, writer}, error))
+    if (!tree_walk(folder, compare_node, NULL, &(struct snapshot_diff){snapshot, writer}, error))
         return false;
     list_each (old, snapshot) {
         if (!old->mode_now && parent_remains(snapshot, old->path) &&

@@ -1,4 +1,4 @@
-#include "engine/sandbox/init/capture.h"
+#include "engine/sandbox/host/capture.h"
 
 #include <string.h>
 #include <sys/param.h>

@@ -1,14 +1,7 @@
-/* A private copy of a run's folder, for where an overlay cannot rest on the real one. */
+/* Finds what a run changed where no overlay can be mounted, so that it writes into a plain copy. */
 #pragma once
 
-#include "engine/sandbox/init/overlay.h"
-
-/*
- * Fills the empty folder `copy` with what the stack shows, less the `hidden` paths of its lowest
- * layer, which are never read. `spare` is a folder with room for as much again.
- */
-bool copy_flatten(const struct layers *layers, const struct strings *hidden, int spare, int copy,
-                  struct error *error);
+#include "engine/sandbox/overlay.h"
 
 struct snapshot_entry {
     char *path;

@@ -1,21 +1,20 @@
 /* The memory limit as the kernel enforces it, where a cgroup v2 has been delegated to signoff. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include <sys/types.h>
 
 #include "engine/model/run.h"
 
-/* The systemd scope that is made for a launcher, by its process id. */
-#define CGROUP_SCOPE_FORMAT "signoff-sandbox-%d.scope"
-
 /*
- * Opens the delegated cgroup, ready for children, or returns -1. A cgroup that holds any other
- * program is never ours.
+ * In the engine: asks the user's systemd, if any, for a delegated scope that holds the launcher
+ * alone, and waits a short while. Nothing is reported: the launcher uses what it then finds.
+ */
+void cgroup_request_scope(pid_t launcher);
+/*
+ * In the launcher: opens the delegated cgroup, ready for children, or returns -1. A cgroup that
+ * holds any other program is never ours.
  */
 int cgroup_claim(void);
-/* True if this process's cgroup cannot be claimed, and sandboxes elsewhere would shed no limit. */
-bool cgroup_is_worth_leaving(void);
 
 /*
  * One run's cgroup. The kernel charges it for the run's files too, which belong to the disk limit.

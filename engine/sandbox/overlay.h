@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/base/bundle/bundle.h"
+#include "engine/sandbox/job.h"
 
 /* Open folders, top first. */
 struct layers {
@@ -9,6 +10,10 @@ struct layers {
     size_t count;
 };
 
+/* Opens a job's layers and its base. `hidden` gets the folder's own and any `concealed` in it. */
+bool layers_open_folder(struct layers *layers, struct strings *hidden,
+                        const struct job_folder *folder, const struct strings *concealed,
+                        struct error *error);
 void layers_free(struct layers *layers);
 /* What the stack shows at a plain path. False if nothing. */
 bool layers_find(const struct layers *layers, const char *path, struct stat *status);
@@ -23,6 +28,9 @@ bool layer_hide(int layer, const struct layers *below, const char *path, struct 
 /* Adds the entries that do to the stack `below` what laying this folder over it does. */
 bool layer_bundle(int layer, const struct layers *below, struct bundle_writer *writer,
                   struct error *error);
+/* Adds all that the stack shows, less the `hidden` paths of its base, which are never read. */
+bool layers_flatten(const struct layers *layers, const struct strings *hidden,
+                    struct bundle_writer *writer, struct error *error);
 bool bundle_add_removal(struct bundle_writer *writer, const char *path, struct error *error);
 
 /* Gives `name` in `folder` the mode and times in `status`. */
