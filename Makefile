@@ -5,7 +5,7 @@ BUILD ?= build
 PYTHON ?= /usr/bin/python3
 CORES := $(shell nproc)
 PYTEST_FLAGS ?= -q -n $(CORES)
-LIBRARIES := ncursesw libseccomp jansson libpcre2-8 libsodium nettle libutf8proc
+LIBRARIES := ncursesw libseccomp jansson libpcre2-8 nettle libutf8proc
 
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \

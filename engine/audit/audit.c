@@ -2,24 +2,66 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sys/stat.h>
 
-#include "engine/audit/index.h"
+#include "engine/audit/reader.h"
 #include "engine/audit/reserve.h"
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
+#include "engine/base/u64_map.h"
+
+/* Where 0.1.0 cached the index. */
+#define STALE_INDEX_FILE "audit.index"
+
+/* A record that has an id. They are numbered from 1, in the log's order. */
+struct index_entry {
+    int64_t offset;
+    uint32_t previous; /* the story's record before this one, or 0 */
+    bool is_last;
+    bool is_open;
+};
+
+/* Finds a story's records without reading the log. It is built at each start. */
+struct log_index {
+    struct index_entry *items;
+    size_t count;
+    struct u64_map last; /* the number of each id's last entry */
+};
 
 struct audit {
     int state_folder;
     int log;
     ino_t inode;
     struct blobs *blobs;
-    struct index *index;
+    struct log_index index;
+    struct checkpoint head; /* of the last whole line */
+    int64_t end;            /* the offset after it */
     struct checkpoint synced;
     bool broken; /* nothing more can be written */
-    bool lost;   /* nor found */
     struct error failure;
 };
+
+static struct index_entry *index_entry(const struct log_index *index, size_t number)
+{
+    return &index->items[number - 1];
+}
+
+static void index_add(struct log_index *index, const struct record *record)
+{
+    if (record->id.size == 0)
+        return;
+    int64_t *last = u64_map_place(&index->last, span_key(record->id));
+    if (*last)
+        index_entry(index, *last)->is_last = false;
+    *list_add(index) = (struct index_entry){
+        .offset = record->offset,
+        .previous = *last,
+        .is_last = true,
+        .is_open = record_is_open(record),
+    };
+    *last = (int64_t)index->count;
+}
 
 /* After a failed write or sync nobody knows what the disk holds, so nothing more is written. */
 static bool break_log(struct audit *audit, struct error *error)
@@ -41,7 +83,7 @@ static bool check_untouched(const struct audit *audit, struct error *error)
 {
     struct stat status;
     if (fstatat(audit->state_folder, AUDIT_FILE, &status, 0) == 0 &&
-        status.st_ino == audit->inode && status.st_size == index_head(audit->index)->end)
+        status.st_ino == audit->inode && status.st_size == audit->end)
         return true;
     return error_set(error, "something else has moved or changed " AUDIT_FILE
                             "; run `signoff log verify`, and start the gate again");
@@ -51,7 +93,7 @@ static bool check_untouched(const struct audit *audit, struct error *error)
 static int open_at_head(const struct audit *audit, struct error *error)
 {
     OWNED_FD int file = openat(audit->state_folder, AUDIT_FILE, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
-    if (file >= 0 && lseek(file, index_head(audit->index)->end, SEEK_SET) >= 0)
+    if (file >= 0 && lseek(file, audit->end, SEEK_SET) >= 0)
         return take_fd(&file);
     error_format_errno(error, "cannot open " AUDIT_FILE);
     return -1;
@@ -73,12 +115,11 @@ static bool write_from_reserve(const struct audit *audit, const char *event,
 static bool write_record(struct audit *audit, int file, const struct audit_record *next,
                          struct error *error)
 {
-    const struct log_head *head = index_head(audit->index);
     OWNED_BUFFER struct buffer line = {0};
-    if (!record_write(&line, &head->checkpoint, next, error))
+    if (!record_write(&line, &audit->head, next, error))
         return false;
     buffer_add_byte(&line, '\n');
-    struct record record = {.line = {line.data, line.size - 1}, .offset = head->end};
+    struct record record = {.line = {line.data, line.size - 1}, .offset = audit->end};
     if (!record_parse(&record, error))
         return false;
     if (!fd_write_all(file, line.data, line.size, error) &&
@@ -87,7 +128,9 @@ static bool write_record(struct audit *audit, int file, const struct audit_recor
                      error->number == ENOSPC ? " (`signoff log prune` makes room)" : "");
         return break_log(audit, error);
     }
-    index_add(audit->index, &record);
+    index_add(&audit->index, &record);
+    audit->head = record_checkpoint(&record);
+    audit->end = record_end(&record);
     return true;
 }
 
@@ -100,23 +143,22 @@ bool audit_append(struct audit *audit, const struct audit_record *record, struct
     if (write_record(audit, audit->log, record, error))
         return true;
     /* Setting a long torn line aside would take room that a full disk does not have. */
-    if (error->number == ENOSPC && ftruncate(audit->log, index_head(audit->index)->end) < 0)
+    if (error->number == ENOSPC && ftruncate(audit->log, audit->end) < 0)
         error_prefix(error, "the last line is torn");
     return false;
 }
 
 bool audit_sync(struct audit *audit, struct error *error)
 {
-    const struct checkpoint *last = &index_head(audit->index)->checkpoint;
     if (!check_unbroken(audit, error))
         return false;
-    if (last->seq != audit->synced.seq && fdatasync(audit->log) < 0) {
+    if (audit->head.seq != audit->synced.seq && fdatasync(audit->log) < 0) {
         error_format_errno(error, "cannot sync " AUDIT_FILE);
         /* Pages that failed to reach the disk count as clean; the next start must not see them. */
         posix_fadvise(audit->log, 0, 0, POSIX_FADV_DONTNEED);
         return break_log(audit, error);
     }
-    audit->synced = *last;
+    audit->synced = audit->head;
     return true;
 }
 
@@ -127,18 +169,12 @@ static bool replace_torn_line(struct audit *audit, const json_t *body, struct er
     struct audit_record record = {.time = clock_now(), .event = RECOVERED_EVENT, .body = body};
     if (file < 0 || !write_record(audit, file, &record, error))
         return false;
-    return ftruncate(file, index_head(audit->index)->end) == 0 ||
-           error_system(error, "cannot shorten " AUDIT_FILE);
+    return ftruncate(file, audit->end) == 0 || error_system(error, "cannot shorten " AUDIT_FILE);
 }
 
-static bool recover(struct audit *audit, struct error *error)
+static bool recover(struct audit *audit, struct span torn, struct error *error)
 {
-    OWNED_READER struct reader reader = {.log = audit->log, .start = index_head(audit->index)->end};
     OWNED_CONTENT struct content content = {0};
-    struct record none;
-    if (reader_next(&reader, &none, error) == READ_FAILED)
-        return false;
-    struct span torn = reader_torn(&reader);
     if (torn.size == 0)
         return true;
     if (!blobs_put_urgently(audit->blobs, torn.data, torn.size, &content, error))
@@ -146,6 +182,35 @@ static bool recover(struct audit *audit, struct error *error)
     OWNED_JSON json_t *body = json_pack("{so}", "torn", schema_to_json(&content_schema, &content));
     return replace_torn_line(audit, body, error) ||
            error_wrap(error, "cannot set a torn last line aside");
+}
+
+static bool replay_record(void *context, const struct record *record, struct error *error)
+{
+    struct audit *audit = context;
+    if (record->seq != audit->head.seq + 1)
+        return error_set(error,
+                         "at byte %" PRId64 " of " AUDIT_FILE ", record %" PRId64
+                         " follows record %" PRId64 " (see `signoff log verify`)",
+                         record->offset, record->seq, audit->head.seq);
+    index_add(&audit->index, record);
+    audit->head.seq = record->seq;
+    audit->end = record_end(record);
+    return true;
+}
+
+static bool note_head(void *context, const struct record *record, UNUSED struct error *error)
+{
+    ((struct audit *)context)->head = record_checkpoint(record);
+    return true;
+}
+
+/* Hashing would be most of the work, so only the last line is hashed. */
+static bool replay(struct audit *audit, struct reader *reader, struct error *error)
+{
+    return (reader_each(reader, replay_record, audit, error) &&
+            reader_seek_last(reader, 1, error) && reader_each(reader, note_head, audit, error)) ||
+           error_wrap(error,
+                      "cannot carry the log on; restore it, or move it aside to start a new one");
 }
 
 static bool open_log(struct audit *audit, int state_folder, struct error *error)
@@ -173,11 +238,9 @@ static bool start(struct audit *audit, int state_folder, struct error *error)
     audit->blobs = blobs_open(audit->state_folder, error);
     if (!audit->blobs || !blobs_sweep(audit->blobs, error))
         return false;
-    audit->index = index_open(state_folder, audit->log, error);
-    if (!audit->index)
-        return error_wrap(error, "cannot carry the log on; restore it, or move it aside to start "
-                                 "a new one");
-    if (!recover(audit, error))
+    unlinkat(state_folder, STALE_INDEX_FILE, 0);
+    OWNED_READER struct reader reader = {.log = audit->log};
+    if (!replay(audit, &reader, error) || !recover(audit, reader_torn(&reader), error))
         return false;
     reserve_refill(audit->state_folder, &(struct error){0}); /* a full disk must still be pruned */
     return audit_sync(audit, error);
@@ -186,7 +249,8 @@ static bool start(struct audit *audit, int state_folder, struct error *error)
 struct audit *audit_open(int state_folder, struct error *error)
 {
     struct audit *audit = NEW(struct audit);
-    *audit = (struct audit){.state_folder = -1, .log = -1, .synced = checkpoint_origin};
+    *audit = (struct audit){.state_folder = -1, .log = -1};
+    audit->head = audit->synced = checkpoint_origin;
     if (start(audit, state_folder, error))
         return audit;
     audit_close(audit);
@@ -197,77 +261,55 @@ void audit_close(struct audit *audit)
 {
     if (!audit)
         return;
-    index_close(audit->index);
+    free(audit->index.items);
+    u64_map_free(&audit->index.last);
     blobs_close(audit->blobs);
     fd_close(&audit->log);
     fd_close(&audit->state_folder);
     free(audit);
 }
 
-/* An index that fails has forgotten the log, and would call every id new from then on. */
-static bool find(struct audit *audit, const char *id, struct offsets *found, struct error *error)
-{
-    if (audit->lost)
-        return check_unbroken(audit, error);
-    audit->lost = !index_find(audit->index, span_of(id), found, error);
-    return !audit->lost || break_log(audit, error);
-}
-
 json_t *audit_story(struct audit *audit, const char *id, struct error *error)
 {
-    OWNED_OFFSETS struct offsets found = {0};
+    const struct log_index *index = &audit->index;
     OWNED_READER struct reader reader = {.log = audit->log};
     OWNED_JSON json_t *story = must_exist(json_array());
-    if (!find(audit, id, &found, error))
-        return NULL;
-    list_each (offset, &found) {
+    for (size_t number = u64_map_get(&index->last, text_key(id)); number > 0;
+         number = index_entry(index, number)->previous) {
         struct record record;
-        if (!reader_at(&reader, *offset, &record, error))
+        if (!reader_at(&reader, index_entry(index, number)->offset, &record, error))
             return NULL;
-        if (span_is(record.id, id) && json_array_append_new(story, record_json(&record, error)) < 0)
+        if (span_is(record.id, id) &&
+            json_array_insert_new(story, 0, record_json(&record, error)) < 0)
             return NULL;
     }
     return take(story);
 }
 
-static int compare_offsets(const void *left, const void *right)
+/* Going backwards, the mark of each story that is wanted moves from its last entry to its first. */
+bool audit_ids(struct audit *audit, size_t recent, struct strings *ids, struct error *error)
 {
-    int64_t difference = *(const int64_t *)left - *(const int64_t *)right;
-    return (difference > 0) - (difference < 0);
-}
-
-static bool add_ids(const struct audit *audit, const struct offsets *offsets, struct strings *ids,
-                    struct error *error)
-{
+    const struct log_index *index = &audit->index;
+    OWNED_MEMORY bool *marked = must_allocate(index->count + 1, sizeof(*marked));
+    for (size_t number = index->count; number > 0; number--) {
+        const struct index_entry *entry = index_entry(index, number);
+        if (entry->is_last && (entry->is_open || recent > 0)) {
+            marked[number] = true;
+            recent -= !entry->is_open;
+        }
+        if (entry->previous)
+            marked[entry->previous] = take(marked[number]);
+    }
     OWNED_READER struct reader reader = {.log = audit->log};
-    list_each (offset, offsets) {
+    for (size_t number = 1; number <= index->count; number++) {
         struct record record;
-        if (!reader_at(&reader, *offset, &record, error))
+        if (!marked[number])
+            continue;
+        if (!reader_at(&reader, index_entry(index, number)->offset, &record, error))
             return false;
         strings_add_owned(ids, text_slice(record.id.data, record.id.size));
     }
     return true;
-}
-
-bool audit_ids(struct audit *audit, size_t recent, struct strings *ids, struct error *error)
-{
-    OWNED_OFFSETS struct offsets last = {0};
-    OWNED_OFFSETS struct offsets first = {0};
-    OWNED_STRINGS struct strings unordered = {0};
-    index_open_stories(audit->index, &last);
-    index_recent_stories(audit->index, recent, &last);
-    if (!add_ids(audit, &last, &unordered, error))
-        return false;
-    list_each (id, &unordered) {
-        OWNED_OFFSETS struct offsets found = {0};
-        if (!find(audit, *id, &found, error))
-            return false;
-        if (found.count > 0)
-            *list_add(&first) = found.items[0];
-    }
-    if (first.count > 0)
-        qsort(first.items, first.count, sizeof(*first.items), compare_offsets);
-    return add_ids(audit, &first, ids, error);
 }
 
 char *audit_checkpoint(const struct audit *audit)

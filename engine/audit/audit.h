@@ -23,7 +23,7 @@ bool audit_sync(struct audit *audit, struct error *error);
  * task it gives at least the records that were there when the task began.
  */
 json_t *audit_story(struct audit *audit, const char *id, struct error *error);
-/* The ids of all open stories and the `recent` (up to 1,024) that closed last, oldest first. */
+/* The ids of all open stories and the `recent` that closed last, oldest first. */
 bool audit_ids(struct audit *audit, size_t recent, struct strings *ids, struct error *error);
 
 /* The last synced record's sequence number and hash, as one word that the caller frees. */

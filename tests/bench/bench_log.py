@@ -74,10 +74,7 @@ def measure(user, gate, size):
     def line(what, ours, peer="", theirs=""):
         row(what, f"{size:,} ({log.stat().st_size / 1e6:.0f} MB)", ours, peer, theirs)
 
-    (gate.dir / "audit.index").unlink()
-    line("engine start, rebuilding the index", start_cost(gate), "`wc -l`",
-         cost(user, "wc", "-l", log))
-    line("engine start", start_cost(gate))
+    line("engine start", start_cost(gate), "`wc -l`", cost(user, "wc", "-l", log))
     line("`log verify`", signoff("verify"), "`sha256sum`", cost(user, "sha256sum", log))
     line("`log ID`", signoff("copy77-3"), "`jq`", jq('select(.id == "copy77-3")'))
     line("`log -n 20`", signoff("-n", "20"), "`tail`", cost(user, "tail", "-n", "20", log))

@@ -77,6 +77,12 @@ def test_list_and_show_say_what_they_said(owner, gate):
         gate.open()
 
 
+def test_the_stale_index_is_removed(owner):
+    assert owner.log.with_name("audit.index").exists()
+    project_gate(owner).open()
+    assert not owner.log.with_name("audit.index").exists()
+
+
 def test_the_log_is_read_verified_and_exported(owner):
     def log(*words):
         return owner.run("log", *words, check=True).stdout

@@ -5,7 +5,8 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "engine/audit/index.h"
+#include "engine/audit/audit.h"
+#include "engine/audit/reader.h"
 #include "engine/base/file.h"
 #include "tui/cli/log_filter.h"
 #include "tui/export/page.h"
@@ -30,28 +31,41 @@ static int write_log(const uint8_t *data, size_t size)
     return log;
 }
 
-/* Every byte is in exactly one line or in the torn end, and the index finds every record. */
+/* Every byte is in exactly one line or in the torn end. */
 static void check_reading(int log, const uint8_t *data, size_t size)
 {
     OWNED_READER struct reader reader = {.log = log};
-    struct index *index = index_open(folder, log, &error);
     struct record record;
     int64_t end = 0;
     for (enum reading reading; (reading = reader_next(&reader, &record, &error)) != READ_END;) {
         assert(reading != READ_FAILED && record.offset == end);
         assert(memcmp(record.line.data, data + end, record.line.size) == 0);
         end = record_end(&record);
-        assert(data[end - 1] == '\n' && (reading == READ_RECORD || !index));
-        OWNED_OFFSETS struct offsets found = {0};
-        bool indexed = !index || record.id.size == 0;
-        assert(indexed || index_find(index, record.id, &found, &error));
-        list_each (offset, &found)
-            indexed |= *offset == record.offset;
-        assert(indexed);
+        assert(data[end - 1] == '\n');
     }
     assert(end + reader_torn(&reader).size == size);
     assert(reader_seek_last(&reader, 0, &error) && reader_offset(&reader) == end);
-    index_close(index);
+}
+
+/* The index finds each record, unless its id is no C string or its story is not all JSON. */
+static bool check_indexed(void *audit, const struct record *record, struct error *failure)
+{
+    OWNED_MEMORY char *id = text_slice(record->id.data, record->id.size);
+    OWNED_JSON json_t *story = audit_story(audit, id, failure);
+    bool found = !story || !*id || strlen(id) < record->id.size;
+    for (size_t i = 0; i < json_array_size(story); i++)
+        found |= json_integer_value(json_object_get(json_array_get(story, i), "seq")) ==
+                 record->seq;
+    return found;
+}
+
+/* Comes last, since it sets a torn line aside. */
+static void check_opening(int log)
+{
+    OWNED_READER struct reader reader = {.log = log};
+    struct audit *audit = audit_open(folder, &error);
+    assert(!audit || reader_each(&reader, check_indexed, audit, &error));
+    audit_close(audit);
 }
 
 static bool passes(void *filter, const struct record *record)
@@ -86,5 +100,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct page page = {log, blobs_open(folder, &error), folder_path, &verdict};
     check_page(&page);
     blobs_close(page.blobs);
+    check_opening(log);
     return 0;
 }

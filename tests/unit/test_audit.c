@@ -5,11 +5,9 @@
 #include <string.h>
 
 #include "engine/audit/audit.h"
-#include "engine/audit/index.h"
 #include "engine/base/file.h"
 
-/* Enough for two blocks of the index and a part of a third. */
-enum { STORIES = 34000, LEFT_OPEN = 1000 };
+enum { STORIES = 5000, LEFT_OPEN = 1000, RECENT = 1500 };
 
 static struct error error;
 
@@ -178,18 +176,6 @@ static struct label story_id(const char *prefix, uint32_t number)
     return id;
 }
 
-/* Each story closes long after it opens, so that many span two blocks. */
-static void write_long_log(const struct scratch *state, const char *prefix)
-{
-    struct audit *audit = open_audit(state);
-    for (uint32_t i = 0; i < STORIES; i++) {
-        append(audit, story_id(prefix, i).text, "pending");
-        if (i >= LEFT_OPEN)
-            append(audit, story_id(prefix, i - LEFT_OPEN).text, "done");
-    }
-    audit_close(audit);
-}
-
 static void check_long_log(struct audit *audit, uint64_t *seed)
 {
     for (int i = 0; i < 300; i++) {
@@ -199,55 +185,27 @@ static void check_long_log(struct audit *audit, uint64_t *seed)
         assert_int_equal(story_length(audit, story_id("unused", number).text), 0);
     }
     OWNED_STRINGS struct strings ids = {0};
-    assert_works(audit_ids(audit, INDEX_RECENT, &ids, &error));
-    assert_int_equal(ids.count, LEFT_OPEN + INDEX_RECENT);
+    assert_works(audit_ids(audit, RECENT, &ids, &error));
+    assert_int_equal(ids.count, LEFT_OPEN + RECENT);
     for (size_t i = 0; i < ids.count; i++)
         assert_string_equal(ids.items[i], story_id("s", STORIES - ids.count + i).text);
 }
 
-static void the_index_is_right_whatever_befalls_its_file(void **unused UNUSED)
+/* Each story closes long after it opens. */
+static void the_index_is_right_before_and_after_a_start(void **unused UNUSED)
 {
     OWNED_SCRATCH struct scratch state = scratch_new();
-    OWNED_SCRATCH struct scratch other = scratch_new();
-    write_long_log(&state, "s");
-    write_long_log(&other, "t");
-    OWNED_BUFFER struct buffer good = read_file(&state, INDEX_FILE);
-    OWNED_BUFFER struct buffer foreign = read_file(&other, INDEX_FILE);
-    assert_true(good.size > 1000000);
-    uint64_t seed = 1;
-    for (int round = 0; round < 12; round++) {
-        bool while_open = round % 2;
-        write_file(&state, INDEX_FILE, good.data, good.size);
-        struct audit *audit = while_open ? open_audit(&state) : NULL;
-        OWNED_BUFFER struct buffer bad = read_file(&state, INDEX_FILE);
-        size_t at = random_below(&seed, good.size - 50000);
-        if (round < 2)
-            unlinkat(state.fd, INDEX_FILE, 0);
-        else if (round < 4)
-            write_file(&state, INDEX_FILE, foreign.data, foreign.size);
-        else if (round < 8)
-            write_file(&state, INDEX_FILE, good.data, at);
-        else
-            write_file(&state, INDEX_FILE, (char *)memset(bad.data + at, 0, 50000) - at, bad.size);
-        audit = while_open ? audit : open_audit(&state);
-        check_long_log(audit, &seed);
-        audit_close(audit);
-    }
-}
-
-static void an_index_that_is_ahead_of_the_log_is_cut_back(void **unused UNUSED)
-{
-    OWNED_SCRATCH struct scratch state = scratch_new();
-    write_long_log(&state, "s");
-    OWNED_BUFFER struct buffer log = read_file(&state, AUDIT_FILE);
-    write_file(&state, AUDIT_FILE, log.data, strstr(log.data, "\"s20000\"") - log.data);
     struct audit *audit = open_audit(&state);
-    OWNED_STRINGS struct strings ids = {0};
-    assert_works(audit_ids(audit, 0, &ids, &error));
-    assert_int_equal(ids.count, LEFT_OPEN);
-    assert_string_equal(ids.items[LEFT_OPEN - 1], "s19999");
-    assert_int_equal(story_length(audit, "s20000"), 0);
-    assert_int_equal(story_length(audit, "s1"), 2);
+    for (uint32_t i = 0; i < STORIES; i++) {
+        append(audit, story_id("s", i).text, "pending");
+        if (i >= LEFT_OPEN)
+            append(audit, story_id("s", i - LEFT_OPEN).text, "done");
+    }
+    uint64_t seed = 1;
+    check_long_log(audit, &seed);
+    audit_close(audit);
+    audit = open_audit(&state);
+    check_long_log(audit, &seed);
     audit_close(audit);
 }
 
@@ -260,8 +218,7 @@ int main(void)
         cmocka_unit_test(a_line_torn_anywhere_is_set_aside),
         cmocka_unit_test(a_damaged_log_is_not_carried_on),
         cmocka_unit_test(nothing_is_written_once_the_log_was_moved),
-        cmocka_unit_test(the_index_is_right_whatever_befalls_its_file),
-        cmocka_unit_test(an_index_that_is_ahead_of_the_log_is_cut_back),
+        cmocka_unit_test(the_index_is_right_before_and_after_a_start),
     };
     return cmocka_run_group_tests_name("audit", tests, NULL, NULL);
 }
