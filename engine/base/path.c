@@ -20,6 +20,12 @@ const char *path_name(const char *path)
     return slash ? slash + 1 : path;
 }
 
+char *path_parent(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return text_slice(path, slash ? (size_t)(slash - path) : 0);
+}
+
 char *path_tidy(const char *path)
 {
     while (text_starts(path, "./") && path[2])

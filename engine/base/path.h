@@ -6,6 +6,8 @@
 /* By spelling alone: the part of `path` below `folder`, "" for the folder itself, else NULL. */
 const char *path_below(const char *folder, const char *path);
 const char *path_name(const char *path);
+/* What comes before the last "/", so "" for "/a". The caller frees it. */
+char *path_parent(const char *path);
 /* Without the "./" and the last "/" that a shell completes it with. The caller frees it. */
 char *path_tidy(const char *path);
 /*

@@ -53,16 +53,16 @@ static void print_checks(const char *title, const struct checks *checks)
     }
 }
 
-static void print_checkup(const struct checkup *checkup, bool with_mounts)
+static void print_report(const struct doctor_report *report, bool with_mounts)
 {
-    print_checks("Protections", &checkup->protections);
-    print_checks("\nInterpreters", &checkup->interpreters);
-    if (with_mounts && checkup->mounts.count) {
+    print_checks("Protections", &report->protections);
+    print_checks("\nInterpreters", &report->interpreters);
+    if (with_mounts && report->mounts.count) {
         puts("\nWhat scripts see");
-        list_each (place, &checkup->mounts)
+        list_each (place, &report->mounts)
             print_line(stdout, "  %-10s %s", place_kind_names[place->kind], place->path);
     }
-    puts(checkup->ok ? "\nsignoff can run scripts." : "\nsignoff cannot run scripts safely.");
+    puts(report->ok ? "\nsignoff can run scripts." : "\nsignoff cannot run scripts safely.");
 }
 
 static bool load_settings(const struct invocation *invocation, struct settings *settings,
@@ -83,15 +83,15 @@ static int run(const struct invocation *invocation, struct error *error)
     if (!load_settings(invocation, &settings, error))
         return -1;
     struct sandbox_plan plan = settings_plan(&settings);
-    struct checkup checkup = {0};
-    if (!checkup_run(&plan, settings.runner, &checkup, error))
+    struct doctor_report report = {0};
+    if (!doctor_run(&plan, settings.runner, &report, error))
         return -1;
     if (given->json)
-        print_json(schema_to_json(&checkup_schema, &checkup));
+        print_json(schema_to_json(&doctor_report_schema, &report));
     else
-        print_checkup(&checkup, given->mounts);
-    bool ok = checkup.ok;
-    schema_free(&checkup_schema, &checkup);
+        print_report(&report, given->mounts);
+    bool ok = report.ok;
+    schema_free(&doctor_report_schema, &report);
     return ok ? 0 : 1;
 }
 

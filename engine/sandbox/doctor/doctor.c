@@ -2,12 +2,15 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/utsname.h>
 
 #include "engine/base/file.h"
 #include "engine/sandbox/host/spool.h"
 
 #define TRIAL "trial run"
 #define CANARY "SIGNOFF_CANARY"
+
+enum { KERNEL_FILE_LIMIT = 1 << 20 };
 
 const char *const strength_names[] = {"ok", "reduced", "missing", NULL};
 
@@ -21,11 +24,11 @@ static const struct schema mount_schema = SCHEMA(place,
     FIELD(place, path, FIELD_STRING),
     FIELD(place, kind, FIELD_CHOICE, .choices = place_kind_names, .always = true));
 
-const struct schema checkup_schema = SCHEMA(checkup,
-    FIELD(checkup, ok, FIELD_BOOL, .always = true),
-    FIELD(checkup, protections, FIELD_LIST, .schema = &check_schema, .always = true),
-    FIELD(checkup, interpreters, FIELD_LIST, .schema = &check_schema, .always = true),
-    FIELD(checkup, mounts, FIELD_LIST, .schema = &mount_schema, .always = true));
+const struct schema doctor_report_schema = SCHEMA(doctor_report,
+    FIELD(doctor_report, ok, FIELD_BOOL, .always = true),
+    FIELD(doctor_report, protections, FIELD_LIST, .schema = &check_schema, .always = true),
+    FIELD(doctor_report, interpreters, FIELD_LIST, .schema = &check_schema, .always = true),
+    FIELD(doctor_report, mounts, FIELD_LIST, .schema = &mount_schema, .always = true));
 
 /* Prints a line for each thing that is amiss. It needs only built-ins, as an image may be bare. */
 static const char probe[] =
@@ -48,15 +51,100 @@ struct trial {
     bool ran;
 };
 
-void checkup_add(struct checks *checks, const struct protection *found)
+static void add_check(struct checks *checks, const struct protection *found)
 {
     *list_add(checks) = (struct check){text_copy(found->name), found->strength,
                                        text_copy(found->detail), text_copy(found->cure)};
 }
 
+static bool file_has(const char *path, const char *words)
+{
+    OWNED_BUFFER struct buffer text = {0};
+    struct error ignored;
+    buffer_add_byte(&text, '\n');
+    return file_read(AT_FDCWD, path, KERNEL_FILE_LIMIT, &text, &ignored) &&
+           strstr(text.data, words);
+}
+
+static bool kernel_is_old(void)
+{
+    struct utsname system;
+    return uname(&system) == 0 && strverscmp(system.release, "5.14") < 0;
+}
+
+static bool apparmor_restricts(void)
+{
+    return file_has("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "\n1\n") &&
+           !file_has("/proc/self/attr/current", "\nsignoff ");
+}
+
+static bool userns_only_for_root(void)
+{
+    return file_has("/proc/sys/kernel/unprivileged_userns_clone", "\n0\n");
+}
+
+static bool userns_limit_is_zero(void)
+{
+    return file_has("/proc/sys/user/max_user_namespaces", "\n0\n");
+}
+
+static bool userns_unsupported(void)
+{
+    return access("/proc/self/ns/user", F_OK) < 0;
+}
+
+static bool calls_are_filtered(void)
+{
+    return file_has("/proc/self/status", "\nSeccomp:\t2\n");
+}
+
+/* The kernel gives no new /proc to one who cannot see all of the old. */
+static bool proc_is_masked(void)
+{
+    return file_has("/proc/self/mountinfo", " /proc/sys ") ||
+           file_has("/proc/self/mountinfo", " /proc/kcore ");
+}
+
+static const struct {
+    bool (*applies)(void);
+    struct protection check;
+} obstacles[] = {
+    {kernel_is_old,
+     {"kernel", STRENGTH_MISSING, "this kernel is too old", "use Linux 5.14 or later"}},
+    {apparmor_restricts,
+     {"user namespaces", STRENGTH_MISSING, "AppArmor allows them only to programs with a profile",
+      "signoff doctor --apparmor | sudo tee /etc/apparmor.d/signoff && "
+      "sudo apparmor_parser -r /etc/apparmor.d/signoff"}},
+    {userns_only_for_root,
+     {"user namespaces", STRENGTH_MISSING, "they are switched off for ordinary users",
+      "sudo sysctl kernel.unprivileged_userns_clone=1"}},
+    {userns_limit_is_zero,
+     {"user namespaces", STRENGTH_MISSING, "their number is limited to 0",
+      "sudo sysctl user.max_user_namespaces=16384"}},
+    {userns_unsupported,
+     {"user namespaces", STRENGTH_MISSING, "the kernel has none, or /proc is not mounted",
+      "use a kernel built with CONFIG_USER_NS"}},
+    {calls_are_filtered,
+     {"container", STRENGTH_MISSING,
+      "signoff runs under a seccomp filter, which may deny namespaces",
+      "run it outside the container or agent's sandbox, or give Docker or Podman "
+      "--security-opt seccomp=unconfined --security-opt apparmor=unconfined"}},
+    {proc_is_masked,
+     {"container", STRENGTH_MISSING, "parts of /proc are covered, so no fresh one can be mounted",
+      "give Docker --security-opt systempaths=unconfined, or Podman --security-opt unmask=ALL"}},
+};
+
+/* Adds whatever on this host is known to keep sandboxes from starting. */
+static void add_obstacles(struct checks *checks)
+{
+    for (size_t i = 0; i < COUNT_OF(obstacles); i++)
+        if (obstacles[i].applies())
+            add_check(checks, &obstacles[i].check);
+}
+
 static void add_failure(const struct trial *trial, const char *detail)
 {
-    checkup_add(trial->checks, &(struct protection){TRIAL, STRENGTH_MISSING, detail});
+    add_check(trial->checks, &(struct protection){TRIAL, STRENGTH_MISSING, detail});
 }
 
 static void judge(const struct trial *trial, struct outcome *outcome)
@@ -73,9 +161,9 @@ static void judge(const struct trial *trial, struct outcome *outcome)
         add_failure(trial, "a script's changes were not held for review");
     }
     if (!trial->checks->count)
-        checkup_add(trial->checks,
-                    &(struct protection){TRIAL, STRENGTH_FULL,
-                                         "a script ran confined, and its changes were held"});
+        add_check(trial->checks,
+                  &(struct protection){TRIAL, STRENGTH_FULL,
+                                       "a script ran confined, and its changes were held"});
 }
 
 static void on_end(void *context, struct outcome *outcome, const struct error *failure)
@@ -110,22 +198,22 @@ static bool run_probe(struct trial *trial, const struct limits *limits, struct e
     return true;
 }
 
-static void describe_sandbox(struct runner *runner, struct checkup *checkup)
+static void describe_sandbox(struct runner *runner, struct doctor_report *report)
 {
     struct protections protections = sandbox_protections(runner);
     list_each (protection, &protections)
-        checkup_add(&checkup->protections, protection);
+        add_check(&report->protections, protection);
     free(protections.items);
     for (int language = LANGUAGE_UNKNOWN + 1; language < LANGUAGE_COUNT; language++) {
         struct error why;
         const char *program = runner->type->interpreter(runner, language, &why);
-        checkup_add(&checkup->interpreters,
-                    &(struct protection){language_names[language],
-                                         program ? STRENGTH_FULL : STRENGTH_MISSING,
-                                         program ?: why.text});
+        add_check(&report->interpreters,
+                  &(struct protection){language_names[language],
+                                       program ? STRENGTH_FULL : STRENGTH_MISSING,
+                                       program ?: why.text});
     }
     list_each (place, sandbox_places(runner))
-        *list_add(&checkup->mounts) = (struct place){place->kind, text_copy(place->path)};
+        *list_add(&report->mounts) = (struct place){place->kind, text_copy(place->path)};
 }
 
 static void trial_end(struct trial *trial)
@@ -138,10 +226,10 @@ static void trial_end(struct trial *trial)
         loop_free(trial->loop);
 }
 
-bool checkup_run(const struct sandbox_plan *plan, const char *runner, struct checkup *checkup,
-                 struct error *error)
+bool doctor_run(const struct sandbox_plan *plan, const char *runner, struct doctor_report *report,
+                struct error *error)
 {
-    OWNED(trial_end) struct trial trial = {loop_new(error), .checks = &checkup->protections};
+    OWNED(trial_end) struct trial trial = {loop_new(error), .checks = &report->protections};
     if (!trial.loop || !spool_open(&trial.spool, error))
         return false;
     OWNED_MEMORY char *spool = spool_add(&trial.spool, "sandbox", error);
@@ -155,11 +243,11 @@ bool checkup_run(const struct sandbox_plan *plan, const char *runner, struct che
     if (!trial.runner || !run_probe(&trial, &plan->limits, error))
         add_failure(&trial, error->text);
     if (!runner && trial.runner && trial.ran)
-        describe_sandbox(trial.runner, checkup);
+        describe_sandbox(trial.runner, report);
     else if (!runner)
-        checkup_host(&checkup->protections);
-    checkup->ok = true;
-    list_each (check, &checkup->protections)
-        checkup->ok = checkup->ok && check->status != STRENGTH_MISSING;
+        add_obstacles(&report->protections);
+    report->ok = true;
+    list_each (check, &report->protections)
+        report->ok = report->ok && check->status != STRENGTH_MISSING;
     return true;
 }

@@ -1,5 +1,4 @@
-/* What `signoff doctor` finds: a real run, the protections in force, and why not if there is none.
- */
+/* What `signoff doctor` finds: a real run and the protections in force, or why none can run. */
 #pragma once
 
 #include "engine/sandbox/protections.h"
@@ -16,7 +15,7 @@ struct checks {
     size_t count;
 };
 
-struct checkup {
+struct doctor_report {
     bool ok; /* no protection is missing */
     struct checks protections;
     struct checks interpreters;
@@ -24,12 +23,8 @@ struct checkup {
 };
 
 extern const char *const strength_names[];
-extern const struct schema checkup_schema;
+extern const struct schema doctor_report_schema;
 
-/* Fills a zeroed checkup. The plan needs no spool. `runner` is a command, or NULL to run here. */
-bool checkup_run(const struct sandbox_plan *plan, const char *runner, struct checkup *checkup,
-                 struct error *error);
-
-/* Adds whatever on this host is known to keep sandboxes from starting. */
-void checkup_host(struct checks *checks);
-void checkup_add(struct checks *checks, const struct protection *found);
+/* Fills a zeroed report. The plan needs no spool. `runner` is a command, or NULL to run here. */
+bool doctor_run(const struct sandbox_plan *plan, const char *runner, struct doctor_report *report,
+                struct error *error);

@@ -1,14 +1,18 @@
+#include "engine/sandbox/interpreters/install.h"
+
 #include <elf.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <glob.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "engine/base/file.h"
-#include "engine/sandbox/interpreters/install.h"
+#include "engine/base/tree.h"
 
-enum { VENV_FILE_LIMIT = 64 * 1024 };
+enum { CONFIG_FILE_LIMIT = 64 * 1024 };
 
 /* What every sandbox has of the host, or has in a form of its own. */
 static const char *const system_folders[] = {
@@ -19,11 +23,12 @@ static const char *const system_folders[] = {
 static const char *const stores[] = {"/nix/store", "/gnu/store", NULL};
 
 /* A folder is an installation prefix if it holds one of these, */
-static const char landmarks[] = "pyvenv.cfg,conda-meta,lib*/{python[23]*,pypy*}/os.py,"
-                                "include/node/node.h,lib/{node_modules/npm,ruby,perl5/5.*,5.*}";
+static const char prefix_markers[] =
+    "pyvenv.cfg,conda-meta,lib*/{python[23]*,pypy*}/os.py,"
+    "include/node/node.h,lib/{node_modules/npm,ruby,perl5/5.*,5.*}";
 
 /* or lies where a version manager keeps them. */
-static const char *const managed_places[] = {
+static const char *const managed_prefixes[] = {
     "*/.nvm/versions/node/v[0-9]*",
     "*/.pyenv/versions/*",
     "*/uv/python/*",
@@ -33,6 +38,57 @@ static const char *const managed_places[] = {
 /* For PREFIX_PARTS where the prefix is the home or ~/.local, whose bin and share hold much else. */
 static const char shared_prefix_parts[] =
     "pyvenv.cfg,lib*/{python[23]*,libpython*,node_modules,ruby,perl5}";
+
+/* The way to a file, as the kernel would go. */
+struct symlink_chain {
+    char *end;              /* the path without links */
+    struct strings names;   /* every name of the file on the way, each in a folder without links */
+    struct shortcuts links; /* every link on the way, those to folders too */
+};
+
+#define OWNED_CHAIN OWNED(chain_free)
+
+static void chain_free(struct symlink_chain *chain)
+{
+    free(chain->end);
+    strings_free(&chain->names);
+    schema_free_list(&shortcut_schema, &chain->links);
+}
+
+/* Follows an absolute path as if `root` ("" for the host) were /. False if it leads nowhere. */
+static bool chain_follow(const char *root, const char *path, struct symlink_chain *chain)
+{
+    OWNED_PATH_WALK struct path_walk walk = path_walk_start("", path);
+    for (enum path_step step; (step = path_walk_next(&walk)) != PATH_END;) {
+        if (step == PATH_UP)
+            continue;
+        if (!*walk.rest)
+            strings_add(&chain->names, walk.at.data);
+        OWNED_MEMORY char *real = text_format("%s%s", root, walk.at.data);
+        char target[PATH_MAX] = "";
+        if (readlink(real, target, sizeof(target) - 1) < 0) {
+            if (errno != EINVAL)
+                return false;
+            continue;
+        }
+        *list_add(&chain->links) = (struct shortcut){text_copy(walk.at.data), text_copy(target)};
+        errno = ELOOP;
+        if (!path_walk_follow(&walk, target))
+            return false;
+    }
+    chain->end = path_walk_finish(&walk);
+    return true;
+}
+
+bool install_is_program(const char *root, const char *path)
+{
+    OWNED_CHAIN struct symlink_chain chain = {0};
+    if (*root && !chain_follow(root, path, &chain))
+        return false;
+    OWNED_MEMORY char *real = text_format("%s%s", root, *root ? chain.end : path);
+    struct stat status;
+    return stat(real, &status) == 0 && S_ISREG(status.st_mode) && access(real, X_OK) == 0;
+}
 
 static const char *enclosing(const char *const *folders, const char *path)
 {
@@ -48,7 +104,8 @@ bool install_is_visible(const struct interpreters *found, const char *path)
            enclosing((const char *const *)found->exposed.items, path);
 }
 
-bool install_read(const char *path, size_t size, struct buffer *out)
+/* The first `size` bytes of a regular file, into an empty buffer. Never waits on a pipe. */
+static bool read_start(const char *path, size_t size, struct buffer *out)
 {
     struct stat status;
     if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
@@ -75,22 +132,25 @@ void install_match(const char *prefix, const char *patterns, struct strings *pat
 /* The installation that has the program in its bin folder, or NULL. */
 static char *prefix_of(const char *program)
 {
-    OWNED_MEMORY char *bin = trail_parent(program);
+    OWNED_MEMORY char *bin = path_parent(program);
     if (!text_ends(bin, "/bin"))
         return NULL;
-    OWNED_MEMORY char *prefix = trail_parent(bin);
-    for (const char *const *place = managed_places; *place; place++)
+    OWNED_MEMORY char *prefix = path_parent(bin);
+    for (const char *const *place = managed_prefixes; *place; place++)
         if (fnmatch(*place, prefix, 0) == 0)
             return take(prefix);
     OWNED_STRINGS struct strings seen = {0};
-    install_match(prefix, landmarks, &seen);
+    install_match(prefix, prefix_markers, &seen);
     return seen.count ? take(prefix) : NULL;
 }
 
-bool install_is_recognised(const char *program)
+bool install_is_loose_in(const char *folder, const char *program)
 {
-    OWNED_MEMORY char *prefix = prefix_of(program);
-    return prefix != NULL;
+    OWNED_CHAIN struct symlink_chain chain = {0};
+    if (!chain_follow("", program, &chain) || !path_below(folder, chain.names.items[0]))
+        return false;
+    OWNED_MEMORY char *prefix = prefix_of(chain.names.items[0]);
+    return !prefix;
 }
 
 static bool is_shared(const char *prefix)
@@ -102,16 +162,16 @@ static bool is_shared(const char *prefix)
            (home && path_below(prefix, home));
 }
 
-static bool is_there(const struct exposure *exposure, const char *path)
+static bool is_provided(const struct exposure *exposure, const char *path)
 {
     return install_is_visible(exposure->found, path) ||
            (exposure->workspace && path_below(exposure->workspace, path));
 }
 
-static void copy_links(const struct exposure *exposure, const struct trail *trail)
+static void copy_links(const struct exposure *exposure, const struct symlink_chain *chain)
 {
-    list_each (link, &trail->links) {
-        bool made = is_there(exposure, link->path);
+    list_each (link, &chain->links) {
+        bool made = is_provided(exposure, link->path);
         list_each (other, &exposure->found->shortcuts)
             made = made || text_equal(other->path, link->path);
         if (!made)
@@ -122,7 +182,7 @@ static void copy_links(const struct exposure *exposure, const struct trail *trai
 static void expose(const struct exposure *exposure, const char *path)
 {
     struct strings *exposed = &exposure->found->exposed;
-    if (is_there(exposure, path))
+    if (is_provided(exposure, path))
         return;
     for (size_t i = exposed->count; i-- > 0;)
         if (path_below(path, exposed->items[i])) {
@@ -137,30 +197,30 @@ void install_expose_parts(const struct exposure *exposure, const char *prefix, c
     OWNED_STRINGS struct strings parts = {0};
     install_match(prefix, patterns, &parts);
     list_each (part, &parts) {
-        OWNED_TRAIL struct trail trail = {0};
-        if (!trail_follow("", *part, &trail))
+        OWNED_CHAIN struct symlink_chain chain = {0};
+        if (!chain_follow("", *part, &chain))
             continue;
-        if (!trail.links.count)
+        if (!chain.links.count)
             expose(exposure, *part);
-        copy_links(exposure, &trail);
+        copy_links(exposure, &chain);
     }
 }
 
-/* Exposes each installation that the trail passes through. Does it end in one? */
-static bool expose_trail(const struct exposure *exposure, const struct trail *trail)
+/* Exposes each installation that the chain passes through. Does it end in one? */
+static bool expose_chain(const struct exposure *exposure, const struct symlink_chain *chain)
 {
     bool recognised = false;
-    list_each (name, &trail->names) {
+    list_each (name, &chain->names) {
         const char *store = enclosing(stores, *name);
-        OWNED_MEMORY char *prefix = store || is_there(exposure, *name) ? NULL : prefix_of(*name);
+        OWNED_MEMORY char *prefix = store || is_provided(exposure, *name) ? NULL : prefix_of(*name);
         if (store)
             expose(exposure, store);
         if (prefix)
             install_expose_parts(exposure, prefix,
                                  is_shared(prefix) ? shared_prefix_parts : PREFIX_PARTS);
-        recognised = prefix || is_there(exposure, *name);
+        recognised = prefix || is_provided(exposure, *name);
     }
-    copy_links(exposure, trail);
+    copy_links(exposure, chain);
     return recognised;
 }
 
@@ -169,15 +229,15 @@ static void expose_venv_base(const struct exposure *exposure, const char *prefix
 {
     OWNED_MEMORY char *path = text_format("%s/pyvenv.cfg", prefix);
     OWNED_BUFFER struct buffer text = {0};
-    if (!install_read(path, VENV_FILE_LIMIT, &text))
+    if (!read_start(path, CONFIG_FILE_LIMIT, &text))
         return;
     for (char *rest = text.data, *line; (line = strsep(&rest, "\r\n"));) {
         if (!text_starts(line, "home = /"))
             continue;
         OWNED_MEMORY char *base = text_format("%s/python3", strchr(line, '/'));
-        OWNED_TRAIL struct trail trail = {0};
-        if (trail_follow("", base, &trail))
-            expose_trail(exposure, &trail);
+        OWNED_CHAIN struct symlink_chain chain = {0};
+        if (chain_follow("", base, &chain))
+            expose_chain(exposure, &chain);
     }
 }
 
@@ -189,9 +249,9 @@ static void activate(const char *prefix, struct strings *environment)
         {"conda-meta", "CONDA_PREFIX"},
     };
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        OWNED_MEMORY char *landmark = text_format("%s/%s", prefix, kinds[i][0]);
+        OWNED_MEMORY char *marker = text_format("%s/%s", prefix, kinds[i][0]);
         OWNED_MEMORY char *name = text_format("%s=", kinds[i][1]);
-        bool wanted = access(landmark, F_OK) == 0;
+        bool wanted = access(marker, F_OK) == 0;
         list_each (variable, environment)
             wanted = wanted && !text_starts(*variable, name);
         if (wanted)
@@ -204,24 +264,122 @@ static bool is_bare_interpreter(const char *path)
 {
     OWNED_BUFFER struct buffer start = {0};
     return language_from_name(path_name(path)) != LANGUAGE_UNKNOWN &&
-           install_read(path, SELFMAG, &start) && text_equal(buffer_text(&start), ELFMAG);
+           read_start(path, SELFMAG, &start) && text_equal(buffer_text(&start), ELFMAG);
 }
 
 bool install_expose(const struct exposure *exposure, const char *program, bool named,
                     struct error *error)
 {
-    OWNED_TRAIL struct trail trail = {0};
-    if (!trail_follow("", program, &trail) || !trail.names.count)
+    OWNED_CHAIN struct symlink_chain chain = {0};
+    if (!chain_follow("", program, &chain) || !chain.names.count)
         return error_system(error, "cannot follow %s", program);
-    if (!expose_trail(exposure, &trail) && !named && !is_bare_interpreter(trail.end))
+    if (!expose_chain(exposure, &chain) && !named && !is_bare_interpreter(chain.end))
         return error_set(error, "%s belongs to no kind of installation that signoff knows",
                          program);
-    expose(exposure, trail.end);
-    const char *first = trail.names.items[0];
+    expose(exposure, chain.end);
+    const char *first = chain.names.items[0];
     OWNED_MEMORY char *prefix = enclosing(system_folders, first) ? NULL : prefix_of(first);
     if (prefix) {
         expose_venv_base(exposure, prefix);
         activate(prefix, &exposure->found->environment);
+    }
+    return true;
+}
+
+static char *manager_root(const char *shim)
+{
+    OWNED_MEMORY char *shims = path_parent(shim);
+    return text_ends(shims, "/shims") ? path_parent(shims) : NULL;
+}
+
+static int open_versions(const char *root)
+{
+    OWNED_MEMORY char *path = text_format("%s/versions", root);
+    return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+bool install_is_shim(const char *program)
+{
+    OWNED_MEMORY char *root = manager_root(program);
+    OWNED_FD int versions = root ? open_versions(root) : -1;
+    return versions >= 0;
+}
+
+/* Adds the first word of each part of the text, less comments. */
+static void add_versions(struct strings *versions, const char *text, const char *separators)
+{
+    OWNED_MEMORY char *copy = text_copy(text);
+    for (char *rest = copy, *part; (part = strsep(&rest, separators));) {
+        part += strspn(part, " \t");
+        part[strcspn(part, " \t")] = '\0';
+        if (*part && *part != '#')
+            strings_add(versions, part);
+    }
+}
+
+static bool read_versions(const char *folder, const char *name, struct strings *versions)
+{
+    OWNED_MEMORY char *path = text_format("%s/%s", folder, name);
+    OWNED_BUFFER struct buffer text = {0};
+    if (read_start(path, CONFIG_FILE_LIMIT, &text))
+        add_versions(versions, buffer_text(&text), "\r\n");
+    return versions->count > 0;
+}
+
+/* The variable, else the nearest version file, else the manager's own. */
+static void choose_versions(const struct version_manager *manager, const char *root,
+                            const char *folder, struct strings *versions)
+{
+    add_versions(versions, getenv(manager->variable) ?: "", ":");
+    OWNED_MEMORY char *place = text_copy(folder);
+    while (!versions->count && !read_versions(place, manager->file, versions) && *place) {
+        OWNED_MEMORY char *child = place;
+        place = path_parent(child);
+    }
+    if (!versions->count)
+        read_versions(root, "version", versions);
+}
+
+/* "3.12" stands for the newest release of 3.12. The name may come from the workspace. */
+static char *installed_version(const char *root, const char *wanted)
+{
+    OWNED_FD int folder = open_versions(root);
+    OWNED_STRINGS struct strings names = {0};
+    struct error ignored;
+    if (!tree_path_is_plain(wanted) || !folder_list(folder, &names, &ignored))
+        return NULL;
+    if (faccessat(folder, wanted, F_OK, 0) == 0)
+        return text_copy(wanted);
+    const char *newest = NULL;
+    list_each (name, &names) {
+        const char *more = text_starts(*name, wanted) ? *name + strlen(wanted) : "";
+        bool release = more[0] == '.' && !more[strspn(more, ".0123456789")];
+        if (release && (!newest || strverscmp(*name, newest) > 0))
+            newest = *name;
+    }
+    return text_copy(newest);
+}
+
+bool install_resolve_shim(const struct version_manager *manager, const char *shim,
+                          const char *folder, char **program, struct error *error)
+{
+    OWNED_MEMORY char *root = manager_root(shim);
+    OWNED_STRINGS struct strings versions = {0};
+    choose_versions(manager, root, folder, &versions);
+    *program = NULL;
+    list_each (wanted, &versions) {
+        if (text_equal(*wanted, "system"))
+            break;
+        OWNED_MEMORY char *version = installed_version(root, *wanted);
+        if (!version)
+            return error_set(error, "%s would run version %s, which is not installed", shim,
+                             *wanted);
+        OWNED_MEMORY char *path = text_format("%s/versions/%s/bin/%s", root, version,
+                                              path_name(shim));
+        if (install_is_program("", path)) {
+            *program = take(path);
+            break;
+        }
     }
     return true;
 }

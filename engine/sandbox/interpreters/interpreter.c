@@ -10,7 +10,7 @@
 /* First on PATH where that would not lead to a chosen interpreter by itself. */
 #define WRAPPERS "/run/signoff/bin"
 
-static const struct kind {
+static const struct language_commands {
     const char *commands[3]; /* the usual one first */
     struct version_manager manager;
 } kinds[LANGUAGE_COUNT] = {
@@ -27,7 +27,7 @@ const struct schema shortcut_schema = SCHEMA(shortcut,
     FIELD(shortcut, target, FIELD_STRING),
     FIELD(shortcut, script, FIELD_STRING));
 
-struct search {
+struct interpreter_search {
     const char *root;      /* the image, or "" */
     const char *workspace; /* or NULL */
     char *folder;          /* where the operator's shell is taken to be */
@@ -36,7 +36,7 @@ struct search {
     struct interpreters *found;
 };
 
-static void search_free(struct search *search)
+static void search_free(struct interpreter_search *search)
 {
     free(search->folder);
     strings_free(&search->path);
@@ -72,27 +72,23 @@ static const char *path_to_search(const struct sandbox_plan *plan)
 }
 
 /* Anyone who can get a change kept can put a "python3" in the workspace; a venv is meant. */
-static bool is_stray(const struct search *search, const char *program)
+static bool is_planted(const struct interpreter_search *search, const char *program)
 {
-    OWNED_TRAIL struct trail trail = {0};
-    if (*search->root || !search->workspace || !trail_follow("", program, &trail))
-        return false;
-    return path_below(search->workspace, trail.names.items[0]) &&
-           !install_is_recognised(trail.names.items[0]);
+    return !*search->root && search->workspace && install_is_loose_in(search->workspace, program);
 }
 
 /* Sets *program to what a shell would run for the command, or to NULL. */
-static bool look_up(const struct search *search, const struct kind *kind, const char *command,
-                    char **program, struct error *error)
+static bool look_up(const struct interpreter_search *search, const struct language_commands *kind,
+                    const char *command, char **program, struct error *error)
 {
     list_each (folder, &search->path) {
         OWNED_MEMORY char *path = text_format("%s/%s", *folder, command);
-        if (!trail_is_program(search->root, path) || is_stray(search, path))
+        if (!install_is_program(search->root, path) || is_planted(search, path))
             continue;
-        if (*search->root || !shim_is_managed(path))
+        if (*search->root || !install_is_shim(path))
             *program = take(path);
         else if (kind->manager.file &&
-                 !shim_resolve(&kind->manager, path, search->folder, program, error))
+                 !install_resolve_shim(&kind->manager, path, search->folder, program, error))
             return false;
         if (*program)
             break;
@@ -100,8 +96,8 @@ static bool look_up(const struct search *search, const struct kind *kind, const 
     return true;
 }
 
-static bool adopt(const struct search *search, enum language language, const char *program,
-                  bool named, struct error *error)
+static bool adopt(const struct interpreter_search *search, enum language language,
+                  const char *program, bool named, struct error *error)
 {
     struct exposure exposure = {search->found, search->workspace};
     if (!*search->root && !install_expose(&exposure, program, named, error))
@@ -110,9 +106,10 @@ static bool adopt(const struct search *search, enum language language, const cha
     return true;
 }
 
-static bool find_usual(const struct search *search, enum language language, struct error *error)
+static bool find_usual(const struct interpreter_search *search, enum language language,
+                       struct error *error)
 {
-    const struct kind *kind = &kinds[language];
+    const struct language_commands *kind = &kinds[language];
     OWNED_MEMORY char *program = NULL;
     for (const char *const *command = kind->commands; *command && !program; command++)
         if (!look_up(search, kind, *command, &program, error))
@@ -125,7 +122,8 @@ static bool find_usual(const struct search *search, enum language language, stru
 }
 
 /* LANGUAGE=PATH, or LANGUAGE=COMMAND. */
-static bool find_named(const struct search *search, const char *setting, struct error *error)
+static bool find_named(const struct interpreter_search *search, const char *setting,
+                       struct error *error)
 {
     OWNED_MEMORY char *name = text_slice(setting, strcspn(setting, "="));
     enum language language = language_from_name(name);
@@ -140,24 +138,23 @@ static bool find_named(const struct search *search, const char *setting, struct 
         program = text_format("%s/%s", here ?: "", wanted);
     else if (!look_up(search, &kinds[language], wanted, &program, error))
         return false;
-    if (program && !*search->root && kinds[language].manager.file && shim_is_managed(program)) {
+    if (program && !*search->root && kinds[language].manager.file && install_is_shim(program)) {
         OWNED_MEMORY char *shim = take(program);
-        if (!shim_resolve(&kinds[language].manager, shim, search->folder, &program, error))
+        if (!install_resolve_shim(&kinds[language].manager, shim, search->folder, &program, error))
             return false;
     }
-    if (!program || !trail_is_program(search->root, program))
+    if (!program || !install_is_program(search->root, program))
         return error_set(error, "there is no such program%s", *search->root ? " in the image" : "");
     return adopt(search, language, program, true, error);
 }
 
-/* The interpreters' own folders, the toolchains', then what a sandbox can see of the operator's
- * PATH. */
-static void choose_path(const struct search *search, struct strings *folders)
+/* The interpreters' folders, the toolchains', then what a sandbox sees of the operator's PATH. */
+static void choose_path(const struct interpreter_search *search, struct strings *folders)
 {
     OWNED_STRINGS struct strings system = {0};
     add_path(&system, SYSTEM_PATH);
     for (int language = LANGUAGE_UNKNOWN + 1; language < LANGUAGE_COUNT; language++) {
-        OWNED_MEMORY char *folder = trail_parent(search->found->of[language].program ?: "");
+        OWNED_MEMORY char *folder = path_parent(search->found->of[language].program ?: "");
         if (*folder && !strings_contain(&system, folder) && !strchr(folder, ':'))
             add_once(folders, folder);
     }
@@ -176,7 +173,7 @@ static bool path_leads_to(const char *root, const struct strings *folders, const
 {
     list_each (folder, folders) {
         OWNED_MEMORY char *path = text_format("%s/%s", *folder, command);
-        if (trail_is_program(root, path))
+        if (install_is_program(root, path))
             return text_equal(path, program);
     }
     return false;
@@ -196,7 +193,7 @@ static void add_wrapper(struct shortcuts *shortcuts, const char *command, const 
 }
 
 /* So that `python3` in a shell script is the Python that a Python script gets. */
-static void set_path(const struct search *search)
+static void set_path(const struct interpreter_search *search)
 {
     struct interpreters *found = search->found;
     OWNED_STRINGS struct strings folders = {0};
@@ -218,7 +215,7 @@ bool interpreters_find(const struct sandbox_plan *plan, struct interpreters *fou
                        struct error *error)
 {
     OWNED(search_free)
-    struct search search = {
+    struct interpreter_search search = {
         .root = plan->rootfs ?: "", .workspace = plan->workspace, .found = found};
     search.folder = text_copy(plan->workspace) ?: get_current_dir_name() ?: text_copy("");
     add_path(&search.path, path_to_search(plan));
@@ -266,4 +263,41 @@ const char *interpreters_program(const struct interpreters *found, enum language
     if (!interpreter->program)
         error_format(error, "%s", interpreter->problem ?: "the script's language is not known");
     return interpreter->program;
+}
+
+/*
+ * Runs the script in a shell that notes its state before and after. It uses built-ins alone, so
+ * that nothing shows as a program that the script started, and is one line, so that the script's
+ * line numbers stand. `export -p` is the one list of variables that every sh has.
+ */
+static const char state_saver[] =
+    "_signoff_item() { case $1 in *=*) printf '%s\\0' \"$1\";; esac; }; "
+    "_signoff_variables() ( set +eu; unset IFS; if [ \"$BASH_VERSION\" ]; "
+    "then for _signoff in $(compgen -e); do printf '%s=%s\\0' $_signoff \"${!_signoff}\"; done; "
+    "else alias export=_signoff_item; eval \"$(\\export -p)\"; fi ); "
+    "_signoff_save() { [ -s /tmp/" SESSION_AFTER " ] || "
+    "{ printf '%s\\0' \"${PWD-}\"; _signoff_variables; } >| /tmp/" SESSION_AFTER " || :; "
+    "return $1; }; "
+    ": >| /tmp/" SESSION_AFTER "; _signoff_variables >| /tmp/" SESSION_BEFORE "; "
+    "trap '{ _signoff_save 0; } 2> /dev/null' EXIT; "
+    ". \"$0\"; { _signoff_save $?; } 2> /dev/null";
+
+bool interpreters_command(const struct interpreters *found, const struct job *job,
+                          struct strings *argv, struct error *error)
+{
+    const char *program = interpreters_program(found, job->language, error);
+    if (!program)
+        return false;
+    strings_add(argv, program);
+    bool saves = job->save_state &&
+                 (job->language == LANGUAGE_SH || job->language == LANGUAGE_BASH);
+    if (saves) {
+        strings_add(argv, "-c");
+        strings_add(argv, state_saver);
+    }
+    /* A name must not be looked for on PATH, or taken for an option or Node's one subcommand. */
+    bool ambiguous = saves || strchr("-+", job->name[0]) || text_equal(job->name, "inspect");
+    strings_add_owned(argv, text_format("%s%s", ambiguous ? "./" : "", job->name));
+    strings_add_all(argv, &job->arguments);
+    return true;
 }

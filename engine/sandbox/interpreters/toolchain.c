@@ -6,22 +6,22 @@
 #include "engine/sandbox/interpreters/install.h"
 
 /* One folder of a toolchain. A toolchain is installed if its first one is found. */
-struct holding {
+struct toolchain_folder {
     const char *toolchain;
     /* It is where a variable says, or above a program on PATH, or at a usual place in the home, */
     const char *variable;
     const char *program;
     const char *usual;
-    const char *landmark; /* provided that it holds this. */
+    const char *marker; /* provided that it holds this. */
     /* Globs in it. Only what is named is exposed, so settings and tokens stay out. */
     const char *parts;
     const char *path;
     const char *setting; /* a further variable for scripts */
     /* For a folder that must be writable: the one in the script's home that links to its parts. */
-    const char *stand_in;
+    const char *writable_root;
 };
 
-static const struct holding holdings[] = {
+static const struct toolchain_folder toolchain_folders[] = {
     {"rust", "CARGO_HOME", NULL, ".cargo", "bin/cargo,registry", "bin,registry,git", "bin",
      "CARGO_NET_OFFLINE=true", SANDBOX_HOME "/.cargo"},
     {"rust", "RUSTUP_HOME", NULL, ".rustup", "toolchains",
@@ -49,71 +49,73 @@ static void add_program_roots(const char *program, struct strings *roots)
     for (char *rest = path, *folder; (folder = strsep(&rest, ":"));) {
         OWNED_MEMORY char *name = text_format("%s/%s", folder, program);
         OWNED_MEMORY char *real = folder[0] == '/' ? realpath(name, NULL) : NULL;
-        OWNED_MEMORY char *bin = real ? trail_parent(real) : NULL;
+        OWNED_MEMORY char *bin = real ? path_parent(real) : NULL;
         if (bin)
-            strings_add_owned(roots, trail_parent(bin));
+            strings_add_owned(roots, path_parent(bin));
     }
 }
 
 /* The real path of the folder, or NULL. */
-static char *find_root(const struct holding *holding)
+static char *find_root(const struct toolchain_folder *folder)
 {
     OWNED_STRINGS struct strings roots = {0};
-    if (holding->variable && getenv(holding->variable))
-        strings_add(&roots, getenv(holding->variable));
-    if (holding->program)
-        add_program_roots(holding->program, &roots);
-    install_match(path_home(), holding->usual, &roots);
+    if (folder->variable && getenv(folder->variable))
+        strings_add(&roots, getenv(folder->variable));
+    if (folder->program)
+        add_program_roots(folder->program, &roots);
+    install_match(path_home(), folder->usual, &roots);
     list_each (root, &roots) {
         OWNED_STRINGS struct strings seen = {0};
         OWNED_MEMORY char *real = realpath(*root, NULL);
         if (real)
-            install_match(real, holding->landmark, &seen);
+            install_match(real, folder->marker, &seen);
         if (seen.count)
             return take(real);
     }
     return NULL;
 }
 
-static void link_parts(const struct holding *holding, const char *root, struct shortcuts *shortcuts)
+static void link_parts(const struct toolchain_folder *folder, const char *root,
+                       struct shortcuts *shortcuts)
 {
     OWNED_STRINGS struct strings parts = {0};
-    install_match(root, holding->parts, &parts);
+    install_match(root, folder->parts, &parts);
     list_each (part, &parts)
         *list_add(shortcuts) = (struct shortcut){
-            .path = text_format("%s/%s", holding->stand_in, path_name(*part)),
+            .path = text_format("%s/%s", folder->writable_root, path_name(*part)),
             .target = text_copy(*part),
         };
 }
 
-static void expose_holding(const struct holding *holding, const char *root,
-                           const struct exposure *exposure, struct strings *path)
+static void expose_folder(const struct toolchain_folder *folder, const char *root,
+                          const struct exposure *exposure, struct strings *path)
 {
     struct strings *environment = &exposure->found->environment;
-    install_expose_parts(exposure, root, holding->parts);
-    if (holding->path)
-        install_match(root, holding->path, path);
-    if (holding->stand_in)
-        link_parts(holding, root, &exposure->found->shortcuts);
-    if (holding->variable)
+    install_expose_parts(exposure, root, folder->parts);
+    if (folder->path)
+        install_match(root, folder->path, path);
+    if (folder->writable_root)
+        link_parts(folder, root, &exposure->found->shortcuts);
+    if (folder->variable)
         strings_add_owned(environment,
-                          text_format("%s=%s", holding->variable, holding->stand_in ?: root));
-    if (holding->setting)
-        strings_add(environment, holding->setting);
+                          text_format("%s=%s", folder->variable, folder->writable_root ?: root));
+    if (folder->setting)
+        strings_add(environment, folder->setting);
 }
 
 static void list_names(struct strings *names)
 {
-    for (size_t i = 0; i < COUNT_OF(holdings); i++)
-        if (!strings_contain(names, holdings[i].toolchain))
-            strings_add(names, holdings[i].toolchain);
+    for (size_t i = 0; i < COUNT_OF(toolchain_folders); i++)
+        if (!strings_contain(names, toolchain_folders[i].toolchain))
+            strings_add(names, toolchain_folders[i].toolchain);
 }
 
 bool toolchain_expose(const char *name, const char *workspace, struct interpreters *found,
                       struct strings *path, struct error *error)
 {
     bool known = false;
-    for (const struct holding *one = holdings; one < holdings + COUNT_OF(holdings); one++) {
+    for (const struct toolchain_folder *one = toolchain_folders;
+         one < toolchain_folders + COUNT_OF(toolchain_folders); one++) {
         if (!text_equal(one->toolchain, name))
             continue;
         OWNED_MEMORY char *root = find_root(one);
@@ -121,7 +123,7 @@ bool toolchain_expose(const char *name, const char *workspace, struct interprete
             return error_set(error, "it is not installed in the home folder (looked in %s)%s",
                              one->usual, one->program ? " or on PATH" : "");
         if (root)
-            expose_holding(one, root, &(struct exposure){found, workspace}, path);
+            expose_folder(one, root, &(struct exposure){found, workspace}, path);
         known = true;
     }
     OWNED_STRINGS struct strings names = {0};
