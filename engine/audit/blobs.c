@@ -9,16 +9,6 @@
 #include "engine/base/hash.h"
 
 /* record_next_blob counts on this order. */
-const struct schema content_schema = SCHEMA(content,
-    FIELD(content, sha256, FIELD_STRING),
-    FIELD(content, size, FIELD_NUMBER),
-    FIELD(content, text, FIELD_BYTES));
-
-void content_free(struct content *content)
-{
-    schema_free(&content_schema, content);
-}
-
 struct blobs *blobs_open(int state_folder, struct error *error)
 {
     int copy = fcntl(state_folder, F_DUPFD_CLOEXEC, 0);

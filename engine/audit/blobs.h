@@ -1,26 +1,11 @@
 /* Scripts, output and files, stored by hash. Small content stays in the log line that names it. */
 #pragma once
 
-#include "engine/base/schema.h"
+#include "engine/model/content.h"
 
 #define BLOBS_FOLDER "blobs"
 
-enum { INLINE_LIMIT = 4096 };
-
 struct blobs;
-
-/* In JSON: {"sha256", "size"}, and "text" if it is inline. With no sha256 it stands for nothing. */
-struct content {
-    char *sha256;
-    int64_t size;
-    struct buffer text;
-};
-
-extern const struct schema content_schema;
-
-#define OWNED_CONTENT OWNED(content_free)
-
-void content_free(struct content *content);
 
 /* Opens blobs/ in the open state folder; it is made when first written to. */
 struct blobs *blobs_open(int state_folder, struct error *error);

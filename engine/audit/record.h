@@ -16,6 +16,8 @@
 
 #define AUDIT_FILE "audit.jsonl"
 
+#define STARTED_EVENT "started"
+
 /* The log's own events. */
 #define PRUNED_EVENT "pruned"       /* who, "before", and "blobs": the hashes that go */
 #define RECOVERED_EVENT "recovered" /* "torn": the content of a line that a crash cut short */

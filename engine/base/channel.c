@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/queue.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
@@ -13,6 +14,7 @@ enum { READ_SIZE = 64 << 10 };
 /* Bytes to send, and then perhaps a file. */
 struct parcel {
     struct buffer bytes;
+    bool is_mapped; /* `bytes` is then no buffer of its own */
     size_t sent;
     int file;
     off_t file_sent;
@@ -47,8 +49,11 @@ static void drop_parcel(struct channel *channel)
     struct parcel *parcel = STAILQ_FIRST(&channel->outgoing);
     STAILQ_REMOVE_HEAD(&channel->outgoing, link);
     channel->backlog -= parcel->bytes.size - parcel->sent;
-    buffer_free(&parcel->bytes);
-    fd_close(&parcel->file);
+    if (parcel->is_mapped)
+        munmap(parcel->bytes.data, parcel->bytes.size);
+    else
+        buffer_free(&parcel->bytes);
+    fd_discard(&parcel->file);
     free(parcel);
 }
 
@@ -266,35 +271,66 @@ void channel_free(struct channel *channel)
     free(channel);
 }
 
-static void post(struct channel *channel, json_t *message, int file, off_t file_size)
+/* Takes the message. */
+static struct buffer line_of(json_t *message)
+{
+    struct buffer line = {0};
+    json_write(&line, message);
+    json_decref(message);
+    buffer_add_byte(&line, '\n');
+    return line;
+}
+
+static off_t size_of(int file)
+{
+    struct stat status;
+    return fstat(file, &status) == 0 ? status.st_size : 0;
+}
+
+static void post(struct channel *channel, struct parcel contents)
 {
     struct parcel *parcel = NEW(struct parcel);
-    json_write(&parcel->bytes, message);
-    json_decref(message);
-    buffer_add_byte(&parcel->bytes, '\n');
-    parcel->file = file;
-    parcel->file_size = file_size;
+    *parcel = contents;
     channel->backlog += parcel->bytes.size;
     STAILQ_INSERT_TAIL(&channel->outgoing, parcel, link);
+    if (channel->ended || channel->peer_stopped_reading) {
+        while (!STAILQ_EMPTY(&channel->outgoing))
+            drop_parcel(channel);
+    }
+}
+
+static void send_line(struct channel *channel, struct buffer line, bool is_mapped, int attachment)
+{
+    bool was_idle = STAILQ_EMPTY(&channel->outgoing);
+    if (attachment >= 0) {
+        json_int_t size = size_of(attachment);
+        post(channel, (struct parcel){.bytes = line_of(json_pack("{s:I}", "attachment", size)),
+                                      .file = attachment,
+                                      .file_size = size});
+    }
+    post(channel, (struct parcel){.bytes = line, .is_mapped = is_mapped, .file = -1});
+    if (was_idle && !STAILQ_EMPTY(&channel->outgoing))
+        flush(channel);
 }
 
 void channel_send(struct channel *channel, json_t *message, int attachment)
 {
-    struct stat status = {0};
-    if (channel->ended || channel->peer_stopped_reading) {
-        json_decref(message);
-        fd_close(&attachment);
-        return;
-    }
-    bool was_idle = STAILQ_EMPTY(&channel->outgoing);
-    if (attachment >= 0) {
-        fstat(attachment, &status);
-        post(channel, json_pack("{s:I}", "attachment", (json_int_t)status.st_size), attachment,
-             status.st_size);
-    }
-    post(channel, message, -1, 0);
-    if (was_idle)
-        flush(channel);
+    send_line(channel, line_of(message), false, attachment);
+}
+
+int channel_encode(json_t *message, struct error *error)
+{
+    OWNED_BUFFER struct buffer line = line_of(message);
+    return fd_from_bytes(line.data, line.size, error);
+}
+
+/* A mapping takes no descriptor, and all who are sent the file share its pages. */
+void channel_send_encoded(struct channel *channel, int encoded, int attachment)
+{
+    size_t size = (size_t)size_of(encoded);
+    char *data = mmap(NULL, size, PROT_READ, MAP_SHARED, encoded, 0);
+    send_line(channel, (struct buffer){must_exist(data == MAP_FAILED ? NULL : data), size}, true,
+              attachment);
 }
 
 void channel_finish(struct channel *channel)

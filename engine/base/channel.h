@@ -28,6 +28,12 @@ void channel_free(struct channel *channel);
 /* Takes the message, and the attachment (a whole regular file, or -1). Failure shows in on_close.
  */
 void channel_send(struct channel *channel, json_t *message, int attachment);
+/*
+ * The same in two steps, of which the slow first can be a task's: channel_encode takes the message
+ * and gives a file, which channel_send_encoded borrows.
+ */
+int channel_encode(json_t *message, struct error *error);
+void channel_send_encoded(struct channel *channel, int encoded, int attachment);
 /* Ends cleanly, through on_close, once everything is sent. */
 void channel_finish(struct channel *channel);
 /* Bytes of messages that the peer has yet to take. */

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <poll.h>
+#include <pthread.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <string.h>
@@ -76,6 +77,26 @@ int64_t fd_copy(int from, int to, int64_t size, struct error *error)
         done += count;
     }
     return done;
+}
+
+static void *close_file(void *fd)
+{
+    close((int)(intptr_t)fd);
+    return NULL;
+}
+
+/* The thread does nothing but close, so it holds no lock that a forked task could inherit. */
+void fd_discard(int *fd)
+{
+    enum { SLOW_TO_FREE = 16 << 20 };
+    struct stat status;
+    pthread_t thread;
+    if (*fd >= 0 && fstat(*fd, &status) == 0 && status.st_size > SLOW_TO_FREE &&
+        pthread_create(&thread, NULL, close_file, (void *)(intptr_t)*fd) == 0) {
+        pthread_detach(thread);
+        *fd = -1;
+    }
+    fd_close(fd);
 }
 
 void fd_set_nonblocking(int fd)

@@ -13,6 +13,8 @@ bool fd_write_all(int fd, const void *data, size_t size, struct error *error);
 /* Copies up to `size` bytes between the descriptors' offsets. Returns how many, or -1. */
 int64_t fd_copy(int from, int to, int64_t size, struct error *error);
 void fd_set_nonblocking(int fd);
+/* fd_close for a file that may be large and have no name: freeing that can take a while. */
+void fd_discard(int *fd);
 /* A nameless file in memory that holds the bytes, with its offset at 0. */
 int fd_from_bytes(const void *data, size_t size, struct error *error);
 

@@ -61,10 +61,20 @@ static int add_piece(const char *piece, size_t size, void *out)
     return 0;
 }
 
-void json_write(struct buffer *out, const json_t *value)
+static void dump(struct buffer *out, const json_t *value, size_t flags)
 {
     json_dump_callback(value, add_piece, out,
-                       JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+                       flags | JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+}
+
+void json_write(struct buffer *out, const json_t *value)
+{
+    dump(out, value, 0);
+}
+
+void json_write_canonical(struct buffer *out, const json_t *value)
+{
+    dump(out, value, JSON_SORT_KEYS | JSON_ENSURE_ASCII);
 }
 
 json_t *json_text(const char *text)

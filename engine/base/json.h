@@ -17,6 +17,8 @@ json_t *json_parse_object(const char *data, size_t size, struct error *error);
 json_t *json_read_object(int folder, const char *path, struct error *error);
 /* Adds the value on one line, without a newline. */
 void json_write(struct buffer *out, const json_t *value);
+/* The same in one fixed spelling, fit for hashing: in ASCII, with sorted keys. */
+void json_write_canonical(struct buffer *out, const json_t *value);
 
 /* A string from any bytes, with U+FFFD for those that are not UTF-8. */
 json_t *json_text(const char *text);

@@ -16,6 +16,11 @@ static struct any_list any_list_read(const void *list)
     return copy;
 }
 
+size_t schema_list_count(const void *list)
+{
+    return any_list_read(list).count;
+}
+
 static json_t *base64_json(const char *data, size_t size)
 {
     OWNED_BUFFER struct buffer text = {0};
@@ -71,6 +76,10 @@ static bool is_empty(const struct field *field, const void *member)
         return *(const int64_t *)member == 0;
     case FIELD_CHOICE:
         return *(const int *)member == 0;
+    case FIELD_SPELLED: {
+        OWNED_MEMORY char *text = field->spelling->write(member);
+        return !text;
+    }
     case FIELD_STRING:
         return !*(char *const *)member;
     case FIELD_BYTES:
@@ -114,6 +123,11 @@ static void write_field(json_t *object, const struct field *field, const void *m
     case FIELD_CHOICE:
         json = json_string_nocheck(field->choices[*(const int *)member]);
         break;
+    case FIELD_SPELLED: {
+        OWNED_MEMORY char *text = field->spelling->write(member);
+        json = json_text(text);
+        break;
+    }
     case FIELD_STRING: {
         const char *text = *(char *const *)member;
         if (text)

@@ -17,12 +17,18 @@ enum field_type {
     FIELD_SIZE,     /* int64_t bytes; also read from "2G" */
     FIELD_DURATION, /* int64_t milliseconds; seconds in JSON; also read from "5m" */
     FIELD_CHOICE,   /* an enum, named by .choices */
+    FIELD_SPELLED,  /* a value that owns nothing, as one string: see .spelling */
     FIELD_STRING,   /* char *, owned, or NULL */
     FIELD_BYTES,    /* struct buffer */
     FIELD_STRINGS,  /* struct strings; also read from one string, or an object as NAME=VALUE */
     FIELD_OBJECT,   /* a struct, described by .schema */
     FIELD_INLINE,   /* the same, with its keys in the enclosing object */
     FIELD_LIST,     /* a list (see memory.h) of structs, described by .schema */
+};
+
+struct spelling {
+    char *(*write)(const void *value); /* NULL for an empty value */
+    bool (*read)(const char *text, void *value, struct error *error);
 };
 
 struct field {
@@ -35,6 +41,7 @@ struct field {
     char letter;                /* the short option */
     const char *const *choices; /* ends with NULL; a choice named "" is not written */
     const struct schema *schema;
+    const struct spelling *spelling;
     const char *value_name; /* as in --timeout SECONDS */
     const char *help;       /* a field is an option only if it has this */
 };
@@ -55,6 +62,9 @@ struct schema {
     {                                                                                              \
         sizeof(struct owner), (const struct field[]){__VA_ARGS__, {0}},                            \
     }
+
+/* The field with this key, also in an inline struct; or NULL. */
+const struct field *schema_find(const struct schema *schema, const char *key);
 
 json_t *schema_to_json(const struct schema *schema, const void *value);
 /*
@@ -77,3 +87,4 @@ void schema_copy_list(const struct schema *schema, void *to, const void *from);
 void schema_free_list(const struct schema *schema, void *list);
 /* Adds a zeroed item to such a list. */
 void *schema_add_item(const struct schema *schema, void *list);
+size_t schema_list_count(const void *list);

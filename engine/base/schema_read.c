@@ -35,6 +35,8 @@ bool field_from_text(const struct field *field, const char *text, void *value, s
         return duration_parse(text, member, error);
     case FIELD_CHOICE:
         return read_choice(field, text, member, error);
+    case FIELD_SPELLED:
+        return field->spelling->read(text, member, error);
     case FIELD_STRING:
         text_replace(member, text);
         return true;
@@ -187,13 +189,13 @@ bool schema_from_json(const struct schema *schema, const json_t *object, void *v
     return true;
 }
 
-static const struct field *find_field(const struct schema *schema, const char *key)
+const struct field *schema_find(const struct schema *schema, const char *key)
 {
     for (const struct field *field = schema->fields; field->name; field++) {
         const char *rest = text_starts(key, field->name) ? key + strlen(field->name) : NULL;
         const struct field *found = NULL;
         if (field->type == FIELD_INLINE)
-            found = find_field(field->schema, key);
+            found = schema_find(field->schema, key);
         else if (text_equal(rest, "") || text_equal(rest, "_base64"))
             found = field;
         if (found)
@@ -211,7 +213,7 @@ bool schema_check_keys(const struct schema *schema, const json_t *object, struct
     }
     for (void *at = json_object_iter(json); at; at = json_object_iter_next(json, at)) {
         const char *key = json_object_iter_key(at);
-        const struct field *field = find_field(schema, key);
+        const struct field *field = schema_find(schema, key);
         if (!field)
             return error_set(error, "unknown key \"%s\"", key);
         if (field->schema && !schema_check_keys(field->schema, json_object_iter_value(at), error))

@@ -1,4 +1,4 @@
-#include "engine/gate/core.h"
+#include "engine/gate/commit.h"
 
 #include "engine/base/clock.h"
 
@@ -8,137 +8,116 @@ enum {
     CHECKPOINT_DELAY = 1000,
 };
 
-static bool sync_log(struct gate *gate)
+struct committer {
+    struct loop *loop;
+    struct audit *audit;
+    struct commit_events events;
+    struct timer *turn_timer;
+    struct timer *sync_timer;
+    struct timer *checkpoint_timer;
+    bool promised; /* a record was written that must be on disk before anyone hears of it */
+    bool checkpoint_due;
+    bool broken;
+    struct error failure;
+};
+
+static void break_down(struct committer *committer)
 {
-    struct error error;
-    timer_stop(gate->sync_timer);
-    if (!gate->broken && !audit_sync(gate->audit, &error))
-        gate_break(gate, &error);
-    gate->promised = false;
-    return !gate->broken;
+    committer->broken = true;
+    loop_stop(committer->loop);
 }
 
-static void on_sync_timer(void *gate)
+static bool sync_log(struct committer *committer)
 {
-    sync_log(gate);
+    timer_stop(committer->sync_timer);
+    if (!committer->broken && !audit_sync(committer->audit, &committer->failure))
+        break_down(committer);
+    committer->promised = false;
+    return !committer->broken;
 }
 
-static void on_commit_timer(void *gate)
+static void on_sync_timer(void *committer)
 {
-    journal_commit(gate);
+    sync_log(committer);
 }
 
 static void give_checkpoint(void *context)
 {
-    struct gate *gate = context;
-    if (!take(gate->checkpoint_due) || !sync_log(gate))
+    struct committer *committer = context;
+    if (!take(committer->checkpoint_due) || !sync_log(committer))
         return;
-    OWNED_MEMORY char *checkpoint = audit_checkpoint(gate->audit);
-    gate->events.on_checkpoint(gate->events.context, checkpoint);
+    OWNED_MEMORY char *checkpoint = audit_checkpoint(committer->audit);
+    committer->events.on_checkpoint(committer->events.context, checkpoint);
 }
 
-void journal_open(struct gate *gate)
+struct committer *committer_new(struct loop *loop, struct audit *audit,
+                                const struct commit_events *events)
 {
-    gate->commit_timer = timer_new(gate->loop, on_commit_timer, gate);
-    gate->sync_timer = timer_new(gate->loop, on_sync_timer, gate);
-    gate->checkpoint_timer = timer_new(gate->loop, give_checkpoint, gate);
+    struct committer *committer = NEW(struct committer);
+    *committer = (struct committer){
+        .loop = loop,
+        .audit = audit,
+        .events = *events,
+        .turn_timer = timer_new(loop, events->on_turn, events->context),
+        .sync_timer = timer_new(loop, on_sync_timer, committer),
+        .checkpoint_timer = timer_new(loop, give_checkpoint, committer),
+    };
+    return committer;
 }
 
-void journal_close(struct gate *gate)
+void committer_close(struct committer *committer)
 {
-    give_checkpoint(gate);
-    timer_free(gate->commit_timer);
-    timer_free(gate->sync_timer);
-    timer_free(gate->checkpoint_timer);
+    give_checkpoint(committer);
 }
 
-static bool append(struct gate *gate, const struct audit_record *record, bool is_promise)
+void committer_free(struct committer *committer)
 {
-    struct error error;
-    if (!gate->broken && !audit_append(gate->audit, record, &error))
-        gate_break(gate, &error);
-    gate->last_written_at = record->time;
-    gate->promised |= is_promise;
-    timer_start(gate->commit_timer, 0);
+    if (!committer)
+        return;
+    timer_free(committer->turn_timer);
+    timer_free(committer->sync_timer);
+    timer_free(committer->checkpoint_timer);
+    free(committer);
+}
+
+bool commit_record(struct committer *committer, const struct audit_record *record, bool is_promise)
+{
+    if (!committer->broken && !audit_append(committer->audit, record, &committer->failure))
+        break_down(committer);
+    committer->promised |= is_promise;
+    commit_want_turn(committer);
     if (!is_promise)
-        timer_start(gate->sync_timer, OUTCOME_SYNC_DELAY);
-    if (!gate->checkpoint_due)
-        timer_start(gate->checkpoint_timer, CHECKPOINT_DELAY);
-    gate->checkpoint_due = true;
-    return !gate->broken;
+        timer_start(committer->sync_timer, OUTCOME_SYNC_DELAY);
+    if (!committer->checkpoint_due)
+        timer_start(committer->checkpoint_timer, CHECKPOINT_DELAY);
+    committer->checkpoint_due = true;
+    return !committer->broken;
 }
 
-bool journal_write(struct gate *gate, const char *event, const char *id, const char *status,
-                   json_t *body)
+bool commit_event(struct committer *committer, const char *event, const char *id,
+                  const char *status, json_t *body)
 {
     OWNED_JSON json_t *owned = body;
-    return append(gate, &(struct audit_record){clock_now(), event, id, status, owned}, true);
+    return commit_record(committer, &(struct audit_record){clock_now(), event, id, status, owned},
+                         true);
 }
 
-bool journal_event(struct entry *entry, enum event event)
+bool commit_promises(struct committer *committer)
 {
-    struct story *story = entry->story;
-    OWNED_JSON json_t *body = story_record_body(story, event);
-    story_advance(story, event, clock_now());
-    queue_update_row(entry);
-    entry->is_news = true;
-    journal_visit(entry);
-    struct audit_record record = {story->updated_at, event_names[event], story->id,
-                                  status_names[story->status], body};
-    return append(entry->gate, &record, event != EVENT_FINISHED || story->status != STATUS_DONE);
+    return !committer->broken && (!committer->promised || sync_log(committer));
 }
 
-void journal_visit(struct entry *entry)
+const struct error *commit_failure(const struct committer *committer)
 {
-    if (!entry->to_visit)
-        TAILQ_INSERT_TAIL(&entry->gate->to_visit, entry, news_link);
-    entry->to_visit = true;
-    timer_start(entry->gate->commit_timer, 0);
+    return committer->broken ? &committer->failure : NULL;
 }
 
-static void announce(struct entry *entry)
+void commit_want_turn(struct committer *committer)
 {
-    struct gate *gate = entry->gate;
-    waiters_tell(entry);
-    if (!take(entry->is_news))
-        return;
-    operators_tell(gate, &(struct news){.kind = NEWS_ROW, .row = entry->row});
-    bool needs_a_person = entry->row.status == STATUS_PENDING || entry->row.status == STATUS_HELD;
-    if (needs_a_person && !entry->row.busy && entry->story->last_event != EVENT_EDITED)
-        gate->events.on_waiting(gate->events.context, &entry->row);
+    timer_start(committer->turn_timer, 0);
 }
 
-bool journal_keep_promises(struct gate *gate)
+void commit_took_turn(struct committer *committer)
 {
-    return !gate->broken && (!gate->promised || sync_log(gate));
-}
-
-/*
- * A run syncs the log itself, while its sandbox gets ready. Starting work can write records, and
- * those too are synced before the workspace is touched or anyone is told.
- */
-static bool sync_and_start(struct gate *gate)
-{
-    do {
-        while (!gate->broken && execution_start_next(gate))
-            continue;
-        if (!journal_keep_promises(gate))
-            return false;
-    } while (review_apply_next(gate));
-    return true;
-}
-
-bool journal_commit(struct gate *gate)
-{
-    if (!sync_and_start(gate))
-        return false;
-    timer_stop(gate->commit_timer);
-    for (struct entry *entry; (entry = TAILQ_FIRST(&gate->to_visit));) {
-        TAILQ_REMOVE(&gate->to_visit, entry, news_link);
-        entry->to_visit = false;
-        announce(entry);
-        queue_settle(entry);
-    }
-    gate_check_stopped(gate);
-    return true;
+    timer_stop(committer->turn_timer);
 }

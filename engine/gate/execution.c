@@ -1,36 +1,93 @@
-/* From an approval on disk to a running sandbox, and the stopping of one. */
 #include "engine/gate/execution.h"
 
 #include <limits.h>
+#include <signal.h>
 #include <string.h>
 
 #include "engine/audit/reserve.h"
 #include "engine/base/file.h"
 #include "engine/base/tree.h"
+#include "engine/gate/outcome.h"
 
-void execution_queue(struct entry *entry)
+enum execution_phase { PHASE_QUEUED, PHASE_PREPARING, PHASE_RUNNING, PHASE_ENDED, PHASE_STORING };
+
+struct execution {
+    struct executions *executions;
+    struct parts *parts;
+    struct entry *entry;
+    enum execution_phase phase;
+    struct run *run;
+    struct run_view *view;
+    int inputs;
+    int tmp;
+    struct buffer output[2]; /* by stream */
+    struct ended_run ended;
+    bool awaits_keep;     /* it must not start on a workspace that is half changed */
+    bool may_know_secret; /* one appeared while it ran */
+    TAILQ_ENTRY(execution) link;
+};
+
+struct executions {
+    struct queue *queue;
+    struct review *review;
+    TAILQ_HEAD(, execution) queued;
+    int64_t started;
+};
+
+struct executions *executions_new(struct queue *queue, struct review *review)
+{
+    struct executions *executions = NEW(struct executions);
+    *executions = (struct executions){queue, review};
+    TAILQ_INIT(&executions->queued);
+    return executions;
+}
+
+void executions_add(struct executions *executions, struct entry *entry)
 {
     entry->execution = NEW(struct execution);
     *entry->execution = (struct execution){
-        .entry = entry, .inputs = -1, .tmp = -1, .outcome = {.written = -1, .tmp = -1}};
-    TAILQ_INSERT_TAIL(&entry->gate->to_run, entry, work_link);
+        .executions = executions,
+        .parts = executions->queue->parts,
+        .entry = entry,
+        .inputs = -1,
+        .tmp = -1,
+        .ended.outcome = {.written = -1, .tmp = -1},
+    };
+    TAILQ_INSERT_TAIL(&executions->queued, entry->execution, link);
 }
 
-void execution_free(struct execution *execution)
+static void remove_execution(struct entry *entry)
 {
-    if (!execution)
-        return;
-    workspace_leave(execution->entry->gate->workspace, execution->visit);
-    layering_finish(execution->entry->gate->layering, execution->entry->row.id);
+    OWNED_MEMORY struct execution *execution = take(entry->execution);
+    if (execution->phase == PHASE_QUEUED)
+        TAILQ_REMOVE(&execution->executions->queued, execution, link);
+    else
+        execution->executions->started--;
+    workspace_leave(execution->parts->workspace, execution->view);
+    layering_finish(execution->parts->layering, entry->row.id);
     fd_close(&execution->inputs);
     fd_close(&execution->tmp);
-    fd_close(&execution->outcome.written);
-    fd_close(&execution->outcome.tmp);
-    schema_free(&outcome_schema, &execution->outcome);
+    fd_discard(&execution->ended.outcome.written);
+    fd_discard(&execution->ended.outcome.tmp);
+    schema_free(&outcome_schema, &execution->ended.outcome);
     buffer_free(&execution->output[STREAM_OUT]);
     buffer_free(&execution->output[STREAM_ERR]);
-    free(execution->refusal);
-    free(execution);
+    free(execution->ended.refusal);
+}
+
+void executions_free(struct executions *executions)
+{
+    struct entry *entry;
+    TAILQ_FOREACH (entry, &executions->queue->entries, link) {
+        if (entry->execution)
+            remove_execution(entry);
+    }
+    free(executions);
+}
+
+bool executions_are_idle(const struct executions *executions)
+{
+    return executions->started == 0;
 }
 
 const struct buffer *execution_output(const struct execution *execution, enum stream stream)
@@ -38,29 +95,35 @@ const struct buffer *execution_output(const struct execution *execution, enum st
     return &execution->output[stream];
 }
 
-static void release(struct entry *entry)
-{
-    if (entry->execution->phase == PHASE_QUEUED)
-        TAILQ_REMOVE(&entry->gate->to_run, entry, work_link);
-    else
-        entry->gate->running--;
-    execution_free(take(entry->execution));
-}
-
-void execution_fail(struct entry *entry, const char *what, const struct error *error)
+static void fail(struct entry *entry, const char *what, const struct error *error)
 {
     OWNED_MEMORY char *message = text_format("%s: %s", what, error->text);
-    release(entry);
-    decide_fail(entry, message);
+    struct actor gate = parts_actor(entry->queue->parts);
+    remove_execution(entry);
+    entry_remark(entry, EVENT_FAILED, &gate, message);
 }
 
-void execution_finish(struct entry *entry, struct finished *finished)
+void execution_resume(struct entry *entry)
 {
-    release(entry);
-    entry->story->finished = take(*finished);
-    sessions_update(&entry->gate->sessions, entry->story);
-    if (journal_event(entry, EVENT_FINISHED) && entry->row.status == STATUS_HELD)
-        review_by_policy(entry);
+    struct actor gate = parts_actor(entry->queue->parts);
+    struct error ignored;
+    if (entry->row.status != STATUS_RUNNING)
+        return;
+    held_drop(entry->queue->parts->held, entry->row.id, &ignored);
+    entry_remark(entry, EVENT_FAILED, &gate,
+                 "interrupted: the gate stopped after this was approved. It may have run, in whole "
+                 "or in part; none of its changes were kept, and it will not run again");
+}
+
+static void finish(struct entry *entry, struct finished *finished)
+{
+    struct review *review = entry->execution->executions->review;
+    remove_execution(entry);
+    if (!entry_record(entry, EVENT_FINISHED, finished))
+        return;
+    sessions_update(&entry->queue->parts->sessions, entry->story);
+    if (entry->row.status == STATUS_HELD)
+        review_by_policy(review, entry);
 }
 
 static void finish_unstarted(struct entry *entry)
@@ -68,33 +131,109 @@ static void finish_unstarted(struct entry *entry)
     struct finished finished = {
         .report = {.exit_code = EXIT_NOT_RUN, .stop_reason = STOP_CANCELLED}};
     strings_add(&finished.notes, "It was stopped before it started.");
-    execution_finish(entry, &finished);
+    finish(entry, &finished);
+}
+
+bool execution_cancel(struct entry *entry, const struct actor *actor, const char *message,
+                      struct error *error)
+{
+    if (!story_allows(entry->story, EVENT_CANCELLED, error))
+        return false;
+    if (entry->story->cancelled.actor.kind)
+        return true;
+    entry_remark(entry, EVENT_CANCELLED, actor, message);
+    if (entry->execution->phase == PHASE_QUEUED)
+        finish_unstarted(entry);
+    else if (entry->execution->phase == PHASE_RUNNING)
+        entry->queue->parts->runner->type->cancel(entry->execution->run);
+    return true;
+}
+
+static bool store(void *context, void *finished, struct error *error)
+{
+    struct execution *execution = context;
+    return outcome_store(execution->parts, &execution->ended, finished, error);
+}
+
+/* A task leaves the outcome as it was, so it can be stored again without the changes. */
+static void on_stored(void *context, void *finished, const struct error *failure)
+{
+    static const struct task_type again = {&finished_schema, store, on_stored};
+    struct execution *execution = context;
+    if (!failure) {
+        finish(execution->entry, finished);
+        return;
+    }
+    /* If there were none, then no task is to be had, and the rest cannot fail. */
+    bool had_changes = execution->ended.outcome.written >= 0;
+    outcome_refuse_changes(&execution->ended, failure);
+    task_group_run(&execution->parts->tasks, had_changes, &again, execution);
+}
+
+/* By now any secret that appeared during the run has been reported. */
+static void begin_storing(void *context, const struct error *failure)
+{
+    static const struct task_type storing = {&finished_schema, store, on_stored};
+    struct execution *execution = context;
+    struct outcome *outcome = &execution->ended.outcome;
+    execution->phase = PHASE_STORING;
+    if (execution->may_know_secret) {
+        /* A script can read a new secret in the moment before it is stopped. */
+        outcome_withhold(outcome, "Its output and changes were dropped, since they could hold the "
+                                  "secret. It is hidden now, so propose the script again.");
+        outcome->report.stop_reason = STOP_CANCELLED;
+        outcome->report.exit_code = 128 + SIGKILL;
+    } else if (failure) {
+        OWNED_MEMORY char *note = text_format(
+            "Its output was dropped, since nobody can tell whether it saw a new secret: %s.",
+            failure->text);
+        outcome_refuse_changes(&execution->ended, failure);
+        outcome_withhold(outcome, note);
+    }
+    task_group_run(&execution->parts->tasks, outcome_is_slow_to_store(outcome), &storing,
+                   execution);
+}
+
+static void on_end(void *context, struct outcome *outcome, const struct error *failure)
+{
+    struct execution *execution = context;
+    struct parts *parts = execution->parts;
+    execution->phase = PHASE_ENDED;
+    if (failure) {
+        fail(execution->entry, parts->settings->runner ? "the worker failed" : "the sandbox failed",
+             failure);
+        return;
+    }
+    execution->ended = (struct ended_run){execution->entry->story, *outcome, execution->inputs,
+                                          execution->view};
+    *outcome = (struct outcome){.written = -1, .tmp = -1};
+    workspace_await(parts->workspace, begin_storing, execution);
 }
 
 static void on_output(void *context, enum stream stream, const char *data, size_t size)
 {
     struct execution *execution = context;
-    struct news news = {
-        .kind = NEWS_OUTPUT,
+    struct control_event event = {
+        .kind = CONTROL_OUTPUT,
         .id = execution->entry->row.id,
         .is_stderr = stream == STREAM_ERR,
         .data = {(char *)data, size},
     };
     buffer_add(&execution->output[stream], data, size);
-    operators_tell(execution->entry->gate, &news);
+    control_server_tell(execution->parts->operators, &event);
 }
 
 static void on_secret(void *context, const char *path)
 {
     struct execution *execution = context;
-    if (execution->phase == PHASE_COLLECTING)
+    if (execution->phase == PHASE_STORING)
         return;
     execution->may_know_secret = true;
-    struct actor actor = gate_actor(execution->entry->gate, "gate");
+    struct actor gate = parts_actor(execution->parts);
     OWNED_MEMORY char *message = text_format(
         "a secret, %s, appeared in the workspace during the run", path);
     struct error error;
-    execution_cancel(execution->entry, &actor, message, &error);
+    execution_cancel(execution->entry, &gate, message, &error);
 }
 
 /* The script stands in front of any file of its name, so a nameless one gets a rare name. */
@@ -111,16 +250,17 @@ static struct job job_of(const struct execution *execution)
 {
     const struct story *story = execution->entry->story;
     const struct proposed *proposed = &story->proposed;
+    const struct vote *approval = story_vote(story, QUESTION_RUN);
     return (struct job){
         .language = proposed->language,
         .arguments = proposed->args,
         .environment = proposed->variables,
-        .hosts = story->decided.hosts,
-        .limits = story->decided.limits,
+        .hosts = approval->hosts,
+        .limits = approval->limits,
         .folder = {.path = proposed->workspace,
-                   .hidden = execution->visit->hidden,
-                   .read_only = execution->visit->read_only,
-                   .mixed_owners = execution->visit->mixed_owners},
+                   .hidden = execution->view->hidden,
+                   .read_only = execution->view->read_only,
+                   .mixed_owners = execution->view->mixed_owners},
         .start = proposed->start,
         .inputs = execution->inputs,
         .tmp = execution->tmp,
@@ -131,11 +271,11 @@ static struct job job_of(const struct execution *execution)
 
 typedef int bundle_opener(struct blobs *blobs, const struct content *content, struct error *error);
 
-static bool open_bundles(const struct entry *entry, bundle_opener *open_bundle, int *inputs,
+static bool open_bundles(const struct execution *execution, bundle_opener *open_bundle, int *inputs,
                          int *tmp, struct error *error)
 {
-    const struct proposed *proposed = &entry->story->proposed;
-    struct blobs *blobs = entry->gate->blobs;
+    const struct proposed *proposed = &execution->entry->story->proposed;
+    struct blobs *blobs = execution->parts->blobs;
     return (!proposed->inputs_bundle.sha256 ||
             (*inputs = open_bundle(blobs, &proposed->inputs_bundle, error)) >= 0) &&
            (!proposed->tmp.sha256 || (*tmp = open_bundle(blobs, &proposed->tmp, error)) >= 0);
@@ -144,55 +284,51 @@ static bool open_bundles(const struct entry *entry, bundle_opener *open_bundle, 
 /* The decision is on disk before the script begins. */
 static bool may_begin(void *context)
 {
-    return journal_keep_promises(((struct execution *)context)->entry->gate);
+    return commit_promises(((struct execution *)context)->parts->committer);
 }
 
 static bool launch(struct execution *execution, struct error *error)
 {
-    struct gate *gate = execution->entry->gate;
+    struct parts *parts = execution->parts;
     const struct story *story = execution->entry->story;
     OWNED_BUFFER struct buffer script = {0};
-    if (!blobs_read(gate->blobs, &story_version(story)->script, &script, error))
-        return false;
-    if (!open_bundles(execution->entry, blobs_open_verified, &execution->inputs, &execution->tmp,
-                      error))
-        return false;
-    execution->visit = workspace_enter(gate->workspace, on_secret, execution, error);
-    if (!execution->visit)
+    if (!blobs_read(parts->blobs, &story_version(story)->script, &script, error) ||
+        !open_bundles(execution, blobs_open_verified, &execution->inputs, &execution->tmp, error) ||
+        !(execution->view = workspace_enter(parts->workspace, on_secret, execution, error)))
         return false;
     struct job job = job_of(execution);
     OWNED_MEMORY char *name = file_name_of(&story->proposed);
     OWNED_STRINGS struct strings layers = {0};
-    layering_list(gate->layering, story->id, &layers);
+    layering_list(parts->layering, story->id, &layers);
     job.folder.layers = layers;
     job.name = name;
     job.script = script;
     execution->phase = PHASE_RUNNING;
-    execution->run = gate->runner->type->start(
-        gate->runner, &job, &(struct run_events){on_output, execution_on_end, execution, may_begin},
-        error);
+    execution->run = parts->runner->type->start(
+        parts->runner, &job, &(struct run_events){on_output, on_end, execution, may_begin}, error);
     return execution->run;
 }
 
 static bool prepare(void *context, UNUSED void *answer, struct error *error)
 {
+    const struct execution *execution = context;
+    const struct parts *parts = execution->parts;
     OWNED_FD int inputs = -1;
     OWNED_FD int tmp = -1;
-    const struct entry *entry = ((struct execution *)context)->entry;
-    return reserve_refill(entry->gate->state_folder, error) &&
-           (!((struct execution *)context)->awaits_keep || held_settle(entry->gate->held, error)) &&
-           open_bundles(entry, blobs_open_file, &inputs, &tmp, error) &&
-           layering_prepare(entry->gate->layering, entry->row.id, error);
+    return reserve_refill(parts->state.fd, error) &&
+           (!execution->awaits_keep || held_settle(parts->held, error)) &&
+           open_bundles(execution, blobs_open_file, &inputs, &tmp, error) &&
+           layering_prepare(parts->layering, execution->entry->row.id, error);
 }
 
 static void on_ready(void *context, const struct error *failure)
 {
     struct execution *execution = context;
     struct error error;
-    if (execution->entry->story->cancelled.actor.by)
+    if (execution->entry->story->cancelled.actor.kind)
         finish_unstarted(execution->entry);
     else if (failure || !launch(execution, &error))
-        execution_fail(execution->entry, "the script did not run", failure ?: &error);
+        fail(execution->entry, "the script did not run", failure ?: &error);
 }
 
 static void on_prepared(void *context, UNUSED void *answer, const struct error *failure)
@@ -201,53 +337,36 @@ static void on_prepared(void *context, UNUSED void *answer, const struct error *
     if (failure)
         on_ready(execution, failure);
     else
-        gate_refresh(execution->entry->gate, on_ready, execution);
+        workspace_await(execution->parts->workspace, on_ready, execution);
 }
 
 static void begin_preparing(void *context, const struct error *failure)
 {
-    static const struct task_type type = {&no_answer, prepare, on_prepared};
+    static const struct task_type preparing = {&no_answer, prepare, on_prepared};
     struct execution *execution = context;
-    struct gate *gate = execution->entry->gate;
+    struct parts *parts = execution->parts;
     const struct proposed *proposed = &execution->entry->story->proposed;
-    execution->awaits_keep = held_is_unsettled(gate->held);
+    execution->awaits_keep = held_is_unsettled(parts->held);
+    bool is_slow = layering_is_used(parts->layering) || execution->awaits_keep ||
+                   proposed->inputs_bundle.size + proposed->tmp.size > SLOW_SIZE;
     if (failure)
         on_ready(execution, failure);
-    else if (layering_is_used(gate->layering) || execution->awaits_keep ||
-             proposed->inputs_bundle.size + proposed->tmp.size > SLOW_SIZE)
-        gate_task(gate, &type, execution);
     else
-        gate_task_now(&type, execution);
+        task_group_run(&parts->tasks, is_slow, &preparing, execution);
 }
 
-bool execution_start_next(struct gate *gate)
+bool executions_start_next(struct executions *executions)
 {
-    struct entry *entry = TAILQ_FIRST(&gate->to_run);
-    if (!entry || gate->running >= gate->settings->jobs)
+    struct parts *parts = executions->queue->parts;
+    struct execution *execution = TAILQ_FIRST(&executions->queued);
+    if (!execution || executions->started >= parts->settings->jobs)
         return false;
-    TAILQ_REMOVE(&gate->to_run, entry, work_link);
-    gate->running++;
-    entry->execution->phase = PHASE_PREPARING;
-    /* Layers are made from what is hidden. */
-    if (layering_is_used(gate->layering))
-        gate_refresh(gate, begin_preparing, entry->execution);
+    TAILQ_REMOVE(&executions->queued, execution, link);
+    executions->started++;
+    execution->phase = PHASE_PREPARING;
+    if (layering_is_used(parts->layering)) /* layers are made from what is hidden */
+        workspace_await(parts->workspace, begin_preparing, execution);
     else
-        begin_preparing(entry->execution, NULL);
-    return true;
-}
-
-bool execution_cancel(struct entry *entry, const struct actor *actor, const char *message,
-                      struct error *error)
-{
-    if (!story_allows(entry->story, EVENT_CANCELLED, error))
-        return false;
-    if (entry->story->cancelled.actor.by)
-        return true;
-    remark_set(&entry->story->cancelled, actor, message);
-    journal_event(entry, EVENT_CANCELLED);
-    if (entry->execution->phase == PHASE_QUEUED)
-        finish_unstarted(entry);
-    else if (entry->execution->phase == PHASE_RUNNING)
-        entry->gate->runner->type->cancel(entry->execution->run);
+        begin_preparing(execution, NULL);
     return true;
 }

@@ -1,27 +1,24 @@
-/* One approved run, shared by execution.c, which starts it, and outcome.c, which stores its end. */
+/* Approved runs: from the queue for a place, through the sandbox, to the record of their end. */
 #pragma once
 
-#include "engine/gate/core.h"
+#include "engine/gate/review.h"
 
-enum phase { PHASE_QUEUED, PHASE_PREPARING, PHASE_RUNNING, PHASE_ENDED, PHASE_COLLECTING };
+struct executions;
 
-struct execution {
-    struct entry *entry;
-    enum phase phase;
-    struct run *run;
-    struct run_view *visit;
-    int inputs;
-    int tmp;
-    struct buffer output[2]; /* by stream */
-    struct outcome outcome;
-    bool awaits_keep;     /* it must not start on a workspace that is half changed */
-    bool may_know_secret; /* one appeared while it ran */
-    char *refusal;        /* why its changes cannot be held */
-};
+/* Changes that a run leaves go on to the review. */
+struct executions *executions_new(struct queue *queue, struct review *review);
+/* Once the runner has been closed. */
+void executions_free(struct executions *executions);
 
-/* Each logs the end and frees the execution. */
-void execution_fail(struct entry *entry, const char *what, const struct error *error);
-void execution_finish(struct entry *entry, struct finished *finished);
+/* For an entry that has just been approved. */
+void executions_add(struct executions *executions, struct entry *entry);
+/* For the turn: starts the next for which there is a place. Was there one? */
+bool executions_start_next(struct executions *executions);
+bool executions_are_idle(const struct executions *executions);
 
-/* For struct run_events. */
-void execution_on_end(void *context, struct outcome *outcome, const struct error *failure);
+bool execution_cancel(struct entry *entry, const struct actor *actor, const char *message,
+                      struct error *error);
+/* What it has printed so far. */
+const struct buffer *execution_output(const struct execution *execution, enum stream stream);
+/* For an entry that was read from the log at a start. A replayed approval never starts a run. */
+void execution_resume(struct entry *entry);

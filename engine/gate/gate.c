@@ -1,139 +1,265 @@
-#include "engine/gate/core.h"
+/*
+ * The top of the engine. Calls run one way, from here down:
+ *
+ *     intake, control/operations -> decide -> execution -> review -> queue -> commit
+ *
+ * Each of those only writes records and queues work. take_turn alone acts on that, in the order
+ * that keeps the first promise: what was decided is on disk before anything comes of it.
+ */
+#include "engine/gate/gate.h"
 
-#include <stdarg.h>
-#include <stdio.h>
+#include <grp.h>
+#include <sys/resource.h>
 
-struct gate *gate_open(struct loop *loop, const struct gate_setup *setup, struct error *error)
+#include "engine/audit/stories.h"
+#include "engine/gate/control/detail.h"
+#include "engine/gate/intake.h"
+
+enum { RECENT_AT_START = 200 };
+
+struct gate {
+    struct parts parts;
+    struct queue queue;
+    struct standing_book standing;
+    struct review *review;
+    struct executions *executions;
+    struct decisions *decisions;
+    struct proposers *proposers;
+    struct intake *intake;
+    struct controls controls;
+    struct ticket quit_ticket; /* of the console that waits for its own engine to stop */
+};
+
+/*
+ * A run syncs the log itself, while its sandbox gets ready. Starting work can write records, and
+ * those too are synced before the workspace is touched or anyone is told.
+ */
+static bool sync_and_start(struct gate *gate)
 {
-    struct gate *gate = NEW(struct gate);
-    *gate = (struct gate){
-        .loop = loop,
-        .settings = setup->settings,
-        .events = setup->events,
-        .state_path = text_copy(setup->state_folder),
-        .state_folder = -1,
-        .lock = -1,
-        .own_engine = setup->console >= 0,
-        .intake = intake_new(gate),
-        .expiry_timer = timer_new(loop, decide_expire, gate),
-    };
-    TAILQ_INIT(&gate->entries);
-    TAILQ_INIT(&gate->to_visit);
-    TAILQ_INIT(&gate->to_run);
-    TAILQ_INIT(&gate->to_apply);
-    actor_from_process(&gate->starter, geteuid(), getpid());
-    journal_open(gate);
-    if (setup_parts(gate, setup->console, error))
-        return gate;
-    gate_break(gate, error);
-    gate_close(gate, error);
-    return NULL;
+    struct committer *committer = gate->parts.committer;
+    do {
+        while (!commit_failure(committer) && executions_start_next(gate->executions))
+            continue;
+        if (!commit_promises(committer))
+            return false;
+    } while (review_apply_next(gate->review));
+    return true;
+}
+
+static void announce(void *context, struct entry *entry, bool has_changed)
+{
+    struct gate *gate = context;
+    const struct row *row = &entry->row;
+    proposers_tell(gate->proposers, entry);
+    if (!has_changed)
+        return;
+    control_server_tell(gate->parts.operators,
+                        &(struct control_event){.kind = CONTROL_ROW, .row = *row});
+    enum event last = entry->story->last_event;
+    bool needs_a_person = (row->status == STATUS_PENDING || row->status == STATUS_HELD) &&
+                          !row->busy && last != EVENT_EDITED && last != EVENT_RESTATED;
+    if (needs_a_person)
+        gate->parts.host.on_waiting(gate->parts.host.context, row);
+}
+
+static void announce_summary(struct gate *gate)
+{
+    struct control_event event = {.kind = CONTROL_SUMMARY};
+    summary_of(&gate->controls, &event.summary);
+    control_server_tell(gate->parts.operators, &event);
+    schema_free(&control_event_schema, &event);
+}
+
+static void take_turn(void *context)
+{
+    struct gate *gate = context;
+    struct parts *parts = &gate->parts;
+    if (sync_and_start(gate)) {
+        queue_settle(&gate->queue, announce, gate);
+        if (take(gate->standing.has_changed))
+            announce_summary(gate);
+    }
+    control_server_flush(parts->operators);
+    commit_took_turn(parts->committer);
+    if (parts->stopping && parts->tasks.count == 0 && executions_are_idle(gate->executions) &&
+        review_is_idle(gate->review))
+        loop_stop(parts->loop);
 }
 
 void gate_stop(struct gate *gate)
 {
-    struct actor actor = gate_actor(gate, "gate");
+    struct actor actor = parts_actor(&gate->parts);
     struct error error;
     struct entry *entry;
-    gate->stopping = true;
-    TAILQ_FOREACH (entry, &gate->entries, link) {
+    gate->parts.stopping = true;
+    TAILQ_FOREACH (entry, &gate->queue.entries, link) {
         if (entry->execution)
             execution_cancel(entry, &actor, "the gate was stopped", &error);
     }
-    gate_check_stopped(gate);
+    commit_want_turn(gate->parts.committer);
 }
 
-void gate_check_stopped(struct gate *gate)
+/* With a turn on either side, what an operator reads is on disk and is no older than any event. */
+static void on_request(void *context, struct control_request *request, const struct actor *actor,
+                       struct ticket ticket)
 {
-    if (gate->stopping && gate->running == 0 && gate->tasks == 0 && TAILQ_EMPTY(&gate->to_apply) &&
-        TAILQ_EMPTY(&gate->to_visit))
-        loop_stop(gate->loop);
+    struct gate *gate = context;
+    take_turn(gate);
+    if (commit_failure(gate->parts.committer)) {
+        ticket_conclude(ticket, commit_failure(gate->parts.committer));
+    } else if (request->operation == OPERATION_QUIT && gate->controls.own_engine) {
+        gate->quit_ticket = ticket;
+        gate_stop(gate);
+    } else {
+        operation_carry_out(&gate->controls, request, actor, ticket);
+    }
+    take_turn(gate);
 }
 
-void gate_break(struct gate *gate, const struct error *error)
+static void on_operator_leaving(void *context)
 {
-    if (!gate->broken)
-        gate->failure = *error;
-    gate->broken = true;
-    loop_stop(gate->loop);
+    struct gate *gate = context;
+    if (gate->controls.own_engine)
+        gate_stop(gate);
 }
 
-static void close_parts(struct gate *gate)
+static void on_checkpoint(void *context, const char *checkpoint)
 {
-    if (gate->inbox)
-        inbox_close(gate->inbox);
-    if (gate->runner)
-        gate->runner->type->close(gate->runner);
-    operators_close(gate->operators);
+    const struct gate_events *host = &((struct gate *)context)->parts.host;
+    host->on_checkpoint(host->context, checkpoint);
+}
+
+/* The queue after a restart is the log replayed. */
+static bool recover(struct gate *gate, struct error *error)
+{
+    struct audit *audit = gate->parts.state.audit;
+    OWNED_STRINGS struct strings ids = {0};
+    if (!audit_ids(audit, RECENT_AT_START, &ids, error))
+        return false;
+    list_each (id, &ids) {
+        OWNED_STORY struct story story = {0};
+        if (standing_is_id(*id)) {
+            if (!standing_restore(&gate->standing, *id, error))
+                return error_wrap(error, "cannot read %s from the log", *id);
+            continue;
+        }
+        if (!story_read(audit, *id, &story, error))
+            return false;
+        struct entry *entry = queue_add(&gate->queue, &story);
+        decide_resume(gate->decisions, entry);
+        execution_resume(entry);
+        review_resume(gate->review, entry);
+    }
+    standing_end_unsaved(&gate->standing);
+    take_turn(gate);
+    return !commit_failure(gate->parts.committer);
+}
+
+static bool find_group(const char *name, gid_t *gid, struct error *error)
+{
+    const struct group *group = name ? getgrnam(name) : NULL;
+    int64_t number = -1;
+    if (name && !group && !number_parse(name, &number, error))
+        return error_set(error, "there is no group \"%s\"", name);
+    *gid = group ? group->gr_gid : (gid_t)number;
+    return true;
+}
+
+/* Each waiting proposer takes a descriptor. */
+static void allow_many_descriptors(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+/* The pipe comes last, so that a proposer finds either a whole gate or none. */
+static bool start(struct gate *gate, const struct gate_setup *setup, struct error *error)
+{
+    OWNED_FD int console = setup->console;
+    struct parts *parts = &gate->parts;
+    struct parts_events events = {{take_turn, on_checkpoint, gate},
+                                  {on_request, on_operator_leaving, gate}};
+    gid_t proposers;
+    gid_t operators;
+    if (!find_group(setup->settings->group, &proposers, error) ||
+        !find_group(setup->settings->operator_group, &operators, error) ||
+        !parts_open(parts, setup, &events, error))
+        return false;
+    allow_many_descriptors();
+    if (!recover(gate, error))
+        return false;
+    if (console >= 0) {
+        control_server_adopt(parts->operators, take_fd(&console));
+    } else {
+        int listener = state_folder_listen(&parts->state, operators, error);
+        if (listener < 0)
+            return false;
+        control_server_listen(parts->operators, listener);
+    }
+    if (!intake_listen(gate->intake, proposers, error))
+        return false;
+    gate->controls.inbox_path = intake_path(gate->intake);
+    return true;
+}
+
+/* `failure` is why the gate stops, or NULL. A failure of the log replaces it. */
+static bool close_gate(struct gate *gate, const struct error *failure, struct error *error)
+{
+    struct parts *parts = &gate->parts;
+    if (!failure) {
+        standing_end_unsaved(&gate->standing);
+        commit_event(parts->committer, "stopped", NULL, NULL, NULL);
+        committer_close(parts->committer);
+        OWNED_MEMORY char *checkpoint = audit_checkpoint(parts->state.audit);
+        ticket_reply(gate->quit_ticket, &(struct control_reply){.text = checkpoint}, -1);
+    }
+    if (parts->committer && commit_failure(parts->committer))
+        failure = commit_failure(parts->committer);
+    *error = failure ? *failure : (struct error){0};
+    OWNED_MEMORY char *farewell = text_format("the gate has stopped%s%s", failure ? ": " : "",
+                                              error->text);
+    proposers_free(gate->proposers, farewell);
     intake_free(gate->intake);
-    queue_clear(gate);
-    layering_close(gate->layering);
-    if (gate->held)
-        held_close(gate->held);
-    if (gate->workspace)
-        workspace_close(gate->workspace);
-    if (gate->blobs)
-        blobs_close(gate->blobs);
-    if (gate->audit)
-        audit_close(gate->audit);
-    if (gate->rules)
-        rules_free(gate->rules);
+    decisions_free(gate->decisions);
+    if (parts->runner)
+        parts->runner->type->close(take(parts->runner));
+    executions_free(gate->executions);
+    review_free(gate->review);
+    queue_clear(&gate->queue);
+    schema_free_list(&standing_schema, &gate->standing.list);
+    parts_close(parts);
+    free(gate);
+    return !failure;
+}
+
+struct gate *gate_open(struct loop *loop, const struct gate_setup *setup, struct error *error)
+{
+    struct gate *gate = NEW(struct gate);
+    gate->parts.loop = loop;
+    gate->standing.parts = &gate->parts;
+    queue_init(&gate->queue, &gate->parts);
+    gate->review = review_new(&gate->parts);
+    gate->executions = executions_new(&gate->queue, gate->review);
+    gate->decisions = decisions_new(&gate->queue, &gate->standing, gate->executions);
+    gate->proposers = proposers_new(&gate->queue);
+    gate->intake = intake_new(&gate->queue, gate->proposers, gate->decisions);
+    gate->controls = (struct controls){&gate->queue, gate->decisions, gate->review, &gate->standing,
+                                       .own_engine = setup->console >= 0};
+    if (start(gate, setup, error))
+        return gate;
+    close_gate(gate, error, error);
+    return NULL;
 }
 
 bool gate_close(struct gate *gate, struct error *error)
 {
-    standing_end_unsaved(gate);
-    journal_write(gate, "stopped", NULL, NULL, NULL);
-    journal_close(gate);
-    OWNED_MEMORY char *farewell = text_format("the gate has stopped%s%s", gate->broken ? ": " : "",
-                                              gate->failure.text);
-    waiters_refuse_all(gate, farewell);
-    close_parts(gate);
-    timer_free(gate->expiry_timer);
-    schema_free_list(&standing_schema, &gate->standing);
-    schema_free(&profile_schema, &gate->profile);
-    refusals_forget(gate, NULL);
-    strings_free(&gate->seen_files);
-    sessions_forget(&gate->sessions, INT64_MAX);
-    fd_close(&gate->lock);
-    fd_close(&gate->state_folder);
-    free(gate->starter.by);
-    free(gate->state_path);
-    free(gate->inbox_path);
-    bool is_sound = !gate->broken;
-    *error = gate->failure;
-    free(gate);
-    return is_sound;
+    return close_gate(gate, NULL, error);
 }
 
 const char *gate_inbox_path(const struct gate *gate)
 {
-    return gate->inbox_path;
-}
-
-struct actor gate_actor(const struct gate *gate, const char *by)
-{
-    return (struct actor){(char *)by, gate->starter.uid, gate->starter.login_uid};
-}
-
-/* Whoever runs the gate can read its log anyway. */
-bool gate_may_ask(const struct gate *gate, int64_t asker, int64_t owner)
-{
-    return asker >= 0 && (asker == owner || asker == gate->starter.uid);
-}
-
-const char *gate_interpreter(const struct gate *gate, enum language language, struct error *error)
-{
-    return gate->runner->type->interpreter(gate->runner, language, error);
-}
-
-void gate_notice(struct gate *gate, const char *format, ...)
-{
-    char text[2 * sizeof(gate->failure.text)];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
-    va_end(arguments);
-    gate->events.on_notice(gate->events.context, text);
-    operators_tell(gate, &(struct news){.kind = NEWS_NOTICE, .text = text});
+    return gate->controls.inbox_path;
 }

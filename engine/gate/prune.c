@@ -1,42 +1,17 @@
-/*
- * Clearing out the state folder, with or without a running gate. A prune removes old blobs and the
- * old change sets that an undo would need; a reset empties the scratch layer.
- */
-#include "engine/gate/core.h"
+#include "engine/gate/prune.h"
 
 #include "engine/audit/prune.h"
 #include "engine/audit/reserve.h"
 #include "engine/base/clock.h"
-#include "engine/gate/state_folder.h"
 #include "engine/workspace/scratch.h"
 
 #define RESET_EVENT "reset"
 
-/* A state folder that no gate is using, and who has taken it. */
-struct vacancy {
-    int folder;
-    int lock;
-    struct audit *audit;
-    struct actor actor;
-};
-
-#define OWNED_VACANCY(name) OWNED(vacancy_close) struct vacancy name = {-1, -1}
-
-static void vacancy_close(struct vacancy *vacancy)
+/* Whoever runs this process, as the members of a record. */
+static json_t *this_operator(void)
 {
-    free(vacancy->actor.by);
-    if (vacancy->audit)
-        audit_close(vacancy->audit);
-    fd_close(&vacancy->lock);
-    fd_close(&vacancy->folder);
-}
-
-static bool vacancy_open(struct vacancy *vacancy, const char *path, struct error *error)
-{
-    actor_from_process(&vacancy->actor, geteuid(), getpid());
-    return (vacancy->folder = state_folder_open(path, error)) >= 0 &&
-           (vacancy->lock = state_folder_lock(vacancy->folder, path, error)) >= 0 &&
-           (vacancy->audit = audit_open(vacancy->folder, error));
+    struct actor actor = operator_of(geteuid(), getpid());
+    return schema_to_json(&actor_schema, &actor);
 }
 
 /* Comes after the blobs, by when the prune is in the log. */
@@ -52,7 +27,7 @@ static bool prune_held(struct audit *audit, int64_t before, struct error *error)
 
 /* A prune in a running gate: a task for each slow step, and a batch in the loop between two. */
 struct pruning {
-    struct gate *gate;
+    struct parts *parts;
     struct ticket ticket;
     int64_t before;
     struct prune *prune;
@@ -68,13 +43,13 @@ static bool clear(void *context, UNUSED void *answer, struct error *error)
     const struct pruning *pruning = context;
     return prune_clear(pruning->prune, error) &&
            (!prune_is_done(pruning->prune) ||
-            prune_held(pruning->gate->audit, pruning->before, error));
+            prune_held(pruning->parts->state.audit, pruning->before, error));
 }
 
 static bool take_batch(const struct pruning *pruning, struct error *error)
 {
-    return pruning->gate->stopping ? error_set(error, "the gate is stopping; prune again later")
-                                   : prune_batch(pruning->prune, error);
+    return pruning->parts->stopping ? error_set(error, "the gate is stopping; prune again later")
+                                    : prune_batch(pruning->prune, error);
 }
 
 static void on_prune_step(void *context, UNUSED void *answer, const struct error *failure)
@@ -84,81 +59,82 @@ static void on_prune_step(void *context, UNUSED void *answer, const struct error
     struct error error;
     if (!failure && !prune_is_done(pruning->prune)) {
         if (take_batch(pruning, &error)) {
-            gate_task(pruning->gate, &clearing, pruning);
+            task_group_start(&pruning->parts->tasks, &clearing, pruning);
             return;
         }
         failure = &error;
     }
     if (failure)
-        operators_conclude(pruning->gate, pruning->ticket, failure);
+        ticket_conclude(pruning->ticket, failure);
     else
-        operators_answer(pruning->gate, pruning->ticket,
-                         &(struct answer){.count = prune_removed(pruning->prune)}, -1);
+        ticket_reply(pruning->ticket,
+                     &(struct control_reply){.count = prune_removed(pruning->prune)}, -1);
     prune_free(pruning->prune);
     free(pruning);
 }
 
-bool prune_stored(struct gate *gate, int64_t before, const struct actor *actor,
-                  struct ticket ticket, struct error *error)
+bool prune_start(struct parts *parts, int64_t before, const struct actor *actor,
+                 struct ticket ticket, struct error *error)
 {
     static const struct task_type surveying = {&no_answer, survey, on_prune_step};
     OWNED_JSON json_t *who = schema_to_json(&actor_schema, actor);
-    sessions_forget(&gate->sessions, before);
-    int64_t latest = gate->tasks > 0 ? gate->busy_since : clock_now();
+    sessions_forget(&parts->sessions, before);
+    int64_t latest = parts->tasks.count > 0 ? parts->tasks.busy_since : clock_now();
     before = before < latest ? before : latest;
-    struct prune *prune = prune_begin(gate->audit, before, who, error);
+    struct prune *prune = prune_begin(parts->state.audit, before, who, error);
     if (!prune)
         return false;
     struct pruning *pruning = NEW(struct pruning);
-    *pruning = (struct pruning){gate, ticket, before, prune};
-    gate_task(gate, &surveying, pruning);
+    *pruning = (struct pruning){parts, ticket, before, prune};
+    task_group_start(&parts->tasks, &surveying, pruning);
     return true;
 }
 
 bool gate_prune_stopped(const char *state_folder, int64_t before, int64_t *removed,
                         struct error *error)
 {
-    OWNED_VACANCY(vacancy);
-    if (!vacancy_open(&vacancy, state_folder, error))
+    OWNED_STATE_FOLDER struct state_folder state = {0};
+    if (!state_folder_open(&state, state_folder, error))
         return false;
-    OWNED_JSON json_t *who = schema_to_json(&actor_schema, &vacancy.actor);
-    return audit_prune(vacancy.audit, before, who, removed, error) &&
-           prune_held(vacancy.audit, before, error);
+    OWNED_JSON json_t *who = this_operator();
+    return audit_prune(state.audit, before, who, removed, error) &&
+           prune_held(state.audit, before, error);
 }
 
 struct reset {
-    struct gate *gate;
+    struct parts *parts;
     struct ticket ticket;
 };
 
 static bool empty_layer(void *context, UNUSED void *answer, struct error *error)
 {
-    return scratch_reset(((struct reset *)context)->gate->state_folder, error);
+    return scratch_reset(((struct reset *)context)->parts->state.fd, error);
 }
 
 static void on_emptied(void *context, UNUSED void *answer, const struct error *failure)
 {
     OWNED_MEMORY struct reset *reset = context;
-    operators_conclude(reset->gate, reset->ticket, failure);
+    ticket_conclude(reset->ticket, failure);
 }
 
-void reset_begin(struct gate *gate, const struct actor *actor, struct ticket ticket)
+void reset_start(struct parts *parts, const struct actor *actor, struct ticket ticket)
 {
     static const struct task_type type = {&no_answer, empty_layer, on_emptied};
-    if (!journal_write(gate, RESET_EVENT, NULL, NULL, schema_to_json(&actor_schema, actor)))
+    if (!commit_event(parts->committer, RESET_EVENT, NULL, NULL,
+                      schema_to_json(&actor_schema, actor)))
         return;
     struct reset *reset = NEW(struct reset);
-    *reset = (struct reset){gate, ticket};
-    gate_task(gate, &type, reset);
+    *reset = (struct reset){parts, ticket};
+    task_group_start(&parts->tasks, &type, reset);
 }
 
 bool gate_reset_stopped(const char *state_folder, struct error *error)
 {
-    OWNED_VACANCY(vacancy);
-    if (!vacancy_open(&vacancy, state_folder, error))
+    OWNED_STATE_FOLDER struct state_folder state = {0};
+    if (!state_folder_open(&state, state_folder, error))
         return false;
-    OWNED_JSON json_t *who = schema_to_json(&actor_schema, &vacancy.actor);
+    OWNED_JSON json_t *who = this_operator();
     struct audit_record record = {.time = clock_now(), .event = RESET_EVENT, .body = who};
-    return audit_append(vacancy.audit, &record, error) && audit_sync(vacancy.audit, error) &&
-           scratch_reset(vacancy.folder, error);
+    return audit_append(state.audit, &record, error) && audit_sync(state.audit, error) &&
+           scratch_reset(state.fd, error);
 }

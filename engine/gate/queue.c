@@ -1,11 +1,21 @@
-#include "engine/gate/core.h"
+#include "engine/gate/queue.h"
 
 #include <errno.h>
 #include <string.h>
 
+#include "engine/audit/stories.h"
+#include "engine/base/clock.h"
+
 /* Finished proposals that stay listed. Older ones are still found by id, in the log. */
 enum { PAST_LIMIT = 1000 };
 enum { TITLE_LIMIT = 60 };
+
+void queue_init(struct queue *queue, struct parts *parts)
+{
+    *queue = (struct queue){.parts = parts};
+    TAILQ_INIT(&queue->entries);
+    TAILQ_INIT(&queue->unsettled);
+}
 
 /* An agent's shell commands have no names, and are best told apart by how they start. */
 static char *title_of(const struct story *story)
@@ -23,32 +33,41 @@ static char *title_of(const struct story *story)
     return text_format("%.*s%s", size, code, code[size + strspn(code + size, "\n")] ? " ..." : "");
 }
 
-void queue_update_row(struct entry *entry)
+static int64_t path_count(const struct remark *remark)
+{
+    return overflow_count(&remark->overflow, remark->paths.count);
+}
+
+static void update_row(struct entry *entry)
 {
     const struct story *story = entry->story;
     const struct version *version = story_version(story);
-    const struct run_report *report = &story->finished.report;
+    const struct finished *finished = &story->finished;
+    const struct actor *decider = story_decider(story);
+    struct actor_label decided_by = actor_label(decider);
     OWNED_MEMORY char *title = title_of(story);
     struct row row = {
         .id = story->id,
         .status = story->status,
         .changes_status = story->changes_status,
-        .busy = story->last_event == EVENT_KEEPING || story->last_event == EVENT_UNDOING,
+        .busy = entry->is_busy || story->last_event == EVENT_KEEPING ||
+                story->last_event == EVENT_UNDOING,
         .name = title,
         .agent = story->proposed.agent,
-        .decided_by = story->decided.actor.by,
+        .decided_by = decider->kind ? decided_by.text : NULL,
         .digest = version->digest,
+        .changes_digest = story->changes_digest,
         .language = story->proposed.language,
         .severity = flags_highest(&version->flags),
         .flag_count = (int64_t)version->flags.count,
-        .change_count = (int64_t)story->finished.changes.count,
-        .kept_count = (int64_t)(story->kept_new.paths.count + (story->changes_status == CHANGES_KEPT
-                                                                   ? story->reviewed.paths.count
-                                                                   : 0)),
-        .alert_count = (int64_t)story->finished.alerts.count,
-        .exit_code = report->stop_reason == STOP_NONE ? -1 : report->exit_code,
-        .stop_reason = report->stop_reason,
-        .timeout = story->decided.limits.timeout ?: story->proposed.limits.timeout,
+        .change_count = overflow_count(&finished->overflow, finished->changes.count),
+        .kept_count = path_count(story->changes_status == CHANGES_KEPT ? &story->kept
+                                                                       : &story->kept_new),
+        .alert_count = (int64_t)finished->alerts.count,
+        .exit_code = finished->report.stop_reason == STOP_NONE ? -1 : finished->report.exit_code,
+        .stop_reason = finished->report.stop_reason,
+        .timeout = story_vote(story, QUESTION_RUN)->limits.timeout
+                       ?: story->proposed.limits.timeout,
         .proposed_at = story->proposed_at,
         .decided_at = story->decided_at,
         .updated_at = story->updated_at,
@@ -56,77 +75,58 @@ void queue_update_row(struct entry *entry)
     schema_free(&row_schema, &entry->row);
     schema_copy(&row_schema, &entry->row, &row);
     entry->named = story->proposed.named;
-    entry->seen |= row.decided_by && text_starts(row.decided_by, "operator:");
+    entry->seen |= decider->kind == ACTOR_OPERATOR;
 }
 
 static void adopt_story(struct entry *entry, struct story *story)
 {
     entry->story = NEW(struct story);
     *entry->story = take(*story);
-    queue_update_row(entry);
-    entry->gate->past_count -= take(entry->is_past);
+    update_row(entry);
+    entry->queue->past_count -= take(entry->is_past);
+    entry_unsettle(entry);
 }
 
-struct entry *queue_add(struct gate *gate, struct story *story)
+struct entry *queue_add(struct queue *queue, struct story *story)
 {
     struct entry *entry = NEW(struct entry);
-    entry->gate = gate;
+    entry->queue = queue;
     adopt_story(entry, story);
     struct entry *later = NULL;
-    struct entry *earlier = TAILQ_LAST(&gate->entries, entries);
+    struct entry *earlier = TAILQ_LAST(&queue->entries, entries);
     for (; earlier && entry->row.proposed_at && earlier->row.proposed_at > entry->row.proposed_at;
          earlier = TAILQ_PREV(earlier, entries, link))
         later = earlier;
     if (later)
         TAILQ_INSERT_BEFORE(later, entry, link);
     else
-        TAILQ_INSERT_TAIL(&gate->entries, entry, link);
-    map_set(&gate->by_id, entry->row.id, entry);
-    gate->entry_count++;
+        TAILQ_INSERT_TAIL(&queue->entries, entry, link);
+    map_set(&queue->by_id, entry->row.id, entry);
+    queue->count++;
     return entry;
 }
 
-bool queue_read_story(struct gate *gate, const char *id, struct story *story, struct error *error)
+struct entry *queue_find(struct queue *queue, const char *id, struct error *error)
 {
-    OWNED_JSON json_t *records = proposal_id_is_valid(id) ? audit_story(gate->audit, id, error)
-                                                          : json_array();
-    if (!records)
-        return false;
-    if (json_array_size(records) == 0) {
-        error_format(error, "there is no proposal \"%s\"", id);
-        error->number = ENOENT;
-        return false;
-    }
-    for (size_t i = 0; i < json_array_size(records); i++) {
-        if (!story_apply(story, json_array_get(records, i), error))
-            return error_wrap(error, "cannot read \"%s\" from the log", id);
-    }
-    return true;
-}
-
-struct entry *queue_find(struct gate *gate, const char *id, struct error *error)
-{
-    struct entry *entry = map_get(&gate->by_id, id);
+    struct entry *entry = map_get(&queue->by_id, id);
     if (entry && entry->story)
         return entry;
     OWNED_STORY struct story story = {0};
-    if (!queue_read_story(gate, id, &story, error))
+    if (!story_read(queue->parts->state.audit, id, &story, error))
         return NULL;
-    if (entry)
-        adopt_story(entry, &story);
-    else
-        entry = queue_add(gate, &story);
-    journal_visit(entry);
+    if (!entry)
+        return queue_add(queue, &story);
+    adopt_story(entry, &story);
     return entry;
 }
 
-struct entry *queue_find_short(struct gate *gate, const char *id, struct error *error)
+struct entry *queue_find_short(struct queue *queue, const char *id, struct error *error)
 {
-    struct entry *entry = queue_find(gate, id, error);
+    struct entry *entry = queue_find(queue, id, error);
     if (entry || error->number != ENOENT || !*id)
         return entry;
     const struct entry *match = NULL;
-    TAILQ_FOREACH (entry, &gate->entries, link) {
+    TAILQ_FOREACH (entry, &queue->entries, link) {
         if (!text_starts(entry->row.id, id))
             continue;
         if (match) {
@@ -136,7 +136,76 @@ struct entry *queue_find_short(struct gate *gate, const char *id, struct error *
         match = entry;
     }
     OWNED_MEMORY char *whole = match ? text_copy(match->row.id) : NULL;
-    return whole ? queue_find(gate, whole, error) : NULL;
+    return whole ? queue_find(queue, whole, error) : NULL;
+}
+
+bool entry_record(struct entry *entry, enum event event, void *part)
+{
+    struct story *story = entry->story;
+    OWNED_JSON json_t *body = story_advance(story, event, part, clock_now());
+    update_row(entry);
+    entry->event_count++;
+    entry->has_changed = true;
+    entry_unsettle(entry);
+    struct audit_record record = {story->updated_at, event_names[event], story->id,
+                                  status_names[story->status], body};
+    /* Nothing follows from the outcome of a run that changed no file, so it need not wait. */
+    bool is_promise = event != EVENT_FINISHED || story->status != STATUS_DONE;
+    return commit_record(entry->queue->parts->committer, &record, is_promise);
+}
+
+bool entry_remark(struct entry *entry, enum event event, const struct actor *actor,
+                  const char *message)
+{
+    struct remark remark = {*actor, message && *message ? text_copy(message) : NULL};
+    return entry_record(entry, event, &remark);
+}
+
+bool entry_vote(struct entry *entry, enum event event, const struct vote *vote)
+{
+    struct vote cast;
+    schema_copy(&vote_schema, &cast, vote);
+    if (text_equal(cast.message, ""))
+        free(take(cast.message));
+    cast.settings = entry->queue->parts->started_at;
+    return entry_record(entry, event, &cast);
+}
+
+bool entry_check(const struct entry *entry, enum event event, enum question question,
+                 const char *digest, struct error *error)
+{
+    if (!story_allows(entry->story, event, error))
+        return false;
+    return !digest || text_equal(digest, story_digest(entry->story, question)) ||
+           error_set(error, "%s does not have that digest: it has changed, so read it again",
+                     entry->row.id);
+}
+
+void entry_hold(struct entry *entry)
+{
+    entry->holds++;
+}
+
+void entry_release(struct entry *entry)
+{
+    entry->holds--;
+    entry_unsettle(entry);
+}
+
+void entry_set_busy(struct entry *entry, bool is_busy)
+{
+    entry->is_busy = is_busy;
+    entry->has_changed = true;
+    update_row(entry);
+    entry_unsettle(entry);
+}
+
+void entry_unsettle(struct entry *entry)
+{
+    if (!entry->is_unsettled)
+        TAILQ_INSERT_TAIL(&entry->queue->unsettled, entry, unsettled_link);
+    entry->is_unsettled = true;
+    commit_want_turn(entry->queue->parts->committer);
 }
 
 static void drop_story(struct entry *entry)
@@ -146,36 +215,42 @@ static void drop_story(struct entry *entry)
     free(take(entry->story));
 }
 
-static void remove_entry(struct gate *gate, struct entry *entry)
+static void remove_entry(struct queue *queue, struct entry *entry)
 {
-    TAILQ_REMOVE(&gate->entries, entry, link);
-    map_set(&gate->by_id, entry->row.id, NULL);
-    gate->entry_count--;
-    gate->past_count -= entry->is_past;
-    execution_free(entry->execution);
+    TAILQ_REMOVE(&queue->entries, entry, link);
+    map_set(&queue->by_id, entry->row.id, NULL);
+    queue->count--;
+    queue->past_count -= entry->is_past;
     drop_story(entry);
     schema_free(&row_schema, &entry->row);
-    free(entry->waiters.items);
     free(entry);
 }
 
-void queue_settle(struct entry *entry)
+static void put_in_past(struct queue *queue, struct entry *entry)
 {
-    struct gate *gate = entry->gate;
-    if (!status_is_final(entry->row.status) || entry->holds > 0 || entry->is_past)
-        return;
     drop_story(entry);
     entry->is_past = true;
-    if (++gate->past_count <= PAST_LIMIT)
+    if (++queue->past_count <= PAST_LIMIT)
         return;
-    struct entry *oldest = TAILQ_FIRST(&gate->entries);
+    struct entry *oldest = TAILQ_FIRST(&queue->entries);
     while (!oldest->is_past)
         oldest = TAILQ_NEXT(oldest, link);
-    remove_entry(gate, oldest);
+    remove_entry(queue, oldest);
 }
 
-void queue_clear(struct gate *gate)
+void queue_settle(struct queue *queue, entry_visitor *visit, void *context)
 {
-    while (!TAILQ_EMPTY(&gate->entries))
-        remove_entry(gate, TAILQ_FIRST(&gate->entries));
+    for (struct entry *entry; (entry = TAILQ_FIRST(&queue->unsettled));) {
+        TAILQ_REMOVE(&queue->unsettled, entry, unsettled_link);
+        entry->is_unsettled = false;
+        visit(context, entry, take(entry->has_changed));
+        if (status_is_final(entry->row.status) && entry->holds == 0 && !entry->is_unsettled)
+            put_in_past(queue, entry);
+    }
+}
+
+void queue_clear(struct queue *queue)
+{
+    while (!TAILQ_EMPTY(&queue->entries))
+        remove_entry(queue, TAILQ_FIRST(&queue->entries));
 }

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "engine/audit/blobs.h"
 #include "engine/model/story.h"
 
 struct sessions {

@@ -1,11 +1,10 @@
-/* Standing approvals. Each is a story in the log, active until it is revoked. */
-#include "engine/gate/core.h"
+#include "engine/gate/standing.h"
 
 #include <string.h>
 
 #include "engine/audit/reader.h"
+#include "engine/audit/stories.h"
 #include "engine/base/hash.h"
-#include "engine/model/prefix.h"
 
 enum { ID_DIGITS = 8 };
 
@@ -17,13 +16,15 @@ bool standing_is_id(const char *id)
     return text_starts(id, ID_PREFIX);
 }
 
-static void log_standing(struct gate *gate, const char *event, const struct standing *standing)
+static void log_standing(struct standing_book *book, const char *event,
+                         const struct standing *standing)
 {
-    journal_write(gate, event, standing->id, "active", schema_to_json(&standing_schema, standing));
+    commit_event(book->parts->committer, event, standing->id, "active",
+                 schema_to_json(&standing_schema, standing));
 }
 
 /* The last start and the last approval before a standing approval's record. */
-struct origin {
+struct standing_origin {
     int64_t before;
     int64_t started; /* an offset in the log */
     char *approved;  /* an id */
@@ -31,8 +32,8 @@ struct origin {
 
 static bool note_origin(void *context, const struct record *record, UNUSED struct error *error)
 {
-    struct origin *origin = context;
-    if (record->seq < origin->before && span_is(record->event, "started"))
+    struct standing_origin *origin = context;
+    if (record->seq < origin->before && span_is(record->event, STARTED_EVENT))
         origin->started = record->offset;
     if (record->seq < origin->before && span_is(record->event, event_names[EVENT_APPROVED])) {
         free(origin->approved);
@@ -45,16 +46,17 @@ static bool note_origin(void *context, const struct record *record, UNUSED struc
  * Version 0.1.0 logged neither the proposer nor the sandbox with a standing approval. The records
  * before it have both, but for the values of --env: those are taken to be the present ones.
  */
-static bool migrate(struct gate *gate, int64_t seq, struct standing *standing, struct error *error)
+static bool migrate(struct standing_book *book, int64_t seq, struct standing *standing,
+                    struct error *error)
 {
-    OWNED_FD int log = reader_open_log(gate->state_folder, error);
+    OWNED_FD int log = reader_open_log(book->parts->state.fd, error);
     OWNED_READER struct reader reader = {.log = log, .lenient = true};
     OWNED_STORY struct story story = {0};
-    struct origin origin = {.before = seq};
+    struct standing_origin origin = {.before = seq};
     struct record record;
     bool found = log >= 0 && reader_each(&reader, note_origin, &origin, error);
     OWNED_MEMORY char *approved = origin.approved;
-    if (!found || !queue_read_story(gate, approved ?: "", &story, error) ||
+    if (!found || !story_read(book->parts->state.audit, approved ?: "", &story, error) ||
         !reader_at(&reader, origin.started, &record, error))
         return false;
     OWNED_JSON json_t *started = record_json(&record, error);
@@ -62,51 +64,44 @@ static bool migrate(struct gate *gate, int64_t seq, struct standing *standing, s
                                       &standing->profile, error))
         return false;
     list_each (name, &standing->profile.env) {
-        list_each (variable, &gate->profile.env) {
+        list_each (variable, &book->parts->profile.env) {
             if (text_starts(*variable, *name) && (*variable)[strlen(*name)] == '=')
                 text_replace(name, *variable);
         }
     }
     standing->proposer = story.proposed.uid;
-    log_standing(gate, "scoped", standing);
+    log_standing(book, "scoped", standing);
     return true;
 }
 
-bool standing_restore(struct gate *gate, const char *id, struct error *error)
+bool standing_restore(struct standing_book *book, const char *id, struct error *error)
 {
-    OWNED_JSON json_t *records = audit_story(gate->audit, id, error);
+    OWNED_JSON json_t *records = audit_story(book->parts->state.audit, id, error);
     if (!records)
         return false;
     const json_t *last = json_array_get(records, json_array_size(records) - 1);
     if (!text_equal(json_member_text(last, "status"), "active"))
         return true;
-    struct standing *standing = list_add(&gate->standing);
+    struct standing *standing = list_add(&book->list);
     if (!schema_from_json(&standing_schema, last, standing, error) ||
         (standing->saved && !json_object_get(last, "sandbox") &&
-         !migrate(gate, json_integer_value(json_object_get(last, "seq")), standing, error)))
+         !migrate(book, json_integer_value(json_object_get(last, "seq")), standing, error)))
         return false;
-    standing->suspended = profile_widening(&standing->profile, &gate->profile);
+    standing->suspended = profile_widening(&standing->profile, &book->parts->profile);
     return true;
 }
 
-void standing_offers(const struct entry *entry, struct strings *offers)
-{
-    const struct story *story = entry->story;
-    const struct content *script = &story_version(story)->script;
-    if (story->status == STATUS_PENDING && script->text.size > 0)
-        prefix_offers(&entry->gate->standing, &story->proposed, &script->text, offers);
-}
-
-bool standing_check_order(const struct entry *entry, const struct order *order, struct error *error)
+bool standing_check_request(const struct standing_book *book, const struct entry *entry,
+                            const struct control_request *request, struct error *error)
 {
     OWNED_STRINGS struct strings offers = {0};
-    if (order->always && entry->story->proposed.uid < 0)
+    if (request->always && entry->story->proposed.uid < 0)
         return error_set(error,
                          "%s names no sender, so there is nobody to approve it for from now on",
                          entry->row.id);
-    if (order->prefixes.count > 0)
-        standing_offers(entry, &offers);
-    list_each (prefix, &order->prefixes) {
+    if (request->prefixes.count > 0)
+        standing_offers(&book->list, entry->story, &offers);
+    list_each (prefix, &request->prefixes) {
         if (!strings_contain(&offers, *prefix))
             return error_set(error,
                              "\"%s\" is not a prefix on offer for %s; `signoff show` lists them",
@@ -115,51 +110,55 @@ bool standing_check_order(const struct entry *entry, const struct order *order, 
     return true;
 }
 
-static void add(struct entry *entry, const struct actor *actor, const struct standing *scope)
+static void add(struct standing_book *book, const struct entry *entry, const struct actor *actor,
+                const struct standing *scope)
 {
-    struct gate *gate = entry->gate;
-    struct standing *standing = list_add(&gate->standing);
+    struct standing *standing = list_add(&book->list);
     schema_copy(&standing_schema, standing, scope);
     standing->id = text_format(ID_PREFIX "%s", hash_random(ID_DIGITS).hex);
     standing->name = text_copy(entry->row.name);
-    actor_set(&standing->actor, actor->by, actor);
+    standing->actor = *actor;
     standing->proposer = entry->story->proposed.uid;
-    schema_copy(&profile_schema, &standing->profile, &gate->profile);
-    log_standing(gate, "standing", standing);
-    operators_tell_summary(gate);
+    schema_copy(&profile_schema, &standing->profile, &book->parts->profile);
+    log_standing(book, "standing", standing);
+    book->has_changed = true;
 }
 
-void standing_add_from(struct entry *entry, const struct actor *actor, const struct order *order)
+void standing_add_from(struct standing_book *book, const struct entry *entry,
+                       const struct actor *actor, const struct control_request *request)
 {
-    if (order->always)
-        add(entry, actor,
-            &(struct standing){.digest = entry->row.digest, .hosts = order->hosts, .saved = true});
+    if (request->always)
+        add(book, entry, actor,
+            &(struct standing){.digest = story_version(entry->story)->work_digest,
+                               .hosts = request->hosts,
+                               .saved = true});
     OWNED_STRINGS struct strings rules = {0};
     list_each (flag, &story_version(entry->story)->flags) {
         if (flag->severity < SEVERITY_HIGH && !strings_contain(&rules, flag->rule))
             strings_add(&rules, flag->rule);
     }
-    list_each (prefix, &order->prefixes)
-        add(entry, actor,
-            &(struct standing){.prefix = *prefix, .rules = rules, .saved = order->save});
+    list_each (prefix, &request->prefixes)
+        add(book, entry, actor,
+            &(struct standing){.prefix = *prefix, .rules = rules, .saved = request->save});
 }
 
-static void revoke_at(struct gate *gate, size_t index, const struct actor *actor)
+static void revoke_at(struct standing_book *book, size_t index, const struct actor *actor)
 {
-    struct standing *standing = &gate->standing.items[index];
-    journal_write(gate, "revoked", standing->id, "revoked", schema_to_json(&actor_schema, actor));
+    struct standing *standing = &book->list.items[index];
+    commit_event(book->parts->committer, "revoked", standing->id, "revoked",
+                 schema_to_json(&actor_schema, actor));
     schema_free(&standing_schema, standing);
-    list_remove(&gate->standing, index);
+    list_remove(&book->list, index);
 }
 
-bool standing_revoke(struct gate *gate, const char *id, const struct actor *actor,
+bool standing_revoke(struct standing_book *book, const char *id, const struct actor *actor,
                      struct error *error)
 {
-    for (size_t i = 0; id && i < gate->standing.count; i++) {
-        const char *whole = gate->standing.items[i].id;
+    for (size_t i = 0; id && i < book->list.count; i++) {
+        const char *whole = book->list.items[i].id;
         if (text_equal(whole, id) || text_equal(whole + sizeof(ID_PREFIX) - 1, id)) {
-            revoke_at(gate, i, actor);
-            operators_tell_summary(gate);
+            revoke_at(book, i, actor);
+            book->has_changed = true;
             return true;
         }
     }
@@ -167,11 +166,11 @@ bool standing_revoke(struct gate *gate, const char *id, const struct actor *acto
                      id ?: "");
 }
 
-void standing_end_unsaved(struct gate *gate)
+void standing_end_unsaved(struct standing_book *book)
 {
-    struct actor actor = gate_actor(gate, "gate");
-    for (size_t i = gate->standing.count; i-- > 0;) {
-        if (!gate->standing.items[i].saved)
-            revoke_at(gate, i, &actor);
+    struct actor actor = parts_actor(book->parts);
+    for (size_t i = book->list.count; i-- > 0;) {
+        if (!book->list.items[i].saved)
+            revoke_at(book, i, &actor);
     }
 }

@@ -10,7 +10,6 @@
 #include <sys/un.h>
 
 #include "engine/base/file.h"
-#include "engine/gate/control/client.h"
 
 #define KEY "key"
 #define LOCK "lock"
@@ -19,15 +18,7 @@
 /* The helpers of an engine that was just killed hold its lock for a moment longer. */
 enum { LOCK_TRIES = 50, LOCK_PAUSE_MICROSECONDS = 10000 };
 
-int state_folder_open(const char *path, struct error *error)
-{
-    OWNED_FD int folder = folder_ensure(AT_FDCWD, path, 0700, error);
-    if (folder < 0 || !file_check_private(folder, path, error))
-        return -1;
-    return take_fd(&folder);
-}
-
-int state_folder_lock(int folder, const char *path, struct error *error)
+static int take_lock(int folder, const char *path, struct error *error)
 {
     OWNED_FD int lock = openat(folder, LOCK, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     for (int tries = 1; lock >= 0; tries++) {
@@ -47,15 +38,49 @@ int state_folder_lock(int folder, const char *path, struct error *error)
     return -1;
 }
 
-bool state_folder_key(int folder, struct hash *key, struct error *error)
+/* Takes the socket away, whether it is ours or a dead engine's, and shuts the group out again. */
+static void stop_listening(int folder)
+{
+    unlinkat(folder, SOCKET, 0);
+    fchmod(folder, 0700);
+}
+
+bool state_folder_open(struct state_folder *state, const char *path, struct error *error)
+{
+    OWNED_FD int folder = folder_ensure(AT_FDCWD, path, 0700, error);
+    if (folder < 0 || !file_check_private(folder, path, error))
+        return false;
+    OWNED_FD int lock = take_lock(folder, path, error);
+    if (lock < 0)
+        return false;
+    char *real = realpath(path, NULL);
+    if (!real)
+        return error_system(error, "%s", path);
+    stop_listening(folder);
+    *state = (struct state_folder){real, take_fd(&folder), take_fd(&lock)};
+    return (state->audit = audit_open(state->fd, error));
+}
+
+void state_folder_close(struct state_folder *state)
+{
+    if (!state->path)
+        return;
+    audit_close(state->audit);
+    stop_listening(state->fd);
+    fd_close(&state->lock);
+    fd_close(&state->fd);
+    free(take(state->path));
+}
+
+bool state_folder_key(const struct state_folder *state, struct hash *key, struct error *error)
 {
     OWNED_BUFFER struct buffer stored = {0};
-    if (file_read(folder, KEY, HASH_LENGTH, &stored, error) && hash_is_valid(stored.data)) {
+    if (file_read(state->fd, KEY, HASH_LENGTH, &stored, error) && hash_is_valid(stored.data)) {
         memcpy(key->hex, stored.data, sizeof(key->hex));
         return true;
     }
     *key = hash_random(HASH_LENGTH);
-    return file_replace(folder, KEY, key->hex, HASH_LENGTH, 0600, error);
+    return file_replace(state->fd, KEY, key->hex, HASH_LENGTH, 0600, error);
 }
 
 /* By descriptor, as a socket's path may be only 107 bytes long. */
@@ -73,8 +98,9 @@ static bool admit_group(int folder, gid_t group)
            fchmod(folder, 0710) == 0;
 }
 
-int state_folder_listen(int folder, gid_t group, struct error *error)
+int state_folder_listen(const struct state_folder *state, gid_t group, struct error *error)
 {
+    int folder = state->fd;
     struct sockaddr_un address = socket_address(folder);
     OWNED_FD int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof(address)) < 0 ||
@@ -87,19 +113,13 @@ int state_folder_listen(int folder, gid_t group, struct error *error)
     return -1;
 }
 
-void state_folder_unlisten(int folder)
-{
-    unlinkat(folder, SOCKET, 0);
-    fchmod(folder, 0700);
-}
-
 static bool is_locked(int folder)
 {
     OWNED_FD int lock = openat(folder, LOCK, O_RDONLY | O_CLOEXEC);
     return lock >= 0 && flock(lock, LOCK_SH | LOCK_NB) < 0;
 }
 
-int link_connect(const char *state_folder, struct error *error)
+int state_folder_connect(const char *state_folder, struct error *error)
 {
     OWNED_FD int folder = open(state_folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     OWNED_FD int peer = folder < 0 ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -119,4 +139,22 @@ int link_connect(const char *state_folder, struct error *error)
         error->number = ECONNREFUSED;
     }
     return -1;
+}
+
+/* Who logged in, which survives su and sudo. The kernel gives 2^32 - 1 where nobody did. */
+static int64_t login_uid_of(pid_t process)
+{
+    OWNED_MEMORY char *path = text_format("/proc/%d/loginuid", process);
+    OWNED_BUFFER struct buffer text = {0};
+    struct error error;
+    int64_t uid;
+    bool known = file_read(AT_FDCWD, path, 32, &text, &error) &&
+                 number_parse(text.data, &uid, &error);
+    return known && uid != UINT32_MAX ? uid : -1;
+}
+
+struct actor operator_of(uid_t uid, pid_t process)
+{
+    struct actor user = {.uid = uid, .login_uid = login_uid_of(process)};
+    return actor_as(ACTOR_OPERATOR, user_label(uid).text, &user);
 }

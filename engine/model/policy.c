@@ -6,9 +6,10 @@
 #include "engine/base/file.h"
 #include "engine/base/glob.h"
 #include "engine/model/grant.h"
-#include "engine/model/prefix.h"
 
 enum { REPEATED_ATTEMPTS = 5 };
+
+#define KEEP_NEW_POLICY "keep-new"
 
 static bool covers(const struct policy_rule *rule, const struct flag *flag)
 {
@@ -18,32 +19,32 @@ static bool covers(const struct policy_rule *rule, const struct flag *flag)
 }
 
 /* What the policy rules say of a script's flags. */
-struct reading {
+struct rule_match {
     const struct policy_rule *strictest; /* or NULL if none matched */
     const struct flag *flag;             /* that it matched */
     bool all_covered;
 };
 
-static struct reading read_flags(const struct policy_rules *rules, const struct flags *flags)
+static struct rule_match match_flags(const struct policy_rules *rules, const struct flags *flags)
 {
-    struct reading reading = {.all_covered = true};
+    struct rule_match match = {.all_covered = true};
     list_each (flag, flags) {
         bool covered = false;
         list_each (rule, rules) {
             if (!covers(rule, flag))
                 continue;
             covered = true;
-            if (!reading.strictest || rule->action > reading.strictest->action) {
-                reading.strictest = rule;
-                reading.flag = flag;
+            if (!match.strictest || rule->action > match.strictest->action) {
+                match.strictest = rule;
+                match.flag = flag;
             }
         }
-        reading.all_covered &= covered;
+        match.all_covered &= covered;
     }
-    return reading;
+    return match;
 }
 
-/* As in "policy:rule:network+high". */
+/* As in "rule:network+high". */
 static char *rule_name(const struct policy_rule *rule)
 {
     OWNED_STRINGS struct strings conditions = {0};
@@ -54,104 +55,99 @@ static char *rule_name(const struct policy_rule *rule)
     if (rule->rule)
         strings_add(&conditions, rule->rule);
     OWNED_MEMORY char *joined = strings_join(&conditions, "+");
-    return text_format("policy:rule:%s", *joined ? joined : "any-flag");
+    return text_format("rule:%s", *joined ? joined : "any-flag");
 }
 
-static struct verdict rejection(const struct reading *reading)
+static enum policy_action reject_by_rule(const struct policy *policy,
+                                         const struct rule_match *match, struct vote *vote)
 {
-    const struct flag *flag = reading->flag;
-    const char *message = reading->strictest->message;
-    return (struct verdict){
-        .action = ACTION_REJECT,
-        .by = rule_name(reading->strictest),
-        .message = message ? text_copy(message)
-                           : text_format("the policy forbids %s (line %lld): %s", flag->rule,
-                                         (long long)flag->line, flag->message),
-    };
+    const struct flag *flag = match->flag;
+    OWNED_MEMORY char *name = rule_name(match->strictest);
+    vote->actor = actor_as(ACTOR_POLICY, name, &policy->author);
+    vote->message = text_copy(match->strictest->message)
+                        ?: text_format("the policy forbids %s (line %lld): %s", flag->rule,
+                                       (long long)flag->line, flag->message);
+    return POLICY_REJECT;
+}
+
+static bool may_grant(const struct policy *policy, const char *host)
+{
+    list_each (allowed, &policy->allow_host) {
+        if (grant_covers(*allowed, host))
+            return true;
+    }
+    return false;
+}
+
+static bool needs_a_grant(const struct policy *policy, const struct proposed *proposed)
+{
+    list_each (host, &proposed->hosts) {
+        if (!may_grant(policy, *host))
+            return true;
+    }
+    return proposed->raises_limits;
 }
 
 /* A policy grants only listed hosts, and never more than the gate's own limits. */
-static struct verdict approval(const struct settings *settings, const struct proposed *proposed,
-                               char *by)
+static enum policy_action approve(const struct policy *policy, const char *name,
+                                  const struct actor *author, const struct proposed *proposed,
+                                  struct vote *vote)
 {
-    struct verdict verdict = {.action = ACTION_APPROVE, .by = by, .limits = proposed->limits};
-    verdict.limits.timeout = MIN(verdict.limits.timeout, settings->limits.timeout);
-    verdict.limits.memory = MIN(verdict.limits.memory, settings->limits.memory);
+    const struct limits *usual = &proposed->version.sandbox.limits;
+    vote->actor = actor_as(ACTOR_POLICY, name, author);
+    vote->limits = proposed->limits;
+    vote->limits.timeout = MIN(vote->limits.timeout, usual->timeout);
+    vote->limits.memory = MIN(vote->limits.memory, usual->memory);
     list_each (host, &proposed->hosts) {
-        bool listed = false;
-        list_each (allowed, &settings->allow_host)
-            listed |= grant_covers(*allowed, *host);
-        if (listed)
-            strings_add(&verdict.hosts, *host);
+        if (may_grant(policy, *host))
+            strings_add(&vote->hosts, *host);
     }
-    return verdict;
+    return POLICY_APPROVE;
 }
 
-static struct verdict exact_approval(const struct standing *standing,
-                                     const struct proposed *proposed)
+/* A person gave these terms. */
+static enum policy_action approve_again(const struct standing *exact,
+                                        const struct proposed *proposed, struct vote *vote)
 {
-    struct verdict verdict = {
-        .action = ACTION_APPROVE,
-        .by = text_format("policy:%s", standing->id),
-        .standing = standing,
-        .limits = proposed->limits,
-    };
-    strings_add_all(&verdict.hosts, &standing->hosts);
-    return verdict;
+    vote->actor = actor_as(ACTOR_POLICY, exact->id, &exact->actor);
+    vote->limits = proposed->limits;
+    strings_add_all(&vote->hosts, &exact->hosts);
+    return POLICY_APPROVE;
 }
 
-static struct verdict judge_by_mode(const struct settings *settings, const struct reading *reading,
-                                    const struct proposed *proposed)
+enum policy_action policy_vote_on_run(const struct policy *policy, const struct standings *standing,
+                                      const struct proposed *proposed, struct vote *vote)
 {
-    if (settings->approve == APPROVE_ALL)
-        return approval(settings, proposed, text_copy("policy:all"));
-    if (settings->approve == APPROVE_ASK || !reading->all_covered || proposed->raises_limits)
-        return (struct verdict){ACTION_ASK};
-    OWNED_VERDICT struct verdict verdict = approval(
-        settings, proposed,
-        reading->strictest ? rule_name(reading->strictest) : text_copy("policy:unflagged"));
-    return verdict.hosts.count == proposed->hosts.count ? take(verdict)
-                                                        : (struct verdict){ACTION_ASK};
-}
-
-struct verdict policy_judge(const struct settings *settings, const struct standings *standing,
-                            const struct proposed *proposed, const struct buffer *code)
-{
-    if (settings->dry_run)
-        return (struct verdict){ACTION_REJECT, text_copy("policy:dry-run"),
-                                text_copy("this gate is on a dry run, and runs nothing")};
-    struct reading reading = read_flags(&settings->policy, &proposed->version.flags);
-    enum action strictest = reading.strictest ? reading.strictest->action : ACTION_APPROVE;
-    if (strictest == ACTION_REJECT)
-        return rejection(&reading);
-    if (strictest == ACTION_ASK || proposed->route == ROUTE_RAW)
-        return (struct verdict){ACTION_ASK};
-    list_each (exact, standing) {
-        if (text_equal(exact->digest, proposed->version.digest) && standing_is_for(exact, proposed))
-            return exact_approval(exact, proposed);
+    if (policy->dry_run) {
+        vote->actor = actor_as(ACTOR_POLICY, "dry-run", &policy->author);
+        vote->message = text_copy("this gate is on a dry run, and runs nothing");
+        return POLICY_REJECT;
     }
-    struct verdict verdict = judge_by_mode(settings, &reading, proposed);
-    const struct standing *prefix = verdict.action == ACTION_ASK && code
-                                        ? prefix_covering(standing, proposed, code)
-                                        : NULL;
-    if (prefix) {
-        verdict = approval(settings, proposed, text_format("policy:%s", prefix->id));
-        verdict.standing = prefix;
-    }
-    return verdict;
-}
+    struct rule_match match = match_flags(&policy->rules, &proposed->version.flags);
+    enum policy_action strictest = match.strictest ? match.strictest->action : POLICY_APPROVE;
+    if (strictest == POLICY_REJECT)
+        return reject_by_rule(policy, &match, vote);
+    if (strictest == POLICY_ASK || proposed->route == ROUTE_RAW)
+        return POLICY_ASK;
 
-void verdict_free(struct verdict *verdict)
-{
-    free(take(verdict->by));
-    free(take(verdict->message));
-    strings_free(&verdict->hosts);
+    const struct standing *exact = standing_exact(standing, proposed);
+    if (exact)
+        return approve_again(exact, proposed, vote);
+    if (policy->approve == APPROVE_ALL)
+        return approve(policy, "all", &policy->author, proposed, vote);
+    if (policy->approve == APPROVE_UNFLAGGED && match.all_covered &&
+        !needs_a_grant(policy, proposed)) {
+        OWNED_MEMORY char *name = match.strictest ? rule_name(match.strictest) : NULL;
+        return approve(policy, name ?: "unflagged", &policy->author, proposed, vote);
+    }
+    const struct standing *prefix = standing_by_prefix(standing, proposed);
+    return prefix ? approve(policy, prefix->id, &prefix->actor, proposed, vote) : POLICY_ASK;
 }
 
 static bool needs_a_person(const struct story *story)
 {
     const struct finished *finished = &story->finished;
-    if (story->cancelled.actor.by)
+    if (story->cancelled.actor.kind)
         return true;
     list_each (change, &finished->changes) {
         if (change->warning)
@@ -181,27 +177,39 @@ static bool list_new_files(const struct strings *globs, const struct changes *ch
     return is_all;
 }
 
-enum changes_verdict policy_judge_changes(const struct settings *settings,
-                                          const struct story *story, const char **by,
-                                          struct strings *paths)
+enum policy_action policy_vote_on_keep(const struct policy *policy, const struct story *story,
+                                       struct vote *vote)
 {
     const struct finished *finished = &story->finished;
-    bool is_whole = finished->report.stop_reason == STOP_EXIT && !story->cancelled.actor.by;
-    *by = NULL;
-    if (text_equal(story->cancelled.actor.by, "proposer"))
-        return VERDICT_DISCARD;
-    if (story->decided.keep && !needs_a_person(story))
-        return VERDICT_KEEP;
-    *by = "policy:changes";
-    if (settings->changes == MODE_KEEP && !needs_a_person(story))
-        return VERDICT_KEEP;
-    bool is_all = is_whole && list_new_files(&settings->keep_new, &finished->changes, paths);
-    if (paths->count > 0 && story->kept_new.paths.count == 0) {
-        *by = KEEP_NEW_POLICY;
-        return is_all ? VERDICT_KEEP : VERDICT_KEEP_NEW;
+    const struct vote *approval = story_vote(story, QUESTION_RUN);
+    struct actor by_mode = actor_as(ACTOR_POLICY, "changes", &policy->author);
+    if (story->cancelled.actor.kind == ACTOR_PROPOSER) {
+        vote->actor = story->cancelled.actor;
+        return POLICY_REJECT;
     }
-    return settings->changes == MODE_DISCARD && !story->decided.keep ? VERDICT_DISCARD
-                                                                     : VERDICT_HOLD;
+    if ((approval->keep || policy->changes == MODE_KEEP) && !needs_a_person(story)) {
+        vote->actor = approval->keep ? approval->actor : by_mode;
+        return POLICY_APPROVE;
+    }
+    OWNED_STRINGS struct strings new_files = {0};
+    bool is_whole = finished->report.stop_reason == STOP_EXIT && !story->cancelled.actor.kind;
+    bool is_all = is_whole && list_new_files(&policy->keep_new, &finished->changes, &new_files);
+    if (new_files.count > 0 && !story->kept_new.actor.kind) {
+        vote->actor = actor_as(ACTOR_POLICY, KEEP_NEW_POLICY, &policy->author);
+        if (!is_all)
+            vote->paths = take(new_files);
+        return POLICY_APPROVE;
+    }
+    if (policy->changes != MODE_DISCARD || approval->keep)
+        return POLICY_ASK;
+    vote->actor = by_mode;
+    return POLICY_REJECT;
+}
+
+bool policy_keeps_early(const struct vote *vote)
+{
+    return vote->actor.kind == ACTOR_POLICY && text_equal(vote->actor.name, KEEP_NEW_POLICY) &&
+           overflow_count(&vote->overflow, vote->paths.count) > 0;
 }
 
 static const struct {

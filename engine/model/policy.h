@@ -1,36 +1,54 @@
-/* What may be decided without asking a person. These functions have no side effects. */
+/* What may be decided without asking a person. */
 #pragma once
 
-#include "engine/gate/control/protocol.h"
-#include "engine/settings/settings.h"
+#include "engine/model/standing.h"
 
-struct verdict {
-    enum action action;
-    char *by;      /* as in "policy:unflagged"; NULL when a person is asked */
-    char *message; /* the rule's reason for a rejection, or which rules approved */
-    const struct standing *standing; /* behind an approval, or NULL */
-    struct strings hosts;            /* granted */
-    struct limits limits;            /* granted */
+enum approve_mode { APPROVE_ASK, APPROVE_UNFLAGGED, APPROVE_ALL };
+enum changes_mode { MODE_REVIEW, MODE_KEEP, MODE_DISCARD };
+
+/* From the most lenient to the strictest. */
+enum policy_action { POLICY_APPROVE, POLICY_ASK, POLICY_REJECT };
+
+/* Covers each flag that meets all the conditions that are given. */
+struct policy_rule {
+    char *category;
+    enum severity severity;
+    char *rule; /* an id or a glob */
+    enum policy_action action;
+    char *message;
 };
 
-#define OWNED_VERDICT OWNED(verdict_free)
+struct policy_rules {
+    struct policy_rule *items;
+    size_t count;
+};
 
-/* `code` is the script, or NULL if it is too long for a standing prefix to cover. */
-struct verdict policy_judge(const struct settings *settings, const struct standings *standing,
-                            const struct proposed *proposed, const struct buffer *code);
-void verdict_free(struct verdict *verdict);
-
-#define KEEP_NEW_POLICY "policy:keep-new"
-
-enum changes_verdict { VERDICT_HOLD, VERDICT_KEEP, VERDICT_KEEP_NEW, VERDICT_DISCARD };
+/* The settings that decide. */
+struct policy {
+    enum approve_mode approve;
+    enum changes_mode changes;
+    bool dry_run;
+    int64_t expire; /* milliseconds, or 0 for never */
+    struct policy_rules rules;
+    struct strings keep_new;
+    struct strings allow_host; /* hosts that it may grant */
+    struct actor author;       /* who set it */
+};
 
 /*
- * What becomes of a finished run's changes. *by names the policy, or is NULL where whoever approved
- * or withdrew it has decided. For VERDICT_KEEP_NEW, `paths` gets those to keep ahead of the rest.
+ * The policy's vote on whether a script runs. Unless a person is asked, this fills a zeroed vote,
+ * which the caller frees.
  */
-enum changes_verdict policy_judge_changes(const struct settings *settings,
-                                          const struct story *story, const char **by,
-                                          struct strings *paths);
+enum policy_action policy_vote_on_run(const struct policy *policy, const struct standings *standing,
+                                      const struct proposed *proposed, struct vote *vote);
+/*
+ * Likewise on whether a finished run's changes, which must be loaded, are kept. The vote may be
+ * that of whoever approved the script with its changes, or withdrew it.
+ */
+enum policy_action policy_vote_on_keep(const struct policy *policy, const struct story *story,
+                                       struct vote *vote);
+/* Is this --keep-new's vote for some of the changes, which leaves the rest waiting? */
+bool policy_keeps_early(const struct vote *vote);
 
 /* Sentences on behaviour that no flag predicted, and on repeated attempts. */
 void policy_alerts(const struct story *story, const struct run_report *report,

@@ -10,6 +10,8 @@
 
 #define LETTERS_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 
+const char *const route_names[] = {"client", "json", "raw", NULL};
+
 const struct schema proposal_schema = SCHEMA(proposal,
     FIELD(proposal, id, FIELD_STRING),
     FIELD(proposal, name, FIELD_STRING),

@@ -13,6 +13,11 @@ enum {
     ID_LIMIT = 128,
 };
 
+/* How it came: from our own client, or written to the pipe as JSON or as a bare script. */
+enum route { ROUTE_CLIENT, ROUTE_JSON, ROUTE_RAW };
+
+extern const char *const route_names[];
+
 struct proposal {
     struct buffer code;
     char *language; /* as the proposer spelled it */

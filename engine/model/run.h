@@ -3,6 +3,10 @@
 
 #include "engine/base/schema.h"
 
+/* Where the script starts when there is no workspace, and where inputs lie when there is one. */
+#define SANDBOX_FOLDER "/work"
+#define SANDBOX_INPUTS "/inputs"
+
 /* On the whole process tree. */
 struct limits {
     int64_t timeout; /* milliseconds */

@@ -1,76 +1,83 @@
-/* The state machine. Nothing here touches a file or a process. */
+/* The state machine. */
 #include "engine/model/story.h"
 
 #include <string.h>
 
 #include "engine/base/clock.h"
+#include "engine/model/statement.h"
 
 /* Where a story stands, more finely than its status says. */
-enum stage {
-    STAGE_NEW = 1 << 0,
-    STAGE_PENDING = 1 << 1,
-    STAGE_RUNNING = 1 << 2,
-    STAGE_HELD = 1 << 3,
-    STAGE_KEEPING = 1 << 4,
-    STAGE_CONFLICT = 1 << 5,
-    STAGE_KEPT = 1 << 6, /* something was kept, and can be undone */
-    STAGE_UNDOING = 1 << 7,
-    STAGE_OVER = 1 << 8,
+enum story_state {
+    STATE_NEW = 1 << 0,
+    STATE_PENDING = 1 << 1,
+    STATE_RUNNING = 1 << 2,
+    STATE_HELD = 1 << 3,
+    STATE_KEEPING = 1 << 4,
+    STATE_CONFLICT = 1 << 5,
+    STATE_KEPT = 1 << 6, /* something was kept, and can be undone */
+    STATE_UNDOING = 1 << 7,
+    STATE_OVER = 1 << 8,
 };
 
 struct transition {
-    const char *part; /* the member of the story that the event fills */
-    unsigned from;    /* the stages in which it may happen */
+    const char *part; /* the member of the story that the event fills, or adds a vote to */
+    unsigned from;    /* the states in which it may happen */
     enum status status;
     enum changes_status changes; /* CHANGES_NONE leaves it as it is */
+    enum question question;
+    bool in_favour;
 };
 
 static const struct transition transitions[EVENT_COUNT] = {
-    [EVENT_PROPOSED] = {"proposed", STAGE_NEW, STATUS_PENDING},
-    [EVENT_EDITED] = {"edited", STAGE_PENDING, STATUS_PENDING},
-    [EVENT_APPROVED] = {"decided", STAGE_PENDING, STATUS_RUNNING},
-    [EVENT_REJECTED] = {"decided", STAGE_PENDING, STATUS_REJECTED},
-    [EVENT_WITHDRAWN] = {"decided", STAGE_PENDING, STATUS_WITHDRAWN},
-    [EVENT_EXPIRED] = {"decided", STAGE_PENDING, STATUS_EXPIRED},
-    [EVENT_CANCELLED] = {"cancelled", STAGE_RUNNING, STATUS_RUNNING},
-    [EVENT_FINISHED] = {"finished", STAGE_RUNNING, STATUS_DONE},
-    [EVENT_FAILED] = {"failed", STAGE_PENDING | STAGE_RUNNING, STATUS_ERROR},
-    [EVENT_KEEPING] = {"reviewed", STAGE_HELD | STAGE_CONFLICT, STATUS_HELD},
-    [EVENT_KEPT] = {"reviewed", STAGE_KEEPING, STATUS_DONE, CHANGES_KEPT},
-    [EVENT_KEPT_NEW] = {"kept_new", STAGE_KEEPING, STATUS_HELD},
-    [EVENT_CONFLICT] = {"conflict", STAGE_KEEPING, STATUS_DONE, CHANGES_CONFLICT},
-    [EVENT_DISCARDED] = {"reviewed", STAGE_HELD | STAGE_CONFLICT, STATUS_DONE, CHANGES_DISCARDED},
-    [EVENT_UNDOING] = {"undone", STAGE_KEPT, STATUS_HELD},
-    [EVENT_UNDONE] = {"undone", STAGE_UNDOING, STATUS_DONE, CHANGES_UNDONE},
-    [EVENT_NOT_APPLIED] = {"not_applied", STAGE_KEEPING | STAGE_UNDOING, STATUS_DONE},
+    [EVENT_PROPOSED] = {"proposed", STATE_NEW, STATUS_PENDING},
+    [EVENT_EDITED] = {"edited", STATE_PENDING, STATUS_PENDING},
+    [EVENT_RESTATED] = {"restated", STATE_PENDING, STATUS_PENDING},
+    [EVENT_APPROVED] = {"votes", STATE_PENDING, STATUS_RUNNING, .question = QUESTION_RUN,
+                        .in_favour = true},
+    [EVENT_REJECTED] = {"votes", STATE_PENDING, STATUS_REJECTED, .question = QUESTION_RUN},
+    [EVENT_WITHDRAWN] = {"dropped", STATE_PENDING, STATUS_WITHDRAWN},
+    [EVENT_EXPIRED] = {"dropped", STATE_PENDING, STATUS_EXPIRED},
+    [EVENT_CANCELLED] = {"cancelled", STATE_RUNNING, STATUS_RUNNING},
+    [EVENT_FINISHED] = {"finished", STATE_RUNNING, STATUS_DONE},
+    [EVENT_FAILED] = {"failed", STATE_PENDING | STATE_RUNNING, STATUS_ERROR},
+    [EVENT_KEEPING] = {"votes", STATE_HELD | STATE_CONFLICT, STATUS_HELD, .question = QUESTION_KEEP,
+                       .in_favour = true},
+    [EVENT_KEPT] = {"kept", STATE_KEEPING, STATUS_DONE, CHANGES_KEPT},
+    [EVENT_KEPT_NEW] = {"kept_new", STATE_KEEPING, STATUS_HELD},
+    [EVENT_CONFLICT] = {"conflict", STATE_KEEPING, STATUS_DONE, CHANGES_CONFLICT},
+    [EVENT_DISCARDED] = {"votes", STATE_HELD | STATE_CONFLICT, STATUS_DONE, CHANGES_DISCARDED,
+                         .question = QUESTION_KEEP},
+    [EVENT_UNDOING] = {"undone", STATE_KEPT, STATUS_HELD},
+    [EVENT_UNDONE] = {"undone", STATE_UNDOING, STATUS_DONE, CHANGES_UNDONE},
+    [EVENT_NOT_APPLIED] = {"not_applied", STATE_KEEPING | STATE_UNDOING, STATUS_DONE},
 };
 
-static enum stage stage_of(const struct story *story)
+static enum story_state state_of(const struct story *story)
 {
     if (!story->proposed_at)
-        return STAGE_NEW;
+        return STATE_NEW;
     if (story->last_event == EVENT_KEEPING)
-        return STAGE_KEEPING;
+        return STATE_KEEPING;
     if (story->last_event == EVENT_UNDOING)
-        return STAGE_UNDOING;
+        return STATE_UNDOING;
     if (story->status == STATUS_PENDING)
-        return STAGE_PENDING;
+        return STATE_PENDING;
     if (story->status == STATUS_RUNNING)
-        return STAGE_RUNNING;
+        return STATE_RUNNING;
     if (story->status == STATUS_HELD)
-        return STAGE_HELD;
+        return STATE_HELD;
     if (story->changes_status == CHANGES_CONFLICT)
-        return STAGE_CONFLICT;
-    bool kept_some = story->changes_status == CHANGES_DISCARDED && story->kept_new.paths.count > 0;
-    return story->changes_status == CHANGES_KEPT || kept_some ? STAGE_KEPT : STAGE_OVER;
+        return STATE_CONFLICT;
+    return story->changes_status == CHANGES_KEPT || story_kept_only_new(story) ? STATE_KEPT
+                                                                               : STATE_OVER;
 }
 
-static bool explain_stage(const struct story *story, enum event event, struct error *error)
+static bool explain_state(const struct story *story, enum event event, struct error *error)
 {
     const char *id = story->id;
-    const char *decider = story->decided.actor.by;
+    const struct actor *decider = story_decider(story);
     bool is_about_changes = event >= EVENT_KEEPING;
-    if (stage_of(story) & (STAGE_KEEPING | STAGE_UNDOING))
+    if (state_of(story) & (STATE_KEEPING | STATE_UNDOING))
         return error_set(error, "the changes of %s are being applied just now", id);
     if (story->status == STATUS_PENDING)
         return error_set(error, "%s has not run: it awaits approval", id);
@@ -85,44 +92,86 @@ static bool explain_stage(const struct story *story, enum event event, struct er
     return error_set(error, "%s is already %s%s%s", id,
                      story->status == STATUS_ERROR ? "over, with an error"
                                                    : status_names[story->status],
-                     decider ? "; it was decided by " : "", decider ? decider : "");
+                     decider->kind ? "; it was decided by " : "", actor_label(decider).text);
 }
 
 bool story_allows(const struct story *story, enum event event, struct error *error)
 {
-    return (transitions[event].from & stage_of(story)) || explain_stage(story, event, error);
-}
-
-void story_advance(struct story *story, enum event event, int64_t time)
-{
-    const struct transition *transition = &transitions[event];
-    story->last_event = event;
-    story->updated_at = time;
-    if (event == EVENT_PROPOSED)
-        story->proposed_at = time;
-    if (text_equal(transition->part, "decided"))
-        story->decided_at = time;
-    if (event == EVENT_FINISHED && story->finished.changes.count > 0)
-        story->changes_status = CHANGES_PENDING;
-    if (event == EVENT_FINISHED && story->finished.changes_refused)
-        story->changes_status = CHANGES_REFUSED;
-    if (transition->changes != CHANGES_NONE)
-        story->changes_status = transition->changes;
-    story->status = story->changes_status == CHANGES_PENDING ? STATUS_HELD : transition->status;
+    return (transitions[event].from & state_of(story)) || explain_state(story, event, error);
 }
 
 static const struct field *part_of(enum event event)
 {
-    const struct field *field = story_schema.fields;
-    while (!text_equal(field->name, transitions[event].part))
-        field++;
-    return field;
+    return schema_find(&story_schema, transitions[event].part);
 }
 
-json_t *story_record_body(const struct story *story, enum event event)
+/* Moves the part into the story, and returns where it now lies. */
+static void *place_part(struct story *story, enum event event, void *part)
 {
-    const struct field *part = part_of(event);
-    return schema_to_json(part->schema, (const char *)story + part->offset);
+    const struct field *field = part_of(event);
+    void *place = (char *)story + field->offset;
+    if (field->type == FIELD_LIST)
+        place = schema_add_item(field->schema, place);
+    schema_free(field->schema, place);
+    memcpy(place, part, field->schema->size);
+    memset(part, 0, field->schema->size);
+    return place;
+}
+
+static void restate(struct story *story)
+{
+    struct version *version = (struct version *)story_version(story);
+    if (!version->work_digest) /* format 1 had no statements, and this was its digest */
+        version->work_digest = text_copy(version->digest);
+    text_replace(&version->digest, story->restated.digest);
+    schema_free(&profile_schema, &version->sandbox);
+    schema_copy(&profile_schema, &version->sandbox, &story->restated.sandbox);
+}
+
+static void take_in_outcome(struct story *story)
+{
+    const struct finished *finished = &story->finished;
+    if (finished->changes_refused) {
+        story->changes_status = CHANGES_REFUSED;
+    } else if (overflow_count(&finished->overflow, finished->changes.count) > 0) {
+        story->changes_status = CHANGES_PENDING;
+        story->changes_digest = statement_digest(story, QUESTION_KEEP);
+    }
+}
+
+static void advance(struct story *story, enum event event, void *part, int64_t time)
+{
+    const struct transition *transition = &transitions[event];
+    void *placed = place_part(story, event, part);
+    if (transition->question) {
+        struct vote *vote = placed;
+        vote->question = transition->question;
+        vote->in_favour = transition->in_favour;
+        vote->cast_at = time;
+    }
+    if (event == EVENT_PROPOSED)
+        story->proposed_at = time;
+    if (event == EVENT_RESTATED)
+        restate(story);
+    if (event == EVENT_FINISHED)
+        take_in_outcome(story);
+    if (transition->from == STATE_PENDING && transition->status != STATUS_PENDING)
+        story->decided_at = time;
+    if (transition->changes != CHANGES_NONE)
+        story->changes_status = transition->changes;
+    story->status = story->changes_status == CHANGES_PENDING ? STATUS_HELD : transition->status;
+    story->last_event = event;
+    story->updated_at = time;
+}
+
+json_t *story_advance(struct story *story, enum event event, void *part, int64_t time)
+{
+    enum question question = transitions[event].question;
+    if (question)
+        text_replace(&((struct vote *)part)->digest, story_digest(story, question));
+    json_t *body = schema_to_json(part_of(event)->schema, part);
+    advance(story, event, part, time);
+    return body;
 }
 
 bool story_apply(struct story *story, const json_t *record, struct error *error)
@@ -138,17 +187,42 @@ bool story_apply(struct story *story, const json_t *record, struct error *error)
     if (!story_allows(story, event, error))
         return error_wrap(error, "a \"%s\" record is out of order", name);
 
-    const struct field *part = part_of(event);
-    void *member = (char *)story + part->offset;
-    schema_free(part->schema, member);
-    memset(member, 0, part->schema->size);
-    if (!schema_from_json(part->schema, record, member, error))
-        return error_wrap(error, "a \"%s\" record", name);
-    story_advance(story, event, time);
-    return true;
+    const struct schema *schema = part_of(event)->schema;
+    OWNED_MEMORY void *part = must_allocate(1, schema->size);
+    bool is_sound = schema_from_json(schema, record, part, error);
+    if (is_sound)
+        advance(story, event, part, time);
+    schema_free(schema, part);
+    return is_sound || error_wrap(error, "a \"%s\" record", name);
+}
+
+const char *story_digest(const struct story *story, enum question question)
+{
+    return question == QUESTION_RUN ? story_version(story)->digest : story->changes_digest;
 }
 
 const struct version *story_version(const struct story *story)
 {
-    return story->edited.version.digest ? &story->edited.version : &story->proposed.version;
+    return story->edited.version.script.sha256 ? &story->edited.version : &story->proposed.version;
+}
+
+const struct vote *story_vote(const struct story *story, enum question question)
+{
+    static const struct vote none;
+    for (size_t i = story->votes.count; i-- > 0;) {
+        if (story->votes.items[i].question == question)
+            return &story->votes.items[i];
+    }
+    return &none;
+}
+
+const struct actor *story_decider(const struct story *story)
+{
+    return story->dropped.actor.kind ? &story->dropped.actor
+                                     : &story_vote(story, QUESTION_RUN)->actor;
+}
+
+bool story_kept_only_new(const struct story *story)
+{
+    return story->changes_status == CHANGES_DISCARDED && story->kept_new.actor.kind;
 }

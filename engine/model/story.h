@@ -4,22 +4,21 @@
  */
 #pragma once
 
-#include "engine/audit/blobs.h"
-#include "engine/proposal/server/inbox.h"
-
-/* Who did it: "operator:alice", "policy:unflagged", "proposer" or "gate". */
-struct actor {
-    char *by;
-    int64_t uid;       /* from the kernel; for a policy, of whoever set it; -1 if unknown */
-    int64_t login_uid; /* likewise */
-};
+#include "engine/model/actor.h"
+#include "engine/model/content.h"
+#include "engine/model/profile.h"
+#include "engine/model/proposal.h"
+#include "engine/model/result.h"
 
 /* A script as it is shown. */
 struct version {
     struct content script;
     struct flags flags;
-    char *rules;  /* the digest of the rule set */
-    char *digest; /* of all that an approval covers */
+    char *rules;             /* the digest of the rule set */
+    struct strings prefixes; /* of its commands, as scan_prefixes gives them */
+    struct profile sandbox;
+    char *digest;      /* of the run's statement */
+    char *work_digest; /* of what it does, whoever asks and why: what a standing approval names */
 };
 
 struct proposed {
@@ -45,6 +44,7 @@ struct proposed {
     struct strings variables; /* NAME=VALUE, carried over in the session */
     struct content tmp;       /* the session's /tmp, a bundle */
     struct changes inputs;
+    struct overflow overflow; /* of the inputs */
     struct content inputs_bundle;
     struct strings withheld;
     char *fingerprint; /* of what was sent, to know the same proposal again */
@@ -57,15 +57,40 @@ struct edited {
     struct content diff; /* from the proposed script */
 };
 
-/* An approval, or whatever else ended the wait for one. */
-struct decided {
-    struct actor actor;
-    char *message;
+/* The gate came back with another sandbox, so a waiting script has another statement. */
+struct restated {
+    struct profile sandbox;
     char *digest;
-    struct strings hosts; /* granted */
-    struct limits limits; /* granted */
-    bool keep;            /* keep its changes without a second look */
-    int64_t settings;     /* the time of the "started" record whose settings were in force */
+};
+
+/* What a proposal raises: may it run, and are its changes kept. See statement.h. */
+enum question { QUESTION_NONE, QUESTION_RUN, QUESTION_KEEP };
+
+extern const char *const question_names[];
+
+struct vote {
+    enum question question; /* these three follow from its event */
+    bool in_favour;
+    int64_t cast_at;
+
+    struct actor actor;
+    char *digest; /* of the statement that it answers */
+    char *message;
+    int64_t settings; /* the time of the "started" record whose settings were in force */
+
+    /* The terms on which a script may run. */
+    struct strings hosts;
+    struct limits limits;
+    bool keep; /* its changes, without a second look */
+
+    /* The changes to keep; none means all. */
+    struct strings paths;
+    struct overflow overflow;
+};
+
+struct votes {
+    struct vote *items;
+    size_t count;
 };
 
 /* What a run leaves for the next one in its session. */
@@ -82,8 +107,9 @@ struct finished {
     struct strings notes;  /* for the proposer */
     struct strings alerts; /* for the operator: what no flag predicted, and repeated attempts */
     struct changes changes;
-    struct content patch;  /* the changes, as patch(1) applies them */
-    char *changes_refused; /* why there are none, though the script made some */
+    struct overflow overflow; /* of the changes */
+    struct content patch;     /* the changes, as patch(1) applies them */
+    char *changes_refused;    /* why there are none, though the script made some */
     struct carried carried;
 };
 
@@ -92,23 +118,25 @@ struct remark {
     struct actor actor;
     char *message;
     struct strings paths;
+    struct overflow overflow;
 };
 
 enum event {
     EVENT_PROPOSED,
     EVENT_EDITED,
-    EVENT_APPROVED,
-    EVENT_REJECTED,
+    EVENT_RESTATED,
+    EVENT_APPROVED, /* a vote */
+    EVENT_REJECTED, /* a vote */
     EVENT_WITHDRAWN,
     EVENT_EXPIRED,
     EVENT_CANCELLED, /* someone asked for the run to stop */
     EVENT_FINISHED,
     EVENT_FAILED,
-    EVENT_KEEPING, /* the decision to keep, before the workspace is touched */
+    EVENT_KEEPING, /* a vote, before the workspace is touched */
     EVENT_KEPT,
     EVENT_KEPT_NEW, /* --keep-new took some files, and the rest still wait */
     EVENT_CONFLICT,
-    EVENT_DISCARDED,
+    EVENT_DISCARDED, /* a vote */
     EVENT_UNDOING,
     EVENT_UNDONE,
     EVENT_NOT_APPLIED, /* a keep or an undo failed, and changed nothing */
@@ -123,41 +151,59 @@ struct story {
     enum changes_status changes_status;
     enum event last_event;
     int64_t proposed_at;
-    int64_t decided_at;
+    int64_t decided_at; /* when its wait for approval ended */
     int64_t updated_at;
+    char *changes_digest; /* of the keep's statement, once there are changes */
+
     struct proposed proposed;
     struct edited edited; /* the last edit */
-    struct decided decided;
+    struct restated restated;
+    struct votes votes;    /* in order, on both questions */
+    struct remark dropped; /* it was withdrawn or expired */
     struct remark cancelled;
     struct finished finished;
     struct remark failed;
     struct remark kept_new;
-    struct remark reviewed; /* the last keeping, kept or discarded */
+    struct remark kept;
     struct remark conflict; /* the last one that stopped a keep */
     struct remark undone;   /* the last undoing or undone */
     struct remark not_applied;
 };
 
-extern const struct schema actor_schema;
 extern const struct schema version_schema;
 extern const struct schema proposed_schema;
 extern const struct schema edited_schema;
+extern const struct schema vote_schema;
 extern const struct schema carried_schema;
 extern const struct schema finished_schema;
+extern const struct schema remark_schema;
 extern const struct schema story_schema;
 
 #define OWNED_STORY OWNED(story_free)
 
 void story_free(struct story *story);
+
 /* The state machine: may this happen next? If not, the error says how things stand. */
 bool story_allows(const struct story *story, enum event event, struct error *error);
-/* Moves the story on by an event whose part has been filled. */
-void story_advance(struct story *story, enum event event, int64_t time);
-/* The event's part, as the body of its log record. */
-json_t *story_record_body(const struct story *story, enum event event);
+/*
+ * Moves the story on by an event that it allows. Takes `part`, a struct of the event's kind, and
+ * returns it as the body of the event's record. A vote is given the digest that it answers.
+ */
+json_t *story_advance(struct story *story, enum event event, void *part, int64_t time);
 /* Applies the next log record of this id to a story, which starts zeroed. */
 bool story_apply(struct story *story, const json_t *record, struct error *error);
+
 /* The script as it now stands: the last edit, or else the proposal. */
 const struct version *story_version(const struct story *story);
-/* What the proposer is told. Content is left out if `blobs` is NULL, or (with a note) pruned. */
-void story_result(const struct story *story, struct blobs *blobs, struct result *result);
+/* The digest that a vote on the question must name now, or NULL if it has not arisen. */
+const char *story_digest(const struct story *story, enum question question);
+/* The last vote on the question. If there is none, one whose actor is ACTOR_NONE. */
+const struct vote *story_vote(const struct story *story, enum question question);
+/* Who ended the wait for approval, by a vote or otherwise. */
+const struct actor *story_decider(const struct story *story);
+/* Did --keep-new keep some files, and were the rest then discarded? */
+bool story_kept_only_new(const struct story *story);
+/* Do kept files go back to the proposer, there being no workspace? */
+bool story_returns_files(const struct story *story);
+/* What the proposer is told, less the content: the edit and the output. */
+void story_result(const struct story *story, struct result *result);

@@ -4,22 +4,13 @@
 #include <string.h>
 
 #include "engine/base/map.h"
-#include "engine/sandbox/job.h"
-
-static void read_content(struct blobs *blobs, const struct content *content, struct buffer *out,
-                         struct strings *notes)
-{
-    struct error error;
-    if (content->sha256 && !blobs_read(blobs, content, out, &error))
-        strings_add_owned(notes, text_format("Part of this result is missing: %s.", error.text));
-}
 
 static void list_not_kept(const struct story *story, struct strings *not_kept)
 {
     OWNED_MAP struct map kept = {0};
     list_each (path, &story->kept_new.paths)
         map_set(&kept, *path, *path);
-    list_each (path, &story->reviewed.paths)
+    list_each (path, &story->kept.paths)
         map_set(&kept, *path, *path);
     list_each (change, &story->finished.changes) {
         if (!map_get(&kept, change->path))
@@ -30,11 +21,12 @@ static void list_not_kept(const struct story *story, struct strings *not_kept)
 static void note_grants(const struct story *story, struct strings *notes)
 {
     const struct limits *asked = &story->proposed.limits;
-    const struct limits *granted = &story->decided.limits;
+    const struct vote *approval = story_vote(story, QUESTION_RUN);
+    const struct limits *granted = &approval->limits;
     if (!granted->timeout)
         return;
     list_each (host, &story->proposed.hosts) {
-        if (!strings_contain(&story->decided.hosts, *host))
+        if (!strings_contain(&approval->hosts, *host))
             strings_add_owned(notes, text_format("It was approved without the host %s.", *host));
     }
     if (granted->timeout < asked->timeout || granted->memory < asked->memory)
@@ -50,8 +42,15 @@ static void note_inputs(const struct proposed *proposed, struct strings *notes)
         OWNED_MEMORY char *paths = strings_join(&proposed->withheld, ", ");
         strings_add_owned(notes, text_format("Left out of the inputs as secrets: %s.", paths));
     }
-    if (proposed->workspace && proposed->inputs.count > 0)
+    if (proposed->workspace && proposed->inputs_bundle.sha256)
         strings_add(notes, "This gate has a workspace, so the inputs are in " SANDBOX_INPUTS ".");
+}
+
+/* A note on a vote in favour is for the record alone. */
+static const char *objection(const struct story *story, enum question question)
+{
+    const struct vote *vote = story_vote(story, question);
+    return vote->in_favour ? NULL : vote->message;
 }
 
 /* The last thing that anyone said of it. */
@@ -63,9 +62,10 @@ static char *message_of(const struct story *story)
     const char *messages[] = {story->failed.message,
                               story->finished.changes_refused,
                               in_conflict ? story->conflict.message : NULL,
-                              story->reviewed.message,
+                              objection(story, QUESTION_KEEP),
                               story->cancelled.message,
-                              story->decided.message};
+                              story->dropped.message,
+                              objection(story, QUESTION_RUN)};
     for (size_t i = 0; i < COUNT_OF(messages); i++) {
         if (messages[i])
             return text_copy(messages[i]);
@@ -73,9 +73,15 @@ static char *message_of(const struct story *story)
     return NULL;
 }
 
+bool story_returns_files(const struct story *story)
+{
+    return (story->changes_status == CHANGES_KEPT || story_kept_only_new(story)) &&
+           !story->proposed.workspace;
+}
+
 static void add_changes(const struct story *story, struct result *result)
 {
-    bool kept_some = story->changes_status == CHANGES_DISCARDED && story->kept_new.paths.count > 0;
+    bool kept_some = story_kept_only_new(story);
     schema_copy_list(&change_schema, &result->changes, &story->finished.changes);
     list_each (change, &result->changes) {
         if (change->group)
@@ -84,18 +90,19 @@ static void add_changes(const struct story *story, struct result *result)
     result->changes_status = kept_some ? CHANGES_KEPT : story->changes_status;
     if (result->changes_status == CHANGES_KEPT)
         list_not_kept(story, &result->not_kept);
-    if (kept_some && story->reviewed.message)
-        strings_add_owned(&result->notes,
-                          text_format("The reason for the discard: %s", story->reviewed.message));
+    if (kept_some && objection(story, QUESTION_KEEP))
+        strings_add_owned(&result->notes, text_format("The reason for the discard: %s",
+                                                      objection(story, QUESTION_KEEP)));
     if (result->changes_status == CHANGES_CONFLICT)
         strings_add_all(&result->conflicts, &story->conflict.paths);
-    result->has_files = result->changes_status == CHANGES_KEPT && !story->proposed.workspace;
+    result->has_files = story_returns_files(story);
     if (result->has_files)
         result->sent_at = story->proposed.sent_at ?: story->proposed_at;
 }
 
-void story_result(const struct story *story, struct blobs *blobs, struct result *result)
+void story_result(const struct story *story, struct result *result)
 {
+    const struct actor *decider = story_decider(story);
     const struct finished *finished = &story->finished;
     *result = (struct result){
         .id = text_copy(story->id),
@@ -103,7 +110,7 @@ void story_result(const struct story *story, struct blobs *blobs, struct result 
         .name = text_copy(story->proposed.name),
         .agent = text_copy(story->proposed.agent),
         .digest = text_copy(story_version(story)->digest),
-        .decided_by = text_copy(story->decided.actor.by),
+        .decided_by = decider->kind ? text_copy(actor_label(decider).text) : NULL,
         .message = message_of(story),
     };
     schema_copy_list(&flag_schema, &result->flags, &story_version(story)->flags);
@@ -114,9 +121,4 @@ void story_result(const struct story *story, struct blobs *blobs, struct result 
     note_inputs(&story->proposed, &result->notes);
     note_grants(story, &result->notes);
     strings_add_all(&result->notes, &finished->notes);
-    if (blobs) {
-        read_content(blobs, &story->edited.diff, &result->edit, &result->notes);
-        read_content(blobs, &finished->out, &result->out, &result->notes);
-        read_content(blobs, &finished->err, &result->err, &result->notes);
-    }
 }

@@ -2,21 +2,21 @@
 #include "engine/model/story.h"
 
 const char *const event_names[] = {
-    "proposed",  "edited",    "approved", "rejected", "withdrawn",   "expired",
-    "cancelled", "finished",  "failed",   "keeping",  "kept",        "kept-new",
-    "conflict",  "discarded", "undoing",  "undone",   "not-applied", NULL,
+    "proposed",  "edited",   "restated", "approved",    "rejected", "withdrawn", "expired",
+    "cancelled", "finished", "failed",   "keeping",     "kept",     "kept-new",  "conflict",
+    "discarded", "undoing",  "undone",   "not-applied", NULL,
 };
 
-const struct schema actor_schema = SCHEMA(actor,
-    FIELD(actor, by, FIELD_STRING),
-    FIELD(actor, uid, FIELD_NUMBER, .nullable = true),
-    FIELD(actor, login_uid, FIELD_NUMBER, .nullable = true));
+const char *const question_names[] = {"", "run", "keep", NULL};
 
 const struct schema version_schema = SCHEMA(version,
     FIELD(version, script, FIELD_OBJECT, .schema = &content_schema),
     FIELD(version, flags, FIELD_LIST, .schema = &flag_schema, .always = true),
     FIELD(version, rules, FIELD_STRING),
-    FIELD(version, digest, FIELD_STRING));
+    FIELD_NAMED("command_prefixes", version, prefixes, FIELD_STRINGS),
+    FIELD(version, sandbox, FIELD_OBJECT, .schema = &profile_schema),
+    FIELD(version, digest, FIELD_STRING),
+    FIELD(version, work_digest, FIELD_STRING));
 
 const struct schema proposed_schema = SCHEMA(proposed,
     FIELD(proposed, name, FIELD_STRING),
@@ -41,6 +41,7 @@ const struct schema proposed_schema = SCHEMA(proposed,
     FIELD(proposed, variables, FIELD_STRINGS),
     FIELD(proposed, tmp, FIELD_OBJECT, .schema = &content_schema),
     FIELD(proposed, inputs, FIELD_LIST, .schema = &change_schema),
+    FIELD(proposed, overflow, FIELD_OBJECT, .schema = &overflow_schema),
     FIELD(proposed, inputs_bundle, FIELD_OBJECT, .schema = &content_schema),
     FIELD(proposed, withheld, FIELD_STRINGS),
     FIELD(proposed, fingerprint, FIELD_STRING),
@@ -51,14 +52,23 @@ const struct schema edited_schema = SCHEMA(edited,
     FIELD(edited, version, FIELD_INLINE, .schema = &version_schema),
     FIELD(edited, diff, FIELD_OBJECT, .schema = &content_schema));
 
-static const struct schema decided_schema = SCHEMA(decided,
-    FIELD(decided, actor, FIELD_INLINE, .schema = &actor_schema),
-    FIELD(decided, message, FIELD_STRING),
-    FIELD(decided, digest, FIELD_STRING),
-    FIELD(decided, hosts, FIELD_STRINGS),
-    FIELD(decided, limits, FIELD_OBJECT, .schema = &limits_schema),
-    FIELD(decided, keep, FIELD_BOOL),
-    FIELD(decided, settings, FIELD_NUMBER));
+static const struct schema restated_schema = SCHEMA(restated,
+    FIELD(restated, sandbox, FIELD_OBJECT, .schema = &profile_schema),
+    FIELD(restated, digest, FIELD_STRING));
+
+const struct schema vote_schema = SCHEMA(vote,
+    FIELD(vote, question, FIELD_CHOICE, .choices = question_names),
+    FIELD(vote, in_favour, FIELD_BOOL),
+    FIELD(vote, cast_at, FIELD_NUMBER),
+    FIELD(vote, actor, FIELD_INLINE, .schema = &actor_schema),
+    FIELD(vote, message, FIELD_STRING),
+    FIELD(vote, digest, FIELD_STRING),
+    FIELD(vote, hosts, FIELD_STRINGS),
+    FIELD(vote, limits, FIELD_OBJECT, .schema = &limits_schema),
+    FIELD(vote, keep, FIELD_BOOL),
+    FIELD(vote, settings, FIELD_NUMBER),
+    FIELD(vote, paths, FIELD_STRINGS),
+    FIELD(vote, overflow, FIELD_OBJECT, .schema = &overflow_schema));
 
 const struct schema carried_schema = SCHEMA(carried,
     FIELD(carried, start, FIELD_STRING),
@@ -72,14 +82,16 @@ const struct schema finished_schema = SCHEMA(finished,
     FIELD(finished, notes, FIELD_STRINGS),
     FIELD(finished, alerts, FIELD_STRINGS),
     FIELD(finished, changes, FIELD_LIST, .schema = &change_schema),
+    FIELD(finished, overflow, FIELD_OBJECT, .schema = &overflow_schema),
     FIELD(finished, patch, FIELD_OBJECT, .schema = &content_schema),
     FIELD(finished, changes_refused, FIELD_STRING),
     FIELD(finished, carried, FIELD_OBJECT, .schema = &carried_schema));
 
-static const struct schema remark_schema = SCHEMA(remark,
+const struct schema remark_schema = SCHEMA(remark,
     FIELD(remark, actor, FIELD_INLINE, .schema = &actor_schema),
     FIELD(remark, message, FIELD_STRING),
-    FIELD(remark, paths, FIELD_STRINGS));
+    FIELD(remark, paths, FIELD_STRINGS),
+    FIELD(remark, overflow, FIELD_OBJECT, .schema = &overflow_schema));
 
 const struct schema story_schema = SCHEMA(story,
     FIELD(story, id, FIELD_STRING),
@@ -89,14 +101,17 @@ const struct schema story_schema = SCHEMA(story,
     FIELD(story, proposed_at, FIELD_NUMBER),
     FIELD(story, decided_at, FIELD_NUMBER),
     FIELD(story, updated_at, FIELD_NUMBER),
+    FIELD(story, changes_digest, FIELD_STRING),
     FIELD(story, proposed, FIELD_OBJECT, .schema = &proposed_schema),
     FIELD(story, edited, FIELD_OBJECT, .schema = &edited_schema),
-    FIELD(story, decided, FIELD_OBJECT, .schema = &decided_schema),
+    FIELD(story, restated, FIELD_OBJECT, .schema = &restated_schema),
+    FIELD(story, votes, FIELD_LIST, .schema = &vote_schema),
+    FIELD(story, dropped, FIELD_OBJECT, .schema = &remark_schema),
     FIELD(story, cancelled, FIELD_OBJECT, .schema = &remark_schema),
     FIELD(story, finished, FIELD_OBJECT, .schema = &finished_schema),
     FIELD(story, failed, FIELD_OBJECT, .schema = &remark_schema),
     FIELD(story, kept_new, FIELD_OBJECT, .schema = &remark_schema),
-    FIELD(story, reviewed, FIELD_OBJECT, .schema = &remark_schema),
+    FIELD(story, kept, FIELD_OBJECT, .schema = &remark_schema),
     FIELD(story, conflict, FIELD_OBJECT, .schema = &remark_schema),
     FIELD(story, undone, FIELD_OBJECT, .schema = &remark_schema),
     FIELD(story, not_applied, FIELD_OBJECT, .schema = &remark_schema));

@@ -4,9 +4,6 @@
 #include "engine/model/language.h"
 #include "engine/model/run.h"
 
-/* Where the script starts when there is no workspace, and where inputs lie when there is one. */
-#define SANDBOX_FOLDER "/work"
-#define SANDBOX_INPUTS "/inputs"
 #define SANDBOX_HOME "/sandbox"
 #define SANDBOX_GIT_OBJECTS "/git-objects"
 

@@ -34,3 +34,8 @@ struct scan_input {
 
 /* Adds a bounded number of flags, in order of position. Whatever stops a rule raises a flag. */
 void scan(struct rules *rules, const struct scan_input *input, struct flags *flags);
+/*
+ * If the script is short and nothing but simple shell commands, adds each one's safe prefix, once
+ * and spelled as a shell would read it. "" stands for the commands that have none.
+ */
+void scan_prefixes(const struct scan_input *input, struct strings *prefixes);

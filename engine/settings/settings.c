@@ -193,11 +193,11 @@ static bool check_lists(const struct settings *settings, struct error *error)
         if (!strchr(*variable, '=') || **variable == '=')
             return error_set(error, "--env %s: expected NAME=VALUE", *variable);
     }
-    list_each (host, &settings->allow_host) {
+    list_each (host, &settings->policy.allow_host) {
         if (!grant_check(*host, error))
             return error_wrap(error, "--allow-host");
     }
-    list_each (rule, &settings->policy) {
+    list_each (rule, &settings->policy.rules) {
         if (rule->category && text_index(category_names, rule->category) < 0)
             return error_set(error, "\"policy\": there is no category \"%s\"; see `signoff rules`",
                              rule->category);

@@ -1,49 +1,23 @@
 /* The gate's settings: one table feeds the options, the settings file, --help and the log. */
 #pragma once
 
-#include "engine/model/profile.h"
+#include "engine/model/policy.h"
 #include "engine/scan/scan.h"
 
 struct sandbox_plan;
 
-enum approve_mode { APPROVE_ASK, APPROVE_UNFLAGGED, APPROVE_ALL };
-enum changes_mode { MODE_REVIEW, MODE_KEEP, MODE_DISCARD };
-
-/* From the most lenient to the strictest. */
-enum action { ACTION_APPROVE, ACTION_ASK, ACTION_REJECT };
-
-/* Covers each flag that meets all the conditions that are given. */
-struct policy_rule {
-    char *category;
-    enum severity severity;
-    char *rule; /* an id or a glob */
-    enum action action;
-    char *message;
-};
-
-struct policy_rules {
-    struct policy_rule *items;
-    size_t count;
-};
-
 struct settings {
     char *config;
     char *workspace;
-    enum approve_mode approve;
-    enum changes_mode changes;
-    bool dry_run;
-    int64_t expire; /* milliseconds, or 0 for never */
-    struct policy_rules policy;
+    struct policy policy;
     struct limits limits;
     int64_t jobs;
     struct strings expose;
     struct strings hide;
     struct strings show;
-    struct strings keep_new;
     struct strings env;
     struct strings interpreter;
     struct rule_settings rules;
-    struct strings allow_host; /* hosts that a policy may grant */
     bool git;
     struct strings scratch;
     int64_t scratch_size;

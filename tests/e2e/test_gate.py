@@ -82,7 +82,7 @@ def test_the_digest_covers_all_that_bears_on_the_run(me):
                 ("--input", one), ("--input", other), ("--lang", "bash"), ("--name", "Makefile")]
     digests = [gate.show(gate.propose("true", *words))["digest"] for words in variants]
     assert len(set(digests)) == len(variants)
-    assert gate.show(gate.propose("true", "--reason", "again"))["digest"] == digests[0]
+    assert gate.show(gate.propose("true"))["digest"] == digests[0]
 
 
 def test_a_revision_is_compared_with_what_the_operator_saw(me):

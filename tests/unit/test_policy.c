@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "engine/model/policy.h"
-#include "engine/model/prefix.h"
+#include "engine/scan/scan.h"
 
 static struct flag network = {"python.network.requests", CATEGORY_NETWORK, SEVERITY_HIGH,
                               .message = "sends a request"};
@@ -13,25 +13,34 @@ static struct flag both[] = {
 };
 static const struct standings no_standing;
 
-static struct settings settings_with(enum approve_mode mode)
-{
-    return (struct settings){.approve = mode, .limits = default_limits};
-}
-
 static struct proposed plain_proposal(void)
 {
     return (struct proposed){
-        .language = LANGUAGE_BASH, .limits = default_limits, .version.digest = "digest"};
+        .language = LANGUAGE_BASH,
+        .limits = default_limits,
+        .version = {.work_digest = "digest", .sandbox.limits = default_limits}};
+}
+
+static struct strings prefixes_of(const char *code)
+{
+    struct strings prefixes = {0};
+    scan_prefixes(
+        &(struct scan_input){.code = code, .size = strlen(code), .language = LANGUAGE_BASH},
+        &prefixes);
+    return prefixes;
 }
 
 /* NULL: a person is asked. */
-static void assert_decider(const struct settings *settings, const struct standings *standing,
+static void assert_decider(const struct policy *policy, const struct standings *standing,
                            const struct proposed *proposed, const char *code, const char *by)
 {
-    struct buffer script = {(char *)code, strlen(code)};
-    OWNED_VERDICT struct verdict verdict = policy_judge(settings, standing, proposed, &script);
-    assert_string_equal(verdict.by ?: "a person", by ?: "a person");
-    assert_int_equal(verdict.action == ACTION_ASK, !by);
+    OWNED_STRINGS struct strings prefixes = prefixes_of(code);
+    struct proposed scanned = *proposed;
+    struct vote vote = {0};
+    scanned.version.prefixes = prefixes;
+    assert_int_equal(policy_vote_on_run(policy, standing, &scanned, &vote) == POLICY_ASK, !by);
+    assert_string_equal(actor_label(&vote.actor).text, by ?: "");
+    schema_free(&vote_schema, &vote);
 }
 
 static void each_mode_approves_what_it_says(UNUSED void **state)
@@ -42,67 +51,69 @@ static void each_mode_approves_what_it_says(UNUSED void **state)
         [APPROVE_ALL] = {"policy:all", "policy:all"},
     };
     for (enum approve_mode mode = 0; mode < COUNT_OF(deciders); mode++) {
-        struct settings settings = settings_with(mode);
+        struct policy policy = {.approve = mode};
         struct proposed proposed = plain_proposal();
-        assert_decider(&settings, &no_standing, &proposed, "", deciders[mode][0]);
+        assert_decider(&policy, &no_standing, &proposed, "", deciders[mode][0]);
         proposed.version.flags = (struct flags){&network, 1};
-        assert_decider(&settings, &no_standing, &proposed, "", deciders[mode][1]);
+        assert_decider(&policy, &no_standing, &proposed, "", deciders[mode][1]);
         proposed = plain_proposal();
         proposed.route = ROUTE_RAW;
-        assert_decider(&settings, &no_standing, &proposed, "", NULL);
-        settings.dry_run = true;
-        assert_decider(&settings, &no_standing, &proposed, "", "policy:dry-run");
+        assert_decider(&policy, &no_standing, &proposed, "", NULL);
+        policy.dry_run = true;
+        assert_decider(&policy, &no_standing, &proposed, "", "policy:dry-run");
     }
 }
 
 static void the_strictest_rule_wins(UNUSED void **state)
 {
     struct policy_rule rules[] = {
-        {.severity = SEVERITY_LOW, .action = ACTION_APPROVE},
-        {.rule = "python.*", .action = ACTION_APPROVE},
-        {.category = "subprocess", .action = ACTION_ASK},
-        {.category = "network", .severity = SEVERITY_HIGH, .action = ACTION_REJECT},
+        {.severity = SEVERITY_LOW, .action = POLICY_APPROVE},
+        {.rule = "python.*", .action = POLICY_APPROVE},
+        {.category = "subprocess", .action = POLICY_ASK},
+        {.category = "network", .severity = SEVERITY_HIGH, .action = POLICY_REJECT},
     };
     const char *const deciders[] = {NULL, "policy:rule:python.*", NULL, "policy:rule:network+high"};
-    struct settings settings = settings_with(APPROVE_UNFLAGGED);
+    struct policy policy = {.approve = APPROVE_UNFLAGGED};
     struct proposed proposed = plain_proposal();
     proposed.version.flags = (struct flags){both, 2};
     for (size_t count = 1; count <= COUNT_OF(rules); count++) {
-        settings.policy = (struct policy_rules){rules, count};
-        assert_decider(&settings, &no_standing, &proposed, "", deciders[count - 1]);
+        policy.rules = (struct policy_rules){rules, count};
+        assert_decider(&policy, &no_standing, &proposed, "", deciders[count - 1]);
     }
-    settings = settings_with(APPROVE_ALL);
-    settings.policy = (struct policy_rules){rules, 3};
-    assert_decider(&settings, &no_standing, &proposed, "", NULL);
+    policy.approve = APPROVE_ALL;
+    policy.rules = (struct policy_rules){rules, 3};
+    assert_decider(&policy, &no_standing, &proposed, "", NULL);
 }
 
 static void adding_a_flag_never_earns_an_approval(UNUSED void **state)
 {
-    struct settings settings = settings_with(APPROVE_ASK);
+    struct policy policy = {.approve = APPROVE_ASK};
     struct proposed proposed = plain_proposal();
-    settings.policy = (struct policy_rules){&(struct policy_rule){.action = ACTION_APPROVE}, 1};
+    policy.rules = (struct policy_rules){&(struct policy_rule){.action = POLICY_APPROVE}, 1};
     proposed.version.flags = (struct flags){&network, 1};
-    assert_decider(&settings, &no_standing, &proposed, "", NULL);
+    assert_decider(&policy, &no_standing, &proposed, "", NULL);
 }
 
 static void a_policy_grants_only_listed_hosts_and_no_higher_limit(UNUSED void **state)
 {
-    struct settings settings = settings_with(APPROVE_ALL);
+    struct policy policy = {.approve = APPROVE_ALL};
     struct proposed proposed = plain_proposal();
-    settings.allow_host = (struct strings){(char *[]){"*.listed.test"}, 1};
+    policy.allow_host = (struct strings){(char *[]){"*.listed.test"}, 1};
     proposed.hosts = (struct strings){(char *[]){"a.listed.test", "other.test"}, 2};
     proposed.limits.timeout *= 2;
-    OWNED_VERDICT struct verdict verdict = policy_judge(&settings, &no_standing, &proposed, NULL);
-    assert_int_equal(verdict.hosts.count, 1);
-    assert_string_equal(verdict.hosts.items[0], "a.listed.test");
-    assert_int_equal(verdict.limits.timeout, default_limits.timeout);
+    struct vote vote = {0};
+    assert_int_equal(policy_vote_on_run(&policy, &no_standing, &proposed, &vote), POLICY_APPROVE);
+    assert_int_equal(vote.hosts.count, 1);
+    assert_string_equal(vote.hosts.items[0], "a.listed.test");
+    assert_int_equal(vote.limits.timeout, default_limits.timeout);
+    schema_free(&vote_schema, &vote);
 
-    settings.approve = APPROVE_UNFLAGGED;
-    assert_decider(&settings, &no_standing, &proposed, "", NULL);
+    policy.approve = APPROVE_UNFLAGGED;
+    assert_decider(&policy, &no_standing, &proposed, "", NULL);
     proposed.hosts.count = 1;
-    assert_decider(&settings, &no_standing, &proposed, "", "policy:unflagged");
+    assert_decider(&policy, &no_standing, &proposed, "", "policy:unflagged");
     proposed.raises_limits = true;
-    assert_decider(&settings, &no_standing, &proposed, "", NULL);
+    assert_decider(&policy, &no_standing, &proposed, "", NULL);
 }
 
 static void a_prefix_covers_only_simple_commands(UNUSED void **state)
@@ -135,16 +146,16 @@ static void a_prefix_covers_only_simple_commands(UNUSED void **state)
     struct standing approvals[] = {
         {"p", .prefix = "pytest"}, {"g", .prefix = "git diff"}, {"f", .prefix = "find"}};
     struct standings standing = {approvals, COUNT_OF(approvals)};
-    struct settings settings = settings_with(APPROVE_ASK);
+    struct policy policy = {.approve = APPROVE_ASK};
     struct proposed proposed = plain_proposal();
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        assert_decider(&settings, &standing, &proposed, cases[i].code,
+        assert_decider(&policy, &standing, &proposed, cases[i].code,
                        cases[i].covered ? "policy:p" : NULL);
     proposed.version.flags = (struct flags){&network, 1};
-    assert_decider(&settings, &standing, &proposed, "pytest", NULL);
+    assert_decider(&policy, &standing, &proposed, "pytest", NULL);
     proposed = plain_proposal();
     proposed.hosts = (struct strings){(char *[]){"other.test"}, 1};
-    assert_decider(&settings, &standing, &proposed, "pytest", NULL);
+    assert_decider(&policy, &standing, &proposed, "pytest", NULL);
 }
 
 static void no_prefix_is_offered_that_would_cover_everything(UNUSED void **state)
@@ -172,8 +183,9 @@ static void no_prefix_is_offered_that_would_cover_everything(UNUSED void **state
     struct proposed proposed = plain_proposal();
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         OWNED_STRINGS struct strings offers = {0};
-        prefix_offers(&no_standing, &proposed,
-                      &(struct buffer){(char *)cases[i][0], strlen(cases[i][0])}, &offers);
+        OWNED_STRINGS struct strings prefixes = prefixes_of(cases[i][0]);
+        proposed.version.prefixes = prefixes;
+        standing_offers(&no_standing, &(struct story){.proposed = proposed}, &offers);
         OWNED_MEMORY char *joined = strings_join(&offers, ",");
         assert_string_equal(joined, cases[i][1]);
     }
@@ -182,19 +194,19 @@ static void no_prefix_is_offered_that_would_cover_everything(UNUSED void **state
 static void a_standing_approval_is_for_one_uid_and_one_sandbox(UNUSED void **state)
 {
     struct standing approvals[] = {{"exact", .digest = "digest"}, {"prefix", .prefix = "ls"}};
-    struct settings settings = settings_with(APPROVE_ASK);
+    struct policy policy = {.approve = APPROVE_ASK};
     for (size_t i = 0; i < COUNT_OF(approvals); i++) {
         struct standings standing = {&approvals[i], 1};
         struct proposed proposed = plain_proposal();
         approvals[i].proposer = proposed.uid = 7;
-        assert_decider(&settings, &standing, &proposed, "ls", i ? "policy:prefix" : "policy:exact");
+        assert_decider(&policy, &standing, &proposed, "ls", i ? "policy:prefix" : "policy:exact");
         proposed.uid = 8;
-        assert_decider(&settings, &standing, &proposed, "ls", NULL);
+        assert_decider(&policy, &standing, &proposed, "ls", NULL);
         approvals[i].proposer = proposed.uid = -1;
-        assert_decider(&settings, &standing, &proposed, "ls", NULL);
+        assert_decider(&policy, &standing, &proposed, "ls", NULL);
         approvals[i].proposer = proposed.uid = 7;
         approvals[i].suspended = "--git";
-        assert_decider(&settings, &standing, &proposed, "ls", NULL);
+        assert_decider(&policy, &standing, &proposed, "ls", NULL);
     }
 }
 
@@ -229,26 +241,31 @@ static void each_way_to_widen_a_sandbox_is_named(UNUSED void **state)
     assert_null(profile_widening(&(struct profile){0}, &(struct profile){.hide = one}));
 }
 
-static enum changes_verdict judge_changes(const struct settings *settings,
-                                          const struct story *story)
+enum changes_verdict { VERDICT_HOLD, VERDICT_KEEP, VERDICT_KEEP_NEW, VERDICT_DISCARD };
+
+static enum changes_verdict judge_changes(const struct policy *policy, const struct story *story)
 {
-    OWNED_STRINGS struct strings paths = {0};
-    const char *by;
-    return policy_judge_changes(settings, story, &by, &paths);
+    struct vote vote = {0};
+    enum policy_action action = policy_vote_on_keep(policy, story, &vote);
+    bool is_early = policy_keeps_early(&vote);
+    schema_free(&vote_schema, &vote);
+    if (action == POLICY_APPROVE)
+        return is_early ? VERDICT_KEEP_NEW : VERDICT_KEEP;
+    return action == POLICY_ASK ? VERDICT_HOLD : VERDICT_DISCARD;
 }
 
 static void warnings_and_limits_hold_changes_whatever_was_asked(UNUSED void **state)
 {
     struct change change = {"a.txt", CHANGE_ADDED, .after.type = FILE_REGULAR};
-    struct story story = {.decided.keep = true,
+    struct story story = {.votes = {&(struct vote){QUESTION_RUN, .keep = true}, 1},
                           .finished = {.report.stop_reason = STOP_EXIT, .changes = {&change, 1}}};
-    struct settings settings = {.changes = MODE_KEEP, .keep_new = {(char *[]){"*"}, 1}};
-    assert_int_equal(judge_changes(&settings, &story), VERDICT_KEEP);
+    struct policy policy = {.changes = MODE_KEEP, .keep_new = {(char *[]){"*"}, 1}};
+    assert_int_equal(judge_changes(&policy, &story), VERDICT_KEEP);
     story.finished.report.stop_reason = STOP_TIMEOUT;
-    assert_int_equal(judge_changes(&settings, &story), VERDICT_HOLD);
+    assert_int_equal(judge_changes(&policy, &story), VERDICT_HOLD);
     story.finished.report.stop_reason = STOP_EXIT;
     change.warning = "it runs by itself";
-    assert_int_equal(judge_changes(&settings, &story), VERDICT_HOLD);
+    assert_int_equal(judge_changes(&policy, &story), VERDICT_HOLD);
 }
 
 static void keep_new_takes_only_added_files(UNUSED void **state)
@@ -259,12 +276,12 @@ static void keep_new_takes_only_added_files(UNUSED void **state)
         {"out/old", CHANGE_MODIFIED, .after.type = FILE_REGULAR},
     };
     struct story story = {.finished = {.report.stop_reason = STOP_EXIT, .changes = {changes, 2}}};
-    struct settings settings = {.keep_new = {(char *[]){"out/*"}, 1}};
-    assert_int_equal(judge_changes(&settings, &story), VERDICT_KEEP);
+    struct policy policy = {.keep_new = {(char *[]){"out/*"}, 1}};
+    assert_int_equal(judge_changes(&policy, &story), VERDICT_KEEP);
     story.finished.changes.count = 3;
-    assert_int_equal(judge_changes(&settings, &story), VERDICT_KEEP_NEW);
+    assert_int_equal(judge_changes(&policy, &story), VERDICT_KEEP_NEW);
     story.finished.changes = (struct changes){changes + 2, 1};
-    assert_int_equal(judge_changes(&settings, &story), VERDICT_HOLD);
+    assert_int_equal(judge_changes(&policy, &story), VERDICT_HOLD);
 }
 
 static void alerts_are_for_the_unpredicted_and_the_repeated(UNUSED void **state)

@@ -6,7 +6,7 @@
 #include "engine/sandbox/host/capture.h"
 #include "engine/sandbox/init/observe/dns_stub.h"
 #include "engine/sandbox/init/observe/syscall_args.h"
-#include "engine/sandbox/message.h"
+#include "engine/sandbox/protocol.h"
 #include "tests/unit/support.h"
 
 static void assert_captures(size_t limit, size_t total, size_t piece)
@@ -49,12 +49,12 @@ static void a_long_message_keeps_its_descriptors_in_place(UNUSED void **state)
     assert_works(message_send(pair[0], MESSAGE_JOB, &place_schema, &sent, FDS(-1, 2, -1), &error));
     close(pair[0]);
     OWNED_MESSAGE struct message message;
-    assert_works(message_receive(pair[1], &message, &error));
+    assert_works(message_receive(pair[1], SIZE_MAX, &message, &error));
     assert_works(message_read(&message, &place_schema, &received, &error));
     assert_true(text_equal(received.path, sent.path));
     assert_true(message.fds[0] < 0 && message.fds[1] > 2 && message.fds[2] < 0);
     OWNED_MESSAGE struct message none;
-    assert_fails(message_receive(pair[1], &none, &error), "ended without a result");
+    assert_fails(message_receive(pair[1], SIZE_MAX, &none, &error), "ended without a result");
     close(pair[1]);
     free(sent.path);
     free(received.path);

@@ -3,11 +3,31 @@
 #include "engine/base/clock.h"
 #include "engine/model/story.h"
 
-static void step(struct story *story, enum event event)
+/* Takes the part. Returns the event's record. */
+static json_t *step_with(struct story *story, enum event event, void *part)
 {
     struct error error;
     assert_works(story_allows(story, event, &error));
-    story_advance(story, event, story->updated_at + 1);
+    json_t *record = story_advance(story, event, part, story->updated_at + 1);
+    json_object_update_new(record,
+                           json_pack("{s:s,s:s,s:s}", "id", story->id, "event", event_names[event],
+                                     "time", clock_label(story->updated_at).text));
+    return record;
+}
+
+static json_t *plain_step(struct story *story, enum event event, bool changes_files)
+{
+    struct story parts = {0}; /* zeroed room for any part */
+    if (event != EVENT_FINISHED)
+        return step_with(story, event, &parts);
+    if (changes_files)
+        list_add(&parts.finished.changes)->path = text_copy("a.txt");
+    return step_with(story, event, &parts.finished);
+}
+
+static void step(struct story *story, enum event event)
+{
+    json_decref(plain_step(story, event, true));
 }
 
 static struct story held_story(void)
@@ -15,7 +35,6 @@ static struct story held_story(void)
     struct story story = {.id = text_copy("one")};
     step(&story, EVENT_PROPOSED);
     step(&story, EVENT_APPROVED);
-    list_add(&story.finished.changes)->path = text_copy("a.txt");
     step(&story, EVENT_FINISHED);
     return story;
 }
@@ -25,10 +44,31 @@ static void the_first_decision_wins(UNUSED void **state)
     OWNED_STORY struct story story = {.id = text_copy("one")};
     struct error error;
     step(&story, EVENT_PROPOSED);
-    story.decided.actor.by = text_copy("operator:first");
-    step(&story, EVENT_REJECTED);
+    json_decref(
+        step_with(&story, EVENT_REJECTED, &(struct vote){.actor = {ACTOR_OPERATOR, "first"}}));
     assert_fails(story_allows(&story, EVENT_APPROVED, &error),
                  "one is already rejected; it was decided by operator:first");
+}
+
+static void each_vote_is_listed_with_the_digest_of_its_question(UNUSED void **state)
+{
+    OWNED_STORY struct story story = {.id = text_copy("one")};
+    json_decref(step_with(&story, EVENT_PROPOSED,
+                          &(struct proposed){.version.digest = text_copy("first")}));
+    json_decref(
+        step_with(&story, EVENT_RESTATED, &(struct restated){.digest = text_copy("second")}));
+    const enum event events[] = {EVENT_APPROVED, EVENT_FINISHED, EVENT_KEEPING, EVENT_CONFLICT,
+                                 EVENT_DISCARDED};
+    for (size_t i = 0; i < COUNT_OF(events); i++)
+        step(&story, events[i]);
+    const struct vote *votes = story.votes.items;
+    assert_int_equal(story.votes.count, 3);
+    assert_true(votes[0].question == QUESTION_RUN && votes[0].in_favour);
+    assert_true(votes[1].question == QUESTION_KEEP && votes[1].in_favour);
+    assert_true(votes[2].question == QUESTION_KEEP && !votes[2].in_favour);
+    assert_string_equal(votes[0].digest, "second");
+    assert_string_equal(votes[1].digest, story.changes_digest);
+    assert_ptr_equal(story_vote(&story, QUESTION_KEEP), &votes[2]);
 }
 
 static void a_failed_keep_leaves_the_changes_held(UNUSED void **state)
@@ -64,8 +104,6 @@ static void no_order_of_events_runs_twice_or_unapproved(UNUSED void **state)
         OWNED_STORY struct story story = {.id = text_copy("one")};
         OWNED_STORY struct story replayed = {0};
         int counts[EVENT_COUNT] = {0};
-        if (round % 4)
-            list_add(&story.finished.changes)->path = text_copy("a.txt");
         for (int tries = 0; tries < 150; tries++) {
             enum event event = random_below(&seed, EVENT_COUNT);
             struct error error;
@@ -76,14 +114,11 @@ static void no_order_of_events_runs_twice_or_unapproved(UNUSED void **state)
             assert_false(event == EVENT_KEPT && !counts[EVENT_FINISHED]);
             counts[event]++;
             reached[event]++;
-            story_advance(&story, event, tries + 1);
-            OWNED_JSON json_t *record = story_record_body(&story, event);
-            json_object_update_new(record, json_pack("{s:s,s:s,s:s}", "id", "one", "event",
-                                                     event_names[event], "time",
-                                                     clock_label(tries + 1).text));
+            OWNED_JSON json_t *record = plain_step(&story, event, round % 4);
             assert_works(story_apply(&replayed, record, &error));
             assert_int_equal(replayed.status, story.status);
             assert_int_equal(replayed.changes_status, story.changes_status);
+            assert_int_equal(replayed.votes.count, story.votes.count);
         }
         assert_in_range(counts[EVENT_APPROVED] + counts[EVENT_REJECTED] + counts[EVENT_WITHDRAWN] +
                             counts[EVENT_EXPIRED],
@@ -98,6 +133,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_first_decision_wins),
+        cmocka_unit_test(each_vote_is_listed_with_the_digest_of_its_question),
         cmocka_unit_test(a_failed_keep_leaves_the_changes_held),
         cmocka_unit_test(a_conflict_ends_the_wait_but_loses_nothing),
         cmocka_unit_test(no_order_of_events_runs_twice_or_unapproved),

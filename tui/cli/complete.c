@@ -30,10 +30,10 @@ static void offer_subcommands(struct completion *completion, const struct comman
 
 static void offer_ids(struct completion *completion, const char *dir)
 {
-    OWNED_ANSWER struct answer answer = {0};
+    OWNED_CONTROL_REPLY struct control_reply answer = {0};
     struct error ignored;
-    operator_ask(&(struct invocation){dir}, &(struct order){OPERATION_LIST}, &answer, NULL,
-                 &ignored);
+    operator_ask(&(struct invocation){dir}, &(struct control_request){OPERATION_LIST}, &answer,
+                 NULL, &ignored);
     list_each (row, &answer.rows) {
         if (*completion->start || !status_is_final(row->status))
             offer(completion, row->id, row->name);

@@ -1,6 +1,7 @@
 #include <errno.h>
 
 #include "engine/gate/control/client.h"
+#include "engine/proposal/address.h"
 #include "tui/cli/command.h"
 #include "tui/cli/host.h"
 #include "tui/console/console.h"
@@ -22,7 +23,7 @@ static int connect_nearby(const struct invocation *invocation, struct error *err
     if (json_object_size(invocation->given) > 0)
         return -1;
     OWNED_MEMORY char *state_folder = address_find(invocation->dir, NULL, error);
-    return state_folder ? link_connect(state_folder, error) : -1;
+    return state_folder ? state_folder_connect(state_folder, error) : -1;
 }
 
 static bool open_console(const struct invocation *invocation, struct error *error)
@@ -32,7 +33,7 @@ static bool open_console(const struct invocation *invocation, struct error *erro
         return false;
     OWNED_MEMORY char *state_folder = address_for_gate(invocation->dir, settings.workspace);
     OWNED_FD int socket = connect_nearby(invocation, error);
-    if (socket < 0 && (socket = link_connect(state_folder, error)) < 0)
+    if (socket < 0 && (socket = state_folder_connect(state_folder, error)) < 0)
         return error->number == ECONNREFUSED &&
                host_with_console(state_folder, &settings, NULL, error);
     return check_attaching(invocation->given, state_folder, error) &&

@@ -6,20 +6,28 @@
 
 #define ONE_ID .operands = "ID", .least_operands = 1, .most_operands = 1
 
-static const struct schema approve_options = SCHEMA(order,
-    FIELD(order, digest, FIELD_STRING, .value_name = "D",
-          .help = "only if it still has the digest that `show` gave"),
-    FIELD_NAMED("grant", order, hosts, FIELD_STRINGS, .value_name = "HOST",
+#define DIGEST_OPTION                                                                              \
+    FIELD(control_request, digest, FIELD_STRING, .value_name = "D",                                \
+          .help = "only if it still has the digest that `show` gave")
+#define MESSAGE_OPTION(words)                                                                      \
+    FIELD_NAMED("message", control_request, text, FIELD_STRING, .letter = 'm',                     \
+                .value_name = "TEXT", .help = words)
+#define NOTE_OPTION MESSAGE_OPTION("a note or a ticket, for the log")
+
+static const struct schema approve_options = SCHEMA(control_request,
+    DIGEST_OPTION,
+    NOTE_OPTION,
+    FIELD_NAMED("grant", control_request, hosts, FIELD_STRINGS, .value_name = "HOST",
                 .help = "grant a host that it asked for"),
-    FIELD(order, keep, FIELD_BOOL, .help = "keep its changes without a second look"),
-    FIELD(order, always, FIELD_BOOL, .help = "approve exactly this from now on"),
-    FIELD_NAMED("prefix", order, prefixes, FIELD_STRINGS, .value_name = "WORDS",
+    FIELD(control_request, keep, FIELD_BOOL, .help = "keep its changes without a second look"),
+    FIELD(control_request, always, FIELD_BOOL, .help = "approve exactly this from now on"),
+    FIELD_NAMED("prefix", control_request, prefixes, FIELD_STRINGS, .value_name = "WORDS",
                 .help = "approve commands that start so, until the gate stops"),
-    FIELD(order, save, FIELD_BOOL, .help = "let those prefixes outlast the gate"));
+    FIELD(control_request, save, FIELD_BOOL, .help = "let those prefixes outlast the gate"));
 
 static int approve(const struct invocation *invocation, struct error *error)
 {
-    struct order order = *(const struct order *)invocation->options;
+    struct control_request order = *(const struct control_request *)invocation->options;
     order.operation = OPERATION_APPROVE;
     return operator_decide(invocation, order, "approved", error);
 }
@@ -32,13 +40,14 @@ const struct command command_approve = {
     .run = approve,
 };
 
-static const struct schema reason_options = SCHEMA(order,
-    FIELD_NAMED("message", order, text, FIELD_STRING, .letter = 'm', .value_name = "TEXT",
-                .help = "the reason, for the proposer and the log"));
+static const struct schema reason_options = SCHEMA(control_request,
+    MESSAGE_OPTION("the reason, for the proposer and the log"));
 
-static struct order with_reason(const struct invocation *invocation, enum operation operation)
+static struct control_request with_reason(const struct invocation *invocation,
+                                          enum operation operation)
 {
-    return (struct order){operation, .text = ((const struct order *)invocation->options)->text};
+    return (struct control_request){
+        operation, .text = ((const struct control_request *)invocation->options)->text};
 }
 
 static int reject(const struct invocation *invocation, struct error *error)
@@ -62,8 +71,8 @@ static int edit(const struct invocation *invocation, struct error *error)
     if (!(text_equal(path, "-") ? fd_read_all(STDIN_FILENO, SCRIPT_LIMIT, &code, error)
                                 : file_read(AT_FDCWD, path, SCRIPT_LIMIT, &code, error)))
         return -1;
-    return operator_decide(invocation, (struct order){OPERATION_EDIT, .code = code}, "edited",
-                           error);
+    return operator_decide(invocation, (struct control_request){OPERATION_EDIT, .code = code},
+                           "edited", error);
 }
 
 const struct command command_edit = {
@@ -88,11 +97,15 @@ const struct command command_stop = {
     .run = stop,
 };
 
+static const struct schema keep_options = SCHEMA(control_request, DIGEST_OPTION, NOTE_OPTION);
+
 static int keep(const struct invocation *invocation, struct error *error)
 {
-    struct strings paths = {invocation->operands.items + 1, invocation->operands.count - 1};
-    return operator_decide(invocation, (struct order){OPERATION_KEEP, .paths = paths}, "kept",
-                           error);
+    struct control_request request = *(const struct control_request *)invocation->options;
+    request.operation = OPERATION_KEEP;
+    request.paths = (struct strings){invocation->operands.items + 1,
+                                     invocation->operands.count - 1};
+    return operator_decide(invocation, request, "kept", error);
 }
 
 const struct command command_keep = {
@@ -101,6 +114,7 @@ const struct command command_keep = {
     .least_operands = 1,
     .most_operands = -1,
     .summary = "Keep what a run changed, or only those paths",
+    .options = &keep_options,
     .run = keep,
 };
 
@@ -120,7 +134,7 @@ const struct command command_discard = {
 
 static int undo(const struct invocation *invocation, struct error *error)
 {
-    return operator_decide(invocation, (struct order){OPERATION_UNDO}, "undid", error);
+    return operator_decide(invocation, (struct control_request){OPERATION_UNDO}, "undid", error);
 }
 
 const struct command command_undo = {
@@ -132,7 +146,8 @@ const struct command command_undo = {
 
 static int revoke_standing(const struct invocation *invocation, struct error *error)
 {
-    return operator_decide(invocation, (struct order){OPERATION_REVOKE}, "revoked", error);
+    return operator_decide(invocation, (struct control_request){OPERATION_REVOKE}, "revoked",
+                           error);
 }
 
 const struct command command_revoke = {

@@ -68,7 +68,7 @@ static bool lay_out_project(const char *path, struct error *error)
 /* Each tour starts afresh, but a state folder that the user named is never emptied. */
 static bool clear_last_tour(const char *state_folder, bool is_ours, struct error *error)
 {
-    OWNED_FD int running = link_connect(state_folder, error);
+    OWNED_FD int running = state_folder_connect(state_folder, error);
     if (running >= 0)
         return error_set(error, "a gate is already running in %s", state_folder);
     return error->number == ECONNREFUSED &&

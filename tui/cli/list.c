@@ -51,11 +51,12 @@ static void print_rows(const struct rows *rows)
     }
 }
 
-static bool print_results(struct link *link, const struct rows *rows, struct error *error)
+static bool print_results(struct control_client *link, const struct rows *rows, struct error *error)
 {
     list_each (row, rows) {
-        OWNED_ANSWER struct answer answer = {0};
-        if (!link_ask(link, &(struct order){OPERATION_RESULT, row->id}, &answer, NULL, error))
+        OWNED_CONTROL_REPLY struct control_reply answer = {0};
+        if (!control_client_ask(link, &(struct control_request){OPERATION_RESULT, row->id}, &answer,
+                                NULL, error))
             return false;
         print_json(schema_to_json(&result_schema, &answer.result));
     }
@@ -65,9 +66,10 @@ static bool print_results(struct link *link, const struct rows *rows, struct err
 static int list(const struct invocation *invocation, struct error *error)
 {
     OWNED_OPERATOR struct operator_link gate = {0};
-    OWNED_ANSWER struct answer answer = {0};
+    OWNED_CONTROL_REPLY struct control_reply answer = {0};
     if (!operator_connect(&gate, invocation, error) ||
-        !link_ask(gate.link, &(struct order){OPERATION_LIST}, &answer, NULL, error))
+        !control_client_ask(gate.link, &(struct control_request){OPERATION_LIST}, &answer, NULL,
+                            error))
         return -1;
     if (wants_json(invocation))
         return print_results(gate.link, &answer.rows, error) ? 0 : -1;
@@ -84,8 +86,9 @@ const struct command command_list = {
 
 static int hidden(const struct invocation *invocation, struct error *error)
 {
-    OWNED_ANSWER struct answer answer = {0};
-    if (!operator_ask(invocation, &(struct order){OPERATION_HIDDEN}, &answer, NULL, error))
+    OWNED_CONTROL_REPLY struct control_reply answer = {0};
+    if (!operator_ask(invocation, &(struct control_request){OPERATION_HIDDEN}, &answer, NULL,
+                      error))
         return -1;
     list_each (path, &answer.paths) {
         if (wants_json(invocation))
@@ -105,14 +108,16 @@ const struct command command_hidden = {
 
 static int standing(const struct invocation *invocation, struct error *error)
 {
-    OWNED_ANSWER struct answer answer = {0};
-    if (!operator_ask(invocation, &(struct order){OPERATION_STANDING}, &answer, NULL, error))
+    OWNED_CONTROL_REPLY struct control_reply answer = {0};
+    if (!operator_ask(invocation, &(struct control_request){OPERATION_STANDING}, &answer, NULL,
+                      error))
         return -1;
     list_each (approval, &answer.standing) {
         if (wants_json(invocation))
             print_json(schema_to_json(&standing_schema, approval));
         else
-            print_line(stdout, "%s  %s  for %s  %s  %s %s", approval->id, approval->actor.by,
+            print_line(stdout, "%s  %s  for %s  %s  %s %s", approval->id,
+                       actor_label(&approval->actor).text,
                        user_label((uid_t)approval->proposer).text,
                        approval->saved ? "saved" : "until the gate stops",
                        approval->prefix ? "commands that start with" : "exactly",

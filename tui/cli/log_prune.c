@@ -21,8 +21,8 @@ static bool prune(const struct invocation *invocation, int64_t before, int64_t *
                   struct error *error)
 {
     OWNED_SOURCE struct log_source source = NO_SOURCE;
-    OWNED_ANSWER struct answer answer = {0};
-    struct order order = {.operation = OPERATION_PRUNE, .before = before};
+    OWNED_CONTROL_REPLY struct control_reply answer = {0};
+    struct control_request order = {.operation = OPERATION_PRUNE, .before = before};
     if (!log_source_open(&source, invocation->dir, error))
         return false;
     if (!operator_ask(invocation, &order, &answer, NULL, error))

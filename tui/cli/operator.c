@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "engine/proposal/address.h"
 #include "tui/render.h"
 
 const struct schema format_options_schema = SCHEMA(format_options,
@@ -15,30 +16,30 @@ bool operator_connect(struct operator_link *gate, const struct invocation *invoc
         error->number = ECONNREFUSED;
         return false;
     }
-    OWNED_FD int socket = link_connect(state_folder, error);
+    OWNED_FD int socket = state_folder_connect(state_folder, error);
     if (socket < 0 || !(gate->loop = loop_new(error)))
         return false;
-    gate->link = link_new(gate->loop, take_fd(&socket), NULL);
+    gate->link = control_client_new(gate->loop, take_fd(&socket), NULL);
     return true;
 }
 
 void operator_disconnect(struct operator_link *gate)
 {
-    link_free(gate->link);
+    control_client_free(gate->link);
     loop_free(gate->loop);
 }
 
-bool operator_ask(const struct invocation *invocation, const struct order *order,
-                  struct answer *answer, int *file, struct error *error)
+bool operator_ask(const struct invocation *invocation, const struct control_request *order,
+                  struct control_reply *answer, int *file, struct error *error)
 {
     OWNED_OPERATOR struct operator_link gate = {0};
-    OWNED_ANSWER struct answer unwanted = {0};
+    OWNED_CONTROL_REPLY struct control_reply unwanted = {0};
     return operator_connect(&gate, invocation, error) &&
-           link_ask(gate.link, order, answer ?: &unwanted, file, error);
+           control_client_ask(gate.link, order, answer ?: &unwanted, file, error);
 }
 
-int operator_decide(const struct invocation *invocation, struct order order, const char *done,
-                    struct error *error)
+int operator_decide(const struct invocation *invocation, struct control_request order,
+                    const char *done, struct error *error)
 {
     order.id = invocation->operands.items[0];
     if (!operator_ask(invocation, &order, NULL, NULL, error))

@@ -6,7 +6,7 @@
 
 struct operator_link {
     struct loop *loop;
-    struct link *link;
+    struct control_client *link;
 };
 
 #define OWNED_OPERATOR OWNED(operator_disconnect)
@@ -17,12 +17,12 @@ bool operator_connect(struct operator_link *gate, const struct invocation *invoc
 void operator_disconnect(struct operator_link *gate);
 
 /* Connects for one order. `answer` and `file` may be NULL. */
-bool operator_ask(const struct invocation *invocation, const struct order *order,
-                  struct answer *answer, int *file, struct error *error);
+bool operator_ask(const struct invocation *invocation, const struct control_request *order,
+                  struct control_reply *answer, int *file, struct error *error);
 
 /* Sends an order about the id in the first operand and says what was done. For a command's run. */
-int operator_decide(const struct invocation *invocation, struct order order, const char *done,
-                    struct error *error);
+int operator_decide(const struct invocation *invocation, struct control_request order,
+                    const char *done, struct error *error);
 
 /* For commands whose only option is --json. */
 struct format_options {

@@ -10,7 +10,8 @@ static bool reset(const struct invocation *invocation, struct error *error)
     OWNED_SOURCE struct log_source source = NO_SOURCE;
     if (!log_source_open(&source, invocation->dir, error))
         return false;
-    return operator_ask(invocation, &(struct order){OPERATION_RESET}, NULL, NULL, error) ||
+    return operator_ask(invocation, &(struct control_request){OPERATION_RESET}, NULL, NULL,
+                        error) ||
            (error->number == ECONNREFUSED && gate_reset_stopped(source.path, error));
 }
 

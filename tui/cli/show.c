@@ -3,6 +3,8 @@
 
 #include "engine/base/diff/diff.h"
 #include "engine/base/file.h"
+#include "engine/base/hash.h"
+#include "engine/model/statement.h"
 #include "tui/cli/listing.h"
 #include "tui/cli/operator.h"
 #include "tui/render.h"
@@ -11,25 +13,28 @@ struct show_options {
     bool json;
     bool patch;
     char *file;
+    enum question statement;
 };
 
 static const struct schema options_schema = SCHEMA(show_options,
     FIELD(show_options, json, FIELD_BOOL, .help = "print the result, with the script, as JSON"),
     FIELD(show_options, patch, FIELD_BOOL, .help = "print only its changes, for patch -p1"),
     FIELD(show_options, file, FIELD_STRING, .value_name = "PATH",
-          .help = "print only one changed file, as the run left it"));
+          .help = "print only one changed file, as the run left it"),
+    FIELD(show_options, statement, FIELD_CHOICE, .choices = question_names,
+          .help = "print only the text that a digest is the SHA-256 of"));
 
 /* All that `show` gathers. */
 struct shown {
-    struct answer detail;
-    struct answer result;
+    struct control_reply detail;
+    struct control_reply result;
     struct buffer patch;
 };
 
 static void shown_free(struct shown *shown)
 {
-    answer_free(&shown->detail);
-    answer_free(&shown->result);
+    control_reply_free(&shown->detail);
+    control_reply_free(&shown->result);
     buffer_free(&shown->patch);
 }
 
@@ -87,6 +92,7 @@ static void print_proposal(const struct detail *detail)
     print_each("variable", &proposed->variables);
     print_words("prefixes", &detail->prefixes);
     print_fact("digest", story_version(story)->digest);
+    print_fact("keep digest", story->changes_digest);
 }
 
 static void print_revision(const struct detail *detail)
@@ -107,7 +113,7 @@ static void print_outcome(const struct story *story, const struct result *result
         return;
     putchar('\n');
     print_fact("decided by", result->decided_by);
-    print_words("granted", &story->decided.hosts);
+    print_words("granted", &story_vote(story, QUESTION_RUN)->hosts);
     print_fact("message", result->message);
     if (report->stop_reason != STOP_NONE)
         print_line(stdout, "%-12s %s, status %" PRId64 ", after %s (%s of CPU, %s of memory)",
@@ -173,6 +179,8 @@ static const struct schema extras = SCHEMA(detail,
     FIELD(detail, revision, FIELD_NUMBER),
     FIELD(detail, previous_id, FIELD_STRING),
     FIELD(detail, prefixes, FIELD_STRINGS),
+    FIELD_NAMED("changes_digest", detail, story.changes_digest, FIELD_STRING),
+    FIELD_NAMED("votes", detail, story.votes, FIELD_LIST, .schema = &vote_schema),
     FIELD_NAMED("alerts", detail, story.finished.alerts, FIELD_STRINGS));
 
 /* The result, and the proposal's own keys where the result has none of that name. */
@@ -187,17 +195,18 @@ static json_t *shown_json(const struct shown *shown)
     return object;
 }
 
-static bool fetch_file(struct link *link, const struct order *order, struct buffer *bytes,
-                       struct error *error)
+static bool fetch_file(struct control_client *link, const struct control_request *order,
+                       struct buffer *bytes, struct error *error)
 {
-    OWNED_ANSWER struct answer answer = {0};
+    OWNED_CONTROL_REPLY struct control_reply answer = {0};
     OWNED_FD int file = -1;
-    return link_ask(link, order, &answer, &file, error) &&
+    return control_client_ask(link, order, &answer, &file, error) &&
            fd_read_all(file, SIZE_MAX, bytes, error);
 }
 
 /* Exact bytes for a program, rendered ones for a terminal. */
-static bool print_file(struct link *link, const struct order *order, struct error *error)
+static bool print_file(struct control_client *link, const struct control_request *order,
+                       struct error *error)
 {
     OWNED_BUFFER struct buffer bytes = {0};
     if (!fetch_file(link, order, &bytes, error))
@@ -209,33 +218,49 @@ static bool print_file(struct link *link, const struct order *order, struct erro
 }
 
 /* The script and the digest must come from the same moment, or an edit could slip between them. */
-static bool gather(struct link *link, char *id, struct shown *shown, struct error *error)
+static bool gather(struct control_client *link, char *id, struct shown *shown, struct error *error)
 {
     const struct story *story = &shown->detail.detail.story;
     const struct result *result = &shown->result.result;
     do {
         shown_free(shown);
-        if (!link_ask(link, &(struct order){OPERATION_SHOW, id}, &shown->detail, NULL, error) ||
-            !link_ask(link, &(struct order){OPERATION_RESULT, id}, &shown->result, NULL, error))
+        if (!control_client_ask(link, &(struct control_request){OPERATION_SHOW, id}, &shown->detail,
+                                NULL, error) ||
+            !control_client_ask(link, &(struct control_request){OPERATION_RESULT, id},
+                                &shown->result, NULL, error))
             return false;
     } while (!text_equal(result->digest, story_version(story)->digest) ||
              result->status != story->status);
     return true;
 }
 
-static bool show(struct link *link, char *id, const struct show_options *options,
+/* It is ASCII, with every control character but DEL escaped. */
+static bool print_statement(const struct story *story, enum question question, struct error *error)
+{
+    OWNED_BUFFER struct buffer text = {0};
+    statement_write(&text, story, question);
+    if (!text_equal(hash_bytes(text.data, text.size).hex, story_digest(story, question)))
+        return error_set(error, "%s has no statement for a %s", story->id,
+                         question_names[question]);
+    return fd_write_all(STDOUT_FILENO, text.data, text.size, error);
+}
+
+static bool show(struct control_client *link, char *id, const struct show_options *options,
                  struct error *error)
 {
-    struct order patch = {OPERATION_PATCH, id};
+    struct control_request patch = {OPERATION_PATCH, id};
     if (options->patch)
         return print_file(link, &patch, error);
     OWNED_MEMORY char *path = options->file ? path_tidy(options->file) : NULL;
     if (path)
         return print_file(
-            link, &(struct order){OPERATION_FILE, id, .text = path, .side = SIDE_AFTER}, error);
+            link, &(struct control_request){OPERATION_FILE, id, .text = path, .side = SIDE_AFTER},
+            error);
     OWNED(shown_free) struct shown shown = {0};
     if (!gather(link, id, &shown, error))
         return false;
+    if (options->statement)
+        return print_statement(&shown.detail.detail.story, options->statement, error);
     if (options->json) {
         print_json(shown_json(&shown));
         return true;
@@ -243,8 +268,9 @@ static bool show(struct link *link, char *id, const struct show_options *options
     if (shown.result.result.status == STATUS_HELD && !fetch_file(link, &patch, &shown.patch, error))
         return false;
     print_shown(&shown);
-    OWNED_ANSWER struct answer noted = {0};
-    return link_ask(link, &(struct order){OPERATION_SEEN, id}, &noted, NULL, error);
+    OWNED_CONTROL_REPLY struct control_reply noted = {0};
+    return control_client_ask(link, &(struct control_request){OPERATION_SEEN, id}, &noted, NULL,
+                              error);
 }
 
 static int run(const struct invocation *invocation, struct error *error)

@@ -13,7 +13,7 @@ enum { FLAGS_LISTED = 4 };
 static void approve(struct console *console, int approval)
 {
     const struct detail *detail = &console->subject.detail;
-    struct order order = {
+    struct control_request order = {
         .operation = OPERATION_APPROVE,
         .digest = story_version(&detail->story)->digest,
         .hosts = approval & APPROVE_HOSTS ? detail->story.proposed.hosts : (struct strings){0},

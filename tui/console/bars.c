@@ -17,7 +17,8 @@ static char *describe_bounds(const struct console *console)
     const struct limits *limits = console->subject.loaded ? &story->proposed.limits
                                                           : &console->summary.limits;
     bool is_asking = story->status == STATUS_PENDING;
-    size_t hosts = is_asking ? story->proposed.hosts.count : story->decided.hosts.count;
+    size_t hosts = is_asking ? story->proposed.hosts.count
+                             : story_vote(story, QUESTION_RUN)->hosts.count;
     const char *dot = theme_sign(SIGN_DOT);
     return text_format("  %s%s %s %s %s %s  ", hosts > 0 && is_asking ? "asks for " : "",
                        hosts > 0 ? phrase_count(hosts, "host").text : "no network", dot,

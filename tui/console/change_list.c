@@ -67,7 +67,7 @@ static void arrange(struct change_list *list)
 void change_list_fill(struct change_list *list, const struct story *story,
                       const struct change_list *earlier)
 {
-    OWNED_STRINGS struct strings reviewed = sorted(&story->reviewed.paths);
+    OWNED_STRINGS struct strings reviewed = sorted(&story->kept.paths);
     OWNED_STRINGS struct strings conflicts = sorted(&story->conflict.paths);
     OWNED_STRINGS struct strings kept_new = sorted(&story->kept_new.paths);
     bool was_kept = story->changes_status == CHANGES_KEPT ||

@@ -175,7 +175,7 @@ static bool route_signals(struct console *console, struct error *error)
     return true;
 }
 
-static void on_watching(const struct errand *errand, struct answer *answer, UNUSED int file)
+static void on_watching(const struct errand *errand, struct control_reply *answer, UNUSED int file)
 {
     news_begin(errand->console, answer);
 }
@@ -188,7 +188,7 @@ static void on_turned_away(const struct errand *errand, const char *why)
 
 static void serve_operator(struct console *console)
 {
-    errand_send(console, &(struct order){OPERATION_WATCH},
+    errand_send(console, &(struct control_request){OPERATION_WATCH},
                 (struct errand){.on_done = on_watching, .on_refused = on_turned_away});
     watch_keyboard(console);
     loop_run(console->loop);
@@ -199,8 +199,9 @@ static void serve_operator(struct console *console)
 
 static bool take_leave(struct console *console, struct error *error)
 {
-    OWNED_ANSWER struct answer answer = {0};
-    if (link_ask(console->link, &(struct order){OPERATION_QUIT}, &answer, NULL, error)) {
+    OWNED_CONTROL_REPLY struct control_reply answer = {0};
+    if (control_client_ask(console->link, &(struct control_request){OPERATION_QUIT}, &answer, NULL,
+                           error)) {
         print_line(stdout, "checkpoint %s", answer.text);
         return true;
     }
@@ -215,7 +216,7 @@ static void console_free(struct console *console)
     console->leaving = true;
     subject_select(console, NULL);
     shelf_drop(console, NULL);
-    link_free(console->link);
+    control_client_free(console->link);
     dialog_close(&console->dialog);
     prompt_close(&console->prompt);
     for (enum view_id view = 0; view < VIEW_COUNT; view++)
@@ -246,7 +247,8 @@ bool console_run(int socket, struct error *error)
         return false;
     }
     OWNED(console_free) struct console console = {.loop = loop};
-    console.link = link_new(loop, socket, &(struct link_events){news_hear, on_lost, &console});
+    console.link = control_client_new(
+        loop, socket, &(struct control_client_events){news_hear, on_lost, &console});
     console.paint_timer = timer_new(loop, paint, &console);
     console.intent_timer = timer_new(loop, keys_end_wait, &console);
     if (!route_signals(&console, error) || !terminal_open(error))

@@ -7,7 +7,8 @@
 
 enum { WARNINGS_LISTED = 6 };
 
-static void on_accepted(const struct errand *errand, UNUSED struct answer *answer, UNUSED int file)
+static void on_accepted(const struct errand *errand, UNUSED struct control_reply *answer,
+                        UNUSED int file)
 {
     struct console *console = errand->console;
     if (errand->index == OPERATION_KEEP && console->summary.workspace)
@@ -24,7 +25,7 @@ static void on_refused(const struct errand *errand, const char *why)
     console_say(errand->console, STYLE_DANGER, "%s", why);
 }
 
-void decide_send(struct console *console, struct order order, char *success)
+void decide_send(struct console *console, struct control_request order, char *success)
 {
     order.id = console->subject.id;
     console->subject.deciding = true;
@@ -46,7 +47,7 @@ static void confirm(struct console *console, char *title, struct document *text,
 static void refuse(struct console *console, int operation)
 {
     OWNED_MEMORY char *reason = take(console->reason);
-    decide_send(console, (struct order){(enum operation)operation, .text = reason},
+    decide_send(console, (struct control_request){(enum operation)operation, .text = reason},
                 text_format("%s %s.",
                             operation == OPERATION_REJECT ? "Rejected" : "Discarded the changes by",
                             subject_name(console)));
@@ -107,7 +108,7 @@ void decide_refuse(struct console *console, int operation)
 
 static void stop(struct console *console, UNUSED int unused)
 {
-    errand_send(console, &(struct order){OPERATION_STOP, console->subject.id},
+    errand_send(console, &(struct control_request){OPERATION_STOP, console->subject.id},
                 (struct errand){text_format("Stopped %s.", subject_name(console))});
 }
 
@@ -126,7 +127,7 @@ static void keep(struct console *console, UNUSED int unused)
     change_list_paths(changes, &paths);
     size_t chosen = change_list_tally(changes, 0, changes->count).chosen;
     decide_send(
-        console, (struct order){OPERATION_KEEP, .paths = paths},
+        console, (struct control_request){OPERATION_KEEP, .paths = paths},
         text_format("Kept %s by %s.", phrase_count(chosen, "change").text, subject_name(console)));
 }
 
@@ -165,7 +166,7 @@ static void undo(struct console *console, int is_selected)
     OWNED_MEMORY char *id = text_copy(is_selected ? console->subject.id : console->last_kept);
     if (text_equal(id, console->last_kept))
         free(take(console->last_kept));
-    errand_send(console, &(struct order){OPERATION_UNDO, id},
+    errand_send(console, &(struct control_request){OPERATION_UNDO, id},
                 (struct errand){text_copy("Undone: the files are as they were.")});
 }
 
@@ -185,7 +186,8 @@ void decide_undo(struct console *console, UNUSED int unused)
             (struct choice){.label = "undo", undo, false});
 }
 
-static void on_revoked(const struct errand *errand, UNUSED struct answer *answer, UNUSED int file)
+static void on_revoked(const struct errand *errand, UNUSED struct control_reply *answer,
+                       UNUSED int file)
 {
     view_standing.on_open(errand->console);
 }
@@ -194,7 +196,7 @@ static void on_revoked(const struct errand *errand, UNUSED struct answer *answer
 void decide_revoke(struct console *console, UNUSED int unused)
 {
     const struct standing *standing = &console->standing.items[console_pager(console)->mark];
-    errand_send(console, &(struct order){OPERATION_REVOKE, standing->id},
+    errand_send(console, &(struct control_request){OPERATION_REVOKE, standing->id},
                 (struct errand){text_format("Revoked the approval of %s.",
                                             standing->prefix ? standing->prefix : standing->name),
                                 on_revoked});

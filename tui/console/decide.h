@@ -4,7 +4,7 @@
 #include "tui/console/state.h"
 
 /* Sends a decision on the selected proposal. Takes the words for when it has been accepted. */
-void decide_send(struct console *console, struct order order, char *success);
+void decide_send(struct console *console, struct control_request order, char *success);
 
 /* Asks for a reason, then sends OPERATION_REJECT or OPERATION_DISCARD. */
 void decide_refuse(struct console *console, int operation);

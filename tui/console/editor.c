@@ -39,7 +39,7 @@ static void editor_release(struct editor **place)
 
 #define OWNED_EDITOR OWNED(editor_release)
 
-static void on_edit_taken(const struct errand *errand, UNUSED struct answer *answer,
+static void on_edit_taken(const struct errand *errand, UNUSED struct control_reply *answer,
                           UNUSED int file)
 {
     remove_folder(errand->text);
@@ -64,10 +64,11 @@ static void send_edit(struct console *console, struct editor *editor)
         console_say(console, STYLE_PLAIN, "The script is unchanged.");
     } else {
         console->subject.deciding = true;
-        errand_send(console,
-                    &(struct order){OPERATION_EDIT, editor->id, editor->digest, .code = code},
-                    (struct errand){text_copy("Edited and scanned again. It still needs approval."),
-                                    on_edit_taken, on_edit_refused, take(editor->folder)});
+        errand_send(
+            console,
+            &(struct control_request){OPERATION_EDIT, editor->id, editor->digest, .code = code},
+            (struct errand){text_copy("Edited and scanned again. It still needs approval."),
+                            on_edit_taken, on_edit_refused, take(editor->folder)});
     }
 }
 

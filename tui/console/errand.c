@@ -1,6 +1,6 @@
 #include "tui/console/errand.h"
 
-static void on_answer(void *context, struct answer *answer, int file)
+static void on_answer(void *context, struct control_reply *answer, int file)
 {
     OWNED_MEMORY struct errand *errand = context;
     struct console *console = errand->console;
@@ -17,13 +17,13 @@ static void on_answer(void *context, struct answer *answer, int file)
     console_repaint(console, 0);
 }
 
-void errand_send(struct console *console, const struct order *order, struct errand errand)
+void errand_send(struct console *console, const struct control_request *order, struct errand errand)
 {
     struct errand *sent = NEW(struct errand);
     *sent = errand;
     sent->console = console;
     sent->serial = console->serial;
-    link_send(console->link, order, on_answer, sent);
+    control_client_send(console->link, order, on_answer, sent);
 }
 
 bool errand_is_current(const struct errand *errand)

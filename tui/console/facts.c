@@ -11,8 +11,8 @@ static void add_verdict(struct document *document, unsigned style, enum sign sig
                         const struct actor *actor, const char *message)
 {
     document_item(document, style, theme_sign(sign), what);
-    if (actor && actor->by)
-        document_write(document, STYLE_PLAIN, " by %s", actor->by);
+    if (actor && actor->kind)
+        document_write(document, STYLE_PLAIN, " by %s", actor_label(actor).text);
     if (message)
         document_write(document, STYLE_PLAIN, ": %s", message);
 }
@@ -26,7 +26,7 @@ static void add_ending(struct document *document, const struct story *story)
                 report->stop_reason == STOP_CANCELLED ? &story->cancelled.actor : NULL, NULL);
     document_write(document, STYLE_FAINT, " after %s %s approved by %s",
                    phrase_duration(report->wall_ms).text, theme_sign(SIGN_DOT),
-                   story->decided.actor.by);
+                   actor_label(story_decider(story)).text);
     list_each (alert, &story->finished.alerts) {
         document_say(document, STYLE_DANGER | STYLE_REVERSE, " ALERT ");
         document_write(document, STYLE_PLAIN, " ");
@@ -37,7 +37,7 @@ static void add_ending(struct document *document, const struct story *story)
 
 void facts_add_state(struct document *document, const struct story *story)
 {
-    const struct decided *decided = &story->decided;
+    const struct vote *decided = story_vote(story, QUESTION_RUN);
     switch (story->status) {
     case STATUS_PENDING:
         break;
@@ -53,11 +53,11 @@ void facts_add_state(struct document *document, const struct story *story)
                     decided->message);
         break;
     case STATUS_WITHDRAWN:
-        add_verdict(document, STYLE_CAUTION, SIGN_BAD, "Withdrawn", &decided->actor,
-                    decided->message);
+        add_verdict(document, STYLE_CAUTION, SIGN_BAD, "Withdrawn", &story->dropped.actor,
+                    story->dropped.message);
         break;
     case STATUS_EXPIRED:
-        add_verdict(document, STYLE_CAUTION, SIGN_BAD, "Expired", NULL, decided->message);
+        add_verdict(document, STYLE_CAUTION, SIGN_BAD, "Expired", NULL, story->dropped.message);
         break;
     case STATUS_ERROR:
         add_verdict(document, STYLE_DANGER, SIGN_BAD, "The gate failed", NULL,
@@ -138,9 +138,10 @@ void facts_add_grants(struct document *document, const struct story *story,
                       const struct summary *summary)
 {
     const struct proposed *proposed = &story->proposed;
-    bool was_approved = story->decided.digest && story->status != STATUS_REJECTED;
+    bool was_approved = story_vote(story, QUESTION_RUN)->in_favour;
     list_each (host, &proposed->hosts) {
-        bool is_refused = was_approved && !strings_contain(&story->decided.hosts, *host);
+        bool is_refused = was_approved &&
+                          !strings_contain(&story_vote(story, QUESTION_RUN)->hosts, *host);
         document_field(document, STYLE_CAUTION, is_refused ? "Refused" : "Grant");
         document_write(document, STYLE_YELLOW, "network access to %s", *host);
     }

@@ -60,7 +60,7 @@ static bool write_copy(int file, const char *path, struct error *error)
     return error_wrap(error, "cannot write %s", path);
 }
 
-static void on_file(const struct errand *errand, UNUSED struct answer *answer, int file)
+static void on_file(const struct errand *errand, UNUSED struct control_reply *answer, int file)
 {
     struct error error;
     if (write_copy(file, errand->text, &error))
@@ -99,10 +99,10 @@ static bool on_destination(struct console *console, const char *typed)
     }
     const struct change *change = current_item(console)->change;
     enum side side = change->after.type == FILE_REGULAR ? SIDE_AFTER : SIDE_BEFORE;
-    errand_send(
-        console,
-        &(struct order){OPERATION_FILE, console->subject.id, .text = change->path, .side = side},
-        (struct errand){.on_done = on_file, .text = destination_of(typed, change->path)});
+    errand_send(console,
+                &(struct control_request){OPERATION_FILE, console->subject.id, .text = change->path,
+                                          .side = side},
+                (struct errand){.on_done = on_file, .text = destination_of(typed, change->path)});
     return true;
 }
 

@@ -5,7 +5,7 @@
 #include "tui/console/shelf.h"
 #include "tui/console/subject.h"
 
-enum { NEWS_DELAY_MS = 30 }; /* a flood of news is drawn this often */
+enum { CONTROL_DELAY_MS = 30 }; /* a flood of news is drawn this often */
 
 static void hear_summary(struct console *console, struct summary *summary)
 {
@@ -88,7 +88,7 @@ static void hear_row(struct console *console, struct row *news)
     row_list_trim(&console->queue, console->subject.id);
 }
 
-void news_begin(struct console *console, struct answer *answer)
+void news_begin(struct console *console, struct control_reply *answer)
 {
     hear_summary(console, &answer->summary);
     row_list_fill(&console->queue, &answer->rows);
@@ -96,24 +96,24 @@ void news_begin(struct console *console, struct answer *answer)
         subject_select(console, console->queue.items->id);
 }
 
-void news_hear(void *context, struct news *news)
+void news_hear(void *context, struct control_event *news)
 {
     struct console *console = context;
     switch (news->kind) {
-    case NEWS_ROW:
+    case CONTROL_ROW:
         hear_row(console, &news->row);
         break;
-    case NEWS_OUTPUT:
+    case CONTROL_OUTPUT:
         if (!text_equal(news->id, console->subject.id))
             return;
         subject_add_output(console, &news->data, news->is_stderr);
         break;
-    case NEWS_SUMMARY:
+    case CONTROL_SUMMARY:
         hear_summary(console, &news->summary);
         break;
-    case NEWS_NOTICE:
+    case CONTROL_NOTICE:
         console_notice(console, "%s", news->text);
         break;
     }
-    console_repaint(console, NEWS_DELAY_MS);
+    console_repaint(console, CONTROL_DELAY_MS);
 }

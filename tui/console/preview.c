@@ -173,7 +173,7 @@ static bool has_text(const struct file_state *state)
     return state->type == FILE_REGULAR && state->size > 0 && !state->binary;
 }
 
-static void on_after(const struct errand *errand, UNUSED struct answer *answer, int file)
+static void on_after(const struct errand *errand, UNUSED struct control_reply *answer, int file)
 {
     OWNED_BUFFER struct buffer after = {0};
     struct change_item *item = read_side(errand, file, &after);
@@ -183,7 +183,7 @@ static void on_after(const struct errand *errand, UNUSED struct answer *answer, 
 
 static void fetch(struct console *console, size_t index, enum side side);
 
-static void on_before(const struct errand *errand, UNUSED struct answer *answer, int file)
+static void on_before(const struct errand *errand, UNUSED struct control_reply *answer, int file)
 {
     OWNED_BUFFER struct buffer before = {0};
     struct change_item *item = read_side(errand, file, &before);
@@ -200,10 +200,11 @@ static void on_before(const struct errand *errand, UNUSED struct answer *answer,
 static void fetch(struct console *console, size_t index, enum side side)
 {
     char *path = console->subject.changes.items[index].change->path;
-    errand_send(console,
-                &(struct order){OPERATION_FILE, console->subject.id, .text = path, .side = side},
-                (struct errand){NULL, side == SIDE_BEFORE ? on_before : on_after, on_no_side,
-                                .index = index});
+    errand_send(
+        console,
+        &(struct control_request){OPERATION_FILE, console->subject.id, .text = path, .side = side},
+        (struct errand){NULL, side == SIDE_BEFORE ? on_before : on_after, on_no_side,
+                        .index = index});
 }
 
 void preview_load(struct console *console, size_t index)
@@ -223,7 +224,7 @@ void preview_load(struct console *console, size_t index)
         fetch(console, index, has_text(before) ? SIDE_BEFORE : SIDE_AFTER);
 }
 
-static void on_patch(const struct errand *errand, UNUSED struct answer *answer, int file)
+static void on_patch(const struct errand *errand, UNUSED struct control_reply *answer, int file)
 {
     OWNED_BUFFER struct buffer patch = {0};
     struct error unread;
@@ -239,6 +240,6 @@ void preview_load_patch(struct console *console)
 {
     if (take(console->subject.changes.patch_wanted) &&
         console->subject.detail.story.finished.patch.size > 0)
-        errand_send(console, &(struct order){OPERATION_PATCH, console->subject.id},
+        errand_send(console, &(struct control_request){OPERATION_PATCH, console->subject.id},
                     (struct errand){.on_done = on_patch});
 }

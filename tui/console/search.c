@@ -28,7 +28,7 @@ void move_search(struct console *console, UNUSED int unused)
     prompt_open(console, text_copy("Search:"), "find", on_sought);
 }
 
-static void on_found(const struct errand *errand, struct answer *answer, UNUSED int file)
+static void on_found(const struct errand *errand, struct control_reply *answer, UNUSED int file)
 {
     struct console *console = errand->console;
     if (answer->rows.count == 0) {
@@ -46,7 +46,7 @@ static void on_found(const struct errand *errand, struct answer *answer, UNUSED 
 static bool on_query(struct console *console, const char *text)
 {
     char *query = text_copy(text);
-    errand_send(console, &(struct order){OPERATION_SEARCH, .text = query},
+    errand_send(console, &(struct control_request){OPERATION_SEARCH, .text = query},
                 (struct errand){.on_done = on_found, .text = query});
     return true;
 }

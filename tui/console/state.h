@@ -40,7 +40,7 @@ struct intent {
 
 struct console {
     struct loop *loop;
-    struct link *link;
+    struct control_client *link;
     struct summary summary;
     struct rows queue;
     struct rows history; /* takes the queue's place while there is a query */

@@ -77,7 +77,7 @@ static void renew(struct console *console, struct detail *detail)
 
 static void fetch(struct console *console);
 
-static void on_detail(const struct errand *errand, struct answer *answer, UNUSED int file)
+static void on_detail(const struct errand *errand, struct control_reply *answer, UNUSED int file)
 {
     struct console *console = errand->console;
     struct subject *subject = &console->subject;
@@ -117,7 +117,7 @@ static void fetch(struct console *console)
         return;
     console->fetching = true;
     errand_send(
-        console, &(struct order){OPERATION_SHOW, id},
+        console, &(struct control_request){OPERATION_SHOW, id},
         (struct errand){.on_done = on_detail, .on_refused = on_no_detail, .text = text_copy(id)});
 }
 

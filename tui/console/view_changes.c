@@ -43,12 +43,13 @@ static void add_verdict(struct document *document, const struct console *console
         document_say(document, STYLE_DANGER, "Changes refused: %s",
                      story->finished.changes_refused);
     } else {
-        const struct remark *last = story->changes_status == CHANGES_UNDONE ? &story->undone
-                                                                            : &story->reviewed;
+        const struct vote *last = story_vote(story, QUESTION_KEEP);
+        const struct actor *actor = story->changes_status == CHANGES_UNDONE ? &story->undone.actor
+                                                                            : &last->actor;
         document_say(document, STYLE_BOLD, "Changes %s",
                      changes_status_names[story->changes_status]);
         document_write(document, STYLE_PLAIN, " by %s",
-                       last->actor.by ? last->actor.by : "the gate");
+                       actor->kind ? actor_label(actor).text : "the gate");
         if (story->changes_status == CHANGES_DISCARDED && last->message)
             document_write(document, STYLE_PLAIN, ": %s", last->message);
     }

@@ -15,7 +15,7 @@ static void build(struct console *console, struct document *document)
         document_item(document, STYLE_PLAIN, " ", *path);
 }
 
-static void on_hidden(const struct errand *errand, struct answer *answer, UNUSED int file)
+static void on_hidden(const struct errand *errand, struct control_reply *answer, UNUSED int file)
 {
     struct console *console = errand->console;
     strings_free(&console->hidden);
@@ -25,7 +25,8 @@ static void on_hidden(const struct errand *errand, struct answer *answer, UNUSED
 
 static void load(struct console *console)
 {
-    errand_send(console, &(struct order){OPERATION_HIDDEN}, (struct errand){.on_done = on_hidden});
+    errand_send(console, &(struct control_request){OPERATION_HIDDEN},
+                (struct errand){.on_done = on_hidden});
 }
 
 const struct view view_hidden = {.title = "Hidden files", .build = build, .on_open = load};

@@ -32,7 +32,8 @@ static void add_origin(struct document *document, const struct story *story)
     if (proposed->uid >= 0)
         document_write(document, STYLE_PLAIN, ", by user %s",
                        user_label((uid_t)proposed->uid).text);
-    add_field(document, "Editor", story->edited.actor.by);
+    add_field(document, "Editor",
+              story->edited.actor.kind ? actor_label(&story->edited.actor).text : NULL);
     add_field(document, "Id", story->id);
     add_field(document, "Digest", story_version(story)->digest);
 }

@@ -54,7 +54,8 @@ static void build(struct console *console, struct document *document)
     const struct story *story = &console->subject.detail.story;
     facts_add_state(document, story);
     add_usage(document, &story->finished.report,
-              story->decided.limits.timeout ? &story->decided.limits : &story->proposed.limits);
+              story_vote(story, QUESTION_RUN)->in_favour ? &story_vote(story, QUESTION_RUN)->limits
+                                                         : &story->proposed.limits);
     add_observations(document, &story->finished.report);
     if (story->finished.notes.count > 0)
         document_heading(document, "The agent was told");

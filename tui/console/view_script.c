@@ -118,7 +118,8 @@ static void note_what_is_seen(struct console *console, const struct pager *pager
         return;
     subject->text_seen = true;
     if (subject->detail.story.status == STATUS_PENDING)
-        link_send(console->link, &(struct order){OPERATION_SEEN, subject->id}, NULL, NULL);
+        control_client_send(console->link, &(struct control_request){OPERATION_SEEN, subject->id},
+                            NULL, NULL);
 }
 
 const struct view view_script = {

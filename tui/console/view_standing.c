@@ -15,7 +15,7 @@ static void add_standing(struct document *document, const struct standing *stand
         document_write(document, STYLE_CAUTION, "as this gate has %s", standing->suspended);
     }
     document_item(document, STYLE_FAINT, " ", standing->saved ? "saved" : "until the gate stops");
-    document_write(document, STYLE_FAINT, ", by %s", standing->actor.by);
+    document_write(document, STYLE_FAINT, ", by %s", actor_label(&standing->actor).text);
     if (standing->digest)
         document_write(document, STYLE_FAINT, ", digest %.12s", standing->digest);
     list_each (host, &standing->hosts)
@@ -37,7 +37,7 @@ static void build(struct console *console, struct document *document)
                      "There are none. On a script that waits, p offers one.");
 }
 
-static void on_standing(const struct errand *errand, struct answer *answer, UNUSED int file)
+static void on_standing(const struct errand *errand, struct control_reply *answer, UNUSED int file)
 {
     struct console *console = errand->console;
     schema_free_list(&standing_schema, &console->standing);
@@ -48,7 +48,7 @@ static void on_standing(const struct errand *errand, struct answer *answer, UNUS
 
 static void load(struct console *console)
 {
-    errand_send(console, &(struct order){OPERATION_STANDING},
+    errand_send(console, &(struct control_request){OPERATION_STANDING},
                 (struct errand){.on_done = on_standing});
 }
 

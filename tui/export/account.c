@@ -1,5 +1,6 @@
 #include "tui/export/account.h"
 
+#include "engine/audit/stories.h"
 #include "engine/base/clock.h"
 #include "tui/export/facts.h"
 
@@ -35,6 +36,7 @@ static void add_step(struct account *account, struct telling telling, int64_t se
     struct error error;
     if (text_index(event_names, step->event) >= 0) {
         if (story_apply(&account->story, telling.record, &error)) {
+            story_load(telling.blobs, &account->story, &error);
             telling.story = &account->story;
         } else {
             struct fact *fact = list_add(&step->facts);

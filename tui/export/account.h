@@ -4,10 +4,9 @@
  */
 #pragma once
 
+#include "engine/audit/blobs.h"
 #include "engine/audit/reader.h"
 #include "engine/model/story.h"
-
-#define STARTED_EVENT "started"
 
 enum fact_kind { FACT_PLAIN, FACT_WARNING, FACT_SCRIPT, FACT_DIFF, FACT_TEXT };
 

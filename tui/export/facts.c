@@ -172,7 +172,7 @@ static void tell_settings(const struct telling *telling, const json_t *started)
     }
 }
 
-static void tell_approved(const struct telling *telling, const struct decided *decided)
+static void tell_approved(const struct telling *telling, const struct vote *decided)
 {
     tell_text(telling, "digest", decided->digest);
     list_each (host, &decided->hosts)
@@ -251,7 +251,7 @@ void facts_tell(const struct telling *telling)
         tell_version(telling, &story->edited.version);
         break;
     case EVENT_APPROVED:
-        tell_approved(telling, &story->decided);
+        tell_approved(telling, story_vote(story, QUESTION_RUN));
         break;
     case EVENT_FINISHED:
         tell_finished(telling, &story->finished);

@@ -75,7 +75,7 @@ static void add_finished(struct buffer *out, const json_t *record)
     schema_from_json(&finished_schema, record, &finished, &ignored);
     add_ending(out, &finished.report);
     add(out, "took ", duration_label(finished.report.wall_ms).text);
-    add_count(out, finished.changes.count, "change");
+    add_count(out, overflow_count(&finished.overflow, finished.changes.count), "change");
     add_count(out, finished.alerts.count, "alert");
     schema_free(&finished_schema, &finished);
 }

@@ -148,7 +148,8 @@ static void add_story(struct buffer *out, const struct account *account)
          "<span><i class=\"%s\">%s</i></span><span>%s%s</span><span class=\"outcome\">%s</span>"
          "</summary>\n<ol>",
          title, or_dash(story->id), or_dash(story->proposed.agent), severity, severity,
-         or_dash(story->decided.actor.by), story->edited.actor.by ? ", edited" : "", outcome);
+         story_decider(story)->kind ? actor_label(story_decider(story)).text : or_dash(NULL),
+         story->edited.actor.kind ? ", edited" : "", outcome);
     list_each (step, &account->steps)
         html_step(out, step);
     html(out, "</ol></details>\n");

@@ -1,20 +1,20 @@
-/* One proposal with its content, and the earlier script that it revises. */
-#include "engine/gate/core.h"
+#include "engine/gate/control/detail.h"
 
 #include <string.h>
 
+#include "engine/audit/stories.h"
 #include "engine/base/diff/diff.h"
 
 enum { MOSTLY_THE_SAME = 50, COMPARE_LIMIT = 256 << 10 };
 
 static bool read_previous(const struct entry *previous, int64_t limit, struct detail *detail)
 {
-    struct gate *gate = previous->gate;
+    const struct parts *parts = previous->queue->parts;
     OWNED_STORY struct story story = {0};
     struct error error;
-    if (!queue_read_story(gate, previous->row.id, &story, &error) ||
+    if (!story_read(parts->state.audit, previous->row.id, &story, &error) ||
         story_version(&story)->script.size > limit ||
-        !blobs_read(gate->blobs, &story_version(&story)->script, &detail->previous, &error))
+        !blobs_read(parts->blobs, &story_version(&story)->script, &detail->previous, &error))
         return false;
     detail->previous_id = text_copy(story.id);
     detail->previous_seen = previous->seen;
@@ -81,7 +81,8 @@ static void find_revised(struct entry *entry, struct detail *detail)
     }
 }
 
-bool detail_of(struct entry *entry, struct detail *detail, struct error *error)
+bool detail_of(const struct controls *controls, struct entry *entry, struct detail *detail,
+               struct error *error)
 {
     const struct story *story = entry->story;
     static const struct content none;
@@ -95,12 +96,15 @@ bool detail_of(struct entry *entry, struct detail *detail, struct error *error)
         {&story->finished.out, &detail->out},
         {&story->finished.err, &detail->err},
     };
+    /* The past may have been pruned. What awaits a decision must be shown whole. */
+    if (!story_load(entry->queue->parts->blobs, entry->story, error) &&
+        !status_is_final(story->status))
+        return false;
     schema_copy(&story_schema, &detail->story, story);
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         if (!parts[i].content->sha256 ||
-            blobs_read(entry->gate->blobs, parts[i].content, parts[i].out, error))
+            blobs_read(entry->queue->parts->blobs, parts[i].content, parts[i].out, error))
             continue;
-        /* The past may have been pruned. What awaits a decision must be shown whole. */
         if (!status_is_final(story->status))
             return false;
         buffer_format(parts[i].out, "[%s]\n", error->text);
@@ -110,22 +114,117 @@ bool detail_of(struct entry *entry, struct detail *detail, struct error *error)
         buffer_add(stream == STREAM_OUT ? &detail->out : &detail->err, output->data, output->size);
     }
     find_revised(entry, detail);
-    standing_offers(entry, &detail->prefixes);
+    standing_offers(&controls->standing->list, story, &detail->prefixes);
     return true;
 }
 
-bool detail_holds_text(struct entry *entry, const char *text)
+bool detail_holds_text(const struct entry *entry, const char *text)
 {
     OWNED_STORY struct story story = {0};
     OWNED_BUFFER struct buffer script = {0};
     struct error error;
-    if (queue_read_story(entry->gate, entry->row.id, &story, &error))
-        blobs_read(entry->gate->blobs, &story_version(&story)->script, &script, &error);
-    const char *places[] = {entry->row.id,         entry->row.name,       entry->row.agent,
-                            story.proposed.reason, story.decided.message, script.data};
+    if (story_read(entry->queue->parts->state.audit, entry->row.id, &story, &error))
+        blobs_read(entry->queue->parts->blobs, &story_version(&story)->script, &script, &error);
+    const char *places[] = {entry->row.id,
+                            entry->row.name,
+                            entry->row.agent,
+                            story.proposed.reason,
+                            story_vote(&story, QUESTION_RUN)->message,
+                            script.data};
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         if (places[i] && strcasestr(places[i], text))
             return true;
     }
     return false;
+}
+
+#define SAY(strings, ...) strings_add_owned(strings, text_format(__VA_ARGS__))
+
+static void say_list(struct strings *words, const char *lead, const struct strings *items,
+                     const char *tail)
+{
+    OWNED_MEMORY char *joined = strings_join(items, ", ");
+    if (items->count > 0)
+        SAY(words, "%s%s%s", lead, joined, tail);
+}
+
+static void say_count(struct strings *words, size_t count, const char *thing)
+{
+    if (count > 0)
+        SAY(words, "%zu %s%s", count, thing, count == 1 ? "" : "s");
+}
+
+static void add_modes(const struct controls *controls, struct strings *modes)
+{
+    const struct parts *parts = controls->queue->parts;
+    const struct settings *settings = parts->settings;
+    const struct {
+        bool is_on;
+        const char *words;
+    } switches[] = {
+        {settings->policy.dry_run, "dry run"},
+        {settings->policy.approve == APPROVE_UNFLAGGED, "approve unflagged"},
+        {settings->policy.approve == APPROVE_ALL, "approve all"},
+        {settings->policy.changes == MODE_KEEP, "keep changes"},
+        {settings->policy.changes == MODE_DISCARD, "discard changes"},
+        {settings->git, "git"},
+        {settings->scratch.count > 0, "scratch"},
+        {settings->sessions, "sessions"},
+        {settings->runner != NULL, "remote"},
+        {settings->rootfs != NULL, "image"},
+        {settings->group != NULL, "shared"},
+    };
+    for (size_t i = 0; i < COUNT_OF(switches); i++) {
+        if (switches[i].is_on)
+            strings_add(modes, switches[i].words);
+    }
+    say_count(modes, settings->policy.rules.count, "policy rule");
+    say_count(modes, controls->standing->list.count, "standing approval");
+    say_count(modes, settings->policy.allow_host.count, "allowed host");
+    say_count(modes, settings->toolchain.count, "toolchain");
+    say_list(modes, "keep new ", &settings->policy.keep_new, "");
+    if (workspace_unwatched(parts->workspace))
+        SAY(modes, "workspace walked for each run");
+    if (settings->policy.expire)
+        SAY(modes, "expire %s", duration_label(settings->policy.expire).text);
+}
+
+static void add_sandbox(const struct settings *settings, struct strings *sentences)
+{
+    OWNED_STRINGS struct strings variables = settings_variable_names(settings);
+    if (settings->runner)
+        SAY(sentences, "Runs elsewhere, through: %s", settings->runner);
+    if (settings->workspace)
+        SAY(sentences, "Sees %s, less its secrets; writes go to a copy.", settings->workspace);
+    else
+        SAY(sentences, "Starts in an empty folder that holds only its inputs.");
+    if (settings->rootfs)
+        SAY(sentences, "Reads its programs from the image %s.", settings->rootfs);
+    else
+        SAY(sentences, "Reads the system's programs, and nothing of your home.");
+    SAY(sentences, "Has no network, but for hosts that you grant.");
+    say_list(sentences, "May be granted ", &settings->policy.allow_host, " by policy.");
+    say_list(sentences, "Also reads ", &settings->expose, ".");
+    say_list(sentences, "Also sees ", &settings->show, ", though they look like secrets.");
+    say_list(sentences, "Does not see ", &settings->hide, ".");
+    say_list(sentences, "Is given the variables ", &variables, ".");
+    say_list(sentences, "Reads the toolchains ", &settings->toolchain, ".");
+    say_list(sentences, "Keeps what it writes to ", &settings->scratch,
+             " from run to run, outside the workspace.");
+    if (settings->git)
+        SAY(sentences, "Uses the git repository, without its credentials or hooks.");
+}
+
+void summary_of(const struct controls *controls, struct summary *summary)
+{
+    const struct parts *parts = controls->queue->parts;
+    *summary = (struct summary){
+        .state_folder = text_copy(parts->state.path),
+        .inbox = text_copy(controls->inbox_path),
+        .workspace = text_copy(parts->settings->workspace),
+        .own_engine = controls->own_engine,
+        .limits = parts->settings->limits,
+    };
+    add_modes(controls, &summary->modes);
+    add_sandbox(parts->settings, &summary->sandbox);
 }

@@ -1,225 +1,280 @@
-/* What each of an operator's orders does. */
-#include "engine/gate/core.h"
+#include "engine/gate/control/operations.h"
 
-#include <fcntl.h>
-
+#include "engine/audit/stories.h"
 #include "engine/base/file.h"
+#include "engine/gate/control/detail.h"
+#include "engine/gate/prune.h"
 
-static bool list(struct order_call *call, UNUSED struct error *error)
-{
-    struct entry *entry;
-    TAILQ_FOREACH (entry, &call->gate->entries, link)
-        schema_copy(&row_schema, list_add(&call->answer.rows), &entry->row);
-    return true;
-}
+enum { QUICK_ROW_COUNT = 2000 };
 
-static bool watch(struct order_call *call, struct error *error)
-{
-    summary_of(call->gate, &call->answer.summary);
-    return list(call, error);
-}
-
-struct search {
-    struct gate *gate;
+struct operation_call {
+    const struct controls *controls;
+    struct parts *parts;
+    struct control_request request;
+    struct actor actor;
     struct ticket ticket;
-    char *text;
+    struct entry *entry;
+    int64_t event_count; /* the entry's, when a task began to read it */
+    struct control_reply reply;
+    int file;
 };
 
-static bool search_entries(void *context, void *answer, UNUSED struct error *error)
+static bool list(struct operation_call *call, UNUSED struct error *error)
 {
-    const struct search *search = context;
+    const char *text = call->request.operation == OPERATION_SEARCH ? call->request.text : NULL;
     struct entry *entry;
-    TAILQ_FOREACH (entry, &search->gate->entries, link) {
-        if (detail_holds_text(entry, search->text))
-            schema_copy(&row_schema, list_add(&((struct answer *)answer)->rows), &entry->row);
+    TAILQ_FOREACH (entry, &call->controls->queue->entries, link) {
+        if (!text || detail_holds_text(entry, text))
+            schema_copy(&row_schema, list_add(&call->reply.rows), &entry->row);
     }
     return true;
 }
 
-static void on_searched(void *context, void *answer, const struct error *failure)
+static bool watch(struct operation_call *call, struct error *error)
 {
-    OWNED_MEMORY struct search *search = context;
-    if (failure)
-        operators_conclude(search->gate, search->ticket, failure);
-    else
-        operators_answer(search->gate, search->ticket, answer, -1);
-    free(search->text);
+    summary_of(call->controls, &call->reply.summary);
+    return list(call, error);
 }
 
-static bool search(struct order_call *call, UNUSED struct error *error)
+static bool result(struct operation_call *call, UNUSED struct error *error)
 {
-    static const struct task_type type = {&answer_schema, search_entries, on_searched};
-    struct search *started = NEW(struct search);
-    *started = (struct search){call->gate, call->ticket, text_copy(call->order.text ?: "")};
-    gate_task(call->gate, &type, started);
+    story_whole_result(call->parts->blobs, call->entry->story, &call->reply.result);
     return true;
 }
 
-static bool result(struct order_call *call, UNUSED struct error *error)
+static bool show(struct operation_call *call, struct error *error)
 {
-    story_result(call->entry->story, call->gate->blobs, &call->answer.result);
-    return true;
-}
-
-static bool show(struct order_call *call, struct error *error)
-{
-    if (detail_of(call->entry, &call->answer.detail, error))
-        call->file = detail_pack(&call->answer.detail, error);
+    if (detail_of(call->controls, call->entry, &call->reply.detail, error))
+        call->file = detail_pack(&call->reply.detail, error);
     return call->file >= 0;
 }
 
-static bool seen(struct order_call *call, UNUSED struct error *error)
+static bool seen(struct operation_call *call, UNUSED struct error *error)
 {
     call->entry->seen = true;
     return true;
 }
 
-static bool approve(struct order_call *call, struct error *error)
+static bool approve(struct operation_call *call, struct error *error)
 {
-    return decide_approve(call->entry, call->actor, &call->order, error);
+    return decide_approve(call->controls->decisions, call->entry, &call->actor, &call->request,
+                          error);
 }
 
-static bool reject(struct order_call *call, struct error *error)
+static bool reject(struct operation_call *call, struct error *error)
 {
-    return decide_against(call->entry, EVENT_REJECTED, call->actor, call->order.text, error);
+    struct vote vote = {.actor = call->actor, .message = call->request.text};
+    return decide_reject(call->entry, &vote, error);
 }
 
-static bool edit(struct order_call *call, struct error *error)
+static bool edit(struct operation_call *call, struct error *error)
 {
-    return edit_begin(call->entry, call->actor, &call->order, call->ticket, error);
+    return decide_edit(call->entry, &call->actor, &call->request, call->ticket, error);
 }
 
-static bool stop(struct order_call *call, struct error *error)
+static bool stop(struct operation_call *call, struct error *error)
 {
-    return execution_cancel(call->entry, call->actor, call->order.text ?: "the operator stopped it",
-                            error);
+    return execution_cancel(call->entry, &call->actor,
+                            call->request.text ?: "the operator stopped it", error);
 }
 
-static bool keep(struct order_call *call, struct error *error)
+static bool keep(struct operation_call *call, struct error *error)
 {
-    return review_keep(call->entry, call->actor, &call->order.paths, call->ticket, error);
+    return review_keep(call->controls->review, call->entry, &call->actor, &call->request,
+                       call->ticket, error);
 }
 
-static bool discard(struct order_call *call, struct error *error)
+static bool discard(struct operation_call *call, struct error *error)
 {
-    return review_discard(call->entry, call->actor, call->order.text, error);
+    struct vote vote = {.actor = call->actor, .message = call->request.text};
+    return review_discard(call->controls->review, call->entry, &vote, error);
 }
 
-static bool undo(struct order_call *call, struct error *error)
+static bool undo(struct operation_call *call, struct error *error)
 {
-    return review_undo(call->entry, call->actor, call->ticket, error);
+    return review_undo(call->controls->review, call->entry, &call->actor, call->ticket, error);
 }
 
-static bool file(struct order_call *call, struct error *error)
+static bool file(struct operation_call *call, struct error *error)
 {
-    call->file = held_open_file(call->gate->held, call->entry->row.id, call->order.text ?: "",
-                                call->order.side, error);
+    call->file = held_open_file(call->parts->held, call->entry->row.id, call->request.text ?: "",
+                                call->request.side, error);
     return call->file >= 0;
 }
 
-static bool patch(struct order_call *call, struct error *error)
+static bool patch(struct operation_call *call, struct error *error)
 {
     const struct content *content = &call->entry->story->finished.patch;
-    call->file = content->sha256 ? blobs_open_verified(call->gate->blobs, content, error)
+    call->file = content->sha256 ? blobs_open_verified(call->parts->blobs, content, error)
                                  : fd_from_bytes(NULL, 0, error);
     return call->file >= 0;
 }
 
-struct question {
-    struct gate *gate;
-    struct ticket ticket;
-};
+static void call_free(struct operation_call *call)
+{
+    if (call->entry)
+        entry_release(call->entry);
+    schema_free(&control_request_schema, &call->request);
+    control_reply_free(&call->reply);
+    free(call);
+}
 
 static void tell_hidden(void *context, const struct error *failure)
 {
-    OWNED_MEMORY struct question *question = context;
-    struct answer answer = {.paths = *workspace_hidden(question->gate->workspace)};
+    struct operation_call *call = context;
+    strings_add_all(&call->reply.paths, workspace_hidden(call->parts->workspace));
     if (failure)
-        operators_conclude(question->gate, question->ticket, failure);
+        ticket_conclude(call->ticket, failure);
     else
-        operators_answer(question->gate, question->ticket, &answer, -1);
+        ticket_reply(call->ticket, &call->reply, -1);
+    call_free(call);
 }
 
-static bool hidden(struct order_call *call, UNUSED struct error *error)
+static bool hidden(struct operation_call *call, UNUSED struct error *error)
 {
-    struct question *question = NEW(struct question);
-    *question = (struct question){call->gate, call->ticket};
-    gate_refresh(call->gate, tell_hidden, question);
+    struct operation_call *later = NEW(struct operation_call);
+    *later = (struct operation_call){.parts = call->parts, .ticket = call->ticket};
+    workspace_await(call->parts->workspace, tell_hidden, later);
     return true;
 }
 
-static bool standing(struct order_call *call, UNUSED struct error *error)
+static bool list_standing(struct operation_call *call, UNUSED struct error *error)
 {
-    schema_copy_list(&standing_schema, &call->answer.standing, &call->gate->standing);
+    schema_copy_list(&standing_schema, &call->reply.standing, &call->controls->standing->list);
     return true;
 }
 
-static bool revoke_standing(struct order_call *call, struct error *error)
+static bool revoke_standing(struct operation_call *call, struct error *error)
 {
-    return standing_revoke(call->gate, call->order.id, call->actor, error);
+    return standing_revoke(call->controls->standing, call->request.id, &call->actor, error);
 }
 
-static bool prune(struct order_call *call, struct error *error)
+static bool prune(struct operation_call *call, struct error *error)
 {
-    return prune_stored(call->gate, call->order.before, call->actor, call->ticket, error);
+    return prune_start(call->parts, call->request.before, &call->actor, call->ticket, error);
 }
 
-static bool reset(struct order_call *call, UNUSED struct error *error)
+static bool reset(struct operation_call *call, UNUSED struct error *error)
 {
-    reset_begin(call->gate, call->actor, call->ticket);
+    reset_start(call->parts, &call->actor, call->ticket);
     return true;
 }
 
-static bool quit(struct order_call *call, struct error *error)
+static bool checkpoint(struct operation_call *call, struct error *error)
 {
-    if (call->gate->own_engine)
-        gate_stop(call->gate);
-    else if (audit_sync(call->gate->audit, error))
-        call->answer.text = audit_checkpoint(call->gate->audit);
-    else
+    if (!audit_sync(call->parts->state.audit, error))
         return false;
+    call->reply.text = audit_checkpoint(call->parts->state.audit);
     return true;
 }
 
-static const struct {
-    bool (*carry_out)(struct order_call *call, struct error *error);
+static bool always(UNUSED const struct operation_call *call)
+{
+    return true;
+}
+
+static bool has_many_rows(const struct operation_call *call)
+{
+    return call->controls->queue->count > QUICK_ROW_COUNT;
+}
+
+static bool has_large_result(const struct operation_call *call)
+{
+    return story_result_is_large(call->entry->story);
+}
+
+static const struct operation_type {
+    bool (*carry_out)(struct operation_call *call, struct error *error);
     bool about_entry;
-    bool answers_later;
+    bool replies_later;
+    /* For one that only reads: must a task do so? */
+    bool (*is_slow)(const struct operation_call *call);
 } operations[OPERATION_COUNT] = {
     [OPERATION_WATCH] = {watch},
-    [OPERATION_LIST] = {list},
-    [OPERATION_SEARCH] = {search, .answers_later = true},
-    [OPERATION_SHOW] = {show, .about_entry = true},
-    [OPERATION_RESULT] = {result, .about_entry = true},
+    [OPERATION_LIST] = {list, .is_slow = has_many_rows},
+    [OPERATION_SEARCH] = {list, .is_slow = always},
+    [OPERATION_SHOW] = {show, .about_entry = true, .is_slow = has_large_result},
+    [OPERATION_RESULT] = {result, .about_entry = true, .is_slow = has_large_result},
     [OPERATION_SEEN] = {seen, .about_entry = true},
     [OPERATION_APPROVE] = {approve, .about_entry = true},
     [OPERATION_REJECT] = {reject, .about_entry = true},
-    [OPERATION_EDIT] = {edit, .about_entry = true, .answers_later = true},
+    [OPERATION_EDIT] = {edit, .about_entry = true, .replies_later = true},
     [OPERATION_STOP] = {stop, .about_entry = true},
-    [OPERATION_KEEP] = {keep, .about_entry = true, .answers_later = true},
+    [OPERATION_KEEP] = {keep, .about_entry = true, .replies_later = true},
     [OPERATION_DISCARD] = {discard, .about_entry = true},
-    [OPERATION_UNDO] = {undo, .about_entry = true, .answers_later = true},
-    [OPERATION_FILE] = {file, .about_entry = true},
+    [OPERATION_UNDO] = {undo, .about_entry = true, .replies_later = true},
+    [OPERATION_FILE] = {file, .about_entry = true, .is_slow = always},
     [OPERATION_PATCH] = {patch, .about_entry = true},
-    [OPERATION_HIDDEN] = {hidden, .answers_later = true},
-    [OPERATION_STANDING] = {standing},
+    [OPERATION_HIDDEN] = {hidden, .replies_later = true},
+    [OPERATION_STANDING] = {list_standing},
     [OPERATION_REVOKE] = {revoke_standing},
-    [OPERATION_RESET] = {reset, .answers_later = true},
-    [OPERATION_PRUNE] = {prune, .answers_later = true},
-    [OPERATION_QUIT] = {quit},
+    [OPERATION_RESET] = {reset, .replies_later = true},
+    [OPERATION_PRUNE] = {prune, .replies_later = true},
+    [OPERATION_QUIT] = {checkpoint},
 };
 
-bool orders_carry_out(struct order_call *call, struct error *error)
+enum { ENCODED_REPLY, ATTACHMENT };
+
+static bool read_slowly(void *context, void *answer, struct error *error)
 {
-    __auto_type operation = &operations[call->order.operation];
-    if (!operation->carry_out)
-        return error_set(error, "this gate cannot do that");
-    /* What an operator reads, and decides on, is on disk. */
-    if (!journal_commit(call->gate))
-        return error_set(error, "%s", call->gate->failure.text);
-    if (operation->about_entry &&
-        !(call->entry = queue_find_short(call->gate, call->order.id ?: "", error)))
+    struct operation_call *call = context;
+    int *files = answer;
+    if (!operations[call->request.operation].carry_out(call, error))
         return false;
-    call->answered_later = operation->answers_later;
-    return operation->carry_out(call, error);
+    files[ATTACHMENT] = call->file;
+    files[ENCODED_REPLY] = ticket_encode(call->ticket, &call->reply, error);
+    return files[ENCODED_REPLY] >= 0;
+}
+
+static void start_reading(struct operation_call *call);
+
+/* A console that has heard of a later event must not then be given the earlier state. */
+static void on_read(void *context, void *answer, const struct error *failure)
+{
+    struct operation_call *call = context;
+    int *files = answer;
+    if (call->entry && call->entry->event_count != call->event_count) {
+        start_reading(call);
+        return;
+    }
+    if (failure)
+        ticket_conclude(call->ticket, failure);
+    else
+        ticket_reply_encoded(call->ticket, take_fd(&files[ENCODED_REPLY]),
+                             take_fd(&files[ATTACHMENT]));
+    call_free(call);
+}
+
+static void start_reading(struct operation_call *call)
+{
+    static const struct task_type reading = {&files_answer, read_slowly, on_read};
+    call->event_count = call->entry ? call->entry->event_count : 0;
+    task_group_start(&call->parts->tasks, &reading, call);
+}
+
+void operation_carry_out(const struct controls *controls, struct control_request *request,
+                         const struct actor *actor, struct ticket ticket)
+{
+    const struct operation_type *type = &operations[request->operation];
+    struct entry *entry = NULL;
+    struct error error;
+    if (type->about_entry &&
+        !(entry = queue_find_short(controls->queue, request->id ?: "", &error))) {
+        ticket_conclude(ticket, &error);
+        return;
+    }
+    struct operation_call *call = NEW(struct operation_call);
+    *call = (struct operation_call){
+        controls, controls->queue->parts, take(*request), *actor, ticket, entry, .file = -1};
+    if (entry)
+        entry_hold(entry);
+    if (type->is_slow && type->is_slow(call)) {
+        start_reading(call);
+        return;
+    }
+    if (!type->carry_out(call, &error))
+        ticket_conclude(ticket, &error);
+    else if (!type->replies_later)
+        ticket_reply(ticket, &call->reply, call->file);
+    call_free(call);
 }

@@ -11,22 +11,22 @@ static const char *const operation_names[] = {
 _Static_assert(COUNT_OF(operation_names) == OPERATION_COUNT + 1, "every operation has a name");
 
 static const char *const side_names[] = {"before", "after", NULL};
-static const char *const news_kind_names[] = {"row", "output", "summary", "notice", NULL};
+static const char *const control_event_kind_names[] = {"row", "output", "summary", "notice", NULL};
 
-const struct schema operator_order_schema = SCHEMA(order,
-    FIELD(order, operation, FIELD_CHOICE, .choices = operation_names, .required = true),
-    FIELD(order, id, FIELD_STRING),
-    FIELD(order, digest, FIELD_STRING),
-    FIELD(order, text, FIELD_STRING),
-    FIELD(order, code, FIELD_BYTES),
-    FIELD(order, hosts, FIELD_STRINGS),
-    FIELD(order, paths, FIELD_STRINGS),
-    FIELD(order, keep, FIELD_BOOL),
-    FIELD(order, always, FIELD_BOOL),
-    FIELD(order, prefixes, FIELD_STRINGS),
-    FIELD(order, save, FIELD_BOOL),
-    FIELD(order, side, FIELD_CHOICE, .choices = side_names),
-    FIELD(order, before, FIELD_NUMBER));
+const struct schema control_request_schema = SCHEMA(control_request,
+    FIELD(control_request, operation, FIELD_CHOICE, .choices = operation_names, .required = true),
+    FIELD(control_request, id, FIELD_STRING),
+    FIELD(control_request, digest, FIELD_STRING),
+    FIELD(control_request, text, FIELD_STRING),
+    FIELD(control_request, code, FIELD_BYTES),
+    FIELD(control_request, hosts, FIELD_STRINGS),
+    FIELD(control_request, paths, FIELD_STRINGS),
+    FIELD(control_request, keep, FIELD_BOOL),
+    FIELD(control_request, always, FIELD_BOOL),
+    FIELD(control_request, prefixes, FIELD_STRINGS),
+    FIELD(control_request, save, FIELD_BOOL),
+    FIELD(control_request, side, FIELD_CHOICE, .choices = side_names),
+    FIELD(control_request, before, FIELD_NUMBER));
 
 const struct schema summary_schema = SCHEMA(summary,
     FIELD(summary, state_folder, FIELD_STRING),
@@ -46,6 +46,7 @@ const struct schema row_schema = SCHEMA(row,
     FIELD(row, agent, FIELD_STRING),
     FIELD(row, decided_by, FIELD_STRING),
     FIELD(row, digest, FIELD_STRING),
+    FIELD(row, changes_digest, FIELD_STRING),
     FIELD(row, language, FIELD_CHOICE, .choices = language_names),
     FIELD(row, severity, FIELD_CHOICE, .choices = severity_names),
     FIELD(row, flag_count, FIELD_NUMBER),
@@ -73,42 +74,29 @@ const struct schema detail_schema = SCHEMA(detail,
     FIELD(detail, err, FIELD_BYTES),
     FIELD(detail, prefixes, FIELD_STRINGS));
 
-const struct schema standing_schema = SCHEMA(standing,
-    FIELD(standing, id, FIELD_STRING),
-    FIELD(standing, digest, FIELD_STRING),
-    FIELD(standing, prefix, FIELD_STRING),
-    FIELD(standing, hosts, FIELD_STRINGS),
-    FIELD_NAMED("allowed_rules", standing, rules, FIELD_STRINGS),
-    FIELD(standing, name, FIELD_STRING),
-    FIELD(standing, saved, FIELD_BOOL),
-    FIELD(standing, actor, FIELD_INLINE, .schema = &actor_schema),
-    FIELD_NAMED("proposer_uid", standing, proposer, FIELD_NUMBER, .nullable = true),
-    FIELD_NAMED("sandbox", standing, profile, FIELD_OBJECT, .schema = &profile_schema),
-    FIELD(standing, suspended, FIELD_STRING));
+const struct schema control_reply_schema = SCHEMA(control_reply,
+    FIELD(control_reply, error, FIELD_STRING),
+    FIELD(control_reply, summary, FIELD_OBJECT, .schema = &summary_schema),
+    FIELD(control_reply, rows, FIELD_LIST, .schema = &row_schema),
+    FIELD(control_reply, detail, FIELD_OBJECT, .schema = &detail_schema),
+    FIELD(control_reply, result, FIELD_OBJECT, .schema = &result_schema),
+    FIELD(control_reply, paths, FIELD_STRINGS),
+    FIELD(control_reply, standing, FIELD_LIST, .schema = &standing_schema),
+    FIELD(control_reply, count, FIELD_NUMBER),
+    FIELD(control_reply, text, FIELD_STRING));
 
-const struct schema answer_schema = SCHEMA(answer,
-    FIELD(answer, error, FIELD_STRING),
-    FIELD(answer, summary, FIELD_OBJECT, .schema = &summary_schema),
-    FIELD(answer, rows, FIELD_LIST, .schema = &row_schema),
-    FIELD(answer, detail, FIELD_OBJECT, .schema = &detail_schema),
-    FIELD(answer, result, FIELD_OBJECT, .schema = &result_schema),
-    FIELD(answer, paths, FIELD_STRINGS),
-    FIELD(answer, standing, FIELD_LIST, .schema = &standing_schema),
-    FIELD(answer, count, FIELD_NUMBER),
-    FIELD(answer, text, FIELD_STRING));
+const struct schema control_event_schema = SCHEMA(control_event,
+    FIELD(control_event, kind, FIELD_CHOICE, .choices = control_event_kind_names),
+    FIELD(control_event, row, FIELD_OBJECT, .schema = &row_schema),
+    FIELD(control_event, id, FIELD_STRING),
+    FIELD(control_event, is_stderr, FIELD_BOOL),
+    FIELD(control_event, data, FIELD_BYTES),
+    FIELD(control_event, summary, FIELD_OBJECT, .schema = &summary_schema),
+    FIELD(control_event, text, FIELD_STRING));
 
-const struct schema news_schema = SCHEMA(news,
-    FIELD(news, kind, FIELD_CHOICE, .choices = news_kind_names),
-    FIELD(news, row, FIELD_OBJECT, .schema = &row_schema),
-    FIELD(news, id, FIELD_STRING),
-    FIELD(news, is_stderr, FIELD_BOOL),
-    FIELD(news, data, FIELD_BYTES),
-    FIELD(news, summary, FIELD_OBJECT, .schema = &summary_schema),
-    FIELD(news, text, FIELD_STRING));
-
-void answer_free(struct answer *answer)
+void control_reply_free(struct control_reply *answer)
 {
-    schema_free(&answer_schema, answer);
+    schema_free(&control_reply_schema, answer);
 }
 
 static struct buffer *text_of(struct detail *detail, const struct field *field)

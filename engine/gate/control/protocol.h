@@ -1,24 +1,22 @@
 /* What an operator's console or subcommand says to the engine, and what it hears back. */
 #pragma once
 
-#include "engine/model/profile.h"
-#include "engine/model/story.h"
+#include "engine/model/standing.h"
 #include "engine/workspace/changes/held.h"
 
-/* Each with the members of struct order that it reads, then those of struct answer that it fills.
- */
+/* Each with the members of the request that it reads, then those of the reply that it fills. */
 enum operation {
-    OPERATION_WATCH,    /* -> summary, rows; news follows from now on */
+    OPERATION_WATCH,    /* -> summary, rows; events follow from now on */
     OPERATION_LIST,     /* -> rows: everything open and the recent past, oldest first */
     OPERATION_SEARCH,   /* text -> rows whose name, agent, reason or script holds it */
     OPERATION_SHOW,     /* id -> detail */
     OPERATION_RESULT,   /* id -> result */
     OPERATION_SEEN,     /* id: the operator has had this script on screen */
-    OPERATION_APPROVE,  /* id, digest, hosts, keep, always, prefixes, save */
+    OPERATION_APPROVE,  /* id, digest, text, hosts, keep, always, prefixes, save */
     OPERATION_REJECT,   /* id, text */
     OPERATION_EDIT,     /* id, digest, code */
     OPERATION_STOP,     /* id */
-    OPERATION_KEEP,     /* id, paths (none means all); a conflict is an error */
+    OPERATION_KEEP,     /* id, digest, text, paths (none means all); a conflict is an error */
     OPERATION_DISCARD,  /* id, text */
     OPERATION_UNDO,     /* id; a conflict is an error */
     OPERATION_FILE,     /* id, text (a changed path), side -> the file */
@@ -32,10 +30,10 @@ enum operation {
     OPERATION_COUNT,
 };
 
-struct order {
+struct control_request {
     enum operation operation;
     char *id;     /* or any start of it that fits only one listed proposal */
-    char *digest; /* if given, it must still be the proposal's */
+    char *digest; /* if given, it must still be that of the question */
     char *text;
     struct buffer code;
     struct strings hosts; /* to grant, out of those asked for */
@@ -68,7 +66,8 @@ struct row {
     char *name; /* or the start of a shell command that has none */
     char *agent;
     char *decided_by;
-    char *digest;
+    char *digest;         /* of the run's statement */
+    char *changes_digest; /* of the keep's */
     enum language language;
     enum severity severity;
     int64_t flag_count;
@@ -104,33 +103,8 @@ struct detail {
     struct strings prefixes; /* the command prefixes that a standing approval could cover */
 };
 
-/* An approval that also covers later proposals. */
-struct standing {
-    char *id;
-    char *digest;         /* exactly this, or else */
-    char *prefix;         /* simple commands that start with these words */
-    struct strings hosts; /* granted with exactly this */
-    struct strings rules; /* the flags that a command with the prefix may have */
-    char *name;           /* of the proposal that it came from */
-    bool saved;           /* it outlasts the gate */
-    struct actor actor;
-    int64_t proposer;       /* the uid whose proposals it covers */
-    struct profile profile; /* of the sandbox that it was given for */
-    char *suspended;        /* how this gate's sandbox is wider than that one, if it is */
-};
-
-struct standings {
-    struct standing *items;
-    size_t count;
-};
-
-static inline bool standing_is_for(const struct standing *standing, const struct proposed *proposed)
-{
-    return !standing->suspended && proposed->uid >= 0 && standing->proposer == proposed->uid;
-}
-
-struct answer {
-    char *error; /* why the order was refused */
+struct control_reply {
+    char *error; /* why the request was refused */
     struct summary summary;
     struct rows rows;
     struct detail detail;
@@ -141,15 +115,15 @@ struct answer {
     char *text;
 };
 
-enum news_kind {
-    NEWS_ROW,     /* row: a proposal arrived or changed */
-    NEWS_OUTPUT,  /* id, is_stderr, data: from a running script */
-    NEWS_SUMMARY, /* summary */
-    NEWS_NOTICE,  /* text: refused input, or trouble in the engine */
+enum control_event_kind {
+    CONTROL_ROW,     /* row: a proposal arrived or changed */
+    CONTROL_OUTPUT,  /* id, is_stderr, data: from a running script */
+    CONTROL_SUMMARY, /* summary */
+    CONTROL_NOTICE,  /* text: refused input, or trouble in the engine */
 };
 
-struct news {
-    enum news_kind kind;
+struct control_event {
+    enum control_event_kind kind;
     struct row row;
     char *id;
     bool is_stderr;
@@ -158,17 +132,16 @@ struct news {
     char *text;
 };
 
-extern const struct schema operator_order_schema;
+extern const struct schema control_request_schema;
 extern const struct schema summary_schema;
 extern const struct schema row_schema;
 extern const struct schema detail_schema;
-extern const struct schema standing_schema;
-extern const struct schema answer_schema;
-extern const struct schema news_schema;
+extern const struct schema control_reply_schema;
+extern const struct schema control_event_schema;
 
-#define OWNED_ANSWER OWNED(answer_free)
+#define OWNED_CONTROL_REPLY OWNED(control_reply_free)
 
-void answer_free(struct answer *answer);
+void control_reply_free(struct control_reply *answer);
 
 /* A detail's texts travel beside it in a file, each after its size: JSON is slow for long ones. */
 int detail_pack(struct detail *detail, struct error *error);

@@ -1,108 +1,177 @@
-/*
- * The engine's end of the control socket. Whoever can connect is an operator, and the kernel says
- * who they are. Nothing that arrives on the named pipe can lead here.
- */
-#include "engine/gate/core.h"
+#include "engine/gate/control/server.h"
 
+#include <sys/queue.h>
 #include <sys/socket.h>
 
 #include "engine/base/channel.h"
+#include "engine/base/file.h"
 #include "engine/gate/state_folder.h"
 
 enum {
-    ORDER_LIMIT = 64 << 20,
+    REQUEST_LIMIT = 64 << 20,
     OUTPUT_BACKLOG = 1 << 20, /* past this a console misses live output */
     BACKLOG_LIMIT = 256 << 20,
 };
 
-/* A console or a subcommand that is connected. */
-struct attendant {
-    struct gate *gate;
+/* A reply that waits for the turn. */
+struct queued_reply {
+    int64_t tag;
+    json_t *message; /* or else */
+    int encoded;
+    int file;
+};
+
+/* A console or a subcommand. */
+struct operator_connection {
+    struct control_server *server;
     int64_t serial;
     struct actor actor;
     struct channel *channel;
     bool watching;
-    struct ticket quit_ticket;
-    LIST_ENTRY(attendant) link;
+    struct {
+        struct queued_reply *items;
+        size_t count;
+    } replies;
+    LIST_ENTRY(operator_connection) link;
 };
 
-struct operators {
-    struct gate *gate;
+struct control_server {
+    struct loop *loop;
+    struct committer *committer;
+    struct control_server_events events;
     int listener;
     struct watch *watch;
     int64_t last_serial;
-    LIST_HEAD(, attendant) attendants;
+    LIST_HEAD(, operator_connection) connections;
 };
 
-static void remove_attendant(struct attendant *attendant)
+static json_t *reply_message(int64_t tag, const struct control_reply *reply)
 {
-    LIST_REMOVE(attendant, link);
-    channel_free(attendant->channel);
-    free(attendant->actor.by);
-    free(attendant);
+    json_t *message = schema_to_json(&control_reply_schema, reply);
+    json_object_set_new(message, "tag", json_integer(tag));
+    return message;
+}
+
+static void drop_reply(struct queued_reply *reply)
+{
+    json_decref(take(reply->message));
+    fd_discard(&reply->encoded);
+    fd_discard(&reply->file);
+}
+
+static void queue_reply(struct ticket ticket, struct queued_reply reply)
+{
+    struct operator_connection *connection = ticket.server ? LIST_FIRST(&ticket.server->connections)
+                                                           : NULL;
+    while (connection && connection->serial != ticket.connection)
+        connection = LIST_NEXT(connection, link);
+    if (!connection) {
+        drop_reply(&reply);
+        return;
+    }
+    *list_add(&connection->replies) = reply;
+    commit_want_turn(ticket.server->committer);
+}
+
+void ticket_reply(struct ticket ticket, const struct control_reply *reply, int file)
+{
+    queue_reply(ticket,
+                (struct queued_reply){ticket.tag, reply_message(ticket.tag, reply), -1, file});
+}
+
+void ticket_conclude(struct ticket ticket, const struct error *failure)
+{
+    ticket_reply(ticket, &(struct control_reply){.error = failure ? (char *)failure->text : NULL},
+                 -1);
+}
+
+int ticket_encode(struct ticket ticket, const struct control_reply *reply, struct error *error)
+{
+    return channel_encode(reply_message(ticket.tag, reply), error);
+}
+
+void ticket_reply_encoded(struct ticket ticket, int encoded, int file)
+{
+    queue_reply(ticket, (struct queued_reply){ticket.tag, NULL, encoded, file});
+}
+
+static void send_replies(struct operator_connection *connection)
+{
+    const struct error *failure = commit_failure(connection->server->committer);
+    list_each (reply, &connection->replies) {
+        if (failure) {
+            drop_reply(reply);
+            reply->message = reply_message(reply->tag,
+                                           &(struct control_reply){.error = (char *)failure->text});
+        }
+        if (reply->message)
+            channel_send(connection->channel, reply->message, reply->file);
+        else
+            channel_send_encoded(connection->channel, reply->encoded, reply->file);
+        fd_close(&reply->encoded);
+    }
+    free(take(connection->replies).items);
+}
+
+void control_server_flush(struct control_server *server)
+{
+    struct operator_connection *connection;
+    LIST_FOREACH(connection, &server->connections, link)
+    send_replies(connection);
+}
+
+void control_server_tell(struct control_server *server, const struct control_event *event)
+{
+    struct operator_connection *connection;
+    LIST_FOREACH(connection, &server->connections, link)
+    {
+        size_t backlog = channel_backlog(connection->channel);
+        if (!connection->watching || (event->kind == CONTROL_OUTPUT && backlog > OUTPUT_BACKLOG))
+            continue;
+        channel_send(connection->channel, schema_to_json(&control_event_schema, event), -1);
+        if (backlog > BACKLOG_LIMIT) {
+            connection->watching = false;
+            channel_finish(connection->channel);
+        }
+    }
+}
+
+static void remove_connection(struct operator_connection *connection)
+{
+    LIST_REMOVE(connection, link);
+    list_each (reply, &connection->replies)
+        drop_reply(reply);
+    free(connection->replies.items);
+    channel_free(connection->channel);
+    free(connection);
 }
 
 static void on_close(void *context, UNUSED const struct error *failure)
 {
-    struct gate *gate = ((struct attendant *)context)->gate;
-    remove_attendant(context);
-    if (gate->own_engine)
-        gate_stop(gate);
-}
-
-static void send_answer(struct gate *gate, struct ticket ticket, const struct answer *answer,
-                        int file)
-{
-    struct attendant *attendant = LIST_FIRST(&gate->operators->attendants);
-    while (attendant && attendant->serial != ticket.operator_serial)
-        attendant = LIST_NEXT(attendant, link);
-    if (!attendant) {
-        fd_close(&file);
-        return;
-    }
-    json_t *message = schema_to_json(&answer_schema, answer);
-    json_object_set_new(message, "tag", json_integer(ticket.tag));
-    channel_send(attendant->channel, message, file);
-}
-
-void operators_answer(struct gate *gate, struct ticket ticket, const struct answer *answer,
-                      int file)
-{
-    struct answer refusal = {.error = gate->failure.text};
-    send_answer(gate, ticket, journal_commit(gate) ? answer : &refusal, file);
-}
-
-void operators_conclude(struct gate *gate, struct ticket ticket, const struct error *failure)
-{
-    struct error copy = failure ? *failure : (struct error){0};
-    if (ticket.operator_serial)
-        operators_answer(gate, ticket, &(struct answer){.error = failure ? copy.text : NULL}, -1);
+    struct control_server *server = ((struct operator_connection *)context)->server;
+    remove_connection(context);
+    server->events.on_leave(server->events.context);
 }
 
 static void on_message(void *context, const json_t *message, UNUSED int attachment)
 {
-    struct attendant *attendant = context;
-    struct gate *gate = attendant->gate;
-    struct order_call call = {
-        .gate = gate,
-        .actor = &attendant->actor,
-        .ticket = {attendant->serial, json_integer_value(json_object_get(message, "tag"))},
-        .file = -1,
-    };
+    struct operator_connection *connection = context;
+    struct control_server *server = connection->server;
+    struct ticket ticket = {server, connection->serial,
+                            json_integer_value(json_object_get(message, "tag"))};
+    struct control_request request = {0};
     struct error error;
-    if (!schema_from_json(&operator_order_schema, message, &call.order, &error) ||
-        !orders_carry_out(&call, &error))
-        operators_conclude(gate, call.ticket, &error);
-    else if (call.order.operation == OPERATION_QUIT && gate->own_engine)
-        attendant->quit_ticket = call.ticket;
-    else if (!call.answered_later)
-        operators_answer(gate, call.ticket, &call.answer, call.file);
-    attendant->watching |= call.order.operation == OPERATION_WATCH;
-    schema_free(&operator_order_schema, &call.order);
-    answer_free(&call.answer);
+    if (schema_from_json(&control_request_schema, message, &request, &error)) {
+        bool watches = request.operation == OPERATION_WATCH;
+        server->events.on_request(server->events.context, &request, &connection->actor, ticket);
+        connection->watching |= watches;
+    } else {
+        ticket_conclude(ticket, &error);
+    }
+    schema_free(&control_request_schema, &request);
 }
 
-static void add_attendant(struct operators *operators, int socket)
+void control_server_adopt(struct control_server *server, int socket)
 {
     struct ucred peer;
     socklen_t size = sizeof(peer);
@@ -110,83 +179,52 @@ static void add_attendant(struct operators *operators, int socket)
         fd_close(&socket);
         return;
     }
-    struct attendant *attendant = NEW(struct attendant);
-    attendant->gate = operators->gate;
-    attendant->serial = ++operators->last_serial;
-    actor_from_process(&attendant->actor, peer.uid, peer.pid);
-    attendant->channel = channel_new(attendant->gate->loop, &(struct channel_setup){
-                                                                .input = socket,
-                                                                .output = socket,
-                                                                .line_limit = ORDER_LIMIT,
-                                                                .on_message = on_message,
-                                                                .on_close = on_close,
-                                                                .context = attendant,
-                                                            });
-    LIST_INSERT_HEAD(&operators->attendants, attendant, link);
+    struct operator_connection *connection = NEW(struct operator_connection);
+    struct channel_setup setup = {
+        .input = socket,
+        .output = socket,
+        .line_limit = REQUEST_LIMIT,
+        .on_message = on_message,
+        .on_close = on_close,
+        .context = connection,
+    };
+    connection->server = server;
+    connection->serial = ++server->last_serial;
+    connection->actor = operator_of(peer.uid, peer.pid);
+    connection->channel = channel_new(server->loop, &setup);
+    LIST_INSERT_HEAD(&server->connections, connection, link);
 }
 
 static void on_connection(void *context, UNUSED int events)
 {
-    struct operators *operators = context;
-    int socket = accept4(operators->listener, NULL, NULL, SOCK_CLOEXEC);
+    struct control_server *server = context;
+    int socket = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC);
     if (socket >= 0)
-        add_attendant(operators, socket);
+        control_server_adopt(server, socket);
 }
 
-struct operators *operators_open(struct gate *gate, int console, gid_t group, struct error *error)
+void control_server_listen(struct control_server *server, int listener)
 {
-    int listener = console < 0 ? state_folder_listen(gate->state_folder, group, error) : -1;
-    if (console < 0 && listener < 0)
-        return NULL;
-    struct operators *operators = NEW(struct operators);
-    operators->gate = gate;
-    operators->listener = listener;
-    if (console >= 0)
-        add_attendant(operators, console);
-    else
-        operators->watch = watch_new(gate->loop, listener, POLLIN, on_connection, operators);
-    return operators;
+    server->listener = listener;
+    server->watch = watch_new(server->loop, listener, POLLIN, on_connection, server);
 }
 
-void operators_close(struct operators *operators)
+struct control_server *control_server_new(struct loop *loop, struct committer *committer,
+                                          const struct control_server_events *events)
 {
-    if (!operators)
+    struct control_server *server = NEW(struct control_server);
+    *server = (struct control_server){loop, committer, *events, .listener = -1};
+    return server;
+}
+
+void control_server_free(struct control_server *server)
+{
+    if (!server)
         return;
-    struct gate *gate = operators->gate;
-    OWNED_MEMORY char *checkpoint = audit_checkpoint(gate->audit);
-    while (!LIST_EMPTY(&operators->attendants)) {
-        send_answer(gate, LIST_FIRST(&operators->attendants)->quit_ticket,
-                    &(struct answer){.text = checkpoint}, -1);
-        remove_attendant(LIST_FIRST(&operators->attendants));
-    }
-    state_folder_unlisten(gate->state_folder);
-    watch_free(operators->watch);
-    fd_close(&operators->listener);
-    free(operators);
-}
-
-void operators_tell(struct gate *gate, const struct news *news)
-{
-    struct attendant *next;
-    for (struct attendant *attendant = gate->operators ? LIST_FIRST(&gate->operators->attendants)
-                                                       : NULL;
-         attendant; attendant = next) {
-        next = LIST_NEXT(attendant, link);
-        size_t backlog = channel_backlog(attendant->channel);
-        if (!attendant->watching || (news->kind == NEWS_OUTPUT && backlog > OUTPUT_BACKLOG))
-            continue;
-        channel_send(attendant->channel, schema_to_json(&news_schema, news), -1);
-        if (backlog > BACKLOG_LIMIT) {
-            attendant->watching = false;
-            channel_finish(attendant->channel);
-        }
-    }
-}
-
-void operators_tell_summary(struct gate *gate)
-{
-    struct news news = {.kind = NEWS_SUMMARY};
-    summary_of(gate, &news.summary);
-    operators_tell(gate, &news);
-    schema_free(&news_schema, &news);
+    control_server_flush(server);
+    while (!LIST_EMPTY(&server->connections))
+        remove_connection(LIST_FIRST(&server->connections));
+    watch_free(server->watch);
+    fd_close(&server->listener);
+    free(server);
 }

@@ -18,8 +18,6 @@
 /* A call's file is left alone for this long, as its client may be about to open the reply pipe. */
 enum { SWEEP_GRACE = 2000 };
 
-const char *const route_names[] = {"client", "json", "raw", NULL};
-
 struct caller {
     struct inbox *inbox;
     struct channel *channel;
@@ -84,27 +82,42 @@ static struct caller *caller_new(struct inbox *inbox, int reply, struct label pi
     return caller;
 }
 
-static void caller_send(struct caller *caller, const struct reply *reply, int files)
+static void end_caller(struct caller *caller)
 {
-    channel_send(caller->channel, schema_to_json(&reply_schema, reply), files);
-    caller->ended = reply->last;
-    if (reply->last)
-        channel_finish(caller->channel);
+    caller->ended = true;
+    channel_finish(caller->channel);
 }
 
-void caller_update(struct caller *caller, const struct result *result)
+void caller_finish(struct caller *caller, const struct result *result)
 {
-    caller_send(caller, &(struct reply){.result = *result}, -1);
-}
-
-void caller_finish(struct caller *caller, const struct result *result, int files)
-{
-    caller_send(caller, &(struct reply){.last = true, .result = *result}, files);
+    struct reply reply = {.last = true, .result = *result};
+    channel_send(caller->channel, schema_to_json(&reply_schema, &reply), -1);
+    end_caller(caller);
 }
 
 void caller_refuse(struct caller *caller, const char *reason)
 {
-    caller_send(caller, &(struct reply){.last = true, .refusal = (char *)reason}, -1);
+    struct reply reply = {.last = true, .refusal = (char *)reason};
+    channel_send(caller->channel, schema_to_json(&reply_schema, &reply), -1);
+    end_caller(caller);
+}
+
+int caller_encode(const struct result *result, bool is_last, struct error *error)
+{
+    struct reply reply = {.last = is_last, .result = *result};
+    return channel_encode(schema_to_json(&reply_schema, &reply), error);
+}
+
+void caller_send_encoded(struct caller *caller, int encoded, int files, bool is_last)
+{
+    int bundle = files < 0 ? -1 : fcntl(files, F_DUPFD_CLOEXEC, 0);
+    if (files >= 0 && bundle < 0) {
+        caller_refuse(caller, "the gate has too many files open to return yours; wait again");
+        return;
+    }
+    channel_send_encoded(caller->channel, encoded, bundle);
+    if (is_last)
+        end_caller(caller);
 }
 
 static void deliver(const struct inbox *inbox, struct request *request, const struct error *fault)

@@ -16,9 +16,6 @@ struct caller; /* a client that waits for replies */
 
 /* A deferred proposal gets an id, and nothing else happens until a wait claims it. */
 enum request_kind { REQUEST_PROPOSE, REQUEST_WAIT, REQUEST_WITHDRAW, REQUEST_DEFER };
-enum route { ROUTE_CLIENT, ROUTE_JSON, ROUTE_RAW };
-
-extern const char *const route_names[];
 
 struct request {
     enum request_kind kind;
@@ -58,8 +55,10 @@ struct inbox *inbox_open(struct loop *loop, const struct inbox_setup *setup, str
 /* Also drops every caller, without on_gone. */
 void inbox_close(struct inbox *inbox);
 
-/* None of these blocks or calls on_gone. The last two end the caller. */
-void caller_update(struct caller *caller, const struct result *result);
-/* Takes `files`, a bundle or -1. */
-void caller_finish(struct caller *caller, const struct result *result, int files);
+/* None of these blocks or calls on_gone. These two end the caller. */
+void caller_finish(struct caller *caller, const struct result *result);
 void caller_refuse(struct caller *caller, const char *reason);
+/* A reply as a file, which a task can make and several callers can be sent. */
+int caller_encode(const struct result *result, bool is_last, struct error *error);
+/* Borrows that file, and `files`, a bundle or -1. The last reply ends the caller. */
+void caller_send_encoded(struct caller *caller, int encoded, int files, bool is_last);

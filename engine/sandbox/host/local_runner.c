@@ -213,7 +213,7 @@ static void on_message(void *context, UNUSED int events)
     struct run *run = context;
     struct error error = {0};
     OWNED_MESSAGE struct message message;
-    if (!message_receive(run->ends.socket, &message, &error)) {
+    if (!message_receive(run->ends.socket, SIZE_MAX, &message, &error)) {
         if (run->killed)
             end_killed(run);
         else

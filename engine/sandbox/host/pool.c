@@ -58,7 +58,7 @@ static bool is_readable_within(int fd, int milliseconds)
 static bool await_answer(int socket, struct message *answer, struct error *error)
 {
     return is_readable_within(socket, BUILD_MS)
-               ? message_receive(socket, answer, error)
+               ? message_receive(socket, SIZE_MAX, answer, error)
                : error_set(error, "setting one up took more than %s",
                            duration_label(BUILD_MS).text);
 }

@@ -1,7 +1,7 @@
 /* The engine's end of the launcher: sandboxes that are built ahead of need and used once. */
 #pragma once
 
-#include "engine/sandbox/message.h"
+#include "engine/sandbox/protocol.h"
 
 enum { STREAM_COUNT = 2 };
 

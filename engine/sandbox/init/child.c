@@ -168,7 +168,7 @@ bool child_spawn(struct child *script, const struct init_args *args, struct erro
     close(pair[1]);
     script->socket = pair[0];
     OWNED_MESSAGE struct message ready;
-    if (!message_receive(script->socket, &ready, error))
+    if (!message_receive(script->socket, SIZE_MAX, &ready, error))
         return false;
     script->listener = take_fd(&ready.fds[0]);
     bool hears_as_tracer = args->state->seccomp_filter.interception == INTERCEPT_PTRACE;

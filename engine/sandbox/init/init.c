@@ -118,7 +118,7 @@ static void announce(const struct sandbox *sandbox, enum message_kind phase)
 static bool receive_order(struct sandbox *sandbox, struct error *error)
 {
     OWNED_MESSAGE struct message message;
-    if (!message_receive(sandbox->args->socket, &message, error))
+    if (!message_receive(sandbox->args->socket, SIZE_MAX, &message, error))
         return false;
     sandbox->is_probe = message.kind == MESSAGE_PROBE;
     sandbox->order.job.inputs = take_fd(&message.fds[0]);
@@ -157,7 +157,7 @@ static bool open_proxy_port(const struct sandbox *sandbox, struct error *error)
 static bool await_begin(const struct sandbox *sandbox, struct error *error)
 {
     OWNED_MESSAGE struct message message;
-    return message_receive(sandbox->args->socket, &message, error) &&
+    return message_receive(sandbox->args->socket, SIZE_MAX, &message, error) &&
            (message.kind == MESSAGE_BEGIN ||
             error_set(error, "the script was not cleared to begin"));
 }

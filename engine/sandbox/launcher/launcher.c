@@ -125,7 +125,7 @@ static bool serve_request(struct launcher *launcher)
 {
     struct error error = {0};
     OWNED_MESSAGE struct message message;
-    if (!message_receive(ENGINE_FD, &message, &error))
+    if (!message_receive(ENGINE_FD, SIZE_MAX, &message, &error))
         return false;
     if (message.kind == MESSAGE_KILL) {
         kill_sandbox(launcher, &message);
@@ -180,7 +180,7 @@ static bool prepare(struct launcher *launcher, struct error *error)
     struct launcher_state *state = &launcher->state;
     const struct sandbox_plan *plan = &state->setup.plan;
     OWNED_MESSAGE struct message message;
-    if (!message_receive(ENGINE_FD, &message, error) ||
+    if (!message_receive(ENGINE_FD, SIZE_MAX, &message, error) ||
         !message_read(&message, &setup_schema, &state->setup, error))
         return false;
     state->cgroup = cgroup_claim();

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/sandbox/launcher/identity.h"
-#include "engine/sandbox/message.h"
+#include "engine/sandbox/protocol.h"
 
 struct mount_plan {
     struct places shared;     /* made once, and copied with the mount namespace */

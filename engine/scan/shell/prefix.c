@@ -1,4 +1,5 @@
-#include "engine/model/prefix.h"
+/* The start of a shell command that a standing approval can cover. */
+#include "engine/scan/scan.h"
 
 #include <string.h>
 
@@ -7,7 +8,7 @@
 #include "engine/scan/lexer.h"
 #include "engine/scan/shell/programs.h"
 
-#define OWNED_COMMANDS OWNED(simple_commands_free)
+enum { PREFIX_SCRIPT_LIMIT = 4096 };
 
 /*
  * A prefix covers any further arguments, so only the programs below get one, and even they not with
@@ -117,58 +118,15 @@ static char *prefix_of(const struct simple_command *command)
     return buffer_take(&text);
 }
 
-static bool parse(const struct proposed *proposed, const struct buffer *code,
-                  struct simple_commands *commands)
+void scan_prefixes(const struct scan_input *input, struct strings *prefixes)
 {
-    bool asks_for_more = proposed->hosts.count > 0 || proposed->raises_limits ||
-                         proposed->inputs_bundle.sha256 || proposed->args.count > 0;
-    return language_is_shell(proposed->language) && !asks_for_more &&
-           code->size <= PREFIX_SCRIPT_LIMIT &&
-           lexer_simple_commands(buffer_text(code), code->size, commands) && commands->count > 0;
-}
-
-static const struct standing *find_approval(const struct standings *standing,
-                                            const struct proposed *proposed,
-                                            const struct simple_command *command)
-{
-    OWNED_MEMORY char *prefix = prefix_of(command);
-    list_each (approval, standing) {
-        if (*prefix && text_equal(approval->prefix, prefix) && standing_is_for(approval, proposed))
-            return approval;
-    }
-    return NULL;
-}
-
-void prefix_offers(const struct standings *standing, const struct proposed *proposed,
-                   const struct buffer *code, struct strings *offers)
-{
-    OWNED_COMMANDS struct simple_commands commands = {0};
-    if (proposed->uid < 0 || !parse(proposed, code, &commands))
+    OWNED(simple_commands_free) struct simple_commands commands = {0};
+    if (!language_is_shell(input->language) || input->size > PREFIX_SCRIPT_LIMIT ||
+        !lexer_simple_commands(input->code, input->size, &commands))
         return;
     list_each (command, &commands) {
         OWNED_MEMORY char *prefix = prefix_of(command);
-        if (*prefix && !find_approval(standing, proposed, command) &&
-            !strings_contain(offers, prefix))
-            strings_add(offers, prefix);
+        if (!strings_contain(prefixes, prefix))
+            strings_add(prefixes, prefix);
     }
-}
-
-const struct standing *prefix_covering(const struct standings *standing,
-                                       const struct proposed *proposed, const struct buffer *code)
-{
-    OWNED_COMMANDS struct simple_commands commands = {0};
-    OWNED_STRINGS struct strings known_rules = {0};
-    if (standing->count == 0 || !parse(proposed, code, &commands))
-        return NULL;
-    list_each (command, &commands) {
-        const struct standing *approval = find_approval(standing, proposed, command);
-        if (!approval)
-            return NULL;
-        strings_add_all(&known_rules, &approval->rules);
-    }
-    list_each (flag, &proposed->version.flags) {
-        if (!strings_contain(&known_rules, flag->rule))
-            return NULL;
-    }
-    return find_approval(standing, proposed, commands.items);
 }

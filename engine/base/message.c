@@ -1,52 +1,20 @@
-#include "engine/sandbox/message.h"
+#include "engine/base/message.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/socket.h>
 
 #include "engine/base/file.h"
 
-const struct schema setup_schema = SCHEMA(setup,
-    FIELD(setup, plan, FIELD_OBJECT, .schema = &sandbox_plan_schema),
-    FIELD(setup, shortcuts, FIELD_LIST, .schema = &shortcut_schema),
-    FIELD(setup, home, FIELD_STRING));
-
-const struct schema request_schema = SCHEMA(request,
-    FIELD(request, limits, FIELD_INLINE, .schema = &limits_schema),
-    FIELD(request, unsealed, FIELD_BOOL),
-    FIELD(request, stamp, FIELD_NUMBER),
-    FIELD(request, serial, FIELD_NUMBER));
-
-const struct schema launch_schema = SCHEMA(launch,
-    FIELD(launch, argv, FIELD_STRINGS),
-    FIELD(launch, environment, FIELD_STRINGS),
-    FIELD(launch, start, FIELD_STRING));
-
-const struct schema order_schema = SCHEMA(order,
-    FIELD(order, job, FIELD_OBJECT, .schema = &job_schema),
-    FIELD(order, launch, FIELD_OBJECT, .schema = &launch_schema));
-
-const struct schema place_schema = SCHEMA(place,
-    FIELD(place, kind, FIELD_CHOICE, .choices = place_kind_names),
-    FIELD(place, path, FIELD_STRING),
-    FIELD(place, source, FIELD_STRING));
-
-const struct schema facts_schema = SCHEMA(facts,
-    FIELD(facts, other_uid, FIELD_BOOL),
-    FIELD(facts, cgroup, FIELD_BOOL),
-    FIELD(facts, overlay, FIELD_BOOL),
-    FIELD(facts, upper_in_memory, FIELD_BOOL),
-    FIELD(facts, idmap, FIELD_BOOL),
-    FIELD(facts, shield, FIELD_BOOL),
-    FIELD(facts, listener, FIELD_BOOL),
-    FIELD(facts, places, FIELD_LIST, .schema = &place_schema));
-
 /* A longer body travels in a file, as one more descriptor, so that sending never waits. */
 enum { PACKET_BODY = 16 << 10, BODY_SLOT = MESSAGE_FDS, SLOTS };
+enum { KIND_FAILURE = 255 };
 
-struct header {
+struct message_header {
     uint8_t kind;
-    bool filled[SLOTS];
+    uint8_t error_number;
+    uint8_t filled[SLOTS];
 };
 
 union rights {
@@ -60,7 +28,7 @@ bool message_pair(int sockets[2], struct error *error)
            error_system(error, "cannot make a socket");
 }
 
-static void attach(struct msghdr *packet, struct header *header, const int slots[SLOTS])
+static void attach(struct msghdr *packet, struct message_header *header, const int slots[SLOTS])
 {
     struct cmsghdr *rights = CMSG_FIRSTHDR(packet);
     size_t size = 0;
@@ -77,7 +45,7 @@ static void attach(struct msghdr *packet, struct header *header, const int slots
     packet->msg_controllen = size ? CMSG_SPACE(size) : 0;
 }
 
-static bool send_bytes(int socket, enum message_kind kind, const char *body, size_t size,
+static bool send_bytes(int socket, struct message_header header, const char *body, size_t size,
                        const int *fds, struct error *error)
 {
     OWNED_FD int file = size > PACKET_BODY ? fd_from_bytes(body, size, error) : -1;
@@ -86,7 +54,6 @@ static bool send_bytes(int socket, enum message_kind kind, const char *body, siz
     int slots[SLOTS] = {-1, -1, -1, file};
     if (fds)
         memcpy(slots, fds, MESSAGE_FDS * sizeof(int));
-    struct header header = {.kind = kind};
     union rights rights = {.space = {0}};
     struct iovec parts[] = {{&header, sizeof header}, {(char *)body, file < 0 ? size : 0}};
     struct msghdr packet = {.msg_iov = parts,
@@ -95,44 +62,54 @@ static bool send_bytes(int socket, enum message_kind kind, const char *body, siz
                             .msg_controllen = sizeof rights};
     attach(&packet, &header, slots);
     return TEMP_FAILURE_RETRY(sendmsg(socket, &packet, MSG_NOSIGNAL)) >= 0 ||
-           error_system(error, "cannot reach the sandbox");
+           error_system(error, "cannot reach its process");
 }
 
-bool message_send(int socket, enum message_kind kind, const struct schema *schema,
-                  const void *value, const int *fds, struct error *error)
+bool message_send(int socket, int kind, const struct schema *schema, const void *value,
+                  const int *fds, struct error *error)
 {
     OWNED_BUFFER struct buffer body = {0};
     if (schema) {
         OWNED_JSON json_t *object = schema_to_json(schema, value);
         json_write(&body, object);
     }
-    return send_bytes(socket, kind, body.data, body.size, fds, error);
+    return send_bytes(socket, (struct message_header){kind}, body.data, body.size, fds, error);
 }
 
 void message_send_failure(int socket, const struct error *failure)
 {
     struct error ignored;
-    send_bytes(socket, MESSAGE_FAILED, failure->text, strlen(failure->text), NULL, &ignored);
+    send_bytes(socket, (struct message_header){KIND_FAILURE, failure->number}, failure->text,
+               strlen(failure->text), NULL, &ignored);
 }
 
-static void detach(struct msghdr *packet, const struct header *header, struct message *message,
-                   int *file)
+/* A descriptor that the header does not account for is closed. */
+static void detach(struct msghdr *packet, const struct message_header *header,
+                   struct message *message, int *file)
 {
     struct cmsghdr *rights = CMSG_FIRSTHDR(packet);
-    size_t size = 0;
-    for (int slot = 0; slot < SLOTS; slot++) {
-        if (header->filled[slot] && rights && CMSG_LEN(size) < rights->cmsg_len) {
-            memcpy(slot == BODY_SLOT ? file : &message->fds[slot], CMSG_DATA(rights) + size,
-                   sizeof(int));
-            size += sizeof(int);
-        }
+    int slot = 0;
+    for (size_t at = 0; rights && CMSG_LEN(at) < rights->cmsg_len; at += sizeof(int), slot++) {
+        OWNED_FD int fd = -1;
+        memcpy(&fd, CMSG_DATA(rights) + at, sizeof fd);
+        while (slot < SLOTS && !header->filled[slot])
+            slot++;
+        if (slot < SLOTS)
+            *(slot == BODY_SLOT ? file : &message->fds[slot]) = take_fd(&fd);
     }
 }
 
-bool message_receive(int socket, struct message *message, struct error *error)
+/* Only a file in memory has seals to ask for, and reading one cannot block. */
+static bool read_body(int file, size_t limit, struct buffer *body, struct error *error)
+{
+    return fcntl(file, F_GET_SEALS) >= 0 ? fd_read_all(file, limit, body, error)
+                                         : error_set(error, "its message is malformed");
+}
+
+bool message_receive(int socket, size_t limit, struct message *message, struct error *error)
 {
     *message = (struct message){.fds = {-1, -1, -1}};
-    struct header header;
+    struct message_header header = {0};
     union rights rights;
     char body[PACKET_BODY];
     struct iovec parts[] = {{&header, sizeof header}, {body, sizeof body}};
@@ -140,21 +117,24 @@ bool message_receive(int socket, struct message *message, struct error *error)
                             .msg_iovlen = COUNT_OF(parts),
                             .msg_control = &rights,
                             .msg_controllen = sizeof rights};
+    OWNED_FD int file = -1;
     ssize_t size = TEMP_FAILURE_RETRY(recvmsg(socket, &packet, MSG_CMSG_CLOEXEC));
+    if (size >= 0)
+        detach(&packet, &header, message, &file);
     if (size < (ssize_t)sizeof header) {
-        error_format(error, "the sandbox ended without a result");
+        error_format(error, "its process ended without a result");
         error->number = EPIPE;
         return false;
     }
-    OWNED_FD int file = -1;
-    detach(&packet, &header, message, &file);
     if (packet.msg_flags & MSG_CTRUNC)
-        return error_set(error, "too many files are open to hear from the sandbox");
+        return error_set(error, "too many files are open to hear from its process");
     message->kind = header.kind;
     buffer_add(&message->body, body, (size_t)size - sizeof header);
-    if (message->kind == MESSAGE_FAILED)
-        return error_set(error, "%s", buffer_text(&message->body));
-    return file < 0 || fd_read_all(file, SIZE_MAX, &message->body, error);
+    if (header.kind != KIND_FAILURE)
+        return file < 0 || read_body(file, limit, &message->body, error);
+    error_format(error, "%s", buffer_text(&message->body));
+    error->number = header.error_number;
+    return false;
 }
 
 bool message_read(const struct message *message, const struct schema *schema, void *value,
@@ -169,5 +149,5 @@ void message_free(struct message *message)
 {
     buffer_free(&message->body);
     for (int slot = 0; slot < MESSAGE_FDS; slot++)
-        fd_close(&message->fds[slot]);
+        fd_discard(&message->fds[slot]);
 }

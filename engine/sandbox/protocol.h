@@ -1,9 +1,7 @@
-/*
- * What the engine, the launcher and a sandbox say to each other: one packet a message, with a value
- * that a schema describes and a few descriptors. No script holds either end.
- */
+/* The messages between the engine, the launcher and a sandbox. No script holds either end. */
 #pragma once
 
+#include "engine/base/message.h"
 #include "engine/sandbox/interpreters/interpreter.h"
 #include "engine/sandbox/protections.h"
 
@@ -21,7 +19,6 @@ enum message_kind {
     MESSAGE_RUNNING,    /* the script's time has begun */
     MESSAGE_COLLECTING, /* no process of the script is left */
     MESSAGE_ENDED,      /* struct outcome; the bundles of what was written and /tmp */
-    MESSAGE_FAILED,
 };
 
 struct setup {
@@ -54,29 +51,3 @@ extern const struct schema launch_schema;
 extern const struct schema order_schema;
 extern const struct schema place_schema;
 extern const struct schema facts_schema;
-
-enum { MESSAGE_FDS = 3 };
-
-struct message {
-    enum message_kind kind;
-    struct buffer body;
-    int fds[MESSAGE_FDS];
-};
-
-#define OWNED_MESSAGE OWNED(message_free)
-#define FDS(first, second, third) ((const int[MESSAGE_FDS]){first, second, third})
-
-bool message_pair(int sockets[2], struct error *error);
-/* `schema` and `fds` may be NULL, and a descriptor -1. */
-bool message_send(int socket, enum message_kind kind, const struct schema *schema,
-                  const void *value, const int *fds, struct error *error);
-void message_send_failure(int socket, const struct error *failure);
-
-/*
- * Waits for a message. A MESSAGE_FAILED is a failure with its text; a peer that is gone gives
- * EPIPE. Free the message either way.
- */
-bool message_receive(int socket, struct message *message, struct error *error);
-bool message_read(const struct message *message, const struct schema *schema, void *value,
-                  struct error *error);
-void message_free(struct message *message);

@@ -1,0 +1,171 @@
+#include "engine/gate/parts.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "engine/base/clock.h"
+#include "engine/base/file.h"
+
+#define SPOOL_FOLDER "spool"
+
+/* A policy rule with a misspelled id would silently let through what it is there to stop. */
+static bool open_rules(struct parts *parts, struct error *error)
+{
+    if (!(parts->rules = rules_load(&parts->settings->rules, error)))
+        return false;
+    list_each (policy, &parts->policy.rules) {
+        if (policy->rule && !rules_check_name(parts->rules, policy->rule, error))
+            return error_wrap(error, "\"policy\"");
+    }
+    return true;
+}
+
+static bool open_state(struct parts *parts, const char *path, const struct parts_events *events,
+                       struct error *error)
+{
+    struct hash key = {0};
+    if (!state_folder_open(&parts->state, path, error) ||
+        !(parts->blobs = blobs_open(parts->state.fd, error)) ||
+        (parts->settings->env.count > 0 && !state_folder_key(&parts->state, &key, error)))
+        return false;
+    settings_profile(parts->settings, key.hex, &parts->profile);
+    parts->committer = committer_new(parts->loop, parts->state.audit, &events->commit);
+    parts->operators = control_server_new(parts->loop, parts->committer, &events->operators);
+    return true;
+}
+
+/* All that decides what a gate does, and every gate's record, with the links that lead there. */
+static struct strings concealed_paths(const struct settings *settings, const char *state_path)
+{
+    const char *paths[] = {state_path,
+                           text_equal(settings->config, NO_SETTINGS_FILE) ? NULL : settings->config,
+                           settings->gate};
+    struct strings concealed = {0};
+    settings_conceal_usual(&concealed);
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        if (paths[i])
+            strings_add_owned(&concealed, path_real(paths[i], &concealed));
+    }
+    list_each (pack, &settings->rules.packs)
+        strings_add_owned(&concealed, path_real(*pack, &concealed));
+    return concealed;
+}
+
+static bool open_workspace(struct parts *parts, const struct strings *concealed,
+                           struct error *error)
+{
+    const struct settings *settings = parts->settings;
+    struct workspace_settings hiding = {settings->workspace, settings->hide, settings->show,
+                                        *concealed};
+    struct layering_settings layering = {parts->state.path, settings->git, SANDBOX_GIT_OBJECTS,
+                                         &settings->scratch, settings->scratch_size};
+    if (settings->git && settings->runner)
+        return error_set(error, "--git does not work with --runner, as no history travels");
+    return (parts->workspace = workspace_open(parts->loop, &hiding, error)) &&
+           (parts->held = held_open(parts->state.fd, parts->workspace, error)) &&
+           (parts->layering = layering_open(parts->state.fd, parts->workspace, &layering, error));
+}
+
+static bool open_runner(struct parts *parts, const struct strings *concealed, struct error *error)
+{
+    const struct settings *settings = parts->settings;
+    OWNED_MEMORY char *spool = text_format("%s/" SPOOL_FOLDER, parts->state.path);
+    if (!folder_remove(parts->state.fd, SPOOL_FOLDER, error))
+        parts_notice(parts, "cannot empty %s: %s", spool, error->text);
+    OWNED_FD int made = folder_ensure(parts->state.fd, SPOOL_FOLDER, 0700, error);
+    if (made < 0)
+        return false;
+    struct sandbox_plan plan = settings_plan(settings);
+    plan.spool = spool;
+    plan.concealed = *concealed;
+    plan.git_objects = (char *)layering_git_objects(parts->layering);
+    parts->runner = settings->runner ? remote_open(parts->loop, &plan, settings->runner, error)
+                                     : sandbox_open(parts->loop, &plan, error);
+    return parts->runner;
+}
+
+static void log_start(struct parts *parts)
+{
+    OWNED_STRINGS struct strings names = settings_variable_names(parts->settings);
+    struct settings shown = *parts->settings;
+    shown.env = names;
+    OWNED_JSON json_t *body = schema_to_json(&actor_schema, &parts->policy.author);
+    json_object_update_new(body, json_pack("{s:s,s:s,s:o}", "version", SIGNOFF_VERSION, "rules",
+                                           rules_digest(parts->rules), "settings",
+                                           schema_to_json(&settings_schema, &shown)));
+    parts->started_at = clock_now();
+    struct audit_record record = {.time = parts->started_at, .event = STARTED_EVENT, .body = body};
+    commit_record(parts->committer, &record, true);
+}
+
+static void on_idle(void *parts)
+{
+    commit_want_turn(((struct parts *)parts)->committer);
+}
+
+bool parts_open(struct parts *parts, const struct gate_setup *setup,
+                const struct parts_events *events, struct error *error)
+{
+    parts->settings = setup->settings;
+    parts->host = setup->events;
+    parts->tasks = (struct task_group){.loop = parts->loop, .on_idle = on_idle, .context = parts};
+    parts->policy = setup->settings->policy;
+    parts->policy.author = operator_of(geteuid(), getpid());
+    OWNED_STRINGS struct strings concealed = concealed_paths(setup->settings, setup->state_folder);
+    if (!open_rules(parts, error) || !open_state(parts, setup->state_folder, events, error) ||
+        !open_workspace(parts, &concealed, error) || !open_runner(parts, &concealed, error))
+        return false;
+    log_start(parts);
+    return true;
+}
+
+void parts_close(struct parts *parts)
+{
+    control_server_free(parts->operators);
+    committer_free(parts->committer);
+    layering_close(parts->layering);
+    if (parts->held)
+        held_close(parts->held);
+    if (parts->workspace)
+        workspace_close(parts->workspace);
+    if (parts->blobs)
+        blobs_close(parts->blobs);
+    if (parts->rules)
+        rules_free(parts->rules);
+    schema_free(&profile_schema, &parts->profile);
+    strings_free(&parts->seen_files);
+    sessions_forget(&parts->sessions, INT64_MAX);
+    state_folder_close(&parts->state);
+}
+
+void parts_notice(const struct parts *parts, const char *format, ...)
+{
+    char text[2 * sizeof(struct error)];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    parts->host.on_notice(parts->host.context, text);
+    control_server_tell(parts->operators,
+                        &(struct control_event){.kind = CONTROL_NOTICE, .text = text});
+}
+
+struct actor parts_actor(const struct parts *parts)
+{
+    return actor_as(ACTOR_GATE, NULL, &parts->policy.author);
+}
+
+const char *parts_interpreter(const struct parts *parts, enum language language,
+                              struct error *error)
+{
+    return parts->runner->type->interpreter(parts->runner, language, error);
+}
+
+bool parts_check_workspace(const struct parts *parts, const struct story *story,
+                           struct error *error)
+{
+    const char *then = story->proposed.workspace;
+    return text_equal(then, parts->settings->workspace) ||
+           error_set(error, "%s was proposed to a gate with %s%s; start the gate that way again",
+                     story->id, then ? "the workspace " : "no workspace", then ?: "");
+}

@@ -1,0 +1,304 @@
+#include "engine/gate/proposers.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "engine/audit/stories.h"
+
+/* The last few are remembered, as a plain pipe cannot answer. */
+enum { REMEMBERED_REFUSALS = 64 };
+
+struct refusal {
+    char *id;
+    int64_t uid;
+    char *reason;
+    bool was_told; /* its sender had a way to hear */
+};
+
+struct proposers {
+    struct queue *queue;
+    struct {
+        struct refusal *items;
+        size_t count;
+    } refusals;
+};
+
+/* What a waiter is due to hear. */
+enum reply_kind { REPLY_NONE, REPLY_UPDATE, REPLY_LAST, REPLY_WITH_FILES };
+
+struct waiter {
+    struct caller *caller;
+    bool is_needed; /* its leaving withdraws the proposal */
+    bool once;      /* it wants the present state only */
+    bool wants_files;
+    int told;       /* the last status that it heard, or -1 */
+    bool is_served; /* by the reply that is being made */
+};
+
+/* Those who wait for one entry. A reply is made once for all who are due the same kind. */
+struct audience {
+    struct proposers *proposers;
+    struct entry *entry;
+    struct {
+        struct waiter *items;
+        size_t count;
+    } waiters;
+    enum reply_kind making;
+};
+
+struct proposers *proposers_new(struct queue *queue)
+{
+    struct proposers *proposers = NEW(struct proposers);
+    proposers->queue = queue;
+    return proposers;
+}
+
+/* Whoever runs the gate can read its log anyway. */
+static bool may_ask(const struct proposers *proposers, int64_t asker, int64_t owner)
+{
+    return asker >= 0 && (asker == owner || asker == proposers->queue->parts->policy.author.uid);
+}
+
+static json_t *short_text(const char *text)
+{
+    return text ? json_text_sized(text, strnlen(text, ID_LIMIT)) : NULL;
+}
+
+static void forget_refusal(struct proposers *proposers, size_t index)
+{
+    free(proposers->refusals.items[index].id);
+    free(proposers->refusals.items[index].reason);
+    list_remove(&proposers->refusals, index);
+}
+
+void proposers_refuse(struct proposers *proposers, const struct request *request,
+                      const char *reason)
+{
+    const struct parts *parts = proposers->queue->parts;
+    const struct proposal *proposal = &request->proposal;
+    commit_event(parts->committer, "refused", NULL, NULL,
+                 json_pack("{s:o,s:s,s:o,s:o*,s:o*,s:o*}", "uid",
+                           request->uid < 0 ? json_null() : json_integer(request->uid), "route",
+                           route_names[request->route], "message", json_text(reason), "proposal_id",
+                           short_text(proposal->id), "name", short_text(proposal->name), "agent",
+                           short_text(proposal->agent)));
+    parts_notice(parts, "refused a proposal: %s", reason);
+    if (request->caller)
+        caller_refuse(request->caller, reason);
+    if (!proposal_id_is_valid(proposal->id))
+        return;
+    if (proposers->refusals.count == REMEMBERED_REFUSALS)
+        forget_refusal(proposers, 0);
+    *list_add(&proposers->refusals) = (struct refusal){text_copy(proposal->id), request->uid,
+                                                       text_copy(reason), request->caller != NULL};
+}
+
+void proposers_forget_refusals(struct proposers *proposers, const char *id)
+{
+    for (size_t i = proposers->refusals.count; i-- > 0;) {
+        if (text_equal(proposers->refusals.items[i].id, id))
+            forget_refusal(proposers, i);
+    }
+}
+
+/* The last one of this id that the uid may know of, or NULL. */
+static const struct refusal *find_refusal(const struct proposers *proposers, const char *id,
+                                          int64_t asker)
+{
+    for (size_t i = proposers->refusals.count; i-- > 0;) {
+        const struct refusal *refusal = &proposers->refusals.items[i];
+        if (text_equal(refusal->id, id) && may_ask(proposers, asker, refusal->uid))
+            return refusal;
+    }
+    return NULL;
+}
+
+struct entry *proposers_find_own(struct proposers *proposers, const struct request *request,
+                                 struct error *error)
+{
+    const char *id = request->proposal.id ?: "";
+    struct entry *entry = queue_find(proposers->queue, id, error);
+    if (entry && may_ask(proposers, request->uid, entry->story->proposed.uid))
+        return entry;
+    if (!entry && error->number != ENOENT)
+        return NULL;
+    const struct refusal *refusal = find_refusal(proposers, id, request->uid);
+    if (refusal)
+        error_format(error, "proposal \"%s\" was refused: %s", id, refusal->reason);
+    else
+        error_format(error,
+                     "there is no proposal \"%s\" of yours, so nothing ran. A command from a hook "
+                     "lapses if its wait is late or the gate restarts",
+                     id);
+    return NULL;
+}
+
+bool request_needs_its_caller(const struct request *request)
+{
+    return !request->detached && !request->claims;
+}
+
+void proposers_add(struct entry *entry, const struct request *request, bool is_first)
+{
+    if (!request->caller)
+        return;
+    if (!entry->audience) {
+        entry->audience = NEW(struct audience);
+        entry->audience->entry = entry;
+        entry_hold(entry);
+    }
+    *list_add(&entry->audience->waiters) = (struct waiter){
+        .caller = request->caller,
+        .is_needed = is_first && request_needs_its_caller(request),
+        .once = request->detached,
+        .wants_files = request->wants_files,
+        .told = -1,
+    };
+    entry_unsettle(entry);
+}
+
+static void end_audience(struct entry *entry)
+{
+    free(entry->audience->waiters.items);
+    free(take(entry->audience));
+    entry_release(entry);
+}
+
+struct entry *proposers_drop(struct proposers *proposers, const struct caller *caller)
+{
+    struct entry *entry;
+    TAILQ_FOREACH_REVERSE(entry, &proposers->queue->entries, entries, link)
+    {
+        for (size_t i = 0; entry->audience && i < entry->audience->waiters.count; i++) {
+            struct waiter waiter = entry->audience->waiters.items[i];
+            if (waiter.caller != caller)
+                continue;
+            list_remove(&entry->audience->waiters, i);
+            entry_unsettle(entry);
+            return waiter.is_needed ? entry : NULL;
+        }
+    }
+    return NULL;
+}
+
+void proposers_free(struct proposers *proposers, const char *reason)
+{
+    struct entry *entry;
+    TAILQ_FOREACH (entry, &proposers->queue->entries, link) {
+        if (!entry->audience)
+            continue;
+        OWNED_MEMORY char *text = text_format(
+            "%s; once it is back, `signoff wait %s` tells how this stands", reason, entry->row.id);
+        list_each (waiter, &entry->audience->waiters)
+            caller_refuse(waiter->caller, text);
+        end_audience(entry);
+    }
+    while (proposers->refusals.count > 0)
+        forget_refusal(proposers, 0);
+    free(proposers->refusals.items);
+    free(proposers);
+}
+
+/* Whoever reused an id on the plain pipe would else take this result for that of the new script. */
+static void result_of(const struct audience *audience, struct result *result)
+{
+    const struct parts *parts = audience->entry->queue->parts;
+    struct story *story = audience->entry->story;
+    story_whole_result(parts->blobs, story, result);
+    int64_t sender = story->proposed.uid < 0 ? parts->policy.author.uid : story->proposed.uid;
+    const struct refusal *later = find_refusal(audience->proposers, story->id, sender);
+    if (later && !later->was_told)
+        strings_add_owned(&result->notes,
+                          text_format("This is the result of the first proposal with this id. A "
+                                      "later one was refused: %s.",
+                                      later->reason));
+}
+
+enum { ENCODED_REPLY, KEPT_FILES };
+
+static bool make_reply(void *context, void *answer, struct error *error)
+{
+    const struct audience *audience = context;
+    const struct entry *entry = audience->entry;
+    int *files = answer;
+    OWNED_RESULT struct result result = {0};
+    result_of(audience, &result);
+    if (audience->making == REPLY_WITH_FILES &&
+        (files[KEPT_FILES] = held_kept_bundle(entry->queue->parts->held, entry->row.id, error)) < 0)
+        return error_wrap(error, "cannot return the files of %s", entry->row.id);
+    files[ENCODED_REPLY] = caller_encode(&result, audience->making != REPLY_UPDATE, error);
+    return files[ENCODED_REPLY] >= 0;
+}
+
+static void on_reply_made(void *context, void *answer, const struct error *failure)
+{
+    struct audience *audience = context;
+    const int *files = answer;
+    bool is_last = take(audience->making) != REPLY_UPDATE;
+    for (size_t i = audience->waiters.count; i-- > 0;) {
+        struct waiter *waiter = &audience->waiters.items[i];
+        if (!take(waiter->is_served))
+            continue;
+        if (!failure)
+            caller_send_encoded(waiter->caller, files[ENCODED_REPLY], files[KEPT_FILES], is_last);
+        else if (is_last)
+            caller_refuse(waiter->caller, failure->text);
+        if (is_last)
+            list_remove(&audience->waiters, i);
+    }
+    entry_unsettle(audience->entry);
+}
+
+/* Before the end, a waiter hears only that a person is needed, or no longer is. */
+static enum reply_kind reply_due(const struct waiter *waiter, const struct entry *entry)
+{
+    const struct row *row = &entry->row;
+    if (status_is_final(row->status) || waiter->once)
+        return waiter->wants_files && story_returns_files(entry->story) ? REPLY_WITH_FILES
+                                                                        : REPLY_LAST;
+    bool is_new = waiter->told != (int)row->status && !row->busy &&
+                  (row->status != STATUS_RUNNING || waiter->told == STATUS_PENDING);
+    return is_new ? REPLY_UPDATE : REPLY_NONE;
+}
+
+static bool is_slow_to_pack(const struct changes *changes)
+{
+    enum { COST_OF_A_FILE = 1 << 10 };
+    int64_t size = 0;
+    list_each (change, changes)
+        size += COST_OF_A_FILE + change->after.size;
+    return size > SLOW_SIZE;
+}
+
+/* Marks the waiters that are due the same kind of reply as the first who is due any. */
+static enum reply_kind choose_waiters(struct audience *audience)
+{
+    enum reply_kind chosen = REPLY_NONE;
+    list_each (waiter, &audience->waiters) {
+        enum reply_kind due = reply_due(waiter, audience->entry);
+        chosen = chosen ?: due;
+        waiter->is_served = chosen && due == chosen;
+        if (waiter->is_served)
+            waiter->told = (int)audience->entry->row.status;
+    }
+    return chosen;
+}
+
+void proposers_tell(struct proposers *proposers, struct entry *entry)
+{
+    static const struct task_type type = {&files_answer, make_reply, on_reply_made};
+    struct audience *audience = entry->audience;
+    if (!audience || audience->making)
+        return;
+    audience->proposers = proposers;
+    audience->making = choose_waiters(audience);
+    if (audience->making) {
+        bool is_slow = story_result_is_large(entry->story) ||
+                       (audience->making == REPLY_WITH_FILES &&
+                        is_slow_to_pack(&entry->story->finished.changes));
+        task_group_run(&entry->queue->parts->tasks, is_slow, &type, audience);
+    } else if (audience->waiters.count == 0) {
+        end_audience(entry);
+    }
+}
