@@ -6,8 +6,8 @@
 
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
+#include "engine/workspace/changes/changeset.h"
 #include "engine/workspace/changes/content.h"
-#include "engine/workspace/changes/flatten.h"
 #include "engine/workspace/node.h"
 #include "engine/workspace/path_set.h"
 #include "engine/workspace/secrets/secret_scan.h"

@@ -8,6 +8,14 @@
 
 #include "engine/base/file.h"
 
+int node_open_top(const char *path, struct error *error)
+{
+    int top = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (top < 0)
+        error_format_errno(error, "cannot open %s", path);
+    return top;
+}
+
 bool node_find(int top, const char *path, struct tree_node *node, struct error *error)
 {
     node_close(node);

@@ -11,6 +11,8 @@
 /* Declares a node that owns its folder. */
 #define OWNED_NODE(name) OWNED(node_close) struct tree_node name = {.folder = -1}
 
+/* Opens the top of a tree, whose own path is trusted. */
+int node_open_top(const char *path, struct error *error);
 /*
  * Where nothing stands, the status is zeroed, and the folder is -1 if that is missing too. A `top`
  * of -1 is an empty tree. The node borrows the path.

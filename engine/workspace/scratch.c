@@ -7,8 +7,8 @@
 
 #include "engine/base/file.h"
 #include "engine/base/glob.h"
+#include "engine/workspace/changes/changeset.h"
 #include "engine/workspace/changes/content.h"
-#include "engine/workspace/changes/flatten.h"
 #include "engine/workspace/node.h"
 #include "engine/workspace/path_set.h"
 

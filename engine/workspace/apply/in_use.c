@@ -5,32 +5,21 @@
 #include <linux/magic.h>
 #include <signal.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/vfs.h>
 
 #include "engine/base/file.h"
-#include "engine/base/u64_map.h"
 #include "engine/workspace/node.h"
 
-/* SQLite's, and DuckDB's. A database trusts what it finds under these names. */
-static const char *const side_suffixes[] = {"-wal", "-shm", "-journal", ".wal"};
-
-/* The files that /proc shows to be open or mapped for writing. It is read once, if at all. */
-struct writers {
-    struct u64_map files;
-    bool listed;
-};
-
-static void note_file(struct writers *writers, int folder, const char *path)
+static void note_file(struct in_use *in_use, int folder, const char *path)
 {
     struct stat status;
     if (fstatat(folder, path, &status, 0) == 0)
-        u64_map_set(&writers->files, fingerprint_inode(&status), true);
+        u64_map_set(&in_use->written, fingerprint_inode(&status), true);
 }
 
 /* The mode of a link in fd/ is that of the descriptor. */
-static void note_descriptors(struct writers *writers, int process)
+static void note_descriptors(struct in_use *in_use, int process)
 {
     struct error ignored;
     OWNED_STRINGS struct strings names = {0};
@@ -40,11 +29,11 @@ static void note_descriptors(struct writers *writers, int process)
     list_each (name, &names) {
         struct stat link;
         if (fstatat(folder, *name, &link, AT_SYMLINK_NOFOLLOW) == 0 && (link.st_mode & S_IWUSR))
-            note_file(writers, folder, *name);
+            note_file(in_use, folder, *name);
     }
 }
 
-static void note_mappings(struct writers *writers, int process)
+static void note_mappings(struct in_use *in_use, int process)
 {
     struct error ignored;
     OWNED_BUFFER struct buffer maps = {0};
@@ -54,15 +43,15 @@ static void note_mappings(struct writers *writers, int process)
         const char *path = strchr(line, '/');
         if (path && sscanf(line, "%*s %4s", access) == 1 && strchr(access, 'w') &&
             strchr(access, 's'))
-            note_file(writers, AT_FDCWD, path);
+            note_file(in_use, AT_FDCWD, path);
     }
 }
 
-static bool is_among_writers(struct writers *writers, const struct stat *status)
+static bool is_among_writers(struct in_use *in_use, const struct stat *status)
 {
     struct error ignored;
     OWNED_STRINGS struct strings names = {0};
-    OWNED_FD int proc = writers->listed ? -1 : open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    OWNED_FD int proc = in_use->listed ? -1 : open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (proc >= 0)
         folder_list(proc, &names, &ignored);
     list_each (name, &names) {
@@ -70,12 +59,12 @@ static bool is_among_writers(struct writers *writers, const struct stat *status)
                                    ? openat(proc, *name, O_PATH | O_DIRECTORY | O_CLOEXEC)
                                    : -1;
         if (process >= 0) {
-            note_descriptors(writers, process);
-            note_mappings(writers, process);
+            note_descriptors(in_use, process);
+            note_mappings(in_use, process);
         }
     }
-    writers->listed = true;
-    return u64_map_get(&writers->files, fingerprint_inode(status));
+    in_use->listed = true;
+    return u64_map_get(&in_use->written, fingerprint_inode(status));
 }
 
 /* Linux keeps the locks of fcntl and those of flock apart. */
@@ -100,58 +89,25 @@ static bool leases_need_a_server(int file)
  * mapped for writing. Only the file's owner and root may ask; others learn what /proc shows them.
  * A writer that comes during the lease raises a signal, so that is one which does nothing.
  */
-static bool is_in_use(struct writers *writers, const struct tree_node *node)
+bool in_use_check(struct in_use *in_use, const struct tree_node *node)
 {
     OWNED_FD int file = node_open(node);
     if (file < 0)
-        return errno == EWOULDBLOCK || is_among_writers(writers, &node->status);
+        return errno == EWOULDBLOCK || is_among_writers(in_use, &node->status);
     if (is_locked(file))
         return true;
     if (fcntl(file, F_SETSIG, SIGURG) == 0 && fcntl(file, F_SETLEASE, F_RDLCK) == 0)
         return false;
     return (errno == EAGAIN && !leases_need_a_server(file)) ||
-           is_among_writers(writers, &node->status);
+           is_among_writers(in_use, &node->status);
 }
 
-/* What cannot be reached is left to the check of contents, which fails on it. */
-static bool is_path_in_use(struct writers *writers, const struct plan *plan, const char *path)
+/* SQLite's, and DuckDB's. A database trusts what it finds under these names. */
+char *in_use_database_of(const char *path)
 {
-    struct error ignored;
-    OWNED_NODE(node);
-    return plan_find(plan, path, &node, &ignored) && tree_node_type(&node) == FILE_REGULAR &&
-           is_in_use(writers, &node);
-}
-
-/* A database that the transaction itself displaces is found in its own right. */
-static bool is_beside_database_in_use(struct writers *writers, const struct plan *plan,
-                                      const char *path)
-{
-    for (size_t i = 0; i < COUNT_OF(side_suffixes); i++) {
-        if (!text_ends(path, side_suffixes[i]))
-            continue;
-        OWNED_MEMORY char *database = text_slice(path, strlen(path) - strlen(side_suffixes[i]));
-        return !plan_swaps(plan, deltas_find(&plan->set.deltas, database)) &&
-               is_path_in_use(writers, plan, database);
+    for (const char *const *end = WORDS("-wal", "-shm", "-journal", ".wal"); *end; end++) {
+        if (text_ends(path, *end))
+            return text_slice(path, strlen(path) - strlen(*end));
     }
-    return false;
-}
-
-bool in_use_find(const struct plan *plan, enum unit_location where, struct applied *applied)
-{
-    struct writers writers = {0};
-    list_each (delta, &plan->set.deltas) {
-        if (!plan_swaps(plan, delta))
-            continue;
-        const struct delta *unit = delta;
-        while (!plan_starts_unit(plan, unit))
-            unit = unit->parent;
-        OWNED_MEMORY char *path = plan_path(plan, unit, delta, where);
-        bool displaces = plan_from(plan, delta)->state.type == FILE_REGULAR;
-        if ((displaces && is_path_in_use(&writers, plan, path)) ||
-            is_beside_database_in_use(&writers, plan, delta->path))
-            strings_add(&applied->conflicts, delta->path);
-    }
-    u64_map_free(&writers.files);
-    applied->in_use = applied->conflicts.count > 0;
-    return applied->in_use;
+    return NULL;
 }

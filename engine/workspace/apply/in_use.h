@@ -1,14 +1,16 @@
-/*
- * Finds files that another process is using. A transaction puts a new file in the place of the old,
- * so whatever that process went on to write would be lost, and its lock would guard nothing.
- */
+/* Whether another process has a file open for writing, mapped for writing, or locked. */
 #pragma once
 
-#include "engine/workspace/apply/plan.h"
+#include "engine/base/tree.h"
+#include "engine/base/u64_map.h"
 
-/*
- * Are there any? Its conflicts are the files that the transaction displaces, here or aside, and
- * that are open for writing, mapped for writing or locked; and side files, such as X-wal, whose
- * database is.
- */
-bool in_use_find(const struct plan *plan, enum unit_location where, struct applied *applied);
+/* Starts zeroed. /proc is read once, if at all. */
+struct in_use {
+    struct u64_map written; /* the inodes that /proc shows writers of; the owner frees it */
+    bool listed;
+};
+
+/* `node` is a regular file. */
+bool in_use_check(struct in_use *in_use, const struct tree_node *node);
+/* For a side file such as X-wal, the path of its database, which the caller frees. Else NULL. */
+char *in_use_database_of(const char *path);

@@ -1,25 +1,23 @@
 /*
- * One transaction of keeping or undoing: which deltas it takes, and in which direction.
+ * What one keep or undo is to do, and whether the workspace allows it. Nothing here changes a file.
  *
  * Whatever is added, removed or replaced belongs to a unit: a file, or a folder with all below it.
- * Each unit is built aside, under a temporary name next to its place, and one rename then swaps the
- * two. So the workspace never holds half a file, and what was displaced can be checked and put
- * back.
+ * Each unit is staged under a temporary name next to its place, and one rename then swaps the two.
+ * So the workspace never holds half a file, and what was displaced can be checked and put back.
  */
 #pragma once
 
-#include "engine/base/tree.h"
-#include "engine/workspace/changes/changeset.h"
+#include "engine/workspace/changes/change_rules.h"
 
-enum delta_mark { MARK_NOT_KEPT = '.', MARK_KEPT = 'k', MARK_THIS_ROUND = '+' };
+enum delta_mark { MARK_NOT_KEPT = '.', MARK_KEPT = 'k', MARK_PLANNED = '+' };
 
-/* A folder that its owner has made read-only, and that a transaction opens up while it lasts. */
+/* A folder that its owner has made read-only, and that is writable while a transaction lasts. */
 struct readonly_folder {
     int64_t delta;
     int64_t mode;
 };
 
-/* The journal of a transaction while it lasts, and the state of its change set afterwards. */
+/* The stored part of a plan: the journal of its transaction, and then its change set's progress. */
 struct journal {
     int64_t format;
     char *id;
@@ -48,32 +46,36 @@ extern const struct schema journal_schema;
     OWNED(plan_free) struct plan name = {.set.bundle = -1, .top = -1, .git = -1}
 
 void journal_free(struct journal *journal);
-bool journal_read(int folder, const char *name, struct journal *journal, struct error *error);
-/* Has it, or an earlier one, taken any delta? */
-bool journal_has_deltas(const struct journal *journal);
 void plan_free(struct plan *plan);
-/* Loads the change set of the plan's transaction. */
+/* Loads the change set that the plan's journal names, from the held folder. */
 bool plan_load(struct plan *plan, int folder, struct error *error);
 bool plan_open_workspace(struct plan *plan, struct error *error);
-
 /* As node_find, in the workspace or its repository. */
 bool plan_find(const struct plan *plan, const char *path, struct tree_node *node,
                struct error *error);
 
 char *plan_mark(const struct plan *plan, const struct delta *delta);
-bool plan_takes(const struct plan *plan, const struct delta *delta);
+bool plan_includes(const struct plan *plan, const struct delta *delta);
 bool plan_undoes(const struct plan *plan);
 const struct file_version *plan_from(const struct plan *plan, const struct delta *delta);
 const struct file_version *plan_to(const struct plan *plan, const struct delta *delta);
-
-/* Is the delta taken, and part of a unit? The others only set a mode or a time. */
+/* Is the delta included, and part of a unit? The others only set a mode or a time. */
 bool plan_swaps(const struct plan *plan, const struct delta *delta);
-/* Is it the top of a unit? */
 bool plan_starts_unit(const struct plan *plan, const struct delta *delta);
-/* The delta after the last one at or below this one. */
-const struct delta *plan_end_of(const struct plan *plan, const struct delta *delta);
-/* The temporary name of a unit, which the caller frees. */
-char *plan_staged_name(const struct plan *plan, const struct delta *unit);
 /* The path of one of a unit's deltas, which the caller frees. */
 char *plan_path(const struct plan *plan, const struct delta *unit, const struct delta *delta,
                 enum unit_location where);
+
+/* Includes the unkept deltas at and below the paths (all, if NULL), and what they need. */
+bool plan_choose(const struct plan *plan, const struct strings *chosen, struct error *error);
+/*
+ * Looks for conflicts before anything is touched, trusting sizes and times that have not changed.
+ * Also leaves out folders that need no making or must stay, and lists the read-only ones.
+ */
+bool plan_check_before(struct plan *plan, const struct workspace *workspace,
+                       struct applied *applied, struct error *error);
+/* The check that decides: after the swap, reads all that was displaced. */
+bool plan_check_after(const struct plan *plan, struct applied *applied, struct error *error);
+/* Adds the paths where a unit is not exactly its plan_to side, or else its plan_from side. */
+bool plan_check_unit(const struct plan *plan, const struct delta *unit, enum unit_location where,
+                     bool to_side, struct strings *differences, struct error *error);

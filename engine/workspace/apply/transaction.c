@@ -1,3 +1,11 @@
+/*
+ * Two names in the held folder tell recovery how far a transaction came:
+ *
+ *   journal      temporary names may exist, and read-only folders may be writable: clean up
+ *   swapping     a second name for the journal. Units may be swapped: first swap them back
+ *
+ * The commit is the rename of `swapping` to ID.progress.
+ */
 #include "engine/workspace/apply/transaction.h"
 
 #include <errno.h>
@@ -5,21 +13,24 @@
 #include <stdio.h>
 
 #include "engine/base/file.h"
-#include "engine/workspace/apply/check.h"
-#include "engine/workspace/apply/in_use.h"
-#include "engine/workspace/apply/settle.h"
-#include "engine/workspace/apply/stage.h"
-#include "engine/workspace/apply/swap.h"
+#include "engine/workspace/apply/apply.h"
+#include "engine/workspace/node.h"
 
 #define JOURNAL "journal"
 #define SWAPPING "swapping"
 
-char *transaction_progress_name(const char *id)
+static bool journal_read(int folder, const char *name, struct journal *journal, struct error *error)
 {
-    return text_format("%s.progress", id);
+    OWNED_BUFFER struct buffer text = {0};
+    if (!file_read(folder, name, INT32_MAX, &text, error))
+        return false;
+    OWNED_JSON json_t *json = json_parse_object(text.data, text.size, error);
+    return (json && changeset_check_format(json, error) &&
+            schema_from_json(&journal_schema, json, journal, error)) ||
+           error_wrap(error, "held/%s", name);
 }
 
-static struct buffer spell(const struct journal *journal)
+static struct buffer journal_text(const struct journal *journal)
 {
     OWNED_JSON json_t *json = schema_to_json(&journal_schema, journal);
     struct buffer text = {0};
@@ -27,16 +38,24 @@ static struct buffer spell(const struct journal *journal)
     return text;
 }
 
-bool transaction_record(int folder, const struct journal *journal, struct error *error)
+bool transaction_read_progress(int folder, const char *id, struct journal *journal,
+                               struct error *error)
 {
-    OWNED_MEMORY char *name = transaction_progress_name(journal->id);
-    OWNED_BUFFER struct buffer text = spell(journal);
+    OWNED_MEMORY char *name = text_format(PROGRESS_NAME, id);
+    *journal = (struct journal){.format = HELD_FORMAT, .id = text_copy(id), .state = HELD_WAITING};
+    return journal_read(folder, name, journal, error) || error->number == ENOENT;
+}
+
+bool transaction_write_progress(int folder, const struct journal *journal, struct error *error)
+{
+    OWNED_MEMORY char *name = text_format(PROGRESS_NAME, journal->id);
+    OWNED_BUFFER struct buffer text = journal_text(journal);
     return file_replace(folder, name, text.data, text.size, 0600, error);
 }
 
-static bool begin(int folder, const struct journal *journal, struct error *error)
+static bool write_journal(int folder, const struct journal *journal, struct error *error)
 {
-    OWNED_BUFFER struct buffer text = spell(journal);
+    OWNED_BUFFER struct buffer text = journal_text(journal);
     OWNED_FD int file = openat(folder, JOURNAL, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0)
         return error_system(error, "cannot create the journal");
@@ -46,130 +65,119 @@ static bool begin(int folder, const struct journal *journal, struct error *error
 }
 
 /* `result` is that of a call that changed a name in the folder. */
-static bool advance(int folder, int result, struct error *error)
+static bool sync_after(int folder, int result, struct error *error)
 {
     return (result == 0 && fsync(folder) == 0) || error_system(error, "cannot update the journal");
 }
 
-static bool stage_all(const struct plan *plan, struct error *error)
+/* One file system stores changes to names in order, so there the clean-up needs no sync. */
+static bool clean_up(int folder, const struct plan *plan, bool committed, struct error *error)
 {
-    OWNED_FLUSH struct flush flush = {0};
-    list_each (delta, &plan->set.deltas) {
-        if (plan_starts_unit(plan, delta) && !stage_unit(plan, delta, &flush, error))
-            return false;
-    }
-    return flush_finish(&flush, error);
-}
-
-/* What was displaced is checked afterwards, when nobody can reach it by its name any more. */
-static bool swap_all(const struct plan *plan, struct applied *applied, struct error *error)
-{
-    struct strings *conflicts = &applied->conflicts;
-    OWNED_FLUSH struct flush flush = {0};
-    list_each (delta, &plan->set.deltas) {
-        if (plan_starts_unit(plan, delta) && !swap_in(plan, delta, &flush, conflicts, error))
-            return false;
-        if (conflicts->count)
-            return true;
-    }
-    if (!flush_finish(&flush, error))
-        return false;
-    if (in_use_find(plan, STAGED, applied))
-        return true;
-    list_each (delta, &plan->set.deltas) {
-        if (plan_starts_unit(plan, delta) &&
-            !check_unit(plan, delta, STAGED, false, conflicts, error))
-            return false;
-    }
-    return true;
-}
-
-static bool roll_back(int folder, const struct plan *plan, struct error *error)
-{
-    OWNED_FLUSH struct flush flush = {0};
-    if (faccessat(folder, SWAPPING, F_OK, 0) < 0)
-        return errno == ENOENT || error_system(error, "cannot read the journal");
-    list_each (delta, &plan->set.deltas) {
-        if (plan_starts_unit(plan, delta) && !swap_back(plan, delta, &flush, error))
-            return false;
-    }
-    return flush_finish(&flush, error) && advance(folder, unlinkat(folder, SWAPPING, 0), error);
-}
-
-/* One file system stores changes to names in order, so there the tidying needs no sync. */
-static bool tidy(int folder, const struct plan *plan, bool took_effect, struct error *error)
-{
-    OWNED_FLUSH struct flush flush = {0};
     struct stat ours;
     struct stat theirs;
     bool together = fstat(folder, &ours) == 0 && fstat(plan->top, &theirs) == 0 &&
                     ours.st_dev == theirs.st_dev;
-    return settle_round(plan, took_effect, together ? NULL : &flush, error) &&
-           flush_finish(&flush, error);
+    return apply_clean_up(plan, committed, !together, error);
 }
 
-static bool end(int folder, struct error *error)
+static bool remove_journal(int folder, struct error *error)
 {
     return unlinkat(folder, JOURNAL, 0) == 0 || error_system(error, "cannot remove the journal");
 }
 
-/* Sets `took_effect` even if it fails. */
-static bool attempt(int folder, const struct plan *plan, struct applied *applied, bool *took_effect,
-                    struct error *error)
+/* Sets `committed` even if it then fails. */
+static bool try_to_commit(int folder, const struct plan *plan, struct applied *applied,
+                          bool *committed, struct error *error)
 {
-    OWNED_MEMORY char *progress = transaction_progress_name(plan->journal.id);
-    if (!begin(folder, &plan->journal, error) || !settle_unlock(plan, error) ||
-        !stage_all(plan, error) ||
-        !advance(folder, linkat(folder, JOURNAL, folder, SWAPPING, 0), error) ||
-        !swap_all(plan, applied, error))
+    /* 1. The journal comes before all that it takes a journal to find and clean up. */
+    if (!write_journal(folder, &plan->journal, error))
+        return false;
+    /* 2. Staging makes only new names. A crash or a full disk here costs nobody a file. */
+    if (!apply_make_writable(plan, error) || !apply_stage(plan, error))
+        return false;
+    /* 3. Only now that every unit is whole on disk can recovery tell a swapped one by content. */
+    if (!sync_after(folder, linkat(folder, JOURNAL, folder, SWAPPING, 0), error))
+        return false;
+    /* 4. Swaps destroy nothing: each old file lives on under its unit's temporary name. */
+    if (!apply_swap(plan, &applied->conflicts, error))
+        return false;
+    /* 5. Nobody can open the old files by their own names now, so no edit can follow this check. */
+    if (!applied->conflicts.count && !plan_check_after(plan, applied, error))
         return false;
     if (applied->conflicts.count)
         return true;
+    /* 6. The swaps are on disk. One rename both records the outcome and calls off the rollback. */
+    OWNED_MEMORY char *progress = text_format(PROGRESS_NAME, plan->journal.id);
     int result = renameat(folder, SWAPPING, folder, progress);
-    *took_effect = result == 0;
-    return advance(folder, result, error);
+    *committed = result == 0;
+    return sync_after(folder, result, error);
 }
 
-bool transaction_run(int folder, const struct plan *plan, struct applied *applied,
-                     struct error *error)
+static bool open_workspace(struct plan *plan, const struct workspace *workspace,
+                           struct error *error)
 {
-    struct error later;
-    bool took_effect = false;
-    bool went_well = attempt(folder, plan, applied, &took_effect, error);
-    if (went_well && took_effect && tidy(folder, plan, true, &later) && end(folder, &later))
+    if (!text_equal(plan->set.workspace, workspace_settings(workspace)->path))
+        return error_set(error, "these changes belong to the workspace %s", plan->set.workspace);
+    if (!plan_open_workspace(plan, error))
+        return false;
+    int64_t birth = node_birth(plan->top);
+    return !birth || !plan->set.workspace_birth || birth == plan->set.workspace_birth ||
+           error_set(error,
+                     "the workspace %s has been replaced by another folder since the run; put "
+                     "it back, or apply `signoff show %s --patch` by hand",
+                     plan->set.workspace, plan->journal.id);
+}
+
+bool transaction_run(int folder, struct plan *plan, const struct workspace *workspace,
+                     struct applied *applied, struct error *error)
+{
+    if (!open_workspace(plan, workspace, error) ||
+        !plan_check_before(plan, workspace, applied, error))
+        return false;
+    if (applied->conflicts.count)
         return true;
-    if (transaction_recover(folder, &later) || took_effect)
-        return went_well || took_effect;
+    struct error later;
+    bool committed = false;
+    bool went_well = try_to_commit(folder, plan, applied, &committed, error);
+    /* 7. The old files go only once the commit is on disk, and the journal goes last. */
+    if (went_well && committed && clean_up(folder, plan, true, &later) &&
+        remove_journal(folder, &later))
+        return true;
+    /* A conflict or a failure ends as a crash does. What is committed stands in any case. */
+    if (transaction_recover(folder, &later) || committed)
+        return went_well || committed;
     *error = later;
     return false;
 }
 
-static bool has_taken_effect(int folder, const struct journal *journal, bool *took_effect,
-                             struct error *error)
+/* `swapping` goes before the temporary names do, since swapping back judges by them. */
+static bool roll_back(int folder, const struct plan *plan, struct error *error)
 {
-    OWNED_MEMORY char *name = transaction_progress_name(journal->id);
-    OWNED_JOURNAL struct journal last = {0};
-    if (!journal_read(folder, name, &last, error) && error->number != ENOENT)
-        return false;
-    *took_effect = text_equal(last.token, journal->token);
-    return true;
+    if (faccessat(folder, SWAPPING, F_OK, 0) < 0)
+        return errno == ENOENT || error_system(error, "cannot read the journal");
+    return apply_swap_back(plan, error) && sync_after(folder, unlinkat(folder, SWAPPING, 0), error);
 }
 
-/* Tidying that cannot be done must not stop every later keep, unless it only waits for room. */
+/* Every step can be repeated, so a crash during recovery is one more crash. */
 static bool recover(int folder, struct plan *plan, struct error *error)
 {
-    bool took_effect;
+    OWNED_JOURNAL struct journal last = {0};
     if (!plan_load(plan, folder, error) || !plan_open_workspace(plan, error) ||
-        !has_taken_effect(folder, &plan->journal, &took_effect, error) ||
-        !roll_back(folder, plan, error) || !advance(folder, 0, error))
+        !transaction_read_progress(folder, plan->journal.id, &last, error) ||
+        !roll_back(folder, plan, error))
         return false;
-    bool tidied = settle_unlock(plan, error);
-    tidied &= tidy(folder, plan, took_effect, error);
-    return (tidied || (error->number != ENOSPC && error->number != EDQUOT)) && end(folder, error);
+    /* The crash may have come between the commit and its sync. */
+    if (!sync_after(folder, 0, error))
+        return false;
+    bool clean = apply_make_writable(plan, error);
+    clean &= clean_up(folder, plan, text_equal(last.token, plan->journal.token), error);
+    /* A clean-up that cannot be done must not stop every later keep, unless it waits for room. */
+    return (clean || (error->number != ENOSPC && error->number != EDQUOT)) &&
+           remove_journal(folder, error);
 }
 
 /* Nothing is done before the journal is whole, so one that is cut short means nothing. */
-static bool is_cut_short(int folder)
+static bool is_torn(int folder)
 {
     struct error error;
     OWNED_BUFFER struct buffer text = {0};
@@ -185,18 +193,15 @@ bool transaction_recover(int folder, struct error *error)
     bool found = journal_read(folder, JOURNAL, &plan.journal, error);
     if (!found && error->number == ENOENT)
         return true;
-    return (found ? recover(folder, &plan, error) : is_cut_short(folder) && end(folder, error)) ||
+    return (found ? recover(folder, &plan, error)
+                  : is_torn(folder) && remove_journal(folder, error)) ||
            error_wrap(error, "a keep or an undo was cut short, and cannot be cleared up yet");
 }
 
-bool transaction_exists(int folder)
-{
-    return faccessat(folder, JOURNAL, F_OK, 0) == 0;
-}
-
-bool transaction_concerns(int folder, const char *id)
+bool transaction_is_open(int folder, const char *id)
 {
     struct error ignored;
     OWNED_JOURNAL struct journal journal = {0};
-    return journal_read(folder, JOURNAL, &journal, &ignored) && text_equal(journal.id, id);
+    return id ? journal_read(folder, JOURNAL, &journal, &ignored) && text_equal(journal.id, id)
+              : faccessat(folder, JOURNAL, F_OK, 0) == 0;
 }

@@ -5,7 +5,6 @@
 #include "engine/base/file.h"
 #include "engine/base/glob.h"
 #include "engine/base/u64_map.h"
-#include "engine/workspace/changes/links.h"
 #include "engine/workspace/node.h"
 #include "engine/workspace/path_set.h"
 
@@ -165,6 +164,50 @@ static const char *why_not(const struct baseline *baseline, const struct delta *
     if (parent && parent->skipped && parent->before.state.type != FILE_FOLDER)
         return "its folder is not made";
     return NULL;
+}
+
+/* The run's own links count, and those that are there, since only some changes may be kept. */
+static char *link_target(const struct baseline *baseline, const struct deltas *deltas,
+                         const char *path)
+{
+    struct error ignored;
+    const struct delta *delta = deltas_find(deltas, path);
+    if (delta && delta->after.state.type == FILE_SYMLINK)
+        return text_copy(delta->after.state.target);
+    OWNED_NODE(node);
+    bool found = node_find(baseline->top, path, &node, &ignored);
+    return found && tree_node_type(&node) == FILE_SYMLINK ? node_target(&node) : NULL;
+}
+
+/*
+ * The walk has the workspace as its root. A ".." after a name counts as leaving it, since that name
+ * could later become a link to anywhere. A loop of links leads nowhere.
+ */
+static bool link_leads_out(const struct baseline *baseline, const struct deltas *deltas,
+                           const struct delta *link)
+{
+    const char *workspace = workspace_settings(baseline->workspace)->path;
+    OWNED_MEMORY char *folder = text_format("/%s", link->parent ? link->parent->path : "");
+    OWNED_PATH_WALK struct path_walk walk = path_walk_start(folder, path_name(link->path));
+    bool may_go_up = false;
+    for (enum path_step step; (step = path_walk_next(&walk)) != PATH_END;) {
+        if (step == PATH_UP && !may_go_up)
+            return true;
+        OWNED_MEMORY char *target = step == PATH_DOWN
+                                        ? link_target(baseline, deltas, walk.at.data + 1)
+                                        : NULL;
+        if (target && *target == '/') {
+            const char *inside = workspace ? path_below(workspace, target) : NULL;
+            if (!inside)
+                return true;
+            OWNED_MEMORY char *absolute = target;
+            target = text_format("/%s", inside);
+        }
+        if (target && !path_walk_follow(&walk, target))
+            return false;
+        may_go_up = (target || step == PATH_UP) && walk.at.size > 0;
+    }
+    return false;
 }
 
 void change_rules_judge_change(const struct baseline *baseline, const struct deltas *deltas,

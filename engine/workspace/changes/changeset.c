@@ -40,12 +40,7 @@ void changeset_free(struct changeset *set)
     fd_close(&set->bundle);
 }
 
-char *changeset_file_name(const char *id)
-{
-    return text_format("%s.changes", id);
-}
-
-bool held_check_format(const json_t *stored, struct error *error)
+bool changeset_check_format(const json_t *stored, struct error *error)
 {
     long long format = json_integer_value(json_object_get(stored, "format"));
     return format == HELD_FORMAT ||
@@ -83,13 +78,13 @@ static bool read_manifest(struct changeset *set, struct error *error)
                      error))
         return false;
     OWNED_JSON json_t *manifest = json_parse_object(text.data, text.size, error);
-    return manifest && held_check_format(manifest, error) &&
+    return manifest && changeset_check_format(manifest, error) &&
            schema_from_json(&changeset_schema, manifest, set, error) && check_deltas(set, error);
 }
 
 bool changeset_load(int folder, const char *id, struct changeset *set, struct error *error)
 {
-    OWNED_MEMORY char *name = changeset_file_name(id);
+    OWNED_MEMORY char *name = text_format(CHANGESET_NAME, id);
     set->bundle = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     if (set->bundle < 0 && errno == ENOENT)
         return error_set(error, "no changes of %s are stored", id);
@@ -158,6 +153,15 @@ struct delta *deltas_find(const struct deltas *deltas, const char *path)
     return deltas->count ? bsearch(&key, deltas->items, deltas->count, sizeof(key), by_path) : NULL;
 }
 
+struct deltas deltas_subtree(const struct deltas *deltas, const struct delta *top)
+{
+    size_t first = top - deltas->items;
+    size_t end = first + 1;
+    while (end < deltas->count && path_below(top->path, deltas->items[end].path))
+        end++;
+    return (struct deltas){deltas->items + first, end - first};
+}
+
 const struct delta *delta_origin(const struct deltas *deltas, const struct delta *delta)
 {
     bool arrives = delta->partner && delta->before.state.type == FILE_NONE;
@@ -192,4 +196,101 @@ struct timespec file_version_time(const struct file_version *file_version)
 bool file_version_has_time(const struct file_version *file_version, struct timespec time)
 {
     return file_version->seconds == time.tv_sec && file_version->nanoseconds == time.tv_nsec;
+}
+
+/* One long path implies a folder for each of its parts, whose paths add up to its square. */
+enum { IMPLIED_PATHS_LIMIT = 64 << 20 };
+
+struct flattening {
+    const struct bundle_entries *entries;
+    struct deltas *deltas;
+    size_t implied_size;
+    struct {
+        size_t *items;
+        size_t count;
+    } above; /* the deltas that lead to the path in hand */
+};
+
+static int by_path_then_order(const void *left, const void *right, void *entries)
+{
+    size_t first = *(const size_t *)left;
+    size_t second = *(const size_t *)right;
+    const struct bundle_entry *items = entries;
+    int order = path_compare(items[first].path, items[second].path);
+    return order ? order : (first > second) - (first < second);
+}
+
+static struct delta *innermost(const struct flattening *flattening)
+{
+    size_t count = flattening->above.count;
+    return count ? &flattening->deltas->items[flattening->above.items[count - 1]] : NULL;
+}
+
+static struct delta *add_delta(struct flattening *flattening, char *path)
+{
+    size_t cleared = flattening->above.count ? innermost(flattening)->cleared : 0;
+    *list_add(&flattening->above) = flattening->deltas->count;
+    struct delta *delta = list_add(flattening->deltas);
+    *delta = (struct delta){.path = path, .after.state.type = FILE_FOLDER, .cleared = cleared};
+    return delta;
+}
+
+static bool imply_folders(struct flattening *flattening, const char *path, struct error *error)
+{
+    struct delta *above = innermost(flattening);
+    if (above && above->after.state.type == FILE_NONE) {
+        above->after.state.type = FILE_FOLDER;
+        above->written = NULL;
+    }
+    if (above && above->after.state.type != FILE_FOLDER)
+        return error_set(error, "%.200s lies in something that is not a folder", path);
+    const char *rest = above ? path + strlen(above->path) + 1 : path;
+    for (const char *slash = strchr(rest, '/'); slash; slash = strchr(slash + 1, '/')) {
+        flattening->implied_size += slash - path;
+        if (flattening->implied_size > IMPLIED_PATHS_LIMIT)
+            return error_set(error, "%.200s lies too deep", path);
+        add_delta(flattening, text_slice(path, slash - path));
+    }
+    return true;
+}
+
+static bool add_entry(struct flattening *flattening, size_t number, struct error *error)
+{
+    const struct bundle_entry *entry = &flattening->entries->items[number];
+    while (flattening->above.count && !path_below(innermost(flattening)->path, entry->path))
+        flattening->above.count--;
+    struct delta *delta = innermost(flattening);
+    if (delta && number < delta->cleared)
+        return true;
+    if (!delta || !text_equal(delta->path, entry->path)) {
+        if (delta && delta->after.state.type != FILE_FOLDER && entry->type == FILE_NONE)
+            return true;
+        if (!imply_folders(flattening, entry->path, error))
+            return false;
+        delta = add_delta(flattening, text_copy(entry->path));
+    }
+    delta->written = entry;
+    delta->after.state.type = entry->type;
+    if (entry->type != FILE_FOLDER)
+        delta->cleared = number + 1;
+    return true;
+}
+
+bool changeset_from_bundle(int bundle, struct changeset *set, struct error *error)
+{
+    set->bundle = fcntl(bundle, F_DUPFD_CLOEXEC, 0);
+    if (!bundle_list(set->bundle, &set->entries, error))
+        return false;
+    size_t count = set->entries.count;
+    struct flattening flattening = {&set->entries, &set->deltas};
+    OWNED_MEMORY size_t *order = must_allocate(count, sizeof(*order));
+    for (size_t i = 0; i < count; i++)
+        order[i] = i;
+    qsort_r(order, count, sizeof(*order), by_path_then_order, set->entries.items);
+    size_t done = 0;
+    while (done < count && add_entry(&flattening, order[done], error))
+        done++;
+    free(flattening.above.items);
+    deltas_link(&set->deltas);
+    return done == count;
 }

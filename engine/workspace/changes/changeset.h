@@ -9,6 +9,7 @@
 
 enum { HELD_FORMAT = 1 };
 
+#define CHANGESET_NAME "%s.changes" /* in the held folder, by id */
 #define GIT_NAME ".git"
 #define GIT_OBJECTS GIT_NAME "/objects"
 
@@ -68,8 +69,11 @@ extern const struct schema delta_schema;
 #define OWNED_CHANGESET(name) OWNED(changeset_free) struct changeset name = {.bundle = -1}
 
 void changeset_free(struct changeset *set);
-/* The caller frees the name. */
-char *changeset_file_name(const char *id);
+/*
+ * Fills an empty set from a bundle's entries, which apply in order and may undo each other. Each
+ * path gets one delta, with only its `written`, `cleared` and the type of its `after`.
+ */
+bool changeset_from_bundle(int bundle, struct changeset *set, struct error *error);
 bool changeset_load(int folder, const char *id, struct changeset *set, struct error *error);
 /* Ends a bundle that holds the contents. */
 bool changeset_add_manifest(struct bundle_writer *writer, const struct changeset *set,
@@ -78,7 +82,7 @@ bool changeset_add_manifest(struct bundle_writer *writer, const struct changeset
 const struct bundle_entry *changeset_content(const struct changeset *set,
                                              const struct file_version *side);
 /* Fails unless stored JSON has the format that this program writes. */
-bool held_check_format(const json_t *stored, struct error *error);
+bool changeset_check_format(const json_t *stored, struct error *error);
 
 /* A list of files goes into a line of the log and into every result, so its size has a limit. */
 struct list_size {
@@ -92,11 +96,12 @@ void deltas_sort(struct deltas *deltas);
 /* Needed whenever the deltas have moved. */
 void deltas_link(struct deltas *deltas);
 struct delta *deltas_find(const struct deltas *deltas, const char *path);
+/* The part of the list that is this delta and those below it. */
+struct deltas deltas_subtree(const struct deltas *deltas, const struct delta *top);
 /* The delta that has this one's `before`: the old path of a renamed file, or else itself. */
 const struct delta *delta_origin(const struct deltas *deltas, const struct delta *delta);
 /* Is it a change of its own in the list that people see? A whole git_changes is one. */
 bool delta_is_listed(const struct delta *delta);
-
 bool delta_is_git_index(const struct delta *delta);
 
 void file_version_set_time(struct file_version *file_version, struct timespec time);

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
+#include "engine/base/map.h"
 #include "engine/workspace/changes/content.h"
-#include "engine/workspace/changes/renames.h"
 #include "engine/workspace/concurrent_edits.h"
 #include "engine/workspace/git/repository.h"
 #include "engine/workspace/node.h"
@@ -192,6 +192,47 @@ static void drop_needless(struct deltas *deltas)
     deltas_link(deltas);
 }
 
+/* What the ends of a rename have in common, or NULL. Empty files are all alike but for names. */
+static char *rename_key(const struct delta *delta, const struct file_state *state, bool by_name)
+{
+    const char *content = state->target ? state->target : state->sha256;
+    if (delta->partner || delta->repository || !content ||
+        !(by_name || state->size || state->target))
+        return NULL;
+    return text_format("%d/%s/%s", state->type, by_name ? path_name(delta->path) : "", content);
+}
+
+/* Pairs deleted files with added ones that are alike, each in path order. */
+static void pair_renames(struct deltas *deltas, bool by_name)
+{
+    OWNED_MAP struct map first_deleted = {0};
+    OWNED_MEMORY void **next_deleted = must_allocate(deltas->count, sizeof(*next_deleted));
+    for (size_t i = deltas->count; i-- > 0;) {
+        struct delta *from = &deltas->items[i];
+        bool goes = from->after.state.type == FILE_NONE && !from->skipped;
+        OWNED_MEMORY char *key = goes ? rename_key(from, &from->before.state, by_name) : NULL;
+        if (key) {
+            next_deleted[i] = map_get(&first_deleted, key);
+            map_set(&first_deleted, key, from);
+        }
+    }
+    list_each (to, deltas) {
+        bool comes = to->before.state.type == FILE_NONE || to->skipped;
+        OWNED_MEMORY char *key = comes ? rename_key(to, &to->after.state, by_name) : NULL;
+        struct delta *from = key ? map_get(&first_deleted, key) : NULL;
+        if (!from)
+            continue;
+        map_set(&first_deleted, key, next_deleted[from - deltas->items]);
+        if (to->skipped) {
+            change_rules_skip(from, "it was moved to where it cannot be kept");
+            continue;
+        }
+        from->partner = to - deltas->items + 1;
+        to->partner = from - deltas->items + 1;
+        to->warning = to->warning ? to->warning : from->warning;
+    }
+}
+
 bool compare_written(const struct baseline *baseline, struct changeset *set, struct error *error)
 {
     struct deltas *deltas = &set->deltas;
@@ -209,7 +250,9 @@ bool compare_written(const struct baseline *baseline, struct changeset *set, str
     drop_needless(deltas);
     if (baseline->git_changes && baseline->git_changes->deltas.count)
         add_git_changes(baseline->git_changes, set);
-    renames_pair(deltas);
+    /* Last, since partners are known by their positions in the list. */
+    pair_renames(deltas, true);
+    pair_renames(deltas, false);
     return true;
 }
 

@@ -53,11 +53,11 @@ static bool store_before(struct storing *storing, struct delta *delta, struct er
     if (delta->before.state.type != FILE_REGULAR || delta->quiet || delta->repository ||
         (delta->skipped && !delta->before.state.sha256))
         return true;
-    const struct delta *twin = delta->partner ? &storing->set->deltas.items[delta->partner - 1]
-                                              : delta;
-    if (!content_equal(&delta->before.state, &twin->after.state))
+    const struct delta *moved_to = delta->partner ? &storing->set->deltas.items[delta->partner - 1]
+                                                  : delta;
+    if (!content_equal(&delta->before.state, &moved_to->after.state))
         return copy_before(storing, delta, error);
-    delta->before.content = twin->after.content;
+    delta->before.content = moved_to->after.content;
     return true;
 }
 
@@ -105,7 +105,7 @@ static bool fill(struct storing *storing, struct error *error)
 bool store_changeset(int folder, const char *id, const struct baseline *baseline,
                      struct changeset *set, struct error *error)
 {
-    OWNED_MEMORY char *name = changeset_file_name(id);
+    OWNED_MEMORY char *name = text_format(CHANGESET_NAME, id);
     OWNED_MEMORY char *draft = text_format(UNFINISHED_PREFIX "%s", name);
     OWNED_FD int file = openat(folder, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (file < 0)

@@ -6,7 +6,7 @@
 
 #include "engine/base/file.h"
 #include "engine/base/tree.h"
-#include "engine/workspace/changes/flatten.h"
+#include "engine/workspace/changes/changeset.h"
 #include "engine/workspace/git/index_file.h"
 #include "engine/workspace/path_set.h"
 
