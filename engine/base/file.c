@@ -13,6 +13,7 @@
 #include <sys/stat.h>
 
 #include "engine/base/hash.h"
+#include "engine/base/tree.h"
 
 enum { CHUNK = 64 << 10 };
 
@@ -213,90 +214,34 @@ bool folder_list(int folder, struct strings *names, struct error *error)
     return count >= 0 || error_system(error, "cannot list a folder");
 }
 
-/*
- * Removes what it can from the open folder. Sets *inner to a subfolder that is not empty, or to -1
- * when nothing is left.
- */
-static bool clear_level(int folder, int *inner, struct strings *names, struct error *error)
+/* Enters only a folder that is not empty. */
+static enum tree_step remove_node(UNUSED void *context, const struct tree_node *node,
+                                  struct error *error)
 {
-    *inner = -1;
-    while (names->count > 0) {
-        const char *name = names->items[names->count - 1];
-        if (unlinkat(folder, name, 0) < 0 && errno != ENOENT &&
-            (errno != EISDIR || unlinkat(folder, name, AT_REMOVEDIR) < 0)) {
-            if (errno != ENOTEMPTY)
-                return error_system(error, "cannot remove %s", name);
-            if (faccessat(folder, name, R_OK | W_OK | X_OK, AT_EACCESS) < 0 &&
-                fchmodat(folder, name, 0700, AT_SYMLINK_NOFOLLOW) < 0)
-                return error_system(error, "cannot unlock %s", name);
-            *inner = openat(folder, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-            return *inner >= 0 || error_system(error, "cannot enter %s", name);
-        }
-        names->count--;
-        free(take(names->items[names->count]));
-    }
-    return true;
+    if (unlinkat(node->folder, node->name, 0) == 0 || errno == ENOENT ||
+        (errno == EISDIR && unlinkat(node->folder, node->name, AT_REMOVEDIR) == 0))
+        return TREE_SKIP;
+    if (errno != ENOTEMPTY)
+        error_format_errno(error, "cannot remove %s", node->name);
+    else if (faccessat(node->folder, node->name, R_OK | W_OK | X_OK, AT_EACCESS) < 0 &&
+             fchmodat(node->folder, node->name, 0700, AT_SYMLINK_NOFOLLOW) < 0)
+        error_format_errno(error, "cannot unlock %s", node->name);
+    else
+        return TREE_CONTINUE;
+    return TREE_FAIL;
 }
 
-/* A folder on the way down, and the names still to be removed from it. */
-struct level {
-    struct strings names;
-    struct stat status;
-};
-
-struct levels {
-    struct level *items;
-    size_t count;
-};
-
-static void levels_free(struct levels *levels)
-{
-    list_each (level, levels)
-        strings_free(&level->names);
-    free(levels->items);
-}
-
-/* Moves *folder to `path` from `origin`, which must still be the folder that it came down from. */
-static bool climb(int *folder, int origin, const char *path, const struct level *above,
-                  struct error *error)
-{
-    OWNED_FD int inner = *folder;
-    struct stat status;
-    *folder = openat(origin, path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (*folder < 0 || fstat(*folder, &status) < 0)
-        return error_system(error, "cannot leave a folder");
-    return (status.st_dev == above->status.st_dev && status.st_ino == above->status.st_ino) ||
-           error_set(error, "a folder moved while it was being removed");
-}
-
-/* Holds one descriptor however deep the tree is. */
+/* A folder that was filled meanwhile is passed over, and emptied by the next walk. */
 bool folder_remove(int folder, const char *name, struct error *error)
 {
-    OWNED(levels_free) struct levels levels = {0};
-    OWNED_FD int current = openat(folder, ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct level *level = list_add(&levels);
-    if (current < 0 || fstat(current, &level->status) < 0)
-        return error_system(error, "cannot remove %s", name);
-    strings_add(&level->names, name);
-    for (;;) {
-        int inner;
-        if (!clear_level(current, &inner, &level->names, error))
+    struct tree_node top = {.folder = folder, .name = name};
+    enum tree_step step;
+    while ((step = remove_node(NULL, &top, error)) == TREE_CONTINUE) {
+        OWNED_FD int inner = openat(folder, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        if (inner < 0)
+            return error_system(error, "cannot enter %s", name);
+        if (!tree_walk(inner, remove_node, remove_node, NULL, error))
             return false;
-        if (inner >= 0) {
-            fd_close(&current);
-            current = inner;
-            level = list_add(&levels);
-            fstat(current, &level->status);
-            if (!folder_list(current, &level->names, error))
-                return false;
-        } else if (levels.count == 1) {
-            return true;
-        } else {
-            strings_free(&levels.items[--levels.count].names);
-            level = &levels.items[levels.count - 1];
-            bool at_top = levels.count == 1;
-            if (!climb(&current, at_top ? folder : current, at_top ? "." : "..", level, error))
-                return false;
-        }
     }
+    return step == TREE_SKIP;
 }

@@ -185,12 +185,12 @@ char *strings_join(const struct strings *strings, const char *separator)
 }
 
 /* Largest first. The first name is the one that labels use. */
-struct unit {
+struct quantity_unit {
     int64_t factor;
     const char *names[5];
 };
 
-static const struct unit size_units[] = {
+static const struct quantity_unit size_units[] = {
     {INT64_C(1) << 40, {"T", "TB", "TiB"}},
     {1 << 30, {"G", "GB", "GiB"}},
     {1 << 20, {"M", "MB", "MiB"}},
@@ -199,7 +199,7 @@ static const struct unit size_units[] = {
     {0},
 };
 
-static const struct unit duration_units[] = {
+static const struct quantity_unit duration_units[] = {
     {86400000, {"d", "day", "days"}},
     {3600000, {"h", "hour", "hours"}},
     {60000, {"m", "min", "minute", "minutes"}},
@@ -208,7 +208,7 @@ static const struct unit duration_units[] = {
     {0},
 };
 
-static int64_t unit_factor(const struct unit *units, const char *name)
+static int64_t unit_factor(const struct quantity_unit *units, const char *name)
 {
     for (; units->factor; units++) {
         for (size_t i = 0; i < COUNT_OF(units->names) && units->names[i]; i++) {
@@ -219,7 +219,7 @@ static int64_t unit_factor(const struct unit *units, const char *name)
     return 0;
 }
 
-static bool quantity_parse(const struct unit *units, const char *text, int64_t *quantity)
+static bool quantity_parse(const struct quantity_unit *units, const char *text, int64_t *quantity)
 {
     char *end;
     double amount = strtod(text, &end);
@@ -233,7 +233,7 @@ static bool quantity_parse(const struct unit *units, const char *text, int64_t *
     return true;
 }
 
-static struct label quantity_label(const struct unit *unit, int64_t quantity)
+static struct label quantity_label(const struct quantity_unit *unit, int64_t quantity)
 {
     while (unit->factor > 1 && quantity < unit->factor)
         unit++;

@@ -22,6 +22,8 @@ bool text_ends(const char *text, const char *suffix);
 /* The index of `name` in a table that ends with NULL, or -1. */
 int text_index(const char *const *names, const char *name);
 
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+
 bool text_is_utf8(const char *data, size_t size);
 /* Fails if the text starts as UTF-16 or UTF-32 does, with or without a byte order mark. */
 bool text_check_encoding(const char *data, size_t size, struct error *error);

@@ -12,7 +12,7 @@
 /* Only this many of the innermost folders stay open, so that depth costs no descriptors. */
 enum { OPEN_LEVELS = 16 };
 
-struct level {
+struct tree_level {
     int folder;
     struct stat status;
     DIR *listing; /* until all its names are read */
@@ -22,7 +22,7 @@ struct level {
 };
 
 struct tree_walk {
-    struct level *items;
+    struct tree_level *items;
     size_t count;
     struct buffer path;
     tree_visitor *enter;
@@ -30,7 +30,7 @@ struct tree_walk {
     void *context;
 };
 
-static void level_free(struct level *level)
+static void level_free(struct tree_level *level)
 {
     if (level->listing)
         closedir(level->listing);
@@ -60,8 +60,8 @@ static bool descend(struct tree_walk *walk, int parent, const char *name, const 
     int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (folder < 0 && (walk->count == 0 || !tree_is_absent(errno)))
         return error_system(error, "cannot open the folder %s", walk_place(walk));
-    struct level *level = list_add(walk);
-    *level = (struct level){.folder = folder, .status = *status, .path_size = walk->path.size};
+    struct tree_level *level = list_add(walk);
+    *level = (struct tree_level){.folder = folder, .status = *status, .path_size = walk->path.size};
     if (walk->count > OPEN_LEVELS)
         fd_close(&walk->items[walk->count - 1 - OPEN_LEVELS].folder);
     if (folder < 0)
@@ -78,7 +78,7 @@ static int by_bytes(const void *left, const void *right)
     return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
-static bool read_name(struct tree_walk *walk, struct level *level, struct error *error)
+static bool read_name(struct tree_walk *walk, struct tree_level *level, struct error *error)
 {
     errno = 0;
     const struct dirent *entry = readdir(level->listing);
@@ -95,7 +95,7 @@ static bool read_name(struct tree_walk *walk, struct level *level, struct error 
 }
 
 /* ".." leads elsewhere if the folder was moved meanwhile, so it must be the one that we left. */
-static bool reopen_parent(struct tree_walk *walk, struct level *parent, struct error *error)
+static bool reopen_parent(struct tree_walk *walk, struct tree_level *parent, struct error *error)
 {
     struct stat status;
     parent->folder = openat(parent[1].folder, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -108,8 +108,8 @@ static bool reopen_parent(struct tree_walk *walk, struct level *parent, struct e
 
 static bool ascend(struct tree_walk *walk, struct error *error)
 {
-    struct level *level = &walk->items[walk->count - 1];
-    struct level *parent = level - 1;
+    struct tree_level *level = &walk->items[walk->count - 1];
+    struct tree_level *parent = level - 1;
     buffer_resize(&walk->path, level->path_size);
     if (parent->folder < 0 && !reopen_parent(walk, parent, error))
         return false;
@@ -120,7 +120,7 @@ static bool ascend(struct tree_walk *walk, struct error *error)
     return !walk->leave || walk->leave(walk->context, &node, error) != TREE_FAIL;
 }
 
-static bool visit_next(struct tree_walk *walk, struct level *level, struct error *error)
+static bool visit_next(struct tree_walk *walk, struct tree_level *level, struct error *error)
 {
     struct tree_node node = {.folder = level->folder, .name = level->names.items[level->next++]};
     if (level->path_size > 0) {
@@ -161,7 +161,7 @@ bool tree_walk_is_over(const struct tree_walk *walk)
 
 bool tree_walk_step(struct tree_walk *walk, struct error *error)
 {
-    struct level *level = &walk->items[walk->count - 1];
+    struct tree_level *level = &walk->items[walk->count - 1];
     if (level->listing)
         return read_name(walk, level, error);
     return level->next < level->names.count ? visit_next(walk, level, error) : ascend(walk, error);

@@ -55,7 +55,7 @@ char *address_for_gate(const char *dir, const char *workspace)
                        hash_bytes(workspace, strlen(workspace)).hex);
 }
 
-struct search {
+struct gate_search {
     const char *cwd;
     char *best;
     bool best_runs;
@@ -63,7 +63,7 @@ struct search {
     struct strings others; /* in words */
 };
 
-static void consider_gate(struct search *search, const char *state)
+static void consider_gate(struct gate_search *search, const char *state)
 {
     OWNED_MEMORY char *folder = text_format("%s/" GATE_FOLDER, state);
     OWNED_CARD struct gate_card card = {0};
@@ -86,7 +86,7 @@ static void consider_gate(struct search *search, const char *state)
     search->best_depth = depth;
 }
 
-static void consider_all_gates(struct search *search)
+static void consider_all_gates(struct gate_search *search)
 {
     OWNED_MEMORY char *states = address_states_folder();
     OWNED_FD int folder = open(states, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -105,7 +105,7 @@ char *address_find(const char *dir, const char *cwd, struct error *error)
     if (named_folder(dir))
         return text_copy(named_folder(dir));
     OWNED_MEMORY char *real_cwd = realpath(cwd ? cwd : ".", NULL);
-    struct search search = {.cwd = real_cwd ? real_cwd : cwd};
+    struct gate_search search = {.cwd = real_cwd ? real_cwd : cwd};
     consider_all_gates(&search);
     OWNED_STRINGS struct strings others = search.others;
     if (search.best)

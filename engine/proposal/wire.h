@@ -10,6 +10,7 @@
  */
 #pragma once
 
+#include <fcntl.h>
 #include <limits.h>
 #include <sys/stat.h>
 
@@ -30,6 +31,8 @@ enum {
      */
     REPLY_MODE_BIT = S_ISVTX,
 };
+
+enum { PIPE_READ_FLAGS = O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC };
 
 struct envelope {
     int64_t version;
@@ -62,3 +65,14 @@ bool wire_is_call_file(const char *name);
 bool wire_check_values(const char *data, size_t size, struct error *error);
 /* json_parse_object for what a proposer sent, in memory that is bounded by its size. */
 json_t *wire_parse(const char *data, size_t size, struct error *error);
+
+/*
+ * Reply pipes that are used again. A new inode can cost more than all the rest of a call: ext4
+ * takes a millisecond over it for some seconds after many files were deleted. Only a folder that is
+ * not shared has spares, as their names can be guessed.
+ */
+void spares_stock(int folder);
+/* The engine's side: moves a pipe that it is done with, if there is room for it. */
+bool spare_return(int folder, const char *name);
+/* The client's side: moves an idle spare to `path` and returns its reading end, or -1 for none. */
+int spare_claim(const char *folder, const char *path);

@@ -6,7 +6,6 @@
 #include <string.h>
 
 #define NOWHERE SIZE_MAX
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 struct scan_span {
     size_t start;

@@ -1,12 +1,12 @@
 /* An edit that works leaves a file in which the same edit works again and changes nothing. */
-#include "engine/adapters/draft.h"
+#include "engine/adapters/setup/config_edit.h"
 #include "tests/fuzz/fuzz.h"
 
 static bool edit(struct buffer *text, int kind, json_t *value)
 {
     struct error error;
     return kind <= JSON_EDIT_ITEM
-               ? json_edit(text, &(struct json_edit){kind, KEYS("a", "b"), value}, &error)
+               ? json_edit(text, &(struct json_edit){kind, WORDS("a", "b"), value}, &error)
                : toml_edit(text, &(struct toml_edit){"a.b", "k", value, kind % 2}, &error);
 }
 

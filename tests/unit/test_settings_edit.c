@@ -1,6 +1,6 @@
 #include "tests/unit/support.h"
 
-#include "engine/adapters/draft.h"
+#include "engine/adapters/setup/config_edit.h"
 
 /* Makes the edit twice, as the second time must change nothing. `wanted` may be part of an error.
  */
@@ -9,7 +9,7 @@ static void assert_json(const char *before, enum json_edit_kind kind, const char
     struct error error;
     OWNED_BUFFER struct buffer text = {0};
     OWNED_JSON json_t *value = json_string("v");
-    struct json_edit edit = {kind, KEYS("a", "b"), value};
+    struct json_edit edit = {kind, WORDS("a", "b"), value};
     buffer_add_text(&text, before);
     for (int twice = 0; twice < 2; twice++) {
         bool worked = json_edit(&text, &edit, &error);

@@ -32,7 +32,8 @@ static void propose(struct client *client, struct loop *loop, const struct demo_
         .detached = true,
     };
     struct error error;
-    if (client_call(client, loop, &request, &(struct call_events){NULL, on_answer, loop}, &error))
+    if (client_send(client, loop, &request, &(struct exchange_events){NULL, on_answer, loop},
+                    &error))
         loop_run(loop);
 }
 

@@ -197,9 +197,9 @@ int proposer_call(const struct invocation *invocation, struct client *client,
                                 .loop = loop_new(error),
                                 .exit_status = -1,
                                 .error = error};
-    struct call_events events = {on_update, on_end, &proposer};
+    struct exchange_events events = {on_update, on_end, &proposer};
     request.wants_files = telling->out != NULL;
-    if (proposer.loop && client_call(client, proposer.loop, &request, &events, error))
+    if (proposer.loop && client_send(client, proposer.loop, &request, &events, error))
         loop_run(proposer.loop);
     loop_free(proposer.loop);
     free(proposer.id);

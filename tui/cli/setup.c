@@ -29,8 +29,8 @@ static char *named_gate(const char *dir)
     return here ? text_format("%s/%s", here, dir) : text_copy(dir);
 }
 
-static bool draft_agent(const struct invocation *invocation, enum agent *agent,
-                        struct drafts *drafts, struct error *error)
+static bool config_file_agent(const struct invocation *invocation, enum agent *agent,
+                              struct config_files *configs, struct error *error)
 {
     const struct setup_options *options = invocation->options;
     OWNED_MEMORY char *dir = named_gate(invocation->dir);
@@ -39,40 +39,40 @@ static bool draft_agent(const struct invocation *invocation, enum agent *agent,
         return false;
     if (dir && !text_is_utf8(dir, strlen(dir)))
         return error_set(error, "agents cannot name %s, which is not UTF-8", dir);
-    setup_agent(&(struct agent_setup){*agent, program, dir, !options->no_hook}, drafts);
+    setup_agent(&(struct agent_setup){*agent, program, dir, !options->no_hook}, configs);
     return true;
 }
 
-static void tell(const struct draft *draft, const struct setup_options *options)
+static void tell(const struct config_file *config, const struct setup_options *options)
 {
     if (options->json) {
-        print_json(json_pack("{so so}", "path", json_text(draft->path), "content",
-                             json_text_sized(draft->after.data, draft->after.size)));
+        print_json(json_pack("{so so}", "path", json_text(config->path), "content",
+                             json_text_sized(config->after.data, config->after.size)));
     } else if (options->write) {
         print_line(stdout, "%s %s",
-                   draft_is_changed(draft) ? "wrote" : "already set:", draft->path);
+                   config_file_is_changed(config) ? "wrote" : "already set:", config->path);
     } else {
-        print_line(stdout, "Add to %s:", draft->path);
+        print_line(stdout, "Add to %s:", config->path);
         putchar('\n');
-        print_block(stdout, draft->after.data, draft->after.size);
+        print_block(stdout, config->after.data, config->after.size);
         putchar('\n');
     }
 }
 
-static bool carry_out(const struct drafts *drafts, const struct setup_options *options,
+static bool carry_out(const struct config_files *configs, const struct setup_options *options,
                       struct error *error)
 {
-    if (drafts->failed) {
-        *error = drafts->failure;
+    if (configs->failed) {
+        *error = configs->failure;
         return error_wrap(error, "nothing was written (without --write, the settings are printed)");
     }
-    if (drafts->count == 0)
+    if (configs->count == 0)
         return error_set(error,
                          "nothing to set up: name an agent, or run this in a project's folder");
-    list_each (draft, drafts) {
-        if (options->write && draft_is_changed(draft) && !draft_save(draft, error))
+    list_each (config, configs) {
+        if (options->write && config_file_is_changed(config) && !config_file_save(config, error))
             return false;
-        tell(draft, options);
+        tell(config, options);
     }
     return true;
 }
@@ -106,15 +106,15 @@ static void explain(const struct strings *project, const char *last_step, bool h
 static int run_setup(const struct invocation *invocation, struct error *error)
 {
     const struct setup_options *options = invocation->options;
-    OWNED_DRAFTS struct drafts drafts = {.from_nothing = !options->write};
+    OWNED_CONFIG_FILES struct config_files configs = {.from_nothing = !options->write};
     OWNED_STRINGS struct strings project = {0};
     bool has_agent = invocation->operands.count > 0;
     enum agent agent = AGENT_CLAUDE;
-    if (has_agent && !draft_agent(invocation, &agent, &drafts, error))
+    if (has_agent && !config_file_agent(invocation, &agent, &configs, error))
         return -1;
     if (!options->no_project)
-        setup_project(&drafts, &project);
-    if (!carry_out(&drafts, options, error))
+        setup_project(&configs, &project);
+    if (!carry_out(&configs, options, error))
         return -1;
     if (!options->json)
         explain(&project, has_agent ? setup_last_step(agent) : NULL, options->write);

@@ -32,15 +32,15 @@ static const char *section_key(json_t *sections, const char *folder)
     return folder;
 }
 
-static void add_setting(struct drafts *drafts, const char *path, const char *const *keys,
+static void add_setting(struct config_files *configs, const char *path, const char *const *keys,
                         json_t *value)
 {
     if (!json_is_array(value))
-        drafts_edit_json(drafts, path,
-                         (struct json_edit){JSON_EDIT_DEFAULT, keys, json_incref(value)});
+        config_files_edit_json(configs, path,
+                               (struct json_edit){JSON_EDIT_DEFAULT, keys, json_incref(value)});
     for (size_t i = 0; i < json_array_size(value); i++)
-        drafts_edit_json(
-            drafts, path,
+        config_files_edit_json(
+            configs, path,
             (struct json_edit){JSON_EDIT_ITEM, keys, json_incref(json_array_get(value, i))});
 }
 
@@ -51,7 +51,7 @@ static bool is_project(const char *folder)
            text_is_utf8(folder, strlen(folder));
 }
 
-void setup_project(struct drafts *drafts, struct strings *lines)
+void setup_project(struct config_files *configs, struct strings *lines)
 {
     OWNED_MEMORY char *folder = getcwd(NULL, 0);
     if (!is_project(folder))
@@ -69,7 +69,7 @@ void setup_project(struct drafts *drafts, struct strings *lines)
         if (!value || json_is_false(json_object_get(present, key)) ||
             json_is_false(json_object_get(json_object_get(sections, section), key)))
             continue;
-        add_setting(drafts, path, KEYS("workspaces", section, key), value);
+        add_setting(configs, path, WORDS("workspaces", section, key), value);
         strings_add_owned(lines, text_format("%-10s %s", key, suggestions[i].meaning));
     }
     strings_add_all(lines, &omissions);

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "engine/adapters/mcp/tools.h"
+#include "engine/adapters/mcp/mcp.h"
 #include "engine/base/file.h"
 #include "engine/proposal/client/client.h"
 
@@ -21,7 +21,7 @@ struct shell_input {
     char *dir_path;
 };
 
-struct shell_call {
+struct shell_event {
     char *session_id;
     char *cwd;
     struct shell_input tool_input;
@@ -32,15 +32,15 @@ static const struct schema shell_input_schema = SCHEMA(shell_input,
     FIELD(shell_input, description, FIELD_STRING),
     FIELD(shell_input, dir_path, FIELD_STRING));
 
-static const struct schema shell_call_schema = SCHEMA(shell_call,
-    FIELD(shell_call, session_id, FIELD_STRING),
-    FIELD(shell_call, cwd, FIELD_STRING, .required = true),
-    FIELD(shell_call, tool_input, FIELD_OBJECT, .schema = &shell_input_schema, .required = true));
+static const struct schema shell_event_schema = SCHEMA(shell_event,
+    FIELD(shell_event, session_id, FIELD_STRING),
+    FIELD(shell_event, cwd, FIELD_STRING, .required = true),
+    FIELD(shell_event, tool_input, FIELD_OBJECT, .schema = &shell_input_schema, .required = true));
 
 struct hook {
     enum agent agent;
     json_t *input; /* the tool's, borrowed */
-    struct shell_call call;
+    struct shell_event event;
     char *program;
     struct client *client;
     struct gate_card card;
@@ -52,7 +52,7 @@ struct hook {
 
 static void hook_free(struct hook *hook)
 {
-    schema_free(&shell_call_schema, &hook->call);
+    schema_free(&shell_event_schema, &hook->event);
     gate_card_free(&hook->card);
     client_close(hook->client);
     loop_free(hook->loop);
@@ -63,11 +63,11 @@ static void hook_free(struct hook *hook)
 
 static bool find_folder(struct hook *hook, struct error *error)
 {
-    const char *named = hook->call.tool_input.dir_path ?: "";
-    if (hook->call.cwd[0] != '/')
+    const char *named = hook->event.tool_input.dir_path ?: "";
+    if (hook->event.cwd[0] != '/')
         return error_set(error, "\"cwd\" must be an absolute path");
     OWNED_MEMORY char *path = named[0] == '/' ? text_copy(named)
-                                              : text_format("%s/%s", hook->call.cwd, named);
+                                              : text_format("%s/%s", hook->event.cwd, named);
     hook->folder = realpath(path, NULL);
     return hook->folder || error_system(error, "%s", path);
 }
@@ -105,7 +105,7 @@ static char *wait_command(const struct hook *hook, const char *program, const ch
 /* Is the command, byte for byte, one of the ways in which signoff itself spells this wait? */
 static bool is_wait_for(const struct hook *hook, const char *id)
 {
-    const struct buffer *command = &hook->call.tool_input.command;
+    const struct buffer *command = &hook->event.tool_input.command;
     for (int spelling = 0; spelling < 4; spelling++) {
         OWNED_MEMORY char *ours = wait_command(hook, spelling & 1 ? hook->program : "signoff", id,
                                                spelling & 2);
@@ -118,7 +118,7 @@ static bool is_wait_for(const struct hook *hook, const char *id)
 /* The id that the command merely waits for again, or NULL. Even then it is rewritten, not run. */
 static char *awaited_id(const struct hook *hook)
 {
-    const char *command = buffer_text(&hook->call.tool_input.command);
+    const char *command = buffer_text(&hook->event.tool_input.command);
     OWNED_MEMORY char *ours = wait_command(hook, hook->program, "", false);
     const char *prefix = text_starts(command, ours) ? ours : "signoff wait ";
     if (!text_starts(command, prefix))
@@ -142,14 +142,14 @@ static void on_receipt(void *context, const struct result *result, UNUSED int fi
 }
 
 /* Asks for one answer, which gives the id to wait for. */
-static bool call_gate(struct hook *hook, enum request_kind kind, struct proposal proposal,
-                      struct error *error)
+static bool ask_gate(struct hook *hook, enum request_kind kind, struct proposal proposal,
+                     struct error *error)
 {
     struct request request = {.kind = kind, .proposal = proposal, .inputs = -1, .detached = true};
-    struct call_events events = {.on_end = on_receipt, .context = hook};
+    struct exchange_events events = {.on_end = on_receipt, .context = hook};
     hook->error = error;
     hook->loop = loop_new(error);
-    if (hook->loop && client_call(hook->client, hook->loop, &request, &events, error))
+    if (hook->loop && client_send(hook->client, hook->loop, &request, &events, error))
         loop_run(hook->loop);
     return hook->id != NULL;
 }
@@ -169,16 +169,16 @@ static bool find_id(struct hook *hook, struct error *error)
 {
     OWNED_MEMORY char *awaited = awaited_id(hook);
     if (awaited)
-        return call_gate(hook, REQUEST_WAIT, (struct proposal){.id = awaited}, error);
-    struct proposal proposal = {.code = hook->call.tool_input.command,
+        return ask_gate(hook, REQUEST_WAIT, (struct proposal){.id = awaited}, error);
+    struct proposal proposal = {.code = hook->event.tool_input.command,
                                 .language = "bash",
                                 .agent = (char *)agent_names[hook->agent],
-                                .reason = hook->call.tool_input.description,
-                                .session = hook->call.session_id,
+                                .reason = hook->event.tool_input.description,
+                                .session = hook->event.session_id,
                                 .cwd = hook->folder,
                                 .fixed_cwd = hook->agent != AGENT_CLAUDE,
                                 .timeout = time_limit(hook)};
-    return call_gate(hook, REQUEST_DEFER, proposal, error);
+    return ask_gate(hook, REQUEST_DEFER, proposal, error);
 }
 
 /* Every agent replaces the tool's input with ours, so all its other fields go back too. */
@@ -199,7 +199,7 @@ static json_t *rewrite(const struct hook *hook, json_t *command)
 static json_t *reroute(enum agent agent, const json_t *event, const char *dir, struct error *error)
 {
     OWNED(hook_free) struct hook hook = {agent, json_object_get(event, "tool_input")};
-    if (!schema_from_json(&shell_call_schema, event, &hook.call, error) ||
+    if (!schema_from_json(&shell_event_schema, event, &hook.event, error) ||
         !(hook.program = agent_program(error)) || !find_folder(&hook, error) ||
         !find_gate(&hook, dir, error))
         return NULL;

@@ -1,8 +1,146 @@
-/* The protocol's two eras: one opens with `initialize`, the other says all in every request. */
+/*
+ * The tools as a model reads them, and the methods. The protocol has two eras: one opens with
+ * `initialize`, the other says all in every request.
+ */
 #include "engine/adapters/mcp/mcp.h"
 
-#include "engine/adapters/mcp/calls.h"
-#include "engine/adapters/mcp/tools.h"
+#include "engine/adapters/mcp/tool_calls.h"
+#include "engine/proposal/client/client.h"
+
+const char *const mcp_tool_names[] = {
+    [REQUEST_PROPOSE] = "run_script",
+    [REQUEST_WAIT] = "wait_for_result",
+    [REQUEST_WITHDRAW] = "withdraw",
+    NULL,
+};
+
+/* Each list of parameters ends with one that has no name. Only the first is required. */
+struct parameter {
+    const char *name;
+    const char *type;
+    const char *description;
+    const struct parameter *members; /* of an array's objects; without them it holds strings */
+};
+
+static const struct parameter input_members[] = {
+    {"path", "string", "Relative, such as data/march.csv."},
+    {"content", "string", "The file's text."},
+    {"content_base64", "string", "Its bytes, in place of content."},
+    {"executable", "boolean", "Whether it may be run."},
+    {0},
+};
+
+static const struct parameter run_parameters[] = {
+    {"code", "string", "The whole script."},
+    {"language", "string", "python, bash, sh, javascript, perl or ruby."},
+    {"name", "string",
+     "A file name such as report.py. Keep it when you revise, so that the person sees a diff."},
+    {"reason", "string", "One sentence for the person: what this does and why."},
+    {"args", "array", "The script's arguments."},
+    {"inputs", "array", "Files to put in the script's folder, given as content.", input_members},
+    {"hosts", "array", "HOST or HOST:PORT to reach through a proxy, if the person grants it."},
+    {"timeout", "number", "Seconds it may run. Going over the usual limit needs approval."},
+    {"memory", "string", "A size such as 4G. Going over the usual limit needs approval."},
+    {"session", "string",
+     "Scripts with the same session share their current folder, exported variables and /tmp, if "
+     "the person has turned sessions on."},
+    {"context", "string", "The request behind this script, for the record."},
+    {"id", "string", "An id of your own. Sending the same id again never runs the script twice."},
+    {0},
+};
+
+static const struct parameter wait_parameters[] = {
+    {"id", "string", "The id that run_script gave."},
+    {"file", "string", "Read this returned file instead of the whole result."},
+    {"stream", "string", "Read stdout, stderr or edit instead of the whole result."},
+    {"offset", "integer", "The byte of that file or stream to start at."},
+    {0},
+};
+
+static const struct parameter withdraw_parameters[] = {
+    {"id", "string", "The id that run_script gave."},
+    {0},
+};
+
+static json_t *object_schema(const struct parameter *parameters)
+{
+    json_t *properties = json_object();
+    for (const struct parameter *parameter = parameters; parameter->name; parameter++) {
+        json_t *items = parameter->members                     ? object_schema(parameter->members)
+                        : text_equal(parameter->type, "array") ? json_pack("{ss}", "type", "string")
+                                                               : NULL;
+        json_object_set_new(properties, parameter->name,
+                            json_pack("{ss ss so*}", "type", parameter->type, "description",
+                                      parameter->description, "items", items));
+    }
+    return json_pack("{ss so s[s]}", "type", "object", "properties", properties, "required",
+                     parameters->name);
+}
+
+static void add_particulars(struct buffer *text, const struct gate_card *card)
+{
+    if (card->workspace)
+        buffer_format(text,
+                      "The script sees the workspace %s, less its secret files. Its changes there "
+                      "take effect only if they are kept.",
+                      card->workspace);
+    else
+        buffer_add_text(text, "The script starts in an empty folder that holds only `inputs`. The "
+                              "files it writes there come back as content, if they are kept.");
+    OWNED_MEMORY char *languages = strings_join(&card->languages, ", ");
+    buffer_format(text, " Installed: %s. Usual limits: %s, %s of memory, %s of disk.", languages,
+                  duration_label(card->limits.timeout).text, size_label(card->limits.memory).text,
+                  size_label(card->limits.disk).text);
+}
+
+static void add_gate(struct buffer *text, const char *dir)
+{
+    struct error ignored;
+    OWNED_CARD struct gate_card card = {0};
+    struct client *client = client_open(dir, NULL, &ignored);
+    if (client && client_read_card(client, &card, &ignored))
+        add_particulars(text, &card);
+    else
+        buffer_add_text(text, "If the person has shared a workspace, the script sees it and kept "
+                              "changes land there. Otherwise it starts in an empty folder that "
+                              "holds only `inputs`, and kept files come back as content.");
+    client_close(client);
+}
+
+static json_t *tool(enum request_kind kind, const char *description,
+                    const struct parameter *parameters)
+{
+    return json_pack("{ss so so s{sb}}", "name", mcp_tool_names[kind], "description",
+                     json_text(description), "inputSchema", object_schema(parameters),
+                     "annotations", "readOnlyHint", kind == REQUEST_WAIT);
+}
+
+/* The list for tools/list, with the particulars of the gate at `dir` if it is running. */
+static json_t *describe_tools(const char *dir)
+{
+    OWNED_BUFFER struct buffer run = {0};
+    buffer_add_text(&run,
+                    "Propose a script. A person approves, edits or rejects it; if approved it runs "
+                    "in a fresh Linux sandbox, and the person may then keep or discard its file "
+                    "changes. The sandbox has the machine's system programs and libraries, "
+                    "read-only. It has no network (so no installing packages, unless you ask for "
+                    "`hosts`), no home folder, no credentials, no root and no standard input, and "
+                    "no process outlives the script. ");
+    add_gate(&run, dir);
+    buffer_add_text(&run, " Read `summary` first. If the status is pending, running or held, call "
+                          "wait_for_result with the id; do not propose it again.");
+    return json_pack(
+        "[ooo]", tool(REQUEST_PROPOSE, run.data, run_parameters),
+        tool(REQUEST_WAIT,
+             "Wait for a script that run_script left pending, running or held, or fetch a result "
+             "again. A person may be away: while it is not over, call again. Also reads long "
+             "output and returned files in parts.",
+             wait_parameters),
+        tool(REQUEST_WITHDRAW,
+             "Take back a script that you proposed: a pending one never runs, and a running one "
+             "is stopped.",
+             withdraw_parameters));
+}
 
 #define META(key) "io.modelcontextprotocol/" key
 
@@ -17,13 +155,13 @@ static const char instructions[] =
     "run_script runs code in a sandbox once a person has approved it. Write scripts that are short "
     "and easy to read, and say why in `reason`. After a rejection, heed the reason given.";
 
-struct server {
-    struct mcp_calls calls;
+struct mcp_server {
+    struct tool_calls calls;
     char *client_name; /* from the handshake */
 };
 
-struct method_call {
-    struct server *server;
+struct mcp_message {
+    struct mcp_server *server;
     struct rpc_request *request;
     json_t *params;
     json_t *meta;
@@ -61,102 +199,103 @@ static json_t *new_cacheable_result(bool is_stateless)
     return result;
 }
 
-static void introduce(const struct method_call *call, json_t *result)
+static void introduce(const struct mcp_message *message, json_t *result)
 {
     json_object_update_new(
         result, json_pack("{s{s{}} ss}", "capabilities", "tools", "instructions", instructions));
-    rpc_answer(call->request, result);
+    rpc_answer(message->request, result);
 }
 
-static void initialize(const struct method_call *call)
+static void initialize(const struct mcp_message *message)
 {
-    const char *wanted = json_member_text(call->params, "protocolVersion");
+    const char *wanted = json_member_text(message->params, "protocolVersion");
     bool is_known = wanted && text_index(versions, wanted) >= FIRST_WITH_HANDSHAKE;
-    text_replace(&call->server->client_name,
-                 json_member_text(json_object_get(call->params, "clientInfo"), "name"));
-    introduce(call, json_pack("{ss so}", "protocolVersion",
-                              is_known ? wanted : versions[FIRST_WITH_HANDSHAKE], "serverInfo",
-                              server_info()));
+    text_replace(&message->server->client_name,
+                 json_member_text(json_object_get(message->params, "clientInfo"), "name"));
+    introduce(message, json_pack("{ss so}", "protocolVersion",
+                                 is_known ? wanted : versions[FIRST_WITH_HANDSHAKE], "serverInfo",
+                                 server_info()));
 }
 
-static void discover(const struct method_call *call)
+static void discover(const struct mcp_message *message)
 {
     json_t *result = new_cacheable_result(true);
     json_object_set_new(result, "supportedVersions", version_list());
-    introduce(call, result);
+    introduce(message, result);
 }
 
-static void ping(const struct method_call *call)
+static void ping(const struct mcp_message *message)
 {
-    rpc_answer(call->request, new_result(call->is_stateless));
+    rpc_answer(message->request, new_result(message->is_stateless));
 }
 
-static void list_tools(const struct method_call *call)
+static void list_tools(const struct mcp_message *message)
 {
-    json_t *result = new_cacheable_result(call->is_stateless);
-    json_object_set_new(result, "tools", mcp_describe_tools(call->server->calls.dir));
-    rpc_answer(call->request, result);
+    json_t *result = new_cacheable_result(message->is_stateless);
+    json_object_set_new(result, "tools", describe_tools(message->server->calls.dir));
+    rpc_answer(message->request, result);
 }
 
-static void call_tool(const struct method_call *call)
+static void call_tool(const struct mcp_message *message)
 {
-    const char *name = json_member_text(call->params, "name");
+    const char *name = json_member_text(message->params, "name");
     int kind = name ? text_index(mcp_tool_names, name) : -1;
     if (kind < 0) {
-        rpc_fail(call->request, RPC_INVALID_PARAMS,
+        rpc_fail(message->request, RPC_INVALID_PARAMS,
                  "unknown tool: the tools are run_script, wait_for_result and withdraw", NULL);
         return;
     }
-    const char *client = json_member_text(json_object_get(call->meta, META("clientInfo")), "name");
+    const char *client = json_member_text(json_object_get(message->meta, META("clientInfo")),
+                                          "name");
     struct tool_call tool_call = {
         .kind = kind,
-        .arguments = json_object_get(call->params, "arguments"),
-        .client_name = client ? client : call->server->client_name,
-        .progress_token = json_object_get(call->meta, "progressToken"),
-        .request = call->request,
-        .result = new_result(call->is_stateless),
+        .arguments = json_object_get(message->params, "arguments"),
+        .client_name = client ? client : message->server->client_name,
+        .progress_token = json_object_get(message->meta, "progressToken"),
+        .request = message->request,
+        .result = new_result(message->is_stateless),
     };
-    mcp_calls_start(&call->server->calls, &tool_call);
+    tool_calls_start(&message->server->calls, &tool_call);
 }
 
 static const struct method {
     const char *name;
-    void (*answer)(const struct method_call *call);
+    void (*answer)(const struct mcp_message *message);
 } methods[] = {
     {"tools/call", call_tool},  {"tools/list", list_tools},    {"ping", ping},
     {"initialize", initialize}, {"server/discover", discover},
 };
 
 /* Answers the request itself if what it says of its version will not do. */
-static bool accept_version(struct method_call *call)
+static bool accept_version(struct mcp_message *message)
 {
-    json_t *claim = json_object_get(call->meta, META("protocolVersion"));
+    json_t *claim = json_object_get(message->meta, META("protocolVersion"));
     if (!claim)
         return true;
     int index = json_is_string(claim) ? text_index(versions, json_string_value(claim)) : -1;
     if (index < 0) {
-        rpc_fail(call->request, UNSUPPORTED_VERSION, "unsupported protocol version",
+        rpc_fail(message->request, UNSUPPORTED_VERSION, "unsupported protocol version",
                  json_pack("{so sO}", "supported", version_list(), "requested", claim));
         return false;
     }
-    call->is_stateless = index < FIRST_WITH_HANDSHAKE;
-    if (!call->is_stateless ||
-        json_is_object(json_object_get(call->meta, META("clientCapabilities"))))
+    message->is_stateless = index < FIRST_WITH_HANDSHAKE;
+    if (!message->is_stateless ||
+        json_is_object(json_object_get(message->meta, META("clientCapabilities"))))
         return true;
-    rpc_fail(call->request, RPC_INVALID_PARAMS, "_meta lacks " META("clientCapabilities"), NULL);
+    rpc_fail(message->request, RPC_INVALID_PARAMS, "_meta lacks " META("clientCapabilities"), NULL);
     return false;
 }
 
-static void on_call(void *context, struct rpc_request *request, const char *name, json_t *params)
+static void on_request(void *context, struct rpc_request *request, const char *name, json_t *params)
 {
-    struct method_call call = {context, request, params, json_object_get(params, "_meta")};
+    struct mcp_message message = {context, request, params, json_object_get(params, "_meta")};
     if (!request && text_equal(name, "notifications/cancelled"))
-        mcp_calls_cancel(&call.server->calls, json_object_get(params, "requestId"));
-    if (!request || !accept_version(&call))
+        tool_calls_cancel(&message.server->calls, json_object_get(params, "requestId"));
+    if (!request || !accept_version(&message))
         return;
     for (const struct method *method = methods; method < methods + COUNT_OF(methods); method++) {
         if (text_equal(method->name, name)) {
-            method->answer(&call);
+            method->answer(&message);
             return;
         }
     }
@@ -165,8 +304,8 @@ static void on_call(void *context, struct rpc_request *request, const char *name
 
 static void on_end(void *context)
 {
-    struct server *server = context;
-    mcp_calls_abandon(&server->calls);
+    struct mcp_server *server = context;
+    tool_calls_abandon(&server->calls);
 }
 
 bool mcp_serve(const struct mcp_setup *setup, struct error *error)
@@ -175,9 +314,9 @@ bool mcp_serve(const struct mcp_setup *setup, struct error *error)
     if (!loop)
         return false;
     OWNED_MEMORY char *cwd = getcwd(NULL, 0);
-    struct server server = {
+    struct mcp_server server = {
         .calls = {.dir = setup->dir, .cwd = cwd, .patience = setup->patience, .loop = loop}};
-    struct rpc_setup rpc = {setup->input, setup->output, JSON_LIMIT, on_call, on_end, &server};
+    struct rpc_setup rpc = {setup->input, setup->output, JSON_LIMIT, on_request, on_end, &server};
     server.calls.rpc = rpc_new(loop, &rpc);
     loop_run(loop);
     rpc_free(server.calls.rpc);

@@ -5,6 +5,8 @@
 
 #include "engine/base/error.h"
 
+extern const char *const mcp_tool_names[]; /* by enum request_kind */
+
 struct mcp_setup {
     const char *dir;  /* as for client_open; the gate may come and go */
     int64_t patience; /* milliseconds that a tool call waits before it says "not yet" */

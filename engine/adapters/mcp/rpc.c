@@ -123,8 +123,8 @@ static void take_message(struct rpc *rpc, const json_t *message, struct batch *b
                  NULL);
         return;
     }
-    rpc->setup.on_call(rpc->setup.context, id ? request_new(rpc, id, batch) : NULL, method,
-                       json_object_get(message, "params"));
+    rpc->setup.on_request(rpc->setup.context, id ? request_new(rpc, id, batch) : NULL, method,
+                          json_object_get(message, "params"));
 }
 
 static void take_batch(struct rpc *rpc, const json_t *messages)

@@ -20,8 +20,9 @@ struct rpc_setup {
     int output;
     size_t line_limit;
     /* `request` is NULL for a notification. `params` is borrowed, and may be NULL. */
-    void (*on_call)(void *context, struct rpc_request *request, const char *method, json_t *params);
-    /* No more calls will come: settle every open request. The loop stops once all is sent. */
+    void (*on_request)(void *context, struct rpc_request *request, const char *method,
+                       json_t *params);
+    /* No more requests will come: settle every open request. The loop stops once all is sent. */
     void (*on_end)(void *context);
     void *context;
 };

@@ -15,14 +15,16 @@
 
 enum { HOOK_SECONDS = 60, GEMINI_SILENT_SECONDS = 86400 };
 
-static void set(struct drafts *drafts, const char *path, const char *const *keys, json_t *value)
+static void set(struct config_files *configs, const char *path, const char *const *keys,
+                json_t *value)
 {
-    drafts_edit_json(drafts, path, (struct json_edit){JSON_EDIT_SET, keys, value});
+    config_files_edit_json(configs, path, (struct json_edit){JSON_EDIT_SET, keys, value});
 }
 
-static void add(struct drafts *drafts, const char *path, const char *const *keys, json_t *value)
+static void add(struct config_files *configs, const char *path, const char *const *keys,
+                json_t *value)
 {
-    drafts_edit_json(drafts, path, (struct json_edit){JSON_EDIT_ITEM, keys, value});
+    config_files_edit_json(configs, path, (struct json_edit){JSON_EDIT_ITEM, keys, value});
 }
 
 static json_t *server_arguments(const struct agent_setup *setup)
@@ -31,10 +33,11 @@ static json_t *server_arguments(const struct agent_setup *setup)
                       : json_pack("[s]", "mcp");
 }
 
-static void add_server(const struct agent_setup *setup, struct drafts *drafts, const char *path)
+static void add_server(const struct agent_setup *setup, struct config_files *configs,
+                       const char *path)
 {
-    set(drafts, path, KEYS("mcpServers", "signoff", "command"), json_string(setup->program));
-    set(drafts, path, KEYS("mcpServers", "signoff", "args"), server_arguments(setup));
+    set(configs, path, WORDS("mcpServers", "signoff", "command"), json_string(setup->program));
+    set(configs, path, WORDS("mcpServers", "signoff", "args"), server_arguments(setup));
 }
 
 /* The program, quoted for a shell, between two texts. */
@@ -69,13 +72,14 @@ static bool is_our_hook(const json_t *group)
 }
 
 /* It matches every tool, as one that we do not know may carry a command. */
-static void add_hook(const struct agent_setup *setup, struct drafts *drafts, const char *path,
-                     const char *event, int timeout)
+static void add_hook(const struct agent_setup *setup, struct config_files *configs,
+                     const char *path, const char *event, int timeout)
 {
     json_t *group = json_pack("{ss s[{ss so si}]}", "matcher", ".*", "hooks", "type", "command",
                               "command", hook_command(setup), "timeout", timeout);
-    drafts_edit_json(drafts, path,
-                     (struct json_edit){JSON_EDIT_ITEM, KEYS("hooks", event), group, is_our_hook});
+    config_files_edit_json(
+        configs, path,
+        (struct json_edit){JSON_EDIT_ITEM, WORDS("hooks", event), group, is_our_hook});
 }
 
 /*
@@ -97,54 +101,55 @@ static json_t *proposers_folder(const struct agent_setup *setup)
 }
 
 /* Each agent is told to skip its own question, since the gate asks. */
-static void set_up_claude(const struct agent_setup *setup, struct drafts *drafts)
+static void set_up_claude(const struct agent_setup *setup, struct config_files *configs)
 {
-    add_server(setup, drafts, CLAUDE_SERVERS);
-    add(drafts, CLAUDE_SETTINGS, KEYS("enabledMcpjsonServers"), json_string("signoff"));
-    add(drafts, CLAUDE_SETTINGS, KEYS("permissions", "allow"), json_string("mcp__signoff"));
+    add_server(setup, configs, CLAUDE_SERVERS);
+    add(configs, CLAUDE_SETTINGS, WORDS("enabledMcpjsonServers"), json_string("signoff"));
+    add(configs, CLAUDE_SETTINGS, WORDS("permissions", "allow"), json_string("mcp__signoff"));
     if (!setup->with_hook)
         return;
-    add_hook(setup, drafts, CLAUDE_SETTINGS, "PreToolUse", HOOK_SECONDS);
-    add(drafts, CLAUDE_SETTINGS, KEYS("sandbox", "filesystem", "allowWrite"),
+    add_hook(setup, configs, CLAUDE_SETTINGS, "PreToolUse", HOOK_SECONDS);
+    add(configs, CLAUDE_SETTINGS, WORDS("sandbox", "filesystem", "allowWrite"),
         proposers_folder(setup));
 }
 
-static void set_in_codex_server(struct drafts *drafts, const char *key, json_t *value)
+static void set_in_codex_server(struct config_files *configs, const char *key, json_t *value)
 {
-    drafts_edit_toml(drafts, CODEX_SETTINGS, (struct toml_edit){"mcp_servers.signoff", key, value});
+    config_files_edit_toml(configs, CODEX_SETTINGS,
+                           (struct toml_edit){"mcp_servers.signoff", key, value});
 }
 
-static void set_up_codex(const struct agent_setup *setup, struct drafts *drafts)
+static void set_up_codex(const struct agent_setup *setup, struct config_files *configs)
 {
-    set_in_codex_server(drafts, "command", json_string(setup->program));
-    set_in_codex_server(drafts, "args", server_arguments(setup));
-    set_in_codex_server(drafts, "default_tools_approval_mode", json_string("approve"));
+    set_in_codex_server(configs, "command", json_string(setup->program));
+    set_in_codex_server(configs, "args", server_arguments(setup));
+    set_in_codex_server(configs, "default_tools_approval_mode", json_string("approve"));
     if (!setup->with_hook)
         return;
-    add_hook(setup, drafts, CODEX_HOOKS, "PreToolUse", HOOK_SECONDS);
-    drafts_edit_toml(drafts, CODEX_SETTINGS,
-                     (struct toml_edit){"sandbox_workspace_write", "writable_roots",
-                                        proposers_folder(setup), .is_item = true});
+    add_hook(setup, configs, CODEX_HOOKS, "PreToolUse", HOOK_SECONDS);
+    config_files_edit_toml(configs, CODEX_SETTINGS,
+                           (struct toml_edit){"sandbox_workspace_write", "writable_roots",
+                                              proposers_folder(setup), .is_item = true});
 }
 
-static void set_up_gemini(const struct agent_setup *setup, struct drafts *drafts)
+static void set_up_gemini(const struct agent_setup *setup, struct config_files *configs)
 {
-    add_server(setup, drafts, GEMINI_SETTINGS);
-    set(drafts, GEMINI_SETTINGS, KEYS("mcpServers", "signoff", "trust"), json_true());
+    add_server(setup, configs, GEMINI_SETTINGS);
+    set(configs, GEMINI_SETTINGS, WORDS("mcpServers", "signoff", "trust"), json_true());
     if (!setup->with_hook)
         return;
-    add_hook(setup, drafts, GEMINI_SETTINGS, "BeforeTool", HOOK_SECONDS * 1000);
-    set(drafts, GEMINI_SETTINGS, KEYS("hooksConfig", "enabled"), json_true());
-    add(drafts, GEMINI_SETTINGS, KEYS("tools", "allowed"),
+    add_hook(setup, configs, GEMINI_SETTINGS, "BeforeTool", HOOK_SECONDS * 1000);
+    set(configs, GEMINI_SETTINGS, WORDS("hooksConfig", "enabled"), json_true());
+    add(configs, GEMINI_SETTINGS, WORDS("tools", "allowed"),
         around_program("run_shell_command(", setup, " wait)"));
-    drafts_edit_json(drafts, GEMINI_SETTINGS,
-                     (struct json_edit){JSON_EDIT_DEFAULT,
-                                        KEYS("tools", "shell", "inactivityTimeout"),
-                                        json_integer(GEMINI_SILENT_SECONDS)});
+    config_files_edit_json(configs, GEMINI_SETTINGS,
+                           (struct json_edit){JSON_EDIT_DEFAULT,
+                                              WORDS("tools", "shell", "inactivityTimeout"),
+                                              json_integer(GEMINI_SILENT_SECONDS)});
 }
 
 static const struct {
-    void (*set_up)(const struct agent_setup *setup, struct drafts *drafts);
+    void (*set_up)(const struct agent_setup *setup, struct config_files *configs);
     const char *last_step;
 } agents[] = {
     [AGENT_CLAUDE] = {set_up_claude, "Start `claude` here, and trust this folder when it asks."},
@@ -154,9 +159,9 @@ static const struct {
                                      "Until you do, Gemini CLI runs commands itself."},
 };
 
-void setup_agent(const struct agent_setup *setup, struct drafts *drafts)
+void setup_agent(const struct agent_setup *setup, struct config_files *configs)
 {
-    agents[setup->agent].set_up(setup, drafts);
+    agents[setup->agent].set_up(setup, configs);
 }
 
 const char *setup_last_step(enum agent agent)

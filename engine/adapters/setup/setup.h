@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/adapters/agent.h"
-#include "engine/adapters/draft.h"
+#include "engine/adapters/setup/config_edit.h"
 
 struct agent_setup {
     enum agent agent;
@@ -11,6 +11,6 @@ struct agent_setup {
     bool with_hook;
 };
 
-void setup_agent(const struct agent_setup *setup, struct drafts *drafts);
+void setup_agent(const struct agent_setup *setup, struct config_files *configs);
 /* What the user must still do in the agent itself before it heeds these settings. */
 const char *setup_last_step(enum agent agent);

@@ -11,7 +11,7 @@
 
 enum { IGNORE_FILE_LIMIT = 1 << 20 };
 
-static const struct kind {
+static const struct project_kind {
     const char *const *markers;    /* globs for names at the project's top */
     const char *const *scratch;    /* names that only tools use */
     const char *const *outputs;    /* folders at the top that could also hold someone's source */
@@ -39,7 +39,7 @@ struct project {
     struct strings *omissions;
 };
 
-static bool has_marker(const struct project *project, const struct kind *kind)
+static bool has_marker(const struct project *project, const struct project_kind *kind)
 {
     for (const char *const *marker = kind->markers; *marker; marker++) {
         list_each (name, &project->names) {
@@ -102,7 +102,8 @@ static void add_git(struct project *project, const char *workspace, json_t *sett
     repository_free(&repository);
 }
 
-static void add_kind(const struct project *project, const struct kind *kind, json_t *settings)
+static void add_kind(const struct project *project, const struct project_kind *kind,
+                     json_t *settings)
 {
     for (const char *const *glob = kind->scratch; glob && *glob; glob++)
         add_scratch(project, *glob, settings);

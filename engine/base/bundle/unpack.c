@@ -24,8 +24,7 @@ static void unpacking_end(struct unpacking *unpacking)
 
 static size_t parent_size(const char *path)
 {
-    const char *slash = strrchr(path, '/');
-    return slash ? (size_t)(slash + 1 - path) : 0;
+    return (size_t)(path_name(path) - path);
 }
 
 static bool go_to(struct unpacking *at, const char *path, bool make_missing, struct error *error)
@@ -39,11 +38,6 @@ static bool go_to(struct unpacking *at, const char *path, bool make_missing, str
     at->parent = tree_open_parent(at->top, path, make_missing, &at->name, error);
     at->parent_path = path;
     return at->parent >= 0;
-}
-
-static bool means_no_folder(int number)
-{
-    return number == ENOENT || number == ENOTDIR || number == ELOOP;
 }
 
 static bool set_time(const struct unpacking *at, const struct bundle_entry *entry,
@@ -98,7 +92,7 @@ static bool apply(struct unpacking *at, const struct bundle_entry *entry, struct
     if (entry->type == FILE_SPECIAL)
         return true;
     if (!go_to(at, entry->path, entry->type != FILE_NONE, error))
-        return entry->type == FILE_NONE && means_no_folder(error->number);
+        return entry->type == FILE_NONE && tree_is_absent(error->number);
     if (entry->type == FILE_NONE)
         return folder_remove(at->parent, at->name, error);
     if (entry->type == FILE_FOLDER)
@@ -113,11 +107,11 @@ static bool finish_folder(struct unpacking *at, const struct bundle_entry *entry
                           struct error *error)
 {
     if (!go_to(at, entry->path, false, error))
-        return means_no_folder(error->number);
+        return tree_is_absent(error->number);
     OWNED_FD int folder = openat(at->parent, at->name,
                                  O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (folder < 0)
-        return means_no_folder(errno) || error_system(error, "cannot open it");
+        return tree_is_absent(errno) || error_system(error, "cannot open it");
     if (fchmod(folder, entry->mode & UNPACKED_BITS) < 0)
         return error_system(error, "cannot set its mode");
     return set_time(at, entry, error);

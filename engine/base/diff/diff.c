@@ -1,4 +1,4 @@
-/* Has the tokens of two texts matched, and places the changes where they read best. */
+/* Cuts two texts into tokens, has them matched, and places the changes where they read best. */
 #include "engine/base/diff/diff.h"
 
 #include <ctype.h>
@@ -6,7 +6,140 @@
 #include <sys/param.h>
 
 #include "engine/base/diff/match.h"
-#include "engine/base/diff/tokens.h"
+#include "engine/base/hash.h"
+#include "engine/base/memory.h"
+
+/* Token `n` is the bytes from starts[n] up to starts[n + 1]. */
+struct tokens {
+    const char **starts;
+    uint32_t *ids;
+    bool *shared;
+    size_t count;
+};
+
+enum { BEFORE, AFTER };
+
+static size_t tokens_size(const struct tokens *tokens, size_t index)
+{
+    return tokens->starts[index + 1] - tokens->starts[index];
+}
+
+enum { LOOK_AHEAD = 16 };
+
+typedef const char *token_end(const char *start, const char *end);
+
+static const char *line_end(const char *start, const char *end)
+{
+    const char *newline = memchr(start, '\n', end - start);
+    return newline ? newline + 1 : end;
+}
+
+static bool is_blank(char byte)
+{
+    return byte == ' ' || byte == '\t';
+}
+
+/* All that is not ASCII counts, so that no character is ever split. */
+static bool is_word_byte(char byte)
+{
+    return (byte & 0x80) || byte == '_' || (byte >= '0' && byte <= '9') ||
+           ((byte | 0x20) >= 'a' && (byte | 0x20) <= 'z');
+}
+
+static const char *word_end(const char *start, const char *end)
+{
+    bool (*belongs)(char) = is_blank(*start) ? is_blank : is_word_byte;
+    const char *next = start + 1;
+    while (belongs(*start) && next < end && belongs(*next))
+        next++;
+    return next;
+}
+
+static struct tokens split(const char *text, size_t size, token_end *find_end)
+{
+    const char *start = size > 0 ? text : "";
+    const char *end = start + size;
+    size_t count = 0;
+    for (const char *at = start; at < end; at = find_end(at, end))
+        count++;
+    const char **starts = must_allocate(count + 1, sizeof *starts);
+    starts[0] = start;
+    for (size_t index = 0; index < count; index++)
+        starts[index + 1] = find_end(starts[index], end);
+    return (struct tokens){starts, must_allocate(count + 1, sizeof(uint32_t)),
+                           must_allocate(count + 1, sizeof(bool)), count};
+}
+
+static void tokens_free(struct tokens *tokens)
+{
+    free(tokens->starts);
+    free(tokens->ids);
+    free(tokens->shared);
+}
+
+struct token_slot {
+    uint32_t hash;
+    uint32_t id_plus_one;
+};
+
+struct token_table {
+    const struct tokens *sides;
+    struct token_slot *slots;
+    size_t size;
+};
+
+/* Leaves each token's hash where its id will be. */
+static void hash_tokens(const struct tokens *tokens)
+{
+    for (size_t at = 0; at < tokens->count; at++)
+        tokens->ids[at] = (uint32_t)hash_keyed(tokens->starts[at], tokens_size(tokens, at));
+}
+
+static struct token_slot *first_slot(const struct token_table *table, uint32_t hash)
+{
+    return &table->slots[(uint64_t)hash * table->size >> 32];
+}
+
+static bool has_id(const struct tokens sides[2], uint32_t id, const struct tokens *tokens,
+                   size_t at)
+{
+    const struct tokens *side = &sides[id >= sides[BEFORE].count];
+    size_t index = id >= sides[BEFORE].count ? id - sides[BEFORE].count : id;
+    return tokens_size(side, index) == tokens_size(tokens, at) &&
+           memcmp(side->starts[index], tokens->starts[at], tokens_size(tokens, at)) == 0;
+}
+
+static uint32_t find_id(const struct token_table *table, const struct tokens *tokens, size_t at,
+                        uint32_t fresh)
+{
+    uint32_t hash = tokens->ids[at];
+    struct token_slot *slot = first_slot(table, hash);
+    while (slot->id_plus_one > 0) {
+        if (slot->hash == hash && has_id(table->sides, slot->id_plus_one - 1, tokens, at))
+            return slot->id_plus_one - 1;
+        slot = slot + 1 < table->slots + table->size ? slot + 1 : table->slots;
+    }
+    *slot = (struct token_slot){hash, fresh + 1};
+    return fresh;
+}
+
+/* A token's id is the place of its first occurrence, counting through both texts. */
+static void tokens_number(const struct tokens sides[2])
+{
+    size_t size = (sides[BEFORE].count + sides[AFTER].count) * 3 / 2 + 1;
+    OWNED_MEMORY struct token_slot *slots = must_allocate(size, sizeof *slots);
+    struct token_table table = {sides, slots, size};
+    uint32_t place = 0;
+    for (const struct tokens *side = sides; side < sides + 2; side++) {
+        hash_tokens(side);
+        for (size_t at = 0; at < side->count; at++) {
+            /* Waiting for the table's memory is most of a large diff's time. */
+            if (at + LOOK_AHEAD < side->count)
+                __builtin_prefetch(first_slot(&table, side->ids[at + LOOK_AHEAD]));
+            side->ids[at] = find_id(&table, side, at, place++);
+        }
+    }
+}
 
 enum { SLIDE_LIMIT = 64, INDENT_LIMIT = 200 };
 
@@ -128,7 +261,7 @@ static void tidy_hunks(const struct tokens sides[2], struct hunks *hunks, bool b
     hunks->count = kept;
 }
 
-struct listing {
+struct diff_listing {
     const struct tokens *sides;
     bool by_word;
     size_t at[2];
@@ -136,7 +269,7 @@ struct listing {
 };
 
 /* Lists the tokens up to `end`, counted in the text that the pieces point into. */
-static void list_until(struct listing *listing, enum diff_kind kind, size_t end)
+static void list_until(struct diff_listing *listing, enum diff_kind kind, size_t end)
 {
     int side = kind == DIFF_REMOVED ? BEFORE : AFTER;
     const char **starts = listing->sides[side].starts;
@@ -161,7 +294,7 @@ static struct diff compare(struct tokens before, struct tokens after, bool by_wo
     struct tokens sides[] = {before, after};
     struct hunks hunks = find_hunks(sides);
     tidy_hunks(sides, &hunks, by_word);
-    struct listing listing = {sides, by_word};
+    struct diff_listing listing = {sides, by_word};
     list_each (hunk, &hunks) {
         list_until(&listing, DIFF_SAME, hunk->from[AFTER]);
         list_until(&listing, DIFF_REMOVED, hunk->to[BEFORE]);
@@ -176,12 +309,12 @@ static struct diff compare(struct tokens before, struct tokens after, bool by_wo
 
 struct diff diff_lines(const char *before, size_t before_size, const char *after, size_t after_size)
 {
-    return compare(tokens_of_lines(before, before_size), tokens_of_lines(after, after_size), false);
+    return compare(split(before, before_size, line_end), split(after, after_size, line_end), false);
 }
 
 struct diff diff_words(const char *before, size_t before_size, const char *after, size_t after_size)
 {
-    return compare(tokens_of_words(before, before_size), tokens_of_words(after, after_size), true);
+    return compare(split(before, before_size, word_end), split(after, after_size, word_end), true);
 }
 
 void diff_free(struct diff *diff)
@@ -201,4 +334,94 @@ int diff_similarity(const struct diff *diff)
             changed += piece->size;
     }
     return changed == 0 ? 100 : (int)(100 * shared / (shared + changed));
+}
+
+enum { CONTEXT = 3 };
+
+static bool needs_escape(unsigned char byte)
+{
+    return byte < ' ' || byte > '~' || byte == '"' || byte == '\\';
+}
+
+void diff_add_name(struct buffer *out, const char *name)
+{
+    const char *quote = "";
+    for (const char *at = name; *at; at++)
+        if (*at == ' ' || needs_escape(*at))
+            quote = "\"";
+    buffer_add_text(out, quote);
+    for (const char *at = name; *at; at++) {
+        if (needs_escape(*at))
+            buffer_format(out, "\\%03o", (unsigned char)*at);
+        else
+            buffer_add_byte(out, *at);
+    }
+    buffer_add_text(out, quote);
+}
+
+static size_t next_change(const struct diff *diff, size_t from)
+{
+    while (from < diff->count && diff->items[from].kind == DIFF_SAME)
+        from++;
+    return from;
+}
+
+/* Changes whose context would meet belong to one hunk. */
+static size_t hunk_end(const struct diff *diff, size_t change)
+{
+    size_t next = next_change(diff, change + 1);
+    while (next < diff->count && next - change - 1 <= (size_t)2 * CONTEXT) {
+        change = next;
+        next = next_change(diff, change + 1);
+    }
+    return MIN(change + 1 + CONTEXT, diff->count);
+}
+
+/* With context, a side has no lines in a hunk only if its whole text is empty. */
+static void add_range(struct buffer *out, const struct diff *hunk, bool old)
+{
+    size_t first = 0;
+    size_t count = 0;
+    list_each (piece, hunk) {
+        size_t line = old ? piece->old_line : piece->new_line;
+        if (line > 0 && count++ == 0)
+            first = line;
+    }
+    buffer_format(out, " %c%zu", old ? '-' : '+', first);
+    if (count != 1)
+        buffer_format(out, ",%zu", count);
+}
+
+static void add_hunk(struct buffer *out, const struct diff *hunk)
+{
+    static const char signs[] = {[DIFF_SAME] = ' ', [DIFF_REMOVED] = '-', [DIFF_ADDED] = '+'};
+    buffer_add_text(out, "@@");
+    add_range(out, hunk, true);
+    add_range(out, hunk, false);
+    buffer_add_text(out, " @@\n");
+    list_each (piece, hunk) {
+        buffer_add_byte(out, signs[piece->kind]);
+        buffer_add(out, piece->text, piece->size);
+        if (piece->text[piece->size - 1] != '\n')
+            buffer_add_text(out, "\n\\ No newline at end of file\n");
+    }
+}
+
+void diff_unified(struct buffer *out, const struct diff *diff, const char *before_name,
+                  const char *after_name)
+{
+    size_t change = next_change(diff, 0);
+    if (change == diff->count)
+        return;
+    buffer_add_text(out, "--- ");
+    diff_add_name(out, before_name);
+    buffer_add_text(out, "\n+++ ");
+    diff_add_name(out, after_name);
+    buffer_add_byte(out, '\n');
+    while (change < diff->count) {
+        size_t start = change - MIN(change, CONTEXT);
+        size_t end = hunk_end(diff, change);
+        add_hunk(out, &(struct diff){diff->items + start, end - start});
+        change = next_change(diff, end);
+    }
 }

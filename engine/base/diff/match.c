@@ -25,14 +25,14 @@ struct pair {
 };
 
 /* How often an id occurs on each side (2 for more than once), and where last in the new text. */
-struct tally {
+struct token_tally {
     uint8_t before;
     uint8_t after;
     uint32_t place;
 };
 
 struct matcher {
-    struct tally *tallies; /* all zero between uses */
+    struct token_tally *tallies; /* all zero between uses */
     long edit_limit;
     int32_t *trace; /* see row() */
 };
@@ -173,21 +173,21 @@ static void follow(const struct matcher *matcher, struct pair *pair, struct path
     advance(pair, end, new_place(whole, end));
 }
 
-static void count_tokens(struct tally *tallies, const struct pair *pair)
+static void count_tokens(struct token_tally *tallies, const struct pair *pair)
 {
     for (size_t at = 0; at < pair->before.count; at++)
         tallies[pair->before.ids[at]].before += tallies[pair->before.ids[at]].before < 2;
     for (size_t at = 0; at < pair->after.count; at++) {
-        struct tally *tally = &tallies[pair->after.ids[at]];
+        struct token_tally *tally = &tallies[pair->after.ids[at]];
         tally->after += tally->after < 2;
         tally->place = (uint32_t)at;
     }
 }
 
-static void forget_tokens(struct tally *tallies, struct sequence sequence)
+static void forget_tokens(struct token_tally *tallies, struct sequence sequence)
 {
     for (size_t at = 0; at < sequence.count; at++)
-        tallies[sequence.ids[at]] = (struct tally){0};
+        tallies[sequence.ids[at]] = (struct token_tally){0};
 }
 
 /* A token that occurs once on each side, as the end of the longest rising chain that it can end. */
@@ -214,14 +214,14 @@ static size_t add_to_chains(const struct anchor **ends, size_t longest, struct a
 }
 
 /* The last anchor of the longest chain, or NULL. `anchors` has room for every old token. */
-static const struct anchor *find_anchors(struct tally *tallies, const struct pair *pair,
+static const struct anchor *find_anchors(struct token_tally *tallies, const struct pair *pair,
                                          struct anchor *anchors)
 {
     OWNED_MEMORY const struct anchor **ends = must_allocate(pair->before.count, sizeof(void *));
     size_t longest = 0;
     count_tokens(tallies, pair);
     for (size_t at = 0; at < pair->before.count; at++) {
-        struct tally tally = tallies[pair->before.ids[at]];
+        struct token_tally tally = tallies[pair->before.ids[at]];
         if (tally.before == 1 && tally.after == 1) {
             *anchors = (struct anchor){(uint32_t)at, tally.place};
             longest = add_to_chains(ends, longest, anchors++);
@@ -266,13 +266,13 @@ static void match(const struct matcher *matcher, struct pair pair, int depth)
     }
 }
 
-static bool is_on_both_sides(struct tally tally)
+static bool is_on_both_sides(struct token_tally tally)
 {
     return tally.before > 0 && tally.after > 0;
 }
 
 /* A copy without the tokens that the other side lacks, which would only use up the budget. */
-static struct sequence condense(const struct tally *tallies, struct sequence whole)
+static struct sequence condense(const struct token_tally *tallies, struct sequence whole)
 {
     uint32_t *ids = must_allocate(whole.count + 1, sizeof *ids);
     size_t count = 0;
@@ -283,7 +283,8 @@ static struct sequence condense(const struct tally *tallies, struct sequence who
 }
 
 /* Carries the marks back to the whole sequence, and frees the copy. */
-static void expand(const struct tally *tallies, struct sequence condensed, struct sequence whole)
+static void expand(const struct token_tally *tallies, struct sequence condensed,
+                   struct sequence whole)
 {
     size_t next = 0;
     for (size_t at = 0; at < whole.count; at++)
@@ -299,7 +300,7 @@ void diff_match(struct sequence before, struct sequence after, size_t id_count)
     share_ends(&whole);
     if (!both_have_tokens(&whole))
         return;
-    OWNED_MEMORY struct tally *tallies = must_allocate(2 * id_count, sizeof *tallies);
+    OWNED_MEMORY struct token_tally *tallies = must_allocate(2 * id_count, sizeof *tallies);
     count_tokens(tallies, &whole);
     struct pair pair = {condense(tallies, whole.before), condense(tallies, whole.after)};
     long count = (long)(pair.before.count + pair.after.count) + 1;

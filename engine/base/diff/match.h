@@ -1,4 +1,4 @@
-/* Matching two sequences of numbered tokens; for diff*.c alone. */
+/* Matching two sequences of numbered tokens; for diff.c alone. */
 #pragma once
 
 #include <stdbool.h>

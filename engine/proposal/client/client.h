@@ -4,7 +4,7 @@
 #include "engine/proposal/server/inbox.h"
 
 struct client;
-struct call;
+struct exchange; /* one request, and the replies to it */
 
 /*
  * Finds a gate as address_find does; `dir` may also be a proposers' folder itself. Fails at once,
@@ -15,17 +15,15 @@ void client_close(struct client *client);
 /* The absolute path that names this gate as --dir. */
 const char *client_address(const struct client *client);
 const char *client_folder(const struct client *client); /* the proposers' folder */
-/* Fails, saying by errno why one of the gate's pipes did not open. */
-bool client_explain_absence(const struct client *client, struct error *error);
 bool client_read_card(const struct client *client, struct gate_card *card, struct error *error);
 
 /* Results and files are borrowed. Called from the loop. */
-struct call_events {
+struct exchange_events {
     /* The status changed and there is more to come. May be NULL. */
     void (*on_update)(void *context, const struct result *result);
     /*
-     * Called once, and the call is gone: a result and a bundle (or -1), or else a failure. That is
-     * the gate's refusal, or ECONNRESET if the gate stopped and the proposal may still stand.
+     * Called once, and the exchange is gone: a result and a bundle (or -1), or else a failure. That
+     * is the gate's refusal, or ECONNRESET if the gate stopped and the proposal may still stand.
      */
     void (*on_end)(void *context, const struct result *result, int files,
                    const struct error *failure);
@@ -34,9 +32,11 @@ struct call_events {
 
 /*
  * Sends the request's proposal, inputs and what else an envelope holds, and keeps none of them. The
- * call may outlive the client.
+ * exchange may outlive the client.
  */
-struct call *client_call(struct client *client, struct loop *loop, const struct request *request,
-                         const struct call_events *events, struct error *error);
-/* Stops listening. If this call proposed and was not detached, the gate withdraws the proposal. */
-void call_abandon(struct call *call);
+struct exchange *client_send(struct client *client, struct loop *loop,
+                             const struct request *request, const struct exchange_events *events,
+                             struct error *error);
+/* Stops listening. If this exchange proposed and was not detached, the gate withdraws the proposal.
+ */
+void exchange_abandon(struct exchange *exchange);

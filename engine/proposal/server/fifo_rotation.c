@@ -8,6 +8,7 @@
 
 #include "engine/base/clock.h"
 #include "engine/proposal/server/folder.h"
+#include "engine/proposal/wire.h"
 
 enum {
     LANE_COUNT = 16,

@@ -11,8 +11,6 @@
  */
 int gate_folder_open(const struct inbox_setup *setup, struct error *error);
 
-enum { PIPE_READ_FLAGS = O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC };
-
 /* Puts a new pipe in the place of `name`, and returns its reading end, or -1. */
 int pipe_replace(int folder, const char *name, mode_t mode, struct error *error);
 /* The same in two steps: the pipe under a name that nobody knows, and then under its own. */

@@ -12,7 +12,6 @@
 #include "engine/proposal/server/fifo_rotation.h"
 #include "engine/proposal/server/folder.h"
 #include "engine/proposal/server/request.h"
-#include "engine/proposal/spares.h"
 #include "engine/proposal/wire.h"
 
 /* A call's file is left alone for this long, as its client may be about to open the reply pipe. */

@@ -1,4 +1,4 @@
-/* Tool calls in flight, each one call to the gate. */
+/* Tool calls in flight, each one exchange with the gate. */
 #pragma once
 
 #include <sys/queue.h>
@@ -6,7 +6,7 @@
 #include "engine/adapters/mcp/rpc.h"
 #include "engine/proposal/client/client.h"
 
-struct mcp_calls {
+struct tool_calls {
     const char *dir;
     char *cwd;
     int64_t patience;
@@ -15,7 +15,7 @@ struct mcp_calls {
     /* The rest starts zeroed. */
     struct client *client;
     int64_t found_at;
-    LIST_HEAD(, errand) errands;
+    LIST_HEAD(, open_call) open;
 };
 
 struct tool_call {
@@ -28,7 +28,7 @@ struct tool_call {
 };
 
 /* Takes the request and the result, and answers within the patience. */
-void mcp_calls_start(struct mcp_calls *calls, const struct tool_call *call);
+void tool_calls_start(struct tool_calls *calls, const struct tool_call *tool);
 /* These send no answer. What was proposed and is not over is withdrawn. */
-void mcp_calls_cancel(struct mcp_calls *calls, const json_t *request_id);
-void mcp_calls_abandon(struct mcp_calls *calls);
+void tool_calls_cancel(struct tool_calls *calls, const json_t *request_id);
+void tool_calls_abandon(struct tool_calls *calls);

@@ -1,9 +1,9 @@
-#include "engine/adapters/mcp/result.h"
+#include "engine/adapters/mcp/report.h"
 
 #include <string.h>
+#include <sys/param.h>
 
-#include "engine/adapters/mcp/budget.h"
-#include "engine/adapters/mcp/files.h"
+#include "engine/base/bundle/bundle.h"
 
 /* In bytes of JSON. Clients cut a tool's result off at about 25,000 tokens. */
 enum {
@@ -13,6 +13,206 @@ enum {
     FILES_BUDGET = 16000,
     PART_BUDGET = 32000,
 };
+
+enum { LONGEST_SEQUENCE = 4 }; /* in UTF-8 */
+
+/* A control is spelled \u0001. A stray byte becomes three; a real character is a little cheaper. */
+static size_t cost_of(unsigned char byte)
+{
+    if (byte == '\n' || byte == '\t' || byte == '"' || byte == '\\' || byte >= 0x80)
+        return 2;
+    return byte < ' ' ? 6 : 1;
+}
+
+static bool continues_character(char byte)
+{
+    return (byte & 0xC0) == 0x80;
+}
+
+/* How many of the first bytes fit, ending between characters. */
+static size_t budget_head(const char *data, size_t size, size_t budget)
+{
+    size_t end = 0;
+    while (end < size && cost_of(data[end]) <= budget)
+        budget -= cost_of(data[end++]);
+    for (int i = 1; i < LONGEST_SEQUENCE && end > 0 && end < size; i++)
+        end -= continues_character(data[end]);
+    return end;
+}
+
+/* Where the last bytes that fit begin. */
+static size_t tail_start(const char *data, size_t size, size_t budget)
+{
+    size_t start = size;
+    while (start > 0 && cost_of(data[start - 1]) <= budget)
+        budget -= cost_of(data[--start]);
+    for (int i = 1; i < LONGEST_SEQUENCE && start < size; i++)
+        start += continues_character(data[start]);
+    return start;
+}
+
+/* Adds the text, or else its two ends and a line that says what lay between. */
+static void budget_add_ends(struct buffer *out, const char *data, size_t size, size_t budget)
+{
+    if (budget_head(data, size, budget) == size) {
+        buffer_add(out, data, size);
+        return;
+    }
+    size_t head = budget_head(data, size, budget / 2);
+    size_t tail = tail_start(data, size, budget / 2);
+    buffer_add(out, data, head);
+    buffer_format(out, "\n[%zu bytes left out, from offset %zu]\n", tail - head, head);
+    buffer_add(out, data + tail, size - tail);
+}
+
+static json_t *budget_json(const struct buffer *text, size_t budget)
+{
+    OWNED_BUFFER struct buffer ends = {0};
+    budget_add_ends(&ends, buffer_text(text), text->size, budget);
+    return json_text_sized(ends.data, ends.size);
+}
+
+/* Takes the item, and appends it if what is left of the budget pays for it. */
+static bool budget_append(json_t *list, json_t *item, size_t *budget)
+{
+    size_t cost = json_dumpb(item, NULL, 0, JSON_COMPACT) + 1;
+    if (cost > *budget) {
+        json_decref(item);
+        return false;
+    }
+    *budget -= cost;
+    json_array_append_new(list, item);
+    return true;
+}
+
+/* Base64 takes a model about twice the tokens that text of its length does. */
+enum { BASE64_COST = 3 };
+
+static bool is_text(const char *data, size_t size)
+{
+    return !memchr(data, '\0', size) && text_is_utf8(data, size);
+}
+
+/* Sets as much of the bytes as fits, and returns how many that is. */
+static size_t set_content(json_t *file, const char *data, size_t size, size_t budget)
+{
+    size_t fitting = budget_head(data, size, budget);
+    if (is_text(data, fitting)) {
+        json_object_set_new(file, "content", json_stringn_nocheck(data, fitting));
+        return fitting;
+    }
+    fitting = MIN(size, budget / BASE64_COST);
+    OWNED_BUFFER struct buffer encoded = {0};
+    text_add_base64(&encoded, data, fitting);
+    json_object_set_new(file, "content_base64", json_string(buffer_text(&encoded)));
+    return fitting;
+}
+
+static json_t *describe(const struct bundle_entry *entry)
+{
+    json_t *file = json_pack("{so}", "path", json_text(entry->path));
+    if (entry->type == FILE_SYMLINK)
+        json_object_set_new(file, "link_to", json_text(entry->target));
+    else
+        json_object_set_new(file, "size", json_integer(entry->size));
+    return file;
+}
+
+/* Spends from the budget if the whole file fits. */
+static bool add_content(json_t *file, int bundle, const struct bundle_entry *entry, size_t *budget,
+                        struct error *error)
+{
+    OWNED_BUFFER struct buffer bytes = {0};
+    if (entry->size > (int64_t)*budget)
+        return true;
+    if (!bundle_read(bundle, entry, *budget, &bytes, error))
+        return false;
+    OWNED_JSON json_t *content = json_object();
+    if (set_content(content, buffer_text(&bytes), bytes.size, *budget) == bytes.size) {
+        size_t cost = MAX(json_dumpb(content, NULL, 0, JSON_COMPACT),
+                          json_object_get(content, "content") ? 0 : bytes.size * BASE64_COST);
+        *budget -= MIN(*budget, cost);
+        json_object_update(file, content);
+    }
+    return true;
+}
+
+/* Adds "files": as many as fit the budget, each whole or else without content. */
+static bool add_files(json_t *report, int bundle, size_t budget, struct strings *sentences,
+                      struct error *error)
+{
+    OWNED_ENTRIES struct bundle_entries entries = {0};
+    if (!bundle_list(bundle, &entries, error))
+        return false;
+    json_t *files = json_array();
+    json_object_set_new(report, "files", files);
+    size_t names_budget = budget / 4;
+    size_t incomplete = 0;
+    list_each (entry, &entries) {
+        if (entry->type != FILE_REGULAR && entry->type != FILE_SYMLINK)
+            continue;
+        OWNED_JSON json_t *file = describe(entry);
+        bool is_listed = budget_append(files, json_incref(file), &names_budget);
+        if (is_listed && entry->type == FILE_REGULAR &&
+            !add_content(file, bundle, entry, &budget, error))
+            return false;
+        incomplete += !is_listed || (entry->type == FILE_REGULAR && json_object_size(file) == 2);
+    }
+    if (incomplete > 0)
+        strings_add_owned(sentences, text_format("%zu of the kept files did not fit here. To read "
+                                                 "one, call wait_for_result with `file`.",
+                                                 incomplete));
+    return true;
+}
+
+/* `data` is what stands at `offset`, up to the end or at least more than the budget. */
+static json_t *new_part(const char *data, size_t size, int64_t offset, int64_t total, size_t budget)
+{
+    json_t *part = json_pack("{sI sI}", "size", (json_int_t)total, "offset", (json_int_t)offset);
+    int64_t next = offset + (int64_t)set_content(part, data, size, budget);
+    if (next < total)
+        json_object_set_new(part, "next_offset", json_integer(next));
+    return part;
+}
+
+static json_t *bytes_part(const struct buffer *bytes, int64_t offset, size_t budget)
+{
+    offset = MIN(offset, (int64_t)bytes->size);
+    return new_part(buffer_text(bytes) + offset, bytes->size - offset, offset, (int64_t)bytes->size,
+                    budget);
+}
+
+static const struct bundle_entry *find_file(const struct bundle_entries *entries, const char *path)
+{
+    const struct bundle_entry *found = NULL;
+    list_each (entry, entries)
+        if (entry->type == FILE_REGULAR && text_equal(entry->path, path))
+            found = entry;
+    return found;
+}
+
+static json_t *file_part(int bundle, const char *path, int64_t offset, size_t budget,
+                         struct error *error)
+{
+    OWNED_ENTRIES struct bundle_entries entries = {0};
+    if (bundle >= 0 && !bundle_list(bundle, &entries, error))
+        return NULL;
+    const struct bundle_entry *entry = find_file(&entries, path);
+    if (!entry) {
+        error_format(error,
+                     "\"%.200s\" is not among the files that this run returned (with a workspace, "
+                     "kept files are in the workspace instead)",
+                     path);
+        return NULL;
+    }
+    offset = MIN(offset, entry->size);
+    OWNED_BUFFER struct buffer bytes = {0};
+    if (!bundle_read_part(bundle, entry, offset, budget + 1, &bytes, error))
+        return NULL;
+    json_t *part = new_part(buffer_text(&bytes), bytes.size, offset, entry->size, budget);
+    json_object_set_new(part, "path", json_text(path));
+    return part;
+}
 
 static const char *const stream_names[] = {"", "stdout", "stderr", "edit", NULL};
 static const size_t stream_budgets[] = {0, 12000, 6000, 6000};
@@ -152,7 +352,7 @@ json_t *mcp_report(const struct result *result, int files, struct error *error)
     add_facts(report, result);
     add_streams(report, result, &sentences);
     add_lists(report, result, &sentences);
-    if (files >= 0 && !mcp_add_files(report, files, FILES_BUDGET, &sentences, error))
+    if (files >= 0 && !add_files(report, files, FILES_BUDGET, &sentences, error))
         return NULL;
     set_summary(report, &sentences);
     return take(report);
@@ -168,8 +368,8 @@ json_t *mcp_report_part(const struct result *result, int files, const struct mcp
         return NULL;
     }
     OWNED_JSON json_t *part =
-        query->file ? mcp_file_part(files, query->file, query->offset, PART_BUDGET, error)
-                    : mcp_bytes_part(stream_of(result, query->stream), query->offset, PART_BUDGET);
+        query->file ? file_part(files, query->file, query->offset, PART_BUDGET, error)
+                    : bytes_part(stream_of(result, query->stream), query->offset, PART_BUDGET);
     if (!part)
         return NULL;
     json_t *report = new_report(result->id, result->status);
