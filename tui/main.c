@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <signal.h>
 
+#include "engine/proxy/proxy.h"
 #include "engine/sandbox/runner.h"
 #include "tui/cli/options.h"
 #include "tui/render.h"
@@ -12,6 +13,7 @@ static const struct {
     int (*main)(void);
 } processes[] = {
     {SANDBOX_LAUNCHER, sandbox_launcher_main},
+    {PROXY_PROCESS, proxy_main},
 };
 
 static void *allocate_json(size_t size)

@@ -1,6 +1,8 @@
 /*
- * A sandbox's one way out: an HTTP proxy that listens inside its network namespace and connects,
- * from outside, to granted hosts only. SIGPIPE must be ignored.
+ * A sandbox's one way out, as the engine sees it. A confined process (proxy.c) serves HTTP on a
+ * listener inside the sandbox's network namespace, and asks the engine for each connection. The
+ * engine trusts nothing that it says: it checks the grants, looks the name up, connects, and keeps
+ * the record itself. Only the byte counts and the words for a malformed request are the proxy's.
  */
 #pragma once
 
@@ -12,12 +14,15 @@ enum { EGRESS_PORT = 61080 };
 
 struct egress;
 
-/* Takes the listening socket and copies the grants. The report must outlive the proxy. */
+/*
+ * Takes the listening socket and copies the grants. The report must outlive the proxy. If the proxy
+ * cannot start, or dies, connections are reset or refused and a note says so.
+ */
 struct egress *egress_start(struct loop *loop, int listener, const struct strings *hosts,
                             struct run_report *report);
 /*
  * Ends every connection, after which the report is whole, and adds plain words on what was refused
- * to `notes` (or NULL). Stopping NULL does nothing.
+ * to `notes`. Stopping NULL does nothing.
  */
 void egress_stop(struct egress *egress, struct strings *notes);
 

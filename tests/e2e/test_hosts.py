@@ -2,12 +2,18 @@
 
 import http.server
 import json
+import os
 import shutil
+import signal
+import socket
 import ssl
 import subprocess
 import threading
+from pathlib import Path
 
 import pytest
+from harness import DEADLINE
+from test_remote import start_sleeper
 
 FETCH = """
 import sys, urllib.error, urllib.request
@@ -112,3 +118,54 @@ def test_curl_uploads_in_the_clear_and_through_tls(me, serve):
 def test_a_malformed_host_is_refused_at_once(me):
     done = me.serve().run("submit", "--host", "https://a.test/", "--lang", "sh", "-c", ":")
     assert done.returncode == 125 and "leave out the scheme" in done.stderr
+
+
+def proxies_below(pid):
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    names = {child: Path(f"/proc/{child}/comm").read_text().strip() for child in children}
+    return [int(child) for child, name in names.items() if name == "signoff-proxy"] + [
+        below for child, name in names.items() if name == "signoff"
+        for below in proxies_below(child)]
+
+
+TWO_TRIES = """
+import sys, urllib.request
+for _ in range(2):
+    try:
+        print(urllib.request.urlopen(sys.argv[1]).read().decode())
+    except OSError as error:
+        print(type(getattr(error, "reason", error)).__name__)
+"""
+
+
+@pytest.mark.parametrize("runner", [[], ["--runner", "signoff worker"]], ids=["local", "worker"])
+def test_a_killed_proxy_fails_closed_and_later_runs_carry_on(me, serve, runner):
+    later = serve()
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(DEADLINE)
+        host = f"127.0.0.1:{server.getsockname()[1]}"
+        gate = me.serve("--approve", "all", "--allow-host", host, "--allow-host", later.host,
+                        *runner)
+        id = gate.propose(TWO_TRIES, "--host", host, "--", f"http://{host}/", lang="python")
+        with server.accept()[0] as peer:
+            assert peer.recv(3) == b"GET"
+            peer.sendall(b"HTTP/1.0 200 OK\r\n\r\nhalf of it")
+            proxy, = proxies_below(gate.process.pid)
+            status = Path(f"/proc/{proxy}/status").read_text()
+            assert "\nSeccomp:\t2\n" in status and "\nNoNewPrivs:\t1\n" in status
+            os.kill(proxy, signal.SIGKILL)
+            result = gate.json("wait", id)
+    first, second = result["stdout"].split()
+    # The second may be queued on the listener before the kernel has closed that too.
+    assert first == "ConnectionResetError" and second.startswith("Connection")
+    assert "the proxy failed" in json.dumps(result) and connections(result)[host]["allowed"]
+    result = gate.submit(FETCH, "--host", later.host, "--", f"http://{later.host}/", lang="python")
+    assert result["stdout"] == "hello\n" and "the proxy failed" not in json.dumps(result)
+    assert not proxies_below(gate.process.pid)
+
+
+def test_a_run_without_hosts_starts_no_proxy(me):
+    gate = me.serve("--approve", "all")
+    id, _ = start_sleeper(gate)
+    assert gate.show(id)["status"] == "running"
+    assert not proxies_below(gate.process.pid)

@@ -1,5 +1,6 @@
 /* The proxy on real sockets. Names go to a stand-in resolver that only knows the loopback. */
 #include <errno.h>
+#include <fcntl.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <semaphore.h>
@@ -8,10 +9,15 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "engine/base/clock.h"
+#include "engine/base/confine.h"
+#include "engine/base/file.h"
+#include "engine/base/message.h"
 #include "engine/proxy/egress.h"
+#include "engine/proxy/proxy.h"
 #include "tests/unit/support.h"
 
 #define CONNECTED "HTTP/1.1 200 Connected\r\n\r\n"
@@ -158,6 +164,12 @@ static void expect_end(struct rig *rig, int fd)
     TURN_UNTIL(rig, recv(fd, &byte, 1, MSG_DONTWAIT) == 0);
 }
 
+static void expect_reset(struct rig *rig, int fd)
+{
+    char byte;
+    TURN_UNTIL(rig, recv(fd, &byte, 1, MSG_DONTWAIT) < 0 && errno == ECONNRESET);
+}
+
 static void expect_refusal(struct rig *rig, const char *host, const char *status, const char *why)
 {
     OWNED_FD int client = ask_for(rig, host);
@@ -184,7 +196,7 @@ static void test_a_tunnel_carries_counts_and_half_closes(void **state)
     fd_close(&peer);
     expect(rig, client, CONNECTED "the answer");
     expect_end(rig, client);
-    assert_int_equal(rig->report.observed.count, 1);
+    TURN_UNTIL(rig, rig->report.observed.count == 1);
     const struct observation *seen = rig->report.observed.items;
     assert_true(seen->allowed && seen->bytes_sent == 5 && seen->bytes_received == 10);
     assert_int_equal(resolver->lookups, 0);
@@ -282,6 +294,7 @@ static void test_a_slow_reader_holds_the_sender_back_and_loses_nothing(void **st
     assert_int_equal(memcmp(data, copy, TOTAL), 0);
     stop(rig);
     assert_int_equal(rig->report.observed.items[0].bytes_received, TOTAL);
+    assert_int_equal(rig->notes.count, 0);
 }
 
 static void test_a_reset_is_passed_on(void **state)
@@ -293,8 +306,7 @@ static void test_a_reset_is_passed_on(void **state)
     expect(rig, client, CONNECTED);
     setsockopt(peer, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
     close(peer);
-    char byte;
-    TURN_UNTIL(rig, recv(client, &byte, 1, MSG_DONTWAIT) < 0 && errno == ECONNRESET);
+    expect_reset(rig, client);
 }
 
 static void test_connections_past_the_limit_wait_their_turn(void **state)
@@ -357,10 +369,123 @@ static void test_an_answer_that_is_not_http_passes_unchanged(void **state)
     }
 }
 
+/* The proxy is the test's only child while no name is looked up. */
+static pid_t proxy_id(void)
+{
+    OWNED_BUFFER struct buffer children = {0};
+    struct error error;
+    assert_works(file_read(AT_FDCWD, "/proc/thread-self/children", 100, &children, &error));
+    pid_t id = (pid_t)strtol(buffer_text(&children), NULL, 10);
+    assert_true(id > 0);
+    return id;
+}
+
+/* Returns the client's end of a tunnel, which shows that the proxy is serving. */
+static int open_tunnel(struct rig *rig)
+{
+    grant(rig, "127.0.0.1", NULL);
+    int client = ask_for(rig, "127.0.0.1");
+    expect(rig, client, CONNECTED);
+    return client;
+}
+
+static void expect_failure_note(struct rig *rig, const char *why)
+{
+    stop(rig);
+    assert_int_equal(rig->notes.count, 1);
+    assert_contains(rig->notes.items[0], "the proxy failed");
+    assert_contains(rig->notes.items[0], why);
+    assert_true(rig->report.observed.items[0].allowed);
+    strings_free(&rig->notes);
+}
+
+static void test_a_killed_proxy_resets_both_ends_and_takes_no_more(void **state)
+{
+    struct rig *rig = *state;
+    OWNED_FD int client = open_tunnel(rig);
+    OWNED_FD int peer = accept_call(rig);
+    kill(proxy_id(), SIGKILL);
+    TURN_UNTIL(rig, rig->report.observed.count == 1);
+    expect_reset(rig, client);
+    expect_reset(rig, peer);
+    OWNED_FD int next = socket(AF_INET, SOCK_STREAM, 0);
+    struct sockaddr_in address = loopback(rig->proxy_port);
+    assert_true(connect(next, (void *)&address, sizeof(address)) < 0 && errno == ECONNREFUSED);
+    expect_failure_note(rig, "ended");
+}
+
+static void test_a_hung_proxy_does_not_hold_up_the_end_of_a_run(void **state)
+{
+    OWNED_FD int client = open_tunnel(*state);
+    kill(proxy_id(), SIGSTOP);
+    expect_failure_note(*state, "stopped answering");
+}
+
+/* The two handlers below run in the real proxy, and stand for a flaw that lets code run there. */
+enum { ALL_REFUSED = 42 };
+
+static void try_files_and_sockets(UNUSED int signal)
+{
+    struct stat status;
+    bool refused = open("/dev/null", O_RDONLY) < 0 && errno == EPERM && stat("/", &status) < 0 &&
+                   errno == EPERM && socket(AF_UNIX, SOCK_STREAM, 0) < 0 && errno == EPERM &&
+                   connect(-1, NULL, 0) < 0 && errno == EPERM;
+    _exit(refused ? ALL_REFUSED : 1);
+}
+
+static void test_the_proxy_can_open_no_file_and_no_socket(void **state)
+{
+    OWNED_FD int client = open_tunnel(*state);
+    pid_t proxy = proxy_id();
+    siginfo_t end = {0};
+    kill(proxy, SIGUSR1);
+    assert_int_equal(waitid(P_PID, (id_t)proxy, &end, WEXITED | WNOWAIT), 0);
+    assert_int_equal(end.si_status, ALL_REFUSED);
+}
+
+/* Slot 0 is in use. */
+static const struct {
+    int kind;
+    struct proxy_message body;
+} bad_messages[] = {
+    {PROXY_REQUEST, {PROXY_SLOTS, "a.test:80"}},
+    {PROXY_REQUEST, {-1, "a.test:80"}},
+    {PROXY_REQUEST, {0, "a.test:80"}},
+    {PROXY_REQUEST, {1, "*.a.test:80"}},
+    {PROXY_REQUEST, {1, "a.test"}},
+    {PROXY_REQUEST, {1, "/run/socket"}},
+    {PROXY_CLOSED, {1}},
+    {PROXY_ANSWER, {0}},
+};
+
+static void send_bad_message(UNUSED int signal, siginfo_t *sent, UNUSED void *context)
+{
+    struct error ignored;
+    message_send(CONFINE_PARENT_FD, bad_messages[sent->si_int].kind, &proxy_message_schema,
+                 &bad_messages[sent->si_int].body, NULL, &ignored);
+}
+
+static void test_a_proxy_that_breaks_the_protocol_is_ended(void **state)
+{
+    for (int i = 0; i < (int)COUNT_OF(bad_messages); i++) {
+        OWNED_FD int client = open_tunnel(*state);
+        sigqueue(proxy_id(), SIGUSR2, (union sigval){i});
+        expect_reset(*state, client);
+        expect_failure_note(*state, "protocol");
+    }
+}
+
 #define RIGGED(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
-int main(void)
+int main(UNUSED int argc, char **argv)
 {
+    if (text_equal(argv[0], PROXY_PROCESS)) {
+        signal(SIGUSR1, try_files_and_sockets);
+        sigaction(SIGUSR2,
+                  &(struct sigaction){.sa_sigaction = send_bad_message, .sa_flags = SA_SIGINFO},
+                  NULL);
+        return proxy_main();
+    }
     signal(SIGPIPE, SIG_IGN);
     resolver = mmap(NULL, sizeof(*resolver), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
                     0);
@@ -379,6 +504,10 @@ int main(void)
         RIGGED(test_an_endless_head_is_refused),
         RIGGED(test_the_client_is_told_that_a_plain_connection_closes),
         RIGGED(test_an_answer_that_is_not_http_passes_unchanged),
+        RIGGED(test_a_killed_proxy_resets_both_ends_and_takes_no_more),
+        RIGGED(test_a_hung_proxy_does_not_hold_up_the_end_of_a_run),
+        RIGGED(test_the_proxy_can_open_no_file_and_no_socket),
+        RIGGED(test_a_proxy_that_breaks_the_protocol_is_ended),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
