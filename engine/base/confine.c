@@ -11,6 +11,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
+#include "engine/base/message.h"
 #include "engine/base/process.h"
 
 /* None of these takes a path or names another process. */
@@ -36,10 +37,8 @@ static const struct confine_rule common_rules[] = {
 pid_t confine_start(const char *name, int *socket, struct error *error)
 {
     int pair[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0) {
-        error_format_errno(error, "cannot start %s", name);
+    if (!message_pair(pair, error))
         return -1;
-    }
     pid_t child = process_start_self(name, pair[1], error);
     fd_close(&pair[1]);
     if (child < 0)
