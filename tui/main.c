@@ -4,7 +4,7 @@
 
 #include "engine/proxy/proxy.h"
 #include "engine/sandbox/runner.h"
-#include "tui/cli/options.h"
+#include "tui/cli/command.h"
 #include "tui/render.h"
 
 /* What this program is when it starts itself under another name, with process_start_self. */

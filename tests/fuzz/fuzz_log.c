@@ -8,7 +8,7 @@
 #include "engine/audit/audit.h"
 #include "engine/audit/reader.h"
 #include "engine/base/file.h"
-#include "tui/cli/log_filter.h"
+#include "tui/cli/log/filter.h"
 #include "tui/export/page.h"
 
 static struct error error;
@@ -78,12 +78,12 @@ static void check_page(struct page *page)
     struct filter_options options = {.since = "1970-01-02", .category = "network", .grep = "a"};
     OWNED_FILTER struct filter *filter = filter_new(&options, NULL, page->blobs, &error);
     OWNED_READER struct reader reader = {.log = page->log, .lenient = true};
-    OWNED_THREADS struct threads stories = {0};
+    OWNED_STORY_INDEX struct story_index stories = {0};
     OWNED_FD int file = fd_from_bytes("", 0, &error);
     OWNED_BUFFER struct buffer text = {0};
     page->stories = &stories;
     assert(filter_learn_log(filter, page->log, &error) &&
-           threads_gather(&stories, &reader, passes, filter, &error) &&
+           story_index_build(&stories, &reader, passes, filter, &error) &&
            page_write(page, file, &error) && lseek(file, 0, SEEK_SET) == 0 &&
            fd_read_all(file, SIZE_MAX, &text, &error));
     page->stories = NULL;

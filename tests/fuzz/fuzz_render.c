@@ -6,9 +6,9 @@
 #include <string.h>
 #include <utf8proc.h>
 
-#include "tui/console/listing.h"
-#include "tui/console/preview.h"
-#include "tui/console/wrap.h"
+#include "tui/console/views/preview.h"
+#include "tui/console/widgets/listing.h"
+#include "tui/console/widgets/pager.h"
 
 static void check_harmless(const struct buffer *shown)
 {
@@ -70,7 +70,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     struct flag flag = {
         .severity = SEVERITY_HIGH, .offset = data[2], .length = data[3], .message = ""};
-    struct source source = {&after, data[0] % LANGUAGE_COUNT, {&flag, 1}};
+    struct listing_source source = {&after, data[0] % LANGUAGE_COUNT, {&flag, 1}};
     OWNED_DIFF struct diff diff = diff_lines(buffer_text(&before), before.size, buffer_text(&after),
                                              after.size);
     OWNED_DOCUMENT struct document document = {0};

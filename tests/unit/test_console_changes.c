@@ -1,7 +1,7 @@
 #include "tests/unit/support.h"
 
 #include "engine/base/file.h"
-#include "tui/console/change_list.h"
+#include "tui/console/widgets/change_list.h"
 
 static void add(struct story *story, enum file_type type, char *path)
 {

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "tui/console/listing.h"
-#include "tui/console/pager.h"
-#include "tui/console/preview.h"
+#include "tui/console/views/preview.h"
+#include "tui/console/widgets/listing.h"
+#include "tui/console/widgets/pager.h"
 
 static void add_numbered(struct buffer *text, const char *start, int first, int last)
 {
@@ -16,7 +16,7 @@ static void list_diff(struct document *document, const struct buffer *before,
                       const struct buffer *after, struct flags flags)
 {
     OWNED_DIFF struct diff diff = diff_lines(before->data, before->size, after->data, after->size);
-    listing_add_diff(document, before, &(struct source){after, LANGUAGE_SH, flags}, &diff,
+    listing_add_diff(document, before, &(struct listing_source){after, LANGUAGE_SH, flags}, &diff,
                      SIZE_MAX);
 }
 
@@ -39,7 +39,7 @@ static void test_a_diff_never_folds_a_flagged_line(UNUSED void **state)
         OWNED_DOCUMENT struct document document = {0};
         list_diff(&document, &before, &after, (struct flags){&flag, 1});
         assert_int_equal(document.marks.count, 1);
-        const struct mark *mark = document.marks.items;
+        const struct document_mark *mark = document.marks.items;
         assert_memory_equal(document.text.data + mark->start, line, strcspn(line, "\n") + 1);
         assert_true(document.styles.data[mark->start] & STYLE_UNDERLINE);
         assert_contains(document.text.data, "unchanged lines");
@@ -67,7 +67,7 @@ static void test_blank_runs_are_counted(UNUSED void **state)
         buffer_add_text(&script, " \n");
     buffer_add_text(&script, "rm b");
     OWNED_DOCUMENT struct document document = {0};
-    listing_add(&document, &(struct source){&script});
+    listing_add(&document, &(struct listing_source){&script});
     assert_int_equal(document.lines.count, 3);
     assert_contains(document.text.data, "ls<300 spaces>; rm a");
     assert_contains(document.text.data, "200 blank lines");
@@ -94,7 +94,7 @@ static void test_the_same_text_stays_in_view_across_a_resize(UNUSED void **state
     OWNED_BUFFER struct buffer script = {0};
     add_numbered(&script, "echo a line that is long enough to wrap in a narrow pane ", 1, 500);
     struct document document = {0};
-    listing_add(&document, &(struct source){&script});
+    listing_add(&document, &(struct listing_source){&script});
     OWNED_PAGER struct pager pager = {0};
     pager_replace(&pager, &document);
     pager_fit(&pager, (struct area){.height = 10, .width = 100});

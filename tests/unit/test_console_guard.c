@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "tui/console/guard.h"
-#include "tui/console/terminal.h"
+#include "tui/console/widgets/guard.h"
+#include "tui/console/widgets/terminal.h"
 
 enum { START = 100000, FOR_GOOD = 60000, SENTENCES = 200000 };
 

@@ -1,5 +1,7 @@
-/* A subcommand is one constant descriptor in a file of its own. Its options are a schema. */
+/* A subcommand is one constant descriptor, which feeds its parsing, --help and completion. */
 #pragma once
+
+#include <stdio.h>
 
 #include "engine/base/schema.h"
 
@@ -33,3 +35,21 @@ extern const struct command *const commands[];
 const struct command *command_take(char ***words, int *count);
 /* The rest of `other`'s name if it comes under `command`, as "verify" does under `log`; or NULL. */
 const char *command_below(const struct command *command, const struct command *other);
+
+/* Fields of a schema that are options, those of inline structs too, with offsets from the top. */
+struct options {
+    struct field *items;
+    size_t count;
+};
+
+/* The command's options, then --dir and --help. The caller frees items. */
+struct options options_of(const struct command *command);
+/* The long option's spelling, without dashes in front. */
+struct label option_name(const struct field *option);
+
+/* `words` follow the command's name. Free the invocation whether or not this fails. */
+bool invocation_parse(const struct command *command, int count, char **words,
+                      struct invocation *invocation, struct error *error);
+void invocation_free(const struct command *command, struct invocation *invocation);
+
+void print_help(const struct command *command);

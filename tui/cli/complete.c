@@ -1,8 +1,8 @@
 /* Completion for every shell, from the commands' own descriptors. */
 #include <string.h>
 
+#include "tui/cli/command.h"
 #include "tui/cli/operator.h"
-#include "tui/cli/options.h"
 #include "tui/render.h"
 
 struct completion {
@@ -30,11 +30,11 @@ static void offer_subcommands(struct completion *completion, const struct comman
 
 static void offer_ids(struct completion *completion, const char *dir)
 {
-    OWNED_CONTROL_REPLY struct control_reply answer = {0};
+    OWNED_CONTROL_REPLY struct control_reply reply = {0};
     struct error ignored;
-    operator_ask(&(struct invocation){dir}, &(struct control_request){OPERATION_LIST}, &answer,
-                 NULL, &ignored);
-    list_each (row, &answer.rows) {
+    operator_ask(&(struct invocation){dir}, &(struct control_request){OPERATION_LIST}, &reply, NULL,
+                 &ignored);
+    list_each (row, &reply.rows) {
         if (*completion->start || !status_is_final(row->status))
             offer(completion, row->id, row->name);
     }

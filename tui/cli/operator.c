@@ -1,14 +1,19 @@
 #include "tui/cli/operator.h"
 
 #include <errno.h>
+#include <fcntl.h>
 
+#include "engine/base/clock.h"
+#include "engine/base/file.h"
+#include "engine/gate/gate.h"
 #include "engine/proposal/address.h"
+#include "tui/cli/log/source.h"
 #include "tui/render.h"
 
 const struct schema format_options_schema = SCHEMA(format_options,
     FIELD(format_options, json, FIELD_BOOL, .help = "print one line of JSON for each"));
 
-bool operator_connect(struct operator_link *gate, const struct invocation *invocation,
+bool operator_connect(struct operator_client *gate, const struct invocation *invocation,
                       struct error *error)
 {
     OWNED_MEMORY char *state_folder = address_find(invocation->dir, NULL, error);
@@ -19,31 +24,340 @@ bool operator_connect(struct operator_link *gate, const struct invocation *invoc
     OWNED_FD int socket = state_folder_connect(state_folder, error);
     if (socket < 0 || !(gate->loop = loop_new(error)))
         return false;
-    gate->link = control_client_new(gate->loop, take_fd(&socket), NULL);
+    gate->client = control_client_new(gate->loop, take_fd(&socket), NULL);
     return true;
 }
 
-void operator_disconnect(struct operator_link *gate)
+void operator_disconnect(struct operator_client *gate)
 {
-    control_client_free(gate->link);
+    control_client_free(gate->client);
     loop_free(gate->loop);
 }
 
-bool operator_ask(const struct invocation *invocation, const struct control_request *order,
-                  struct control_reply *answer, int *file, struct error *error)
+bool operator_ask(const struct invocation *invocation, const struct control_request *request,
+                  struct control_reply *reply, int *file, struct error *error)
 {
-    OWNED_OPERATOR struct operator_link gate = {0};
+    OWNED_OPERATOR struct operator_client gate = {0};
     OWNED_CONTROL_REPLY struct control_reply unwanted = {0};
     return operator_connect(&gate, invocation, error) &&
-           control_client_ask(gate.link, order, answer ?: &unwanted, file, error);
+           control_client_ask(gate.client, request, reply ?: &unwanted, file, error);
 }
 
-int operator_decide(const struct invocation *invocation, struct control_request order,
-                    const char *done, struct error *error)
+/* Sends a request about the id in the first operand and says what was done. For a command's run. */
+static int operator_decide(const struct invocation *invocation, struct control_request request,
+                           const char *done, struct error *error)
 {
-    order.id = invocation->operands.items[0];
-    if (!operator_ask(invocation, &order, NULL, NULL, error))
+    request.id = invocation->operands.items[0];
+    if (!operator_ask(invocation, &request, NULL, NULL, error))
         return -1;
-    print_line(stdout, "%s %s", done, order.id);
+    print_line(stdout, "%s %s", done, request.id);
     return 0;
 }
+
+#define ONE_ID .operands = "ID", .least_operands = 1, .most_operands = 1
+
+#define DIGEST_OPTION                                                                              \
+    FIELD(control_request, digest, FIELD_STRING, .value_name = "D",                                \
+          .help = "only if it still has the digest that `show` gave")
+#define MESSAGE_OPTION(words)                                                                      \
+    FIELD_NAMED("message", control_request, text, FIELD_STRING, .letter = 'm',                     \
+                .value_name = "TEXT", .help = words)
+#define NOTE_OPTION MESSAGE_OPTION("a note or a ticket, for the log")
+
+static const struct schema approve_options = SCHEMA(control_request,
+    DIGEST_OPTION,
+    NOTE_OPTION,
+    FIELD_NAMED("grant", control_request, hosts, FIELD_STRINGS, .value_name = "HOST",
+                .help = "grant a host that it asked for"),
+    FIELD(control_request, keep, FIELD_BOOL, .help = "keep its changes without a second look"),
+    FIELD(control_request, always, FIELD_BOOL, .help = "approve exactly this from now on"),
+    FIELD_NAMED("prefix", control_request, prefixes, FIELD_STRINGS, .value_name = "WORDS",
+                .help = "approve commands that start so, until the gate stops"),
+    FIELD(control_request, save, FIELD_BOOL, .help = "let those prefixes outlast the gate"));
+
+static int approve(const struct invocation *invocation, struct error *error)
+{
+    struct control_request request = *(const struct control_request *)invocation->options;
+    request.operation = OPERATION_APPROVE;
+    return operator_decide(invocation, request, "approved", error);
+}
+
+const struct command command_approve = {
+    .name = "approve",
+    ONE_ID,
+    .summary = "Let a waiting script run",
+    .options = &approve_options,
+    .run = approve,
+};
+
+static const struct schema reason_options = SCHEMA(control_request,
+    MESSAGE_OPTION("the reason, for the proposer and the log"));
+
+static struct control_request with_reason(const struct invocation *invocation,
+                                          enum operation operation)
+{
+    return (struct control_request){
+        operation, .text = ((const struct control_request *)invocation->options)->text};
+}
+
+static int reject(const struct invocation *invocation, struct error *error)
+{
+    return operator_decide(invocation, with_reason(invocation, OPERATION_REJECT), "rejected",
+                           error);
+}
+
+const struct command command_reject = {
+    .name = "reject",
+    ONE_ID,
+    .summary = "Refuse a waiting script",
+    .options = &reason_options,
+    .run = reject,
+};
+
+static int edit(const struct invocation *invocation, struct error *error)
+{
+    const char *path = invocation->operands.items[1];
+    OWNED_BUFFER struct buffer code = {0};
+    if (!(text_equal(path, "-") ? fd_read_all(STDIN_FILENO, SCRIPT_LIMIT, &code, error)
+                                : file_read(AT_FDCWD, path, SCRIPT_LIMIT, &code, error)))
+        return -1;
+    return operator_decide(invocation, (struct control_request){OPERATION_EDIT, .code = code},
+                           "edited", error);
+}
+
+const struct command command_edit = {
+    .name = "edit",
+    .operands = "ID FILE|-",
+    .least_operands = 2,
+    .most_operands = 2,
+    .summary = "Replace a waiting script, which still needs approval",
+    .run = edit,
+};
+
+static int stop(const struct invocation *invocation, struct error *error)
+{
+    return operator_decide(invocation, with_reason(invocation, OPERATION_STOP), "stopping", error);
+}
+
+const struct command command_stop = {
+    .name = "stop",
+    ONE_ID,
+    .summary = "Stop a running script",
+    .options = &reason_options,
+    .run = stop,
+};
+
+static const struct schema keep_options = SCHEMA(control_request, DIGEST_OPTION, NOTE_OPTION);
+
+static int keep(const struct invocation *invocation, struct error *error)
+{
+    struct control_request request = *(const struct control_request *)invocation->options;
+    request.operation = OPERATION_KEEP;
+    request.paths = (struct strings){invocation->operands.items + 1,
+                                     invocation->operands.count - 1};
+    return operator_decide(invocation, request, "kept", error);
+}
+
+const struct command command_keep = {
+    .name = "keep",
+    .operands = "ID [PATH...]",
+    .least_operands = 1,
+    .most_operands = -1,
+    .summary = "Keep what a run changed, or only those paths",
+    .options = &keep_options,
+    .run = keep,
+};
+
+static int discard(const struct invocation *invocation, struct error *error)
+{
+    return operator_decide(invocation, with_reason(invocation, OPERATION_DISCARD), "discarded",
+                           error);
+}
+
+const struct command command_discard = {
+    .name = "discard",
+    ONE_ID,
+    .summary = "Throw away what a run changed",
+    .options = &reason_options,
+    .run = discard,
+};
+
+static int undo(const struct invocation *invocation, struct error *error)
+{
+    return operator_decide(invocation, (struct control_request){OPERATION_UNDO}, "undid", error);
+}
+
+const struct command command_undo = {
+    .name = "undo",
+    ONE_ID,
+    .summary = "Put back what a kept change replaced",
+    .run = undo,
+};
+
+static int revoke_standing(const struct invocation *invocation, struct error *error)
+{
+    return operator_decide(invocation, (struct control_request){OPERATION_REVOKE}, "revoked",
+                           error);
+}
+
+const struct command command_revoke = {
+    .name = "revoke",
+    ONE_ID,
+    .summary = "End a standing approval",
+    .run = revoke_standing,
+};
+
+enum { RECENT_SHOWN = 20 };
+
+static bool wants_json(const struct invocation *invocation)
+{
+    return ((const struct format_options *)invocation->options)->json;
+}
+
+static struct label age_label(int64_t time)
+{
+    int64_t age = clock_now() - time;
+    int64_t unit = age < 60000 ? 1000 : age < 3600000 ? 60000 : age < 86400000 ? 3600000 : 86400000;
+    return duration_label(age < unit ? unit : age - age % unit);
+}
+
+static char *standing_of(const struct row *row)
+{
+    if (row->status == STATUS_HELD)
+        return text_format("%lld change%s", (long long)row->change_count,
+                           row->change_count == 1 ? "" : "s");
+    if (row->status != STATUS_DONE)
+        return text_copy("");
+    if (row->changes_status != CHANGES_NONE)
+        return text_copy(changes_status_names[row->changes_status]);
+    return row->stop_reason == STOP_EXIT ? text_format("exit %lld", (long long)row->exit_code)
+                                         : text_copy(stop_reason_names[row->stop_reason]);
+}
+
+static void print_rows(const struct rows *rows)
+{
+    size_t past = 0;
+    list_each (row, rows)
+        past += status_is_final(row->status);
+    if (rows->count == 0)
+        puts("Nothing has been proposed yet.");
+    else
+        printf("%-10s %-9s %-11s %-6s %4s  %s\n", "ID", "STATUS", "", "RISK", "AGE", "NAME");
+    list_each (row, rows) {
+        if (status_is_final(row->status) && past-- > RECENT_SHOWN)
+            continue;
+        OWNED_MEMORY char *standing = standing_of(row);
+        print_line(stdout, "%-10s %-9s %-11s %-6s %4s  %s%s%s", row->id, status_names[row->status],
+                   standing, row->severity ? severity_names[row->severity] : "-",
+                   age_label(row->proposed_at).text, row->name, row->agent ? "  from " : "",
+                   row->agent ?: "");
+    }
+}
+
+static bool print_results(struct control_client *client, const struct rows *rows,
+                          struct error *error)
+{
+    list_each (row, rows) {
+        OWNED_CONTROL_REPLY struct control_reply reply = {0};
+        if (!control_client_ask(client, &(struct control_request){OPERATION_RESULT, row->id},
+                                &reply, NULL, error))
+            return false;
+        print_json(schema_to_json(&result_schema, &reply.result));
+    }
+    return true;
+}
+
+static int list(const struct invocation *invocation, struct error *error)
+{
+    OWNED_OPERATOR struct operator_client gate = {0};
+    OWNED_CONTROL_REPLY struct control_reply reply = {0};
+    if (!operator_connect(&gate, invocation, error) ||
+        !control_client_ask(gate.client, &(struct control_request){OPERATION_LIST}, &reply, NULL,
+                            error))
+        return -1;
+    if (wants_json(invocation))
+        return print_results(gate.client, &reply.rows, error) ? 0 : -1;
+    print_rows(&reply.rows);
+    return 0;
+}
+
+const struct command command_list = {
+    .name = "list",
+    .summary = "List what waits, what runs and the recent past",
+    .options = &format_options_schema,
+    .run = list,
+};
+
+static int hidden(const struct invocation *invocation, struct error *error)
+{
+    OWNED_CONTROL_REPLY struct control_reply reply = {0};
+    if (!operator_ask(invocation, &(struct control_request){OPERATION_HIDDEN}, &reply, NULL, error))
+        return -1;
+    list_each (path, &reply.paths) {
+        if (wants_json(invocation))
+            print_json(json_pack("{s:o}", "path", json_text(*path)));
+        else
+            print_line(stdout, "%s", *path);
+    }
+    return 0;
+}
+
+const struct command command_hidden = {
+    .name = "hidden",
+    .summary = "List what scripts do not see of the workspace",
+    .options = &format_options_schema,
+    .run = hidden,
+};
+
+static int standing(const struct invocation *invocation, struct error *error)
+{
+    OWNED_CONTROL_REPLY struct control_reply reply = {0};
+    if (!operator_ask(invocation, &(struct control_request){OPERATION_STANDING}, &reply, NULL,
+                      error))
+        return -1;
+    list_each (approval, &reply.standing) {
+        if (wants_json(invocation))
+            print_json(schema_to_json(&standing_schema, approval));
+        else
+            print_line(stdout, "%s  %s  for %s  %s  %s %s", approval->id,
+                       actor_label(&approval->actor).text,
+                       user_label((uid_t)approval->proposer).text,
+                       approval->saved ? "saved" : "until the gate stops",
+                       approval->prefix ? "commands that start with" : "exactly",
+                       approval->prefix ?: approval->name);
+        if (approval->suspended && !wants_json(invocation))
+            print_line(stdout, "    not in force, as this gate has %s", approval->suspended);
+    }
+    return 0;
+}
+
+const struct command command_standing = {
+    .name = "standing",
+    .summary = "List the standing approvals",
+    .options = &format_options_schema,
+    .run = standing,
+};
+
+static bool reset(const struct invocation *invocation, struct error *error)
+{
+    OWNED_SOURCE struct log_source source = NO_SOURCE;
+    if (!log_source_open(&source, invocation->dir, error))
+        return false;
+    return operator_ask(invocation, &(struct control_request){OPERATION_RESET}, NULL, NULL,
+                        error) ||
+           (error->number == ECONNREFUSED && gate_reset_stopped(source.path, error));
+}
+
+static int run_reset(const struct invocation *invocation, struct error *error)
+{
+    if (!reset(invocation, error))
+        return -1;
+    print_line(stdout, "The scratch layer is empty.");
+    return 0;
+}
+
+const struct command command_reset = {
+    .name = "reset",
+    .summary = "Throw away all that scripts have written to --scratch folders",
+    .run = run_reset,
+};

@@ -1,21 +1,35 @@
-#include "tui/cli/proposer.h"
-
+/* The proposer's subcommands. Each is one call to the gate, through the named pipe. */
 #include <errno.h>
 #include <fcntl.h>
 
+#include "engine/base/clock.h"
 #include "engine/base/file.h"
+#include "engine/proposal/client/client.h"
 #include "engine/workspace/inputs.h"
+#include "tui/cli/command.h"
 #include "tui/render.h"
 
-const struct schema telling_schema = SCHEMA(telling,
-    FIELD(telling, out, FIELD_STRING, .value_name = "DIR",
+struct output_options {
+    char *out; /* where kept files go, or NULL */
+    bool json;
+};
+
+#define JSON_OPTION(owner)                                                                         \
+    FIELD(owner, json, FIELD_BOOL, .help = "print the result as one line of JSON")
+
+#define EXIT_STATUS_HELP                                                                           \
+    "The exit status is the script's own, or 124 if it timed out, 125 if signoff itself failed,\n" \
+    "and 126 if it did not run (rejected, withdrawn or expired)."
+
+static const struct schema output_schema = SCHEMA(output_options,
+    FIELD(output_options, out, FIELD_STRING, .value_name = "DIR",
           .help = "where kept files go, if the gate has no workspace"),
-    JSON_OPTION(telling));
+    JSON_OPTION(output_options));
 
 struct proposer {
     const struct client *client;
     const struct request *request;
-    const struct telling *telling;
+    const struct output_options *output;
     bool names_gate; /* with --dir, which a later command then needs too */
     struct loop *loop;
     char *id;           /* once the gate has given it */
@@ -39,7 +53,7 @@ static char *wait_command(const struct proposer *proposer, const char *id)
 static void on_update(void *context, const struct result *result)
 {
     struct proposer *proposer = context;
-    bool is_news = !proposer->id || result->status != proposer->status;
+    bool is_new = !proposer->id || result->status != proposer->status;
     text_replace(&proposer->id, result->id);
     proposer->status = result->status;
     OWNED_MEMORY char *command = wait_command(proposer, result->id);
@@ -48,10 +62,10 @@ static void on_update(void *context, const struct result *result)
         proposer->request->claims
             ? text_format(". If this wait is cut short, do not propose it again; run: %s", command)
             : NULL;
-    if (is_news && result->status == STATUS_PENDING)
+    if (is_new && result->status == STATUS_PENDING)
         print_line(stderr, "signoff: %s is waiting for a person to review it%s", result->id,
                    advice ?: "");
-    else if (is_news && result->status == STATUS_HELD)
+    else if (is_new && result->status == STATUS_HELD)
         print_line(stderr,
                    "signoff: %s ran, and is waiting for a person to review its file changes%s%s",
                    result->id, result->message ? ": " : "", result->message ?: "");
@@ -104,14 +118,14 @@ static bool unpack(int files, const char *out, int64_t since, struct error *erro
 static bool deliver_files(const struct proposer *proposer, const struct result *result, int files,
                           struct error *error)
 {
-    const char *out = proposer->telling->out;
+    const char *out = proposer->output->out;
     if (!result->has_files || (out && unpack(files, out, result->sent_at, error)))
         return true;
     OWNED_MEMORY char *command = wait_command(proposer, result->id);
     if (out)
         return error_wrap(error, "cannot write the kept files (`%s --out DIR` tries again)",
                           command);
-    if (!proposer->telling->json)
+    if (!proposer->output->json)
         print_line(stderr, "signoff: Its files were kept. Fetch them with: %s --out DIR", command);
     return true;
 }
@@ -119,14 +133,14 @@ static bool deliver_files(const struct proposer *proposer, const struct result *
 static int tell_outcome(const struct proposer *proposer, const struct result *result, int files,
                         struct error *error)
 {
-    bool told = proposer->telling->json || tell_in_words(result, error);
+    bool told = proposer->output->json || tell_in_words(result, error);
     bool delivered = deliver_files(proposer, result, files, error);
     return told && delivered ? result_exit_status(result) : -1;
 }
 
 static int tell_receipt(const struct proposer *proposer, const struct result *result)
 {
-    if (!proposer->telling->json) {
+    if (!proposer->output->json) {
         print_line(stdout, "%s", result->id);
         if (status_is_final(result->status))
             explain(result);
@@ -143,7 +157,7 @@ static int tell_withdrawal(const struct proposer *proposer, const struct result 
                      status_names[result->status]);
         return -1;
     }
-    if (!proposer->telling->json)
+    if (!proposer->output->json)
         print_line(stdout, "%s %s", was_cancelled ? "cancelled" : "withdrew", result->id);
     return 0;
 }
@@ -151,7 +165,7 @@ static int tell_withdrawal(const struct proposer *proposer, const struct result 
 static int tell(const struct proposer *proposer, const struct result *result, int files,
                 struct error *error)
 {
-    if (proposer->telling->json)
+    if (proposer->output->json)
         print_json(schema_to_json(&result_schema, result));
     if (proposer->request->kind == REQUEST_WITHDRAW)
         return tell_withdrawal(proposer, result, error);
@@ -171,7 +185,7 @@ static void tell_failure(const struct proposer *proposer, const struct error *fa
     }
     struct result result = {
         .id = id, .status = STATUS_ERROR, .message = proposer->error->text, .report.exit_code = -1};
-    if (proposer->telling->json)
+    if (proposer->output->json)
         print_json(schema_to_json(&result_schema, &result));
 }
 
@@ -187,18 +201,19 @@ static void on_end(void *context, const struct result *result, int files,
 }
 
 /* A signal ends this process as it would any other, and the gate sees the reply pipe close. */
-int proposer_call(const struct invocation *invocation, struct client *client,
-                  struct request request, const struct telling *telling, struct error *error)
+static int proposer_call(const struct invocation *invocation, struct client *client,
+                         struct request request, const struct output_options *output,
+                         struct error *error)
 {
     struct proposer proposer = {.client = client,
                                 .request = &request,
-                                .telling = telling,
+                                .output = output,
                                 .names_gate = invocation->dir != NULL,
                                 .loop = loop_new(error),
                                 .exit_status = -1,
                                 .error = error};
     struct exchange_events events = {on_update, on_end, &proposer};
-    request.wants_files = telling->out != NULL;
+    request.wants_files = output->out != NULL;
     if (proposer.loop && client_send(client, proposer.loop, &request, &events, error))
         loop_run(proposer.loop);
     loop_free(proposer.loop);
@@ -206,15 +221,232 @@ int proposer_call(const struct invocation *invocation, struct client *client,
     return proposer.exit_status;
 }
 
-int proposer_call_about(const struct invocation *invocation, enum request_kind kind,
-                        const struct telling *telling, struct error *error)
+/* The same for a request that is no more than its kind and the id in the command's operand. */
+static int proposer_call_about(const struct invocation *invocation, enum request_kind kind,
+                               const struct output_options *output, struct error *error)
 {
     struct request request = {.kind = kind,
                               .proposal.id = invocation->operands.items[0],
                               .inputs = -1,
                               .claims = kind == REQUEST_WAIT};
     struct client *client = client_open(invocation->dir, NULL, error);
-    int status = client ? proposer_call(invocation, client, request, telling, error) : -1;
+    int status = client ? proposer_call(invocation, client, request, output, error) : -1;
     client_close(client);
     return status;
 }
+
+enum { READ_LIMIT = SCRIPT_LIMIT + (1 << 20) };
+
+struct submit_options {
+    struct proposal proposal;
+    struct strings input;
+    bool no_wait;
+    struct output_options output;
+};
+
+#define PROPOSAL_OPTION(key, member, ...)                                                          \
+    FIELD_NAMED(key, submit_options, proposal.member, __VA_ARGS__)
+
+static const struct schema submit_schema = SCHEMA(submit_options,
+    PROPOSAL_OPTION("code", code, FIELD_BYTES, .letter = 'c', .value_name = "CODE",
+                    .help = "the script itself, in place of FILE"),
+    PROPOSAL_OPTION("lang", language, FIELD_STRING, .value_name = "L",
+                    .help = "python, bash, sh, javascript, perl or ruby"),
+    PROPOSAL_OPTION("name", name, FIELD_STRING, .value_name = "N",
+                    .help = "the script's name; a revision is compared by it"),
+    PROPOSAL_OPTION("reason", reason, FIELD_STRING, .value_name = "T",
+                    .help = "why it should run, for the operator"),
+    PROPOSAL_OPTION("agent", agent, FIELD_STRING, .value_name = "A", .help = "who is proposing"),
+    PROPOSAL_OPTION("context", context, FIELD_BYTES, .value_name = "T",
+                    .help = "the prompt behind it, for the record"),
+    PROPOSAL_OPTION("id", id, FIELD_STRING, .value_name = "ID",
+                    .help = "an id of your own; sending it again never runs twice"),
+    FIELD(submit_options, input, FIELD_STRINGS, .value_name = "FILE",
+          .help = "a file or folder to send along (repeatable)"),
+    PROPOSAL_OPTION("host", hosts, FIELD_STRINGS, .value_name = "H[:PORT]",
+                    .help = "ask to reach this host (repeatable)"),
+    PROPOSAL_OPTION("timeout", timeout, FIELD_DURATION, .value_name = "S",
+                    .help = "ask for this time limit, in seconds"),
+    PROPOSAL_OPTION("memory", memory, FIELD_SIZE, .value_name = "SIZE",
+                    .help = "ask for this memory limit"),
+    PROPOSAL_OPTION("session", session, FIELD_STRING, .value_name = "S",
+                    .help = "share a folder, variables and /tmp with earlier runs"),
+    FIELD(submit_options, no_wait, FIELD_BOOL,
+          .help = "print the id and leave; see `signoff wait`"),
+    FIELD(submit_options, output, FIELD_INLINE, .schema = &output_schema));
+
+static const char *script_path(const struct invocation *invocation)
+{
+    return invocation->operands.count > 0 ? invocation->operands.items[0] : NULL;
+}
+
+static bool check_usage(const struct invocation *invocation, struct error *error)
+{
+    const struct submit_options *options = invocation->options;
+    bool has_code = json_object_get(invocation->given, "code") != NULL;
+    if (has_code && script_path(invocation))
+        return error_set(error, "give either FILE or -c; the script's arguments go after --");
+    if (!has_code && !script_path(invocation) && isatty(STDIN_FILENO))
+        return error_set(error, "give a script: a FILE, -c CODE, or - to type it here");
+    if (options->no_wait && options->output.out)
+        return error_set(error, "with --no-wait, give --out to `signoff wait` instead");
+    return true;
+}
+
+static bool read_script(const struct invocation *invocation, struct proposal *proposal,
+                        struct error *error)
+{
+    const char *path = script_path(invocation);
+    if (json_object_get(invocation->given, "code"))
+        return true;
+    if (!path || text_equal(path, "-"))
+        return fd_read_all(STDIN_FILENO, READ_LIMIT, &proposal->code, error) ||
+               error_wrap(error, "the script");
+    /* The name of a pipe, as in <(command), says nothing. */
+    if (!proposal->name && !path_below("/dev/fd", path) && !text_equal(path, "/dev/stdin"))
+        proposal->name = text_copy(path_name(path));
+    return file_read(AT_FDCWD, path, READ_LIMIT, &proposal->code, error);
+}
+
+static void warn_unless_sessions(const struct client *client)
+{
+    OWNED_CARD struct gate_card card = {0};
+    struct error ignored;
+    if (client_read_card(client, &card, &ignored) && !card.sessions)
+        fputs("signoff: this gate runs without --sessions, so nothing carries over\n", stderr);
+}
+
+/* It is exact only where files may come back, as that takes a moment. */
+static int64_t sending_time(const struct submit_options *options, const struct client *client)
+{
+    OWNED_CARD struct gate_card card = {0};
+    struct error ignored;
+    bool may_fetch = options->output.out || options->no_wait || options->input.count > 0;
+    return may_fetch && client_read_card(client, &card, &ignored) && !card.workspace ? clock_fence()
+                                                                                     : clock_now();
+}
+
+static int propose(const struct invocation *invocation, struct client *client, struct error *error)
+{
+    struct submit_options *options = invocation->options;
+    /* Enough of a script that is too large goes out for the gate to refuse it, on the record. */
+    if (!read_script(invocation, &options->proposal, error) &&
+        options->proposal.code.size <= SCRIPT_LIMIT)
+        return -1;
+    int64_t sent_at = sending_time(options, client);
+    OWNED_MEMORY char *cwd = getcwd(NULL, 0);
+    OWNED_STRINGS struct strings withheld = {0};
+    OWNED_FD int inputs = -1;
+    if (options->input.count > 0 &&
+        (inputs = inputs_pack(&options->input, INPUTS_LIMIT, &withheld, error)) < 0)
+        return -1;
+    struct request request = {.proposal = options->proposal,
+                              .inputs = inputs,
+                              .detached = options->no_wait,
+                              .sent_at = sent_at};
+    request.proposal.cwd = cwd;
+    if (request.proposal.session && !options->output.json)
+        warn_unless_sessions(client);
+    request.proposal.args = invocation->rest;
+    request.proposal.withheld = withheld;
+    return proposer_call(invocation, client, request, &options->output, error);
+}
+
+static int run_submit(const struct invocation *invocation, struct error *error)
+{
+    if (!check_usage(invocation, error))
+        return -1;
+    struct client *client = client_open(invocation->dir, NULL, error);
+    int status = client ? propose(invocation, client, error) : -1;
+    client_close(client);
+    return status;
+}
+
+const struct command command_submit = {
+    .name = "submit",
+    .operands = "[FILE|-] [-- ARGS]",
+    .summary = "Propose a script, wait until it is over and pass on its output",
+    .details = "Interrupting it withdraws the proposal, or cancels its run.\n" EXIT_STATUS_HELP,
+    .options = &submit_schema,
+    .most_operands = 1,
+    .takes_rest = true,
+    .run = run_submit,
+};
+
+static int run_wait(const struct invocation *invocation, struct error *error)
+{
+    return proposer_call_about(invocation, REQUEST_WAIT, invocation->options, error);
+}
+
+const struct command command_wait = {
+    .name = "wait",
+    .operands = "ID",
+    .summary = "Wait for a proposal's result, or fetch it again",
+    .details = "Interrupting it withdraws nothing.\n" EXIT_STATUS_HELP,
+    .options = &output_schema,
+    .least_operands = 1,
+    .most_operands = 1,
+    .run = run_wait,
+};
+
+static const struct schema withdraw_schema = SCHEMA(output_options,
+    JSON_OPTION(output_options));
+
+static int run_withdraw(const struct invocation *invocation, struct error *error)
+{
+    return proposer_call_about(invocation, REQUEST_WITHDRAW, invocation->options, error);
+}
+
+const struct command command_withdraw = {
+    .name = "withdraw",
+    .operands = "ID",
+    .summary = "Take back your own proposal, or cancel its run",
+    .options = &withdraw_schema,
+    .least_operands = 1,
+    .most_operands = 1,
+    .run = run_withdraw,
+};
+
+struct info_options {
+    bool json;
+};
+
+static const struct schema info_options_schema = SCHEMA(info_options,
+    FIELD(info_options, json, FIELD_BOOL, .help = "print it as one line of JSON"));
+
+static void print_card(const char *address, const struct gate_card *card, bool as_json)
+{
+    if (as_json) {
+        json_t *object = schema_to_json(&gate_card_schema, card);
+        json_object_set_new(object, "dir", json_text(address));
+        print_json(object);
+        return;
+    }
+    OWNED_MEMORY char *languages = strings_join(&card->languages, ", ");
+    print_line(stdout, "gate       %s", address);
+    print_line(stdout, "workspace  %s", card->workspace ?: "none");
+    print_line(stdout, "languages  %s", languages);
+    print_line(stdout, "limits     %s, %s of memory, %s of disk",
+               duration_label(card->limits.timeout).text, size_label(card->limits.memory).text,
+               size_label(card->limits.disk).text);
+}
+
+static int run_info(const struct invocation *invocation, struct error *error)
+{
+    const struct info_options *options = invocation->options;
+    OWNED_CARD struct gate_card card = {0};
+    struct client *client = client_open(invocation->dir, NULL, error);
+    bool found = client && client_read_card(client, &card, error);
+    if (found)
+        print_card(client_address(client), &card, options->json);
+    client_close(client);
+    return found ? 0 : -1;
+}
+
+const struct command command_info = {
+    .name = "info",
+    .operands = "",
+    .summary = "Show the gate that a proposal from here would go to",
+    .options = &info_options_schema,
+    .run = run_info,
+};

@@ -1,10 +1,54 @@
+/* `scan` and `rules`, which apply and list the rules that the settings and options give. */
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 
 #include "engine/base/file.h"
 #include "engine/base/tree.h"
-#include "tui/cli/rules_options.h"
+#include "engine/scan/rules/rules.h"
+#include "engine/settings/settings.h"
+#include "tui/cli/command.h"
 #include "tui/render.h"
+
+struct rules_options {
+    struct strings rules;
+    char *config;
+    char *workspace;
+    bool json;
+};
+
+struct rules_setup {
+    struct settings settings;
+    struct rules *rules;
+};
+
+#define OWNED_SETUP OWNED(rules_setup_free)
+
+static const struct schema rules_options_schema = SCHEMA(rules_options,
+    FIELD(rules_options, rules, FIELD_STRINGS, .value_name = "PATH",
+          .help = "add a rule pack, or a folder of them"),
+    FIELD(rules_options, config, FIELD_STRING, .value_name = "FILE",
+          .help = "read the settings from this file"),
+    FIELD(rules_options, workspace, FIELD_STRING, .value_name = "DIR",
+          .help = "judge paths against this folder, and use its settings"),
+    FIELD(rules_options, json, FIELD_BOOL, .help = "print JSON, one object a line"));
+
+static bool rules_setup_load(const struct rules_options *options, struct rules_setup *setup,
+                             struct error *error)
+{
+    OWNED_JSON json_t *given = schema_to_json(&rules_options_schema, options);
+    json_object_del(given, "json");
+    if (!settings_load(given, &setup->settings, error))
+        return false;
+    setup->rules = rules_load(&setup->settings.rules, error);
+    return setup->rules;
+}
+
+static void rules_setup_free(struct rules_setup *setup)
+{
+    rules_free(setup->rules);
+    settings_free(&setup->settings);
+}
 
 enum { FILE_LIMIT = 64 << 20, SHEBANG_LIMIT = 256 };
 enum { EXIT_FLAGGED = 1, EXIT_TROUBLE = 2 };
@@ -24,7 +68,7 @@ static const struct schema scan_options_schema = SCHEMA(scan_options,
           .help = "a line for each flag, or a JSON line for each file"),
     FIELD(scan_options, shared, FIELD_INLINE, .schema = &rules_options_schema));
 
-struct job {
+struct scan_command {
     struct rules *rules;
     enum language language; /* if one was asked for */
     bool json;
@@ -36,13 +80,13 @@ struct job {
 
 static bool is_workspace_file(void *context, const char *path)
 {
-    const struct job *job = context;
+    const struct scan_command *job = context;
     OWNED_MEMORY char *whole = text_format("%s/%s", job->workspace, path);
     struct stat status;
     return stat(whole, &status) == 0 && S_ISREG(status.st_mode);
 }
 
-static void print_flags(const struct job *job, const char *path, const struct flags *flags)
+static void print_flags(const struct scan_command *job, const char *path, const struct flags *flags)
 {
     OWNED_JSON json_t *list = json_array();
     list_each (flag, flags) {
@@ -57,14 +101,14 @@ static void print_flags(const struct job *job, const char *path, const struct fl
         print_json(json_pack("{s:o, s:O}", "path", json_text(path), "flags", list));
 }
 
-static void complain(struct job *job, const char *path, const struct error *error)
+static void complain(struct scan_command *job, const char *path, const struct error *error)
 {
     fflush(stdout);
     print_line(stderr, "signoff: %s: %s", path, error->text);
     job->status = EXIT_TROUBLE;
 }
 
-static void complain_of_errno(struct job *job, const char *path)
+static void complain_of_errno(struct scan_command *job, const char *path)
 {
     struct error error;
     error_format_errno(&error, "cannot open it");
@@ -78,14 +122,14 @@ static enum language stated_language(const char *path, const char *code, size_t 
 }
 
 /* The file's folder below the workspace or, without one, below the folder being scanned. */
-static char *find_location(const struct job *job, const char *path)
+static char *find_location(const struct scan_command *job, const char *path)
 {
     OWNED_MEMORY char *real = job->workspace ? realpath(path, NULL) : NULL;
     const char *below = real ? path_below(job->workspace, real) : path_below(job->folder, path);
     return below && *below ? text_slice(below, path_name(below) - below) : NULL;
 }
 
-static void scan_file(struct job *job, int fd, const char *path)
+static void scan_file(struct scan_command *job, int fd, const char *path)
 {
     OWNED_BUFFER struct buffer code = {0};
     struct error error;
@@ -113,7 +157,7 @@ static void scan_file(struct job *job, int fd, const char *path)
         job->status = EXIT_FLAGGED;
 }
 
-static bool is_wanted_script(const struct job *job, int fd, const char *name)
+static bool is_wanted_script(const struct scan_command *job, int fd, const char *name)
 {
     char start[SHEBANG_LIMIT];
     ssize_t size = pread(fd, start, sizeof start, 0);
@@ -125,7 +169,7 @@ static bool is_wanted_script(const struct job *job, int fd, const char *name)
 
 static enum tree_step visit(void *context, const struct tree_node *node, UNUSED struct error *error)
 {
-    struct job *job = context;
+    struct scan_command *job = context;
     if (text_equal(node->name, ".git"))
         return TREE_SKIP;
     bool folder = S_ISDIR(node->status.st_mode);
@@ -142,7 +186,7 @@ static enum tree_step visit(void *context, const struct tree_node *node, UNUSED 
     return fd < 0 ? TREE_SKIP : TREE_CONTINUE;
 }
 
-static void scan_operand(struct job *job, const char *path)
+static void scan_operand(struct scan_command *job, const char *path)
 {
     OWNED_FD int fd = text_equal(path, "-") ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
     struct stat status;
@@ -156,11 +200,11 @@ static void scan_operand(struct job *job, const char *path)
         complain(job, path, &error);
 }
 
-static int run(const struct invocation *invocation, struct error *error)
+static int run_scan(const struct invocation *invocation, struct error *error)
 {
     const struct scan_options *options = invocation->options;
-    struct job job = {.language = language_from_name(options->lang),
-                      .json = options->shared.json || options->format == FORMAT_JSON};
+    struct scan_command job = {.language = language_from_name(options->lang),
+                               .json = options->shared.json || options->format == FORMAT_JSON};
     if (options->lang && !job.language) {
         error_format(error, "--lang %s is not python, bash, sh, javascript, perl or ruby",
                      options->lang);
@@ -188,5 +232,151 @@ const struct command command_scan = {
     .options = &scan_options_schema,
     .most_operands = -1,
     .failure = EXIT_TROUBLE,
-    .run = run,
+    .run = run_scan,
+};
+
+static bool is_called(const struct rule *rule, const char *name)
+{
+    return rule_is_named(rule, name) || text_equal(category_names[rule->category], name);
+}
+
+static bool is_chosen(const struct rule *rule, const struct strings *names)
+{
+    list_each (name, names)
+        if (is_called(rule, *name))
+            return true;
+    return names->count == 0;
+}
+
+static bool check_name(const struct rule_list *list, const char *name, struct error *error)
+{
+    list_each (rule, list)
+        if (is_called(rule, name))
+            return true;
+    return error_set(error, "no rule or category is named %s; `signoff rules` lists them", name);
+}
+
+static bool prepare(const struct invocation *invocation, struct rules_setup *setup,
+                    struct error *error)
+{
+    if (!rules_setup_load(invocation->options, setup, error))
+        return false;
+    list_each (name, &invocation->operands)
+        if (!check_name(rules_list(setup->rules), *name, error))
+            return false;
+    return true;
+}
+
+static void print_rule_json(const struct rule *rule)
+{
+    json_t *object = schema_to_json(&rule_schema, rule);
+    json_object_set_new(object, "pack", json_text(rule->pack));
+    json_object_set_new(object, "disabled", json_boolean(rule->disabled));
+    print_json(object);
+}
+
+static void print_items(const char *title, const struct strings *items)
+{
+    list_each (item, items) {
+        for (const char *line = *item; *line; line += *line == '\n') {
+            int size = (int)strcspn(line, "\n");
+            print_line(stdout, "  %-10s %.*s", line == *item ? title : "", size, line);
+            line += size;
+        }
+    }
+}
+
+static void explain(const struct rule *rule)
+{
+    OWNED_MEMORY char *languages = strings_join(&rule->languages, ", ");
+    OWNED_MEMORY char *contexts = strings_join(&rule->contexts, ", ");
+    print_line(stdout, "%s: %s", rule->id, rule->message);
+    print_line(stdout, "  category   %s", category_names[rule->category]);
+    print_line(stdout, "  severity   %s%s", severity_names[rule->severity],
+               rule->disabled ? " (disabled in your settings)" : "");
+    print_line(stdout, "  pack       %s", rule->pack);
+    print_line(stdout, "  languages  %s", *languages ? languages : "all");
+    print_line(stdout, "  contexts   %s", contexts);
+    print_items("pattern", &rule->pattern);
+    print_items("flags", &rule->match);
+    print_items("passes", &rule->no_match);
+}
+
+static int run_list(const struct invocation *invocation, struct error *error)
+{
+    const struct rules_options *options = invocation->options;
+    OWNED_SETUP struct rules_setup setup = {0};
+    if (!prepare(invocation, &setup, error))
+        return -1;
+    list_each (rule, rules_list(setup.rules)) {
+        if (!is_chosen(rule, &invocation->operands))
+            continue;
+        if (options->json)
+            print_rule_json(rule);
+        else if (strings_contain(&invocation->operands, rule->id))
+            explain(rule);
+        else
+            print_line(stdout, "%-40s %-6s %s", rule->id,
+                       rule->disabled ? "off" : severity_names[rule->severity], rule->message);
+    }
+    return 0;
+}
+
+static bool test_one(struct rules *rules, const struct rule *rule, bool json)
+{
+    OWNED_STRINGS struct strings failures = {0};
+    rule_test(rules, rule, &failures);
+    OWNED_JSON json_t *texts = json_array();
+    list_each (failure, &failures) {
+        json_array_append_new(texts, json_text(*failure));
+        if (!json)
+            print_line(stdout, "%s: %s %s", rule->pack, rule->id, *failure);
+    }
+    if (json)
+        print_json(json_pack("{s:s, s:O}", "rule", rule->id, "failures", texts));
+    return failures.count == 0;
+}
+
+static int run_test(const struct invocation *invocation, struct error *error)
+{
+    const struct rules_options *options = invocation->options;
+    OWNED_SETUP struct rules_setup setup = {0};
+    if (!prepare(invocation, &setup, error))
+        return -1;
+    size_t tested = 0;
+    size_t examples = 0;
+    size_t failed = 0;
+    list_each (rule, rules_list(setup.rules)) {
+        if (!is_chosen(rule, &invocation->operands))
+            continue;
+        tested++;
+        examples += rule->match.count + rule->no_match.count;
+        failed += !test_one(setup.rules, rule, options->json);
+    }
+    if (!options->json)
+        print_line(stdout, "%zu of %zu rules pass, on %zu examples", tested - failed, tested,
+                   examples);
+    return failed > 0;
+}
+
+const struct command command_rules = {
+    .name = "rules",
+    .operands = "[ID|GLOB|CATEGORY]...",
+    .summary = "List the risk rules, or explain one",
+    .details = "A rule that is named by its whole id is shown with its patterns and examples.",
+    .options = &rules_options_schema,
+    .most_operands = -1,
+    .failure = 2,
+    .run = run_list,
+};
+
+const struct command command_rules_test = {
+    .name = "rules test",
+    .operands = "[ID|GLOB|CATEGORY]...",
+    .summary = "Check each rule against its examples",
+    .details = "Exits 1 if an example fails, and 2 if a pack or setting is refused.",
+    .options = &rules_options_schema,
+    .most_operands = -1,
+    .failure = 2,
+    .run = run_test,
 };

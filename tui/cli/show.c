@@ -195,21 +195,21 @@ static json_t *shown_json(const struct shown *shown)
     return object;
 }
 
-static bool fetch_file(struct control_client *link, const struct control_request *order,
+static bool fetch_file(struct control_client *client, const struct control_request *request,
                        struct buffer *bytes, struct error *error)
 {
-    OWNED_CONTROL_REPLY struct control_reply answer = {0};
+    OWNED_CONTROL_REPLY struct control_reply reply = {0};
     OWNED_FD int file = -1;
-    return control_client_ask(link, order, &answer, &file, error) &&
+    return control_client_ask(client, request, &reply, &file, error) &&
            fd_read_all(file, SIZE_MAX, bytes, error);
 }
 
 /* Exact bytes for a program, rendered ones for a terminal. */
-static bool print_file(struct control_client *link, const struct control_request *order,
+static bool print_file(struct control_client *client, const struct control_request *request,
                        struct error *error)
 {
     OWNED_BUFFER struct buffer bytes = {0};
-    if (!fetch_file(link, order, &bytes, error))
+    if (!fetch_file(client, request, &bytes, error))
         return false;
     if (!isatty(STDOUT_FILENO))
         return fd_write_all(STDOUT_FILENO, bytes.data, bytes.size, error);
@@ -218,15 +218,16 @@ static bool print_file(struct control_client *link, const struct control_request
 }
 
 /* The script and the digest must come from the same moment, or an edit could slip between them. */
-static bool gather(struct control_client *link, char *id, struct shown *shown, struct error *error)
+static bool gather(struct control_client *client, char *id, struct shown *shown,
+                   struct error *error)
 {
     const struct story *story = &shown->detail.detail.story;
     const struct result *result = &shown->result.result;
     do {
         shown_free(shown);
-        if (!control_client_ask(link, &(struct control_request){OPERATION_SHOW, id}, &shown->detail,
-                                NULL, error) ||
-            !control_client_ask(link, &(struct control_request){OPERATION_RESULT, id},
+        if (!control_client_ask(client, &(struct control_request){OPERATION_SHOW, id},
+                                &shown->detail, NULL, error) ||
+            !control_client_ask(client, &(struct control_request){OPERATION_RESULT, id},
                                 &shown->result, NULL, error))
             return false;
     } while (!text_equal(result->digest, story_version(story)->digest) ||
@@ -245,19 +246,19 @@ static bool print_statement(const struct story *story, enum question question, s
     return fd_write_all(STDOUT_FILENO, text.data, text.size, error);
 }
 
-static bool show(struct control_client *link, char *id, const struct show_options *options,
+static bool show(struct control_client *client, char *id, const struct show_options *options,
                  struct error *error)
 {
     struct control_request patch = {OPERATION_PATCH, id};
     if (options->patch)
-        return print_file(link, &patch, error);
+        return print_file(client, &patch, error);
     OWNED_MEMORY char *path = options->file ? path_tidy(options->file) : NULL;
     if (path)
         return print_file(
-            link, &(struct control_request){OPERATION_FILE, id, .text = path, .side = SIDE_AFTER},
+            client, &(struct control_request){OPERATION_FILE, id, .text = path, .side = SIDE_AFTER},
             error);
     OWNED(shown_free) struct shown shown = {0};
-    if (!gather(link, id, &shown, error))
+    if (!gather(client, id, &shown, error))
         return false;
     if (options->statement)
         return print_statement(&shown.detail.detail.story, options->statement, error);
@@ -265,19 +266,20 @@ static bool show(struct control_client *link, char *id, const struct show_option
         print_json(shown_json(&shown));
         return true;
     }
-    if (shown.result.result.status == STATUS_HELD && !fetch_file(link, &patch, &shown.patch, error))
+    if (shown.result.result.status == STATUS_HELD &&
+        !fetch_file(client, &patch, &shown.patch, error))
         return false;
     print_shown(&shown);
     OWNED_CONTROL_REPLY struct control_reply noted = {0};
-    return control_client_ask(link, &(struct control_request){OPERATION_SEEN, id}, &noted, NULL,
+    return control_client_ask(client, &(struct control_request){OPERATION_SEEN, id}, &noted, NULL,
                               error);
 }
 
 static int run(const struct invocation *invocation, struct error *error)
 {
-    OWNED_OPERATOR struct operator_link gate = {0};
+    OWNED_OPERATOR struct operator_client gate = {0};
     bool shown = operator_connect(&gate, invocation, error) &&
-                 show(gate.link, invocation->operands.items[0], invocation->options, error);
+                 show(gate.client, invocation->operands.items[0], invocation->options, error);
     return shown ? 0 : -1;
 }
 

@@ -18,11 +18,11 @@ enum situation {
     WHEN_FOLDED = 1 << 10,  /* the current one opens or closes */
     WHEN_UNDOABLE = 1 << 11,
     WHEN_FLAGS = 1 << 12, /* flags are in view */
-    WHEN_SUBJECT = 1 << 13,
+    WHEN_SELECTED = 1 << 13,
     WHEN_AWAY = 1 << 14, /* the proposal needs nothing, but another does */
 };
 
-struct action {
+struct key_action {
     int keys[3];
     const char *label; /* of the keys; with `help`, it makes a line of the help page */
     const char *help;
@@ -37,8 +37,8 @@ struct action {
 };
 
 /* Ends with one that has no `run`. Of those with a key, the first whose time it is has it. */
-extern const struct action actions[];
+extern const struct key_action actions[];
 
 unsigned actions_situation(const struct console *console);
-const struct action *actions_find(int key, unsigned situation);
+const struct key_action *actions_find(int key, unsigned situation);
 int actions_key_of_view(enum view_id view);

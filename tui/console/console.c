@@ -4,30 +4,19 @@
 
 #include "engine/base/clock.h"
 #include "tui/console/editor.h"
-#include "tui/console/errand.h"
 #include "tui/console/keys.h"
-#include "tui/console/news.h"
-#include "tui/console/phrase.h"
-#include "tui/console/row_list.h"
 #include "tui/console/screen.h"
-#include "tui/console/shelf.h"
-#include "tui/console/subject.h"
-#include "tui/console/terminal.h"
+#include "tui/console/selection.h"
+#include "tui/console/state.h"
+#include "tui/console/widgets/row_list.h"
+#include "tui/console/widgets/terminal.h"
+#include "tui/phrase.h"
 
 enum {
     LOADING_DELAY_MS = 4, /* most proposals load sooner, and so appear without a blank frame */
     RUNNING_TICK_MS = 1000,
-    NOTICES_KEPT = 200,
+    EVENT_DELAY_MS = 30, /* a flood of events is drawn this often */
 };
-
-void console_repaint(struct console *console, int64_t delay)
-{
-    int64_t due = clock_steady() + delay;
-    if (console->paint_due && console->paint_due <= due)
-        return;
-    console->paint_due = due;
-    timer_start(console->paint_timer, delay);
-}
 
 static void paint(void *context)
 {
@@ -44,34 +33,6 @@ static void paint(void *context)
         console_repaint(console, RUNNING_TICK_MS);
 }
 
-void console_say(struct console *console, unsigned style, const char *format, ...)
-{
-    OWNED_MEMORY char *text = FORMATTED(format);
-    struct document document = {0};
-    document_say(&document, style, "%s", text);
-    pager_replace(&console->message, &document);
-}
-
-void console_notice(struct console *console, const char *format, ...)
-{
-    OWNED_MEMORY char *text = FORMATTED(format);
-    struct strings *notices = &console->notices;
-    if (notices->count == NOTICES_KEPT) {
-        free(notices->items[0]);
-        list_remove(notices, 0);
-        console->notices_read -= console->notices_read > 0;
-    }
-    strings_add_owned(notices, text_format("%s  %s", phrase_time(clock_now()).text, text));
-    console->pagers[VIEW_NOTICES].is_built = false;
-    console_say(console, STYLE_CAUTION, "%s", text);
-}
-
-void console_leave(struct console *console)
-{
-    console->leaving = true;
-    loop_stop(console->loop);
-}
-
 static void on_keys(void *context, int events)
 {
     struct console *console = context;
@@ -85,47 +46,123 @@ static void on_keys(void *context, int events)
         if (terminal_is_ours() && !console->leaving)
             keys_take(console, stroke);
     free(strokes.items);
-    if (console->fetching && !console->subject.loaded)
+    if (console->fetching && !console->selection.loaded)
         console_repaint(console, LOADING_DELAY_MS);
     else
         paint(console); /* before the next key, which may answer a question that this one asked */
 }
 
-static void watch_keyboard(struct console *console)
+static void take_summary(struct console *console, struct summary *summary)
 {
-    console->keyboard = watch_new(console->loop, STDIN_FILENO, POLLIN, on_keys, console);
+    schema_free(&summary_schema, &console->summary);
+    console->summary = take(*summary);
+    console->modes.is_built = false;
+    console->pagers[VIEW_WELCOME].is_built = false;
+    console->pagers[VIEW_INFO].is_built = false;
+    if (console->page && views[console->page]->on_open)
+        views[console->page]->on_open(console);
 }
 
-/* What is on screen after an absence is new to the eye, and live output may have been dropped. */
-static void catch_up(struct console *console)
+static bool is_occupied(const struct console *console)
 {
-    console->subject.shown = false;
-    subject_refresh(console);
-    console_repaint(console, 0);
+    return console->dialog.title || console->prompt.label || console->editor ||
+           console->history_query || console->browsing;
 }
 
-void console_step_aside(struct console *console)
+/* After a decision: the run that this console started, if it is held by now, or else the next. */
+static void move_on(struct console *console, const struct row *decided)
 {
-    watch_free(take(console->keyboard));
-    terminal_release();
-}
-
-void console_step_back(struct console *console)
-{
-    if (console->lost.text[0]) {
-        console_leave(console);
+    const struct row *next = row_list_find(&console->queue, console->last_approved);
+    if (!next || row_section(next) != SECTION_WAITING)
+        next = row_list_next_waiting(&console->queue, decided->proposed_at);
+    else
+        free(take(console->last_approved));
+    console->selection.followed = false;
+    if (!next || is_occupied(console))
         return;
-    }
-    terminal_reclaim();
-    watch_keyboard(console);
-    catch_up(console);
+    if (decided->status != STATUS_REJECTED && decided->changes_status == CHANGES_NONE &&
+        decided->alert_count == 0)
+        console_say(console, decided->exit_code ? STYLE_CAUTION : STYLE_GREEN, "%s is over: %s.",
+                    decided->name, phrase_outcome(decided).text);
+    selection_select(console, next->id);
 }
 
-void console_suspend(struct console *console, bool whole_job)
+static void follow_selection(struct console *console, const struct row *row)
 {
-    console->guard.due_at = 0; /* a key must not act on its owner's return */
-    terminal_suspend(whole_job);
-    catch_up(console);
+    bool is_over = row_section(row) == SECTION_DONE && row->changes_status != CHANGES_CONFLICT;
+    if (console->selection.followed && is_over)
+        move_on(console, row);
+    if (text_equal(row->id, console->selection.id))
+        selection_refresh(console);
+}
+
+/* An arrival is selected only when there was nothing else to decide, and nothing being read. */
+static void consider_arrival(struct console *console, const struct row *row, bool arrives)
+{
+    bool is_only = arrives && row_list_count(&console->queue, SECTION_WAITING) == 1;
+    bool is_reading = is_occupied(console) || console->selection.followed;
+    if (console->history_query || (console->selection.id && (!is_only || is_reading)))
+        return;
+    if (arrives && console->notices_read == console->notices.count)
+        pager_free(&console->message); /* which would seem to be about the arrival */
+    selection_select(console, row->id);
+}
+
+static void take_row(struct console *console, struct row *event)
+{
+    const struct row *old = row_list_find(&console->queue, event->id);
+    bool arrives = row_section(event) == SECTION_WAITING &&
+                   (!old || row_section(old) != SECTION_WAITING);
+    bool alerts = event->alert_count > (old ? old->alert_count : 0);
+    if (row_list_find(&console->history, event->id)) {
+        struct row copy;
+        schema_copy(&row_schema, &copy, event);
+        row_list_put(&console->history, &copy);
+    }
+    selection_forget(console, event->id);
+    OWNED_MEMORY char *id = text_copy(event->id);
+    row_list_put(&console->queue, event);
+    const struct row *row = row_list_find(&console->queue, id);
+    if (alerts)
+        console_notice(console, "ALERT on %s: its observed view (b) says what it did.", row->name);
+    console->bell_due |= arrives || alerts;
+    if (text_equal(id, console->selection.id))
+        follow_selection(console, row);
+    else
+        consider_arrival(console, row, arrives);
+    row_list_trim(&console->queue, console->selection.id);
+}
+
+static void on_watching(const struct console_request *sent, struct control_reply *reply,
+                        UNUSED int file)
+{
+    struct console *console = sent->console;
+    take_summary(console, &reply->summary);
+    row_list_fill(&console->queue, &reply->rows);
+    if (console->queue.count > 0 && row_section(console->queue.items) != SECTION_DONE)
+        selection_select(console, console->queue.items->id);
+}
+
+static void on_event(void *context, struct control_event *event)
+{
+    struct console *console = context;
+    switch (event->kind) {
+    case CONTROL_ROW:
+        take_row(console, &event->row);
+        break;
+    case CONTROL_OUTPUT:
+        if (!text_equal(event->id, console->selection.id))
+            return;
+        selection_add_output(console, &event->data, event->is_stderr);
+        break;
+    case CONTROL_SUMMARY:
+        take_summary(console, &event->summary);
+        break;
+    case CONTROL_NOTICE:
+        console_notice(console, "%s", event->text);
+        break;
+    }
+    console_repaint(console, EVENT_DELAY_MS);
 }
 
 static void on_lost(void *context, const struct error *error)
@@ -151,7 +188,7 @@ static void on_interrupt(void *context)
 
 static void on_stop_signal(void *console)
 {
-    console_suspend(console, false);
+    keys_suspend(console, false);
 }
 
 static void on_resize(void *console)
@@ -175,48 +212,43 @@ static bool route_signals(struct console *console, struct error *error)
     return true;
 }
 
-static void on_watching(const struct errand *errand, struct control_reply *answer, UNUSED int file)
+static void on_watch_refused(const struct console_request *sent, const char *why)
 {
-    news_begin(errand->console, answer);
-}
-
-static void on_turned_away(const struct errand *errand, const char *why)
-{
-    error_format(&errand->console->lost, "%s", why);
-    console_leave(errand->console);
+    error_format(&sent->console->lost, "%s", why);
+    console_leave(sent->console);
 }
 
 static void serve_operator(struct console *console)
 {
-    errand_send(console, &(struct control_request){OPERATION_WATCH},
-                (struct errand){.on_done = on_watching, .on_refused = on_turned_away});
-    watch_keyboard(console);
+    console_send(console, &(struct control_request){OPERATION_WATCH},
+                 (struct console_request){.on_done = on_watching, .on_refused = on_watch_refused});
+    console->keyboard = watch_new(console->loop, STDIN_FILENO, POLLIN, on_keys, console);
     loop_run(console->loop);
     watch_free(take(console->keyboard));
     terminal_close();
     editor_abandon(console);
 }
 
-static bool take_leave(struct console *console, struct error *error)
+static bool close_session(struct console *console, struct error *error)
 {
-    OWNED_CONTROL_REPLY struct control_reply answer = {0};
-    if (control_client_ask(console->link, &(struct control_request){OPERATION_QUIT}, &answer, NULL,
+    OWNED_CONTROL_REPLY struct control_reply reply = {0};
+    if (control_client_ask(console->client, &(struct control_request){OPERATION_QUIT}, &reply, NULL,
                            error)) {
-        print_line(stdout, "checkpoint %s", answer.text);
+        print_line(stdout, "checkpoint %s", reply.text);
         return true;
     }
     for (size_t i = console->notices_read; i < console->notices.count; i++)
         print_line(stderr, "%s", console->notices.items[i]);
     return error_set(error, "%s; whatever was waiting will be there when the gate starts again",
-                     console->lost.text[0] ? console->lost.text : answer.error);
+                     console->lost.text[0] ? console->lost.text : reply.error);
 }
 
 static void console_free(struct console *console)
 {
     console->leaving = true;
-    subject_select(console, NULL);
-    shelf_drop(console, NULL);
-    control_client_free(console->link);
+    selection_select(console, NULL);
+    selection_forget(console, NULL);
+    control_client_free(console->client);
     dialog_close(&console->dialog);
     prompt_close(&console->prompt);
     for (enum view_id view = 0; view < VIEW_COUNT; view++)
@@ -247,12 +279,12 @@ bool console_run(int socket, struct error *error)
         return false;
     }
     OWNED(console_free) struct console console = {.loop = loop};
-    console.link = control_client_new(
-        loop, socket, &(struct control_client_events){news_hear, on_lost, &console});
+    console.client = control_client_new(
+        loop, socket, &(struct control_client_events){on_event, on_lost, &console});
     console.paint_timer = timer_new(loop, paint, &console);
     console.intent_timer = timer_new(loop, keys_end_wait, &console);
     if (!route_signals(&console, error) || !terminal_open(error))
         return false;
     serve_operator(&console);
-    return take_leave(&console, error);
+    return close_session(&console, error);
 }

@@ -7,7 +7,9 @@
 #include "engine/base/file.h"
 #include "engine/base/hash.h"
 #include "engine/base/process.h"
-#include "tui/console/errand.h"
+#include "tui/console/selection.h"
+#include "tui/console/state.h"
+#include "tui/console/widgets/terminal.h"
 
 struct editor {
     pid_t process;
@@ -39,17 +41,17 @@ static void editor_release(struct editor **place)
 
 #define OWNED_EDITOR OWNED(editor_release)
 
-static void on_edit_taken(const struct errand *errand, UNUSED struct control_reply *answer,
+static void on_edit_taken(const struct console_request *sent, UNUSED struct control_reply *reply,
                           UNUSED int file)
 {
-    remove_folder(errand->text);
-    errand->console->subject.deciding = false;
+    remove_folder(sent->text);
+    sent->console->selection.deciding = false;
 }
 
-static void on_edit_refused(const struct errand *errand, const char *why)
+static void on_edit_refused(const struct console_request *sent, const char *why)
 {
-    errand->console->subject.deciding = false;
-    console_notice(errand->console, "Your edit was not taken, and is still in %s: %s", errand->text,
+    sent->console->selection.deciding = false;
+    console_notice(sent->console, "Your edit was not taken, and is still in %s: %s", sent->text,
                    why);
 }
 
@@ -58,18 +60,31 @@ static void send_edit(struct console *console, struct editor *editor)
     OWNED_BUFFER struct buffer code = {0};
     struct error error;
     if (!file_read(AT_FDCWD, editor->path, SCRIPT_LIMIT, &code, &error)) {
-        on_edit_refused(&(struct errand){.console = console, .text = editor->folder}, error.text);
+        on_edit_refused(&(struct console_request){.console = console, .text = editor->folder},
+                        error.text);
         free(take(editor->folder));
     } else if (text_equal(hash_bytes(code.data, code.size).hex, editor->unedited.hex)) {
         console_say(console, STYLE_PLAIN, "The script is unchanged.");
     } else {
-        console->subject.deciding = true;
-        errand_send(
+        console->selection.deciding = true;
+        console_send(
             console,
             &(struct control_request){OPERATION_EDIT, editor->id, editor->digest, .code = code},
-            (struct errand){text_copy("Edited and scanned again. It still needs approval."),
-                            on_edit_taken, on_edit_refused, take(editor->folder)});
+            (struct console_request){
+                text_copy("Edited and scanned again. It still needs approval."), on_edit_taken,
+                on_edit_refused, take(editor->folder)});
     }
+}
+
+static void take_terminal_back(struct console *console)
+{
+    if (console->lost.text[0]) {
+        console_leave(console);
+        return;
+    }
+    terminal_reclaim();
+    watch_change(console->keyboard, POLLIN);
+    selection_catch_up(console);
 }
 
 static void on_editor_exit(void *context, int status)
@@ -84,7 +99,7 @@ static void on_editor_exit(void *context, int status)
         console_say(console, STYLE_DANGER, "The editor failed (%s %d), so the script is unchanged.",
                     WIFEXITED(status) ? "exit status" : "signal",
                     WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status));
-    console_step_back(console);
+    take_terminal_back(console);
 }
 
 static const char *variable_or(const char *name, const char *otherwise)
@@ -113,23 +128,24 @@ static bool start(struct console *console, struct editor *editor, struct error *
 {
     OWNED_STRINGS struct strings command = {0};
     if (!process_split(variable_or("VISUAL", variable_or("EDITOR", "vi")), &command, error) ||
-        !write_script(editor, &console->subject.detail, error))
+        !write_script(editor, &console->selection.detail, error))
         return false;
     strings_add(&command, editor->path);
-    console_step_aside(console);
+    watch_change(console->keyboard, 0); /* the keys are the editor's; the engine is still heard */
+    terminal_release();
     editor->process = process_start(command.items, (int[]){0, 1, 2}, false, error);
     if (editor->process > 0 &&
         process_reap(console->loop, editor->process, on_editor_exit, console, error))
         return true;
-    console_step_back(console);
+    take_terminal_back(console);
     return error_wrap(error, "check $VISUAL and $EDITOR");
 }
 
 void editor_open(struct console *console, UNUSED int unused)
 {
-    const struct detail *detail = &console->subject.detail;
+    const struct detail *detail = &console->selection.detail;
     OWNED_EDITOR struct editor *editor = NEW(struct editor);
-    editor->id = text_copy(console->subject.id);
+    editor->id = text_copy(console->selection.id);
     editor->digest = text_copy(story_version(&detail->story)->digest);
     editor->unedited = hash_bytes(detail->script.data, detail->script.size);
     struct error error;

@@ -6,16 +6,16 @@
 #include <sys/stat.h>
 
 #include "engine/base/file.h"
-#include "tui/console/errand.h"
+#include "tui/console/state.h"
 
 static const struct change_row *current_row(const struct console *console)
 {
-    return &console->subject.changes.rows.items[console->pagers[VIEW_CHANGES].mark];
+    return &console->selection.changes.rows.items[console->pagers[VIEW_CHANGES].mark];
 }
 
 static struct change_item *current_item(const struct console *console)
 {
-    return &console->subject.changes.items[current_row(console)->first];
+    return &console->selection.changes.items[current_row(console)->first];
 }
 
 bool files_current_opens(const struct console *console)
@@ -28,14 +28,14 @@ void files_open(struct console *console, UNUSED int unused)
 {
     if (!current_row(console)->folds)
         current_item(console)->state = PREVIEW_WANTED;
-    change_list_flip(&console->subject.changes, current_row(console));
+    change_list_flip(&console->selection.changes, current_row(console));
     console->pagers[VIEW_CHANGES].is_built = false;
 }
 
 void files_toggle(struct console *console, UNUSED int unused)
 {
     const struct change_row *row = current_row(console);
-    struct change_list *changes = &console->subject.changes;
+    struct change_list *changes = &console->selection.changes;
     if (change_list_tally(changes, row->first, row->count).choosable == 0)
         console_say(console, STYLE_CAUTION, "There is no choice to make about this one.");
     change_list_toggle(changes, row->first, row->count);
@@ -44,7 +44,7 @@ void files_toggle(struct console *console, UNUSED int unused)
 
 void files_toggle_all(struct console *console, UNUSED int unused)
 {
-    change_list_toggle(&console->subject.changes, 0, console->subject.changes.count);
+    change_list_toggle(&console->selection.changes, 0, console->selection.changes.count);
     console->pagers[VIEW_CHANGES].is_built = false;
 }
 
@@ -60,13 +60,14 @@ static bool write_copy(int file, const char *path, struct error *error)
     return error_wrap(error, "cannot write %s", path);
 }
 
-static void on_file(const struct errand *errand, UNUSED struct control_reply *answer, int file)
+static void on_file(const struct console_request *sent, UNUSED struct control_reply *reply,
+                    int file)
 {
     struct error error;
-    if (write_copy(file, errand->text, &error))
-        console_say(errand->console, STYLE_GREEN, "Wrote a copy to %s", errand->text);
+    if (write_copy(file, sent->text, &error))
+        console_say(sent->console, STYLE_GREEN, "Wrote a copy to %s", sent->text);
     else
-        console_say(errand->console, STYLE_DANGER, "%s", error.text);
+        console_say(sent->console, STYLE_DANGER, "%s", error.text);
 }
 
 /* The script chose the name, and the operator may well paste it into a shell. */
@@ -99,10 +100,11 @@ static bool on_destination(struct console *console, const char *typed)
     }
     const struct change *change = current_item(console)->change;
     enum side side = change->after.type == FILE_REGULAR ? SIDE_AFTER : SIDE_BEFORE;
-    errand_send(console,
-                &(struct control_request){OPERATION_FILE, console->subject.id, .text = change->path,
-                                          .side = side},
-                (struct errand){.on_done = on_file, .text = destination_of(typed, change->path)});
+    console_send(
+        console,
+        &(struct control_request){OPERATION_FILE, console->selection.id, .text = change->path,
+                                  .side = side},
+        (struct console_request){.on_done = on_file, .text = destination_of(typed, change->path)});
     return true;
 }
 
@@ -115,6 +117,6 @@ void files_copy_out(struct console *console, UNUSED int unused)
         return;
     }
     OWNED_MEMORY char *suggestion = destination_of("/tmp", change->path);
-    prompt_open(console, text_copy("Write a copy to:"), "write", on_destination);
+    console_prompt(console, "Write a copy to:", "write", on_destination);
     prompt_insert(&console->prompt, suggestion, strlen(suggestion));
 }

@@ -5,13 +5,20 @@
 #include "engine/base/clock.h"
 #include "tui/console/actions.h"
 #include "tui/console/screen.h"
-#include "tui/console/subject.h"
-#include "tui/console/terminal.h"
+#include "tui/console/selection.h"
+#include "tui/console/widgets/terminal.h"
+
+static void choose(struct console *console, int key)
+{
+    struct choice choice = *dialog_choice(&console->dialog, key);
+    dialog_close(&console->dialog);
+    choice.run(console, choice.argument);
+}
 
 /* What was last said stays, as it may explain why this key had nothing to act on. */
 static void refuse(struct console *console, const struct keystroke *stroke)
 {
-    const struct action *action = actions_find(stroke->key, ~0U);
+    const struct key_action *action = actions_find(stroke->key, ~0U);
     if (action && action->refusal && !guard_is_typing(&console->guard, stroke->time))
         console_say(console, STYLE_CAUTION, "%s",
                     console->page ? "Esc leaves this page first." : action->refusal);
@@ -24,15 +31,15 @@ static void ignore(struct console *console, int key, const char *why)
 }
 
 /* Is a decision about to be made on a proposal that the screen does not show as it stands? */
-static bool is_in_flux(const struct console *console, const struct action *action)
+static bool is_in_flux(const struct console *console, const struct key_action *action)
 {
-    const struct subject *subject = &console->subject;
-    return action->guard == GUARD_DECIDING && !console->page && subject->id &&
-           (!subject->shown || subject->stale || subject->deciding);
+    const struct selection *selection = &console->selection;
+    return action->guard == GUARD_DECIDING && !console->page && selection->id &&
+           (!selection->shown || selection->stale || selection->deciding);
 }
 
 /* Takes the current key past the guard. It may then have to wait, as the console's intent. */
-static bool admit(struct console *console, enum guard_level level, const struct action *action)
+static bool admit(struct console *console, enum guard_level level, const struct key_action *action)
 {
     const struct keystroke *stroke = &console->stroke;
     const char *refusal = guard_admit(&console->guard, stroke, level);
@@ -47,7 +54,7 @@ static bool admit(struct console *console, enum guard_level level, const struct 
 static bool intent_stands(const struct console *console)
 {
     const struct intent *intent = &console->intent;
-    const struct action *action = intent->action;
+    const struct key_action *action = intent->action;
     if (!action)
         return console->dialog.title; /* which lapses when its proposal changes */
     if (!action->when)
@@ -67,7 +74,7 @@ static void carry_out_intent(struct console *console)
     else if (intent->action)
         intent->action->run(console, intent->action->argument);
     else
-        dialog_choose(console, intent->stroke.key);
+        choose(console, intent->stroke.key);
 }
 
 /* A reason that follows its key without a pause is not lost, but it may be a stray sentence. */
@@ -102,7 +109,7 @@ void keys_end_wait(void *context)
 
 static void act(struct console *console, const struct keystroke *stroke, bool keeps_message)
 {
-    const struct action *action = actions_find(stroke->key, actions_situation(console));
+    const struct key_action *action = actions_find(stroke->key, actions_situation(console));
     if (!action) {
         refuse(console, stroke);
         return;
@@ -117,10 +124,36 @@ static void act(struct console *console, const struct keystroke *stroke, bool ke
         action->run(console, action->argument);
 }
 
-static void answer(struct console *console)
+static void key_in_dialog(struct console *console, int key)
 {
-    if (dialog_key(console))
-        admit(console, console->dialog.is_about_subject ? GUARD_DECIDING : GUARD_ALONE, NULL);
+    struct dialog *dialog = &console->dialog;
+    int rows = key == KEY_NPAGE || key == KEY_PPAGE ? dialog->pager.height : 1;
+    if (dialog_choice(dialog, key) && dialog->read_through) {
+        admit(console, dialog->is_about_selection ? GUARD_DECIDING : GUARD_ALONE, NULL);
+    } else if (dialog_choice(dialog, key)) {
+        pager_scroll(&dialog->pager, dialog->pager.height);
+        console_say(console, STYLE_CAUTION, "There is more to read first.");
+    } else if (key == 'j' || key == KEY_DOWN || key == KEY_NPAGE || key == KEY_WHEEL_DOWN) {
+        pager_scroll(&dialog->pager, rows);
+    } else if (key == 'k' || key == KEY_UP || key == KEY_PPAGE || key == KEY_WHEEL_UP) {
+        pager_scroll(&dialog->pager, -rows);
+    } else if (key == 'n' || key == 'q' || key == KEY_ESCAPE || key == CONTROL('C')) {
+        dialog_close(dialog);
+    }
+}
+
+static void key_at_prompt(struct console *console, const struct keystroke *stroke)
+{
+    struct prompt *prompt = &console->prompt;
+    if (prompt_key(prompt, stroke) && prompt->on_enter(console, buffer_text(&prompt->text)))
+        prompt_close(prompt);
+}
+
+void keys_suspend(struct console *console, bool whole_job)
+{
+    console->guard.due_at = 0; /* a key must not act on its owner's return */
+    terminal_suspend(whole_job);
+    selection_catch_up(console);
 }
 
 static void route(struct console *console, const struct keystroke *stroke, bool keeps_message)
@@ -129,11 +162,11 @@ static void route(struct console *console, const struct keystroke *stroke, bool 
         pager_free(&console->message);
     screen_arrange(console);
     if (stroke->key == CONTROL('Z') && !stroke->pasted)
-        console_suspend(console, true);
+        keys_suspend(console, true);
     else if (console->prompt.label)
-        prompt_key(console);
+        key_at_prompt(console, stroke);
     else if (console->dialog.title)
-        answer(console);
+        key_in_dialog(console, stroke->key);
     else
         act(console, stroke, keeps_message);
 }

@@ -6,3 +6,5 @@
 void keys_take(struct console *console, const struct keystroke *stroke);
 /* For the intent's timer. */
 void keys_end_wait(void *console);
+/* Stops this process, or the whole job, until the shell continues it. */
+void keys_suspend(struct console *console, bool whole_job);

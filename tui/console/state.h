@@ -1,19 +1,21 @@
-/* What the console's files share. Keys and news change this state; screen.c draws it. */
+/*
+ * The console's state, at the bottom of its layers. views/ turn it into documents, selection.c
+ * loads it, actions change it, screen.c draws it, and console.c alone takes events.
+ */
 #pragma once
 
 #include "engine/gate/control/client.h"
-#include "tui/console/change_list.h"
-#include "tui/console/dialog.h"
-#include "tui/console/guard.h"
-#include "tui/console/layout.h"
-#include "tui/console/prompt.h"
-#include "tui/console/view.h"
+#include "tui/console/views/view.h"
+#include "tui/console/widgets/change_list.h"
+#include "tui/console/widgets/guard.h"
+#include "tui/console/widgets/layout.h"
+#include "tui/console/widgets/prompt.h"
 
 /* Which ends of a flagged line have been on screen. */
 enum seen { SEEN_START = 1, SEEN_END = 2, SEEN_WHOLE = SEEN_START | SEEN_END };
 
 /* The selected proposal. */
-struct subject {
+struct selection {
     char *id;                  /* or NULL */
     bool loaded;               /* `detail` is of this id */
     bool stale;                /* the engine has something newer */
@@ -31,16 +33,48 @@ struct subject {
     struct change_list changes;
 };
 
+struct choice {
+    int key;
+    const char *label;
+    void (*run)(struct console *console, int argument);
+    int argument;
+};
+
+enum { MOST_CHOICES = 3 };
+
+/* A question in a pane of its own. It lapses if the selected proposal changes under it. */
+struct dialog {
+    char *title; /* NULL while there is no question */
+    struct pager pager;
+    struct choice choices[MOST_CHOICES];
+    bool is_about_selection;
+    bool read_through; /* its last row has been drawn */
+};
+
+/* A request on its way to the engine. Unless it has a handler for that, a refusal is said. */
+struct console_request {
+    char *success; /* owned: what to tell the operator then, or NULL */
+    /* Either may be NULL. The reply and the file are borrowed. */
+    void (*on_done)(const struct console_request *sent, struct control_reply *reply, int file);
+    void (*on_refused)(const struct console_request *sent, const char *why);
+    char *text; /* owned, for the handlers */
+    size_t index;
+
+    /* Filled in on sending. */
+    struct console *console;
+    unsigned serial;
+};
+
 /* A key that waits to act, in case it turns out to begin a sentence. */
 struct intent {
     struct keystroke stroke;
-    const struct action *action; /* or NULL, for a choice in the dialog */
+    const struct key_action *action; /* or NULL, for a choice in the dialog */
     unsigned serial;
 };
 
 struct console {
     struct loop *loop;
-    struct control_client *link;
+    struct control_client *client;
     struct summary summary;
     struct rows queue;
     struct rows history; /* takes the queue's place while there is a query */
@@ -50,12 +84,12 @@ struct console {
     struct strings notices;
     size_t notices_read;
 
-    struct subject subject;
+    struct selection selection;
     struct {
-        struct shelved *items;
+        struct cached_selection *items;
         size_t count;
-    } shelf;
-    unsigned serial; /* changes whenever the subject, or what can be decided about it, does */
+    } cache;
+    unsigned serial; /* changes whenever the selection, or what can be decided about it, does */
     bool fetching;
     char *last_approved;
     char *last_kept;
@@ -65,7 +99,7 @@ struct console {
     struct pager output_tail;
     struct pager modes;
     struct pager message;
-    enum view_id page; /* a view that covers the subject's, or VIEW_NONE */
+    enum view_id page; /* a view that covers the selection's, or VIEW_NONE */
     enum pane focus;
     bool browsing; /* the operator has looked around since deciding, so the selection is theirs */
     bool zoomed;
@@ -88,19 +122,35 @@ struct console {
     struct error lost; /* why the engine is out of reach, once it is */
 };
 
-/* console.c */
-
 /* Asks for a repaint within so many milliseconds. */
 void console_repaint(struct console *console, int64_t delay);
 /* A message at the foot of the screen, until the next key. */
 void console_say(struct console *console, unsigned style, const char *format, ...) PRINTF_LIKE(3);
 /* A message that also stays on the page of notices. */
 void console_notice(struct console *console, const char *format, ...) PRINTF_LIKE(2);
-/* Lends the terminal to another program, and takes it back. The engine is heard meanwhile. */
-void console_step_aside(struct console *console);
-void console_step_back(struct console *console);
-void console_suspend(struct console *console, bool whole_job);
+/* Takes the title and the text. Choices end at one without a key. */
+void console_ask(struct console *console, char *title, struct document *text,
+                 const struct choice *choices);
+void console_prompt(struct console *console, const char *label, const char *verb,
+                    prompt_handler *on_enter);
+void console_send(struct console *console, const struct control_request *request,
+                  struct console_request handling);
 void console_leave(struct console *console);
+
+void dialog_close(struct dialog *dialog);
+/* NULL if the key makes no choice. */
+const struct choice *dialog_choice(const struct dialog *dialog, int key);
+
+/* Is the same proposal selected as when it was sent, and unchanged? */
+static inline bool console_request_is_current(const struct console_request *sent)
+{
+    return sent->serial == sent->console->serial;
+}
+
+static inline const struct flags *selection_flags(const struct console *console)
+{
+    return &story_version(&console->selection.detail.story)->flags;
+}
 
 static inline const struct rows *console_listed(const struct console *console)
 {
@@ -111,7 +161,7 @@ static inline enum view_id console_view(const struct console *console)
 {
     if (console->page)
         return console->page;
-    return console->subject.id ? console->subject.view : VIEW_WELCOME;
+    return console->selection.id ? console->selection.view : VIEW_WELCOME;
 }
 
 static inline struct pager *console_pager(struct console *console)

@@ -6,7 +6,8 @@
 #include "engine/base/clock.h"
 #include "tui/export/verdict.h"
 
-static struct fact *add_fact(const struct telling *telling, const char *label, enum fact_kind kind)
+static struct fact *add_fact(const struct step_source *telling, const char *label,
+                             enum fact_kind kind)
 {
     struct fact *fact = list_add(&telling->step->facts);
     *fact = (struct fact){text_copy(label), kind};
@@ -18,19 +19,20 @@ static struct fact *add_fact(const struct telling *telling, const char *label, e
 #define warn(telling, label, ...)                                                                  \
     buffer_format(&add_fact(telling, label, FACT_WARNING)->text, __VA_ARGS__)
 
-static void tell_text(const struct telling *telling, const char *label, const char *text)
+static void tell_text(const struct step_source *telling, const char *label, const char *text)
 {
     if (text)
         tell(telling, label, "%s", text);
 }
 
-static void tell_each(const struct telling *telling, const char *label, const struct strings *texts)
+static void tell_each(const struct step_source *telling, const char *label,
+                      const struct strings *texts)
 {
     list_each (text, texts)
         tell_text(telling, label, *text);
 }
 
-static void tell_words(const struct telling *telling, const char *label,
+static void tell_words(const struct step_source *telling, const char *label,
                        const struct strings *words)
 {
     struct buffer *out = words->count ? &add_fact(telling, label, FACT_PLAIN)->text : NULL;
@@ -40,7 +42,7 @@ static void tell_words(const struct telling *telling, const char *label,
     }
 }
 
-static struct fact *tell_content(const struct telling *telling, const char *label,
+static struct fact *tell_content(const struct step_source *telling, const char *label,
                                  enum fact_kind kind, const struct content *content)
 {
     if (content->size == 0)
@@ -55,14 +57,14 @@ static struct fact *tell_content(const struct telling *telling, const char *labe
     return fact;
 }
 
-static void tell_bundle(const struct telling *telling, const char *label,
+static void tell_bundle(const struct step_source *telling, const char *label,
                         const struct content *content)
 {
     if (content->size > 0 && content->sha256)
         tell(telling, label, "%s, sha256 %s", size_label(content->size).text, content->sha256);
 }
 
-static void tell_limits(const struct telling *telling, const struct limits *limits)
+static void tell_limits(const struct step_source *telling, const struct limits *limits)
 {
     if (limits->timeout)
         tell(telling, "limits",
@@ -72,7 +74,7 @@ static void tell_limits(const struct telling *telling, const struct limits *limi
              limits->cpus);
 }
 
-static void tell_version(const struct telling *telling, const struct version *version)
+static void tell_version(const struct step_source *telling, const struct version *version)
 {
     tell_text(telling, "rule set", version->rules);
     tell_text(telling, "digest", version->digest);
@@ -87,7 +89,7 @@ static void tell_version(const struct telling *telling, const struct version *ve
              flag->rule);
 }
 
-static void tell_change(const struct telling *telling, const char *label,
+static void tell_change(const struct step_source *telling, const char *label,
                         const struct change *change)
 {
     bool notable = change->warning || change->skipped;
@@ -115,7 +117,7 @@ static struct label uid_label(const json_t *uid)
     return label;
 }
 
-static void tell_actor(const struct telling *telling)
+static void tell_actor(const struct step_source *telling)
 {
     const char *by = json_member_text(telling->record, "by");
     if (by)
@@ -128,7 +130,7 @@ static void tell_actor(const struct telling *telling)
              json_member_text(telling->record, "route") ?: "unknown");
 }
 
-static void tell_proposed(const struct telling *telling, const struct proposed *proposed)
+static void tell_proposed(const struct step_source *telling, const struct proposed *proposed)
 {
     tell_text(telling, "reason", proposed->reason);
     tell(telling, "interpreter", "%s%s", proposed->interpreter ? proposed->interpreter : "none",
@@ -161,7 +163,7 @@ static void add_value(struct buffer *out, const json_t *value)
         json_write(out, value);
 }
 
-static void tell_settings(const struct telling *telling, const json_t *started)
+static void tell_settings(const struct step_source *telling, const json_t *started)
 {
     struct buffer *out = &add_fact(telling, "settings", FACT_PLAIN)->text;
     const char *key = NULL;
@@ -172,7 +174,7 @@ static void tell_settings(const struct telling *telling, const json_t *started)
     }
 }
 
-static void tell_approved(const struct telling *telling, const struct vote *decided)
+static void tell_approved(const struct step_source *telling, const struct vote *decided)
 {
     tell_text(telling, "digest", decided->digest);
     list_each (host, &decided->hosts)
@@ -184,7 +186,7 @@ static void tell_approved(const struct telling *telling, const struct vote *deci
         tell_settings(telling, telling->started);
 }
 
-static void tell_observed(const struct telling *telling, const struct run_report *report)
+static void tell_observed(const struct step_source *telling, const struct run_report *report)
 {
     list_each (seen, &report->observed) {
         struct buffer *out = &add_fact(telling, "observed", FACT_PLAIN)->text;
@@ -200,7 +202,7 @@ static void tell_observed(const struct telling *telling, const struct run_report
         tell(telling, "observed", "and %" PRId64 " more", report->observed_dropped);
 }
 
-static void tell_finished(const struct telling *telling, const struct finished *finished)
+static void tell_finished(const struct step_source *telling, const struct finished *finished)
 {
     const struct run_report *report = &finished->report;
     tell(telling, "used", "%s of CPU, %s of memory", duration_label(report->cpu_ms).text,
@@ -219,7 +221,7 @@ static void tell_finished(const struct telling *telling, const struct finished *
 }
 
 /* Whatever the headline has not said, under the record's own keys. */
-static void tell_members(const struct telling *telling)
+static void tell_members(const struct step_source *telling)
 {
     static const char *const told[] = {
         "v",   "seq",       "prev",    "time",    "event",    "id",    "status", "by",
@@ -238,7 +240,7 @@ static void tell_members(const struct telling *telling)
         tell_settings(telling, telling->record);
 }
 
-void facts_tell(const struct telling *telling)
+void facts_tell(const struct step_source *telling)
 {
     const struct story *story = telling->story;
     tell_actor(telling);

@@ -1,14 +1,14 @@
-/* The facts of one step of an account. */
+/* The facts of one step of a timeline. */
 #pragma once
 
-#include "tui/export/account.h"
+#include "tui/export/timeline.h"
 
-struct telling {
-    struct step *step;
+struct step_source {
+    struct timeline_step *step;
     struct blobs *blobs;
     const json_t *record;
     const struct story *story; /* with the record applied; NULL for a record about the gate */
     const json_t *started;     /* the last "started" record before it, or NULL */
 };
 
-void facts_tell(const struct telling *telling);
+void facts_tell(const struct step_source *telling);

@@ -2,12 +2,143 @@
 
 #include <inttypes.h>
 #include <locale.h>
+#include <stdarg.h>
 #include <string.h>
 
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
-#include "tui/export/html.h"
+#include "tui/export/timeline.h"
 #include "tui/export/verdict.h"
+#include "tui/render.h"
+
+/* The page shows this much of each; the rest is in the log and blobs beside it. */
+enum { SCRIPT_SHOWN = 256 << 10, TEXT_SHOWN = 32 << 10, FACTS_SHOWN = 200 };
+
+static void add_escaped(struct buffer *out, const struct buffer *rendered)
+{
+    static const char special[] = "<>&\"'";
+    static const char *const entities[] = {"&lt;", "&gt;", "&amp;", "&quot;", "&#39;"};
+    for (const char *text = buffer_text(rendered); *text;) {
+        size_t size = strcspn(text, special);
+        buffer_add(out, text, size);
+        text += size;
+        if (*text)
+            buffer_add_text(out, entities[strchr(special, *text++) - special]);
+    }
+}
+
+static void add_text(struct buffer *out, const char *text, size_t size, bool keep_tabs)
+{
+    OWNED_BUFFER struct buffer rendered = {0};
+    (keep_tabs ? render_block : render_line)(&rendered, text, size);
+    add_escaped(out, &rendered);
+}
+
+/* Adds the template as it is, and each argument rendered and escaped. Only %s is understood. */
+PRINTF_LIKE(2) static void html(struct buffer *out, const char *template, ...)
+{
+    va_list arguments;
+    va_start(arguments, template);
+    for (const char *gap; (gap = strstr(template, "%s")); template = gap + 2) {
+        const char *text = va_arg(arguments, const char *);
+        buffer_add(out, template, gap - template);
+        add_text(out, text, strlen(text), false);
+    }
+    buffer_add_text(out, template);
+    va_end(arguments);
+}
+
+/* In UTC, to the second. */
+static void html_time(struct buffer *out, int64_t time)
+{
+    struct label label = clock_label(time);
+    buffer_format(out, "<time datetime=\"%s\">%.10s %.8s</time>", label.text, label.text,
+                  label.text + strlen("YYYY-MM-DDT"));
+}
+
+static void add_flags(struct buffer *out, const struct flags *flags, int64_t line, size_t *next)
+{
+    for (; *next < flags->count && flags->items[*next].line <= line; ++*next) {
+        const struct flag *flag = &flags->items[*next];
+        const char *severity = severity_names[flag->severity];
+        html(out, "<p class=\"flag %s\"><b>%s</b> %s: %s <small>%s</small></p>", severity, severity,
+             category_names[flag->category], flag->message, flag->rule);
+    }
+}
+
+static const char *line_class(const struct fact *fact, const char *line)
+{
+    if (fact->kind != FACT_DIFF)
+        return "";
+    return *line == '+'   ? " class=\"added\""
+           : *line == '-' ? " class=\"removed\""
+           : *line == ' ' ? ""
+                          : " class=\"hunk\"";
+}
+
+static void add_lines(struct buffer *out, const struct fact *fact, size_t shown)
+{
+    const char *text = buffer_text(&fact->text);
+    const char *end = text + shown;
+    size_t next_flag = 0;
+    for (int64_t number = 1; text < end; number++) {
+        const char *newline = memchr(text, '\n', end - text);
+        size_t size = (newline ? newline : end) - text;
+        buffer_format(out, "<code%s>", line_class(fact, text));
+        add_text(out, text, size, true);
+        html(out, "</code>\n");
+        add_flags(out, &fact->flags, number, &next_flag);
+        text += size + 1;
+    }
+    add_flags(out, &fact->flags, INT64_MAX, &next_flag);
+}
+
+static void add_block(struct buffer *out, const struct fact *fact)
+{
+    size_t limit = fact->kind == FACT_TEXT ? TEXT_SHOWN : SCRIPT_SHOWN;
+    size_t shown = fact->text.size < limit ? fact->text.size : limit;
+    html(out, "<dd><div class=\"block%s\">", fact->kind == FACT_SCRIPT ? " script" : "");
+    add_lines(out, fact, shown);
+    html(out, "</div><small>sha256 %s</small>", fact->sha256);
+    if (shown < fact->text.size)
+        html(out,
+             "<p class=\"warning\">Only the first %s of %s is shown. All of it is in " BLOBS_FOLDER
+             "/%s.</p>",
+             size_label((int64_t)shown).text, size_label((int64_t)fact->text.size).text,
+             fact->sha256);
+    html(out, "</dd>\n");
+}
+
+static void add_facts(struct buffer *out, const struct timeline_step *step)
+{
+    int64_t plain = 0;
+    list_each (fact, &step->facts) {
+        if (fact->kind == FACT_PLAIN && ++plain > FACTS_SHOWN)
+            continue;
+        html(out, "<dt>%s</dt>", fact->label);
+        if (fact->kind != FACT_PLAIN && fact->kind != FACT_WARNING) {
+            add_block(out, fact);
+            continue;
+        }
+        html(out, "<dd class=\"%s\">", fact->kind == FACT_WARNING ? "warning" : "plain");
+        add_text(out, buffer_text(&fact->text), fact->text.size, false);
+        html(out, "</dd>\n");
+    }
+    if (plain > FACTS_SHOWN)
+        html(out,
+             "<dt>not shown</dt><dd class=\"warning\">%s of this record; see " AUDIT_FILE "</dd>",
+             count_label(plain - FACTS_SHOWN, "more item").text);
+}
+
+/* An item of a list, with all its facts. */
+static void html_step(struct buffer *out, const struct timeline_step *step)
+{
+    html(out, "<li><h3><b>%s</b> <span>%s</span> <small>", step->event, step->headline);
+    html_time(out, step->time);
+    buffer_format(out, " &middot; record %" PRId64 "</small></h3>\n<dl>", step->seq);
+    add_facts(out, step);
+    html(out, "</dl></li>\n");
+}
 
 __asm__(".pushsection .rodata\n"
         "page_style: .incbin \"tui/export/page.css\"\n"
@@ -51,7 +182,7 @@ static const char *const outside[] = {
     "kept elsewhere shows that.",
 };
 
-struct survey {
+struct log_totals {
     int64_t counts[COUNT_OF(tiles)];
     int64_t gate_records[GATE_RECORDS_SHOWN]; /* a ring of the last ones' offsets */
     int64_t gate_record_count;
@@ -59,23 +190,23 @@ struct survey {
     struct label last;
 };
 
-static bool survey_record(void *context, const struct record *record, struct error *error UNUSED)
+static bool count_record(void *context, const struct record *record, struct error *error UNUSED)
 {
-    struct survey *survey = context;
+    struct log_totals *totals = context;
     for (size_t i = 0; i < COUNT_OF(tiles); i++)
-        survey->counts[i] += span_is(record->event, tiles[i].event) &&
+        totals->counts[i] += span_is(record->event, tiles[i].event) &&
                              (!tiles[i].text || record_has(record, tiles[i].text));
     if (record->id.size == 0 || span_is(record->status, "active") ||
         span_is(record->status, "revoked"))
-        survey->gate_records[survey->gate_record_count++ % GATE_RECORDS_SHOWN] = record->offset;
+        totals->gate_records[totals->gate_record_count++ % GATE_RECORDS_SHOWN] = record->offset;
     size_t date = strlen("YYYY-MM-DD");
-    memcpy(survey->last.text, record->time.data, record->time.size < date ? 0 : date);
-    if (!*survey->first.text)
-        survey->first = survey->last;
+    memcpy(totals->last.text, record->time.data, record->time.size < date ? 0 : date);
+    if (!*totals->first.text)
+        totals->first = totals->last;
     return true;
 }
 
-static void add_head(struct buffer *out, const struct page *page, const struct survey *survey)
+static void add_head(struct buffer *out, const struct page *page, const struct log_totals *totals)
 {
     html(out, "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
               "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
@@ -87,7 +218,7 @@ static void add_head(struct buffer *out, const struct page *page, const struct s
          "</style></head><body>\n<header><h1>signoff audit record</h1>\n"
          "<p>Scripts that agents proposed, who decided on each, and what came of it.</p>"
          "<p><small>%s &middot; %s to %s &middot; exported ",
-         page->origin, survey->first.text, survey->last.text);
+         page->origin, totals->first.text, totals->last.text);
     html_time(out, clock_now());
     html(out, " &middot; all times UTC</small></p></header>\n");
 }
@@ -109,12 +240,12 @@ static void add_verdict(struct buffer *out, const struct page *page)
               "</section>\n");
 }
 
-static void add_summary(struct buffer *out, const struct survey *survey)
+static void add_summary(struct buffer *out, const struct log_totals *totals)
 {
     html(out, "<h2>Summary</h2><ul class=\"tiles\">\n");
     for (size_t i = 0; i < COUNT_OF(tiles); i++)
         buffer_format(out, "<li%s><b>%" PRId64 "</b> %s</li>\n",
-                      survey->counts[i] ? "" : " class=\"none\"", survey->counts[i],
+                      totals->counts[i] ? "" : " class=\"none\"", totals->counts[i],
                       tiles[i].title);
     html(out, "</ul>\n");
 }
@@ -134,12 +265,12 @@ static const char *or_dash(const char *text)
     return text ? text : "-";
 }
 
-static void add_story(struct buffer *out, const struct account *account)
+static void add_story(struct buffer *out, const struct timeline *timeline)
 {
-    const struct story *story = &account->story;
+    const struct story *story = &timeline->story;
     const char *severity = severity_names[flags_highest(&story_version(story)->flags)];
-    OWNED_MEMORY char *title = account_title(&story->proposed);
-    OWNED_MEMORY char *outcome = account_outcome(story);
+    OWNED_MEMORY char *title = timeline_title(&story->proposed);
+    OWNED_MEMORY char *outcome = timeline_outcome(story);
     html(out, "<details class=\"story %s%s\"><summary>", tone_of(story),
          *severity ? " flagged" : "");
     html_time(out, story->proposed_at);
@@ -150,7 +281,7 @@ static void add_story(struct buffer *out, const struct account *account)
          title, or_dash(story->id), or_dash(story->proposed.agent), severity, severity,
          story_decider(story)->kind ? actor_label(story_decider(story)).text : or_dash(NULL),
          story->edited.actor.kind ? ", edited" : "", outcome);
-    list_each (step, &account->steps)
+    list_each (step, &timeline->steps)
         html_step(out, step);
     html(out, "</ol></details>\n");
 }
@@ -183,34 +314,34 @@ static bool flush(struct buffer *out, int file, struct error *error)
 }
 
 /* One that cannot be read is a line on the page: a damaged log must still be open to inspection. */
-static void add_account(struct buffer *out, const struct page *page, const struct offsets *offsets,
-                        void (*add)(struct buffer *out, const struct account *account))
+static void add_timeline(struct buffer *out, const struct page *page, const struct offsets *offsets,
+                         void (*add)(struct buffer *out, const struct timeline *timeline))
 {
-    OWNED_ACCOUNT struct account account = {0};
+    OWNED_TIMELINE struct timeline timeline = {0};
     struct error error;
-    if (account_read(&account, page->log, page->blobs, offsets, &error))
-        add(out, &account);
+    if (timeline_read(&timeline, page->log, page->blobs, offsets, &error))
+        add(out, &timeline);
     else
         html(out, "<p class=\"warning\">%s</p>\n", error.text);
 }
 
-static void add_gate_record(struct buffer *out, const struct account *account)
+static void add_gate_record(struct buffer *out, const struct timeline *timeline)
 {
-    list_each (step, &account->steps)
+    list_each (step, &timeline->steps)
         html_step(out, step);
 }
 
-static void add_gate(struct buffer *out, const struct page *page, struct survey *survey)
+static void add_gate(struct buffer *out, const struct page *page, struct log_totals *totals)
 {
-    int64_t all = survey->gate_record_count;
+    int64_t all = totals->gate_record_count;
     int64_t shown = all < GATE_RECORDS_SHOWN ? all : GATE_RECORDS_SHOWN;
     html(out,
          "<h2>The gate itself</h2><details class=\"gate\"><summary>Starts and their settings, "
          "standing approvals, refused input, prunes and crashes: %s%s</summary><ol>\n",
          shown < all ? "the last " : "", count_label(shown, "record").text);
     for (int64_t i = all - shown; i < all; i++)
-        add_account(out, page, &(struct offsets){&survey->gate_records[i % GATE_RECORDS_SHOWN], 1},
-                    add_gate_record);
+        add_timeline(out, page, &(struct offsets){&totals->gate_records[i % GATE_RECORDS_SHOWN], 1},
+                     add_gate_record);
     html(out, "</ol></details>\n");
 }
 
@@ -224,21 +355,21 @@ static void add_outside(struct buffer *out)
               "</body></html>\n");
 }
 
-static bool write_parts(const struct page *page, struct survey *survey, int file,
+static bool write_parts(const struct page *page, struct log_totals *totals, int file,
                         struct error *error)
 {
     OWNED_BUFFER struct buffer out = {0};
-    add_head(&out, page, survey);
+    add_head(&out, page, totals);
     add_verdict(&out, page);
-    add_summary(&out, survey);
-    add_stories_heading(&out, (int64_t)page->stories->count, survey->counts[0]);
-    list_each (thread, page->stories) {
-        add_account(&out, page, &thread->offsets, add_story);
+    add_summary(&out, totals);
+    add_stories_heading(&out, (int64_t)page->stories->count, totals->counts[0]);
+    list_each (story, page->stories) {
+        add_timeline(&out, page, &story->offsets, add_story);
         if (!flush(&out, file, error))
             return false;
     }
     html(&out, "</div>\n");
-    add_gate(&out, page, survey);
+    add_gate(&out, page, totals);
     add_outside(&out);
     return flush(&out, file, error);
 }
@@ -246,13 +377,13 @@ static bool write_parts(const struct page *page, struct survey *survey, int file
 bool page_write(const struct page *page, int file, struct error *error)
 {
     OWNED_READER struct reader reader = {.log = page->log, .lenient = true};
-    struct survey survey = {0};
-    if (!reader_each(&reader, survey_record, &survey, error))
+    struct log_totals totals = {0};
+    if (!reader_each(&reader, count_record, &totals, error))
         return false;
     /* The renderer goes by the locale, and the page is UTF-8 whatever the terminal is. */
     locale_t unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
     locale_t usual = uselocale(unicode);
-    bool written = write_parts(page, &survey, file, error);
+    bool written = write_parts(page, &totals, file, error);
     uselocale(usual);
     if (unicode)
         freelocale(unicode);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/audit/verify.h"
-#include "tui/export/account.h"
+#include "tui/export/timeline.h"
 
 #define PAGE_FILE "index.html"
 
@@ -12,7 +12,7 @@ struct page {
     const char *origin; /* the state folder */
     const struct verdict *verdict;
     const struct checkpoint *expected; /* or NULL */
-    const struct threads *stories;     /* those to show, oldest first */
+    const struct story_index *stories; /* those to show, oldest first */
 };
 
 bool page_write(const struct page *page, int file, struct error *error);

@@ -1,0 +1,134 @@
+/* What a run printed, and what it was seen to do. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "tui/console/state.h"
+#include "tui/console/views/facts.h"
+#include "tui/phrase.h"
+
+enum { TAIL_BYTES = 4096 };
+
+static void add_lines(const struct selection *selection, size_t at, bool with_margin,
+                      struct document *document)
+{
+    const struct buffer *output = &selection->output;
+    while (at < output->size) {
+        const char *text = output->data + at;
+        const char *styles = selection->output_styles.data + at;
+        const char *newline = memchr(text, '\n', output->size - at);
+        size_t size = newline ? (size_t)(newline - text) : output->size - at;
+        document_line(document, LINE_CODE);
+        if (with_margin)
+            document_add(document, STYLE_FAINT, *styles == STYLE_PLAIN ? "    " : "err ", 4);
+        document_hang(document);
+        document_add_styled(document, styles, text, size);
+        at += size + 1;
+    }
+}
+
+/* What a run printed, live or afterwards. */
+static void build_output(struct console *console, struct document *document)
+{
+    const struct selection *selection = &console->selection;
+    const struct story *story = &selection->detail.story;
+    facts_add_state(document, story);
+    if (story->finished.report.dropped_bytes > 0)
+        document_say(document, STYLE_YELLOW, "The output limit cut %s from the middle.",
+                     phrase_size(story->finished.report.dropped_bytes).text);
+    facts_end(document,
+              selection->output_cut ? "Only the latest output, until the run ends" : NULL);
+    add_lines(selection, 0, true, document);
+    if (selection->output.size == 0)
+        document_say(document, STYLE_FAINT, "No output%s.",
+                     story->status == STATUS_RUNNING ? " yet" : "");
+}
+
+void output_tail_build(const struct console *console, struct document *document)
+{
+    size_t size = console->selection.output.size;
+    add_lines(&console->selection, size > TAIL_BYTES ? size - TAIL_BYTES : 0, false, document);
+}
+
+static bool has_started(const struct detail *detail)
+{
+    enum status status = detail->story.status;
+    return status == STATUS_RUNNING || status == STATUS_HELD || status == STATUS_DONE;
+}
+
+const struct view view_output = {
+    .title = "output",
+    .build = build_output,
+    .applies = has_started,
+    .absence = "This script has not run, so it has no output.",
+};
+
+static const char *const headings[] = {
+    [OBSERVED_EXEC] = "Programs started",
+    [OBSERVED_CONNECT] = "Addresses tried",
+    [OBSERVED_WRITE_OUTSIDE] = "Writes tried outside the workspace",
+};
+
+static void add_observation(struct document *document, const struct observation *seen)
+{
+    document_say(document, STYLE_FAINT, "%6" PRId64 "x  ", seen->count);
+    document_hang(document);
+    document_write(document, STYLE_PLAIN, "%s", seen->target);
+    if (seen->allowed && seen->kind == OBSERVED_CONNECT)
+        document_write(document, STYLE_YELLOW, "  granted: sent %s, received %s",
+                       phrase_size(seen->bytes_sent).text, phrase_size(seen->bytes_received).text);
+    else if (seen->kind != OBSERVED_EXEC)
+        document_write(document, STYLE_RED, "  blocked");
+}
+
+static void add_observations(struct document *document, const struct run_report *report)
+{
+    for (enum observed_kind kind = 0; kind < COUNT_OF(headings); kind++) {
+        document_heading(document, headings[kind]);
+        size_t lines = document->lines.count;
+        list_each (seen, &report->observed)
+            if (seen->kind == kind)
+                add_observation(document, seen);
+        if (document->lines.count == lines)
+            document_write(document, STYLE_FAINT, report->unobserved ? ": not watched" : ": none");
+    }
+    if (report->observed_dropped > 0)
+        document_say(document, STYLE_CAUTION, "%" PRId64 " more did not fit in the record.",
+                     report->observed_dropped);
+}
+
+static void add_usage(struct document *document, const struct run_report *report,
+                      const struct limits *limits)
+{
+    document_field(document, STYLE_FAINT, "Used");
+    document_write(document, STYLE_PLAIN, "%s of its %s, %s of CPU time, %s of its %s of memory",
+                   phrase_duration(report->wall_ms).text, duration_label(limits->timeout).text,
+                   phrase_duration(report->cpu_ms).text, phrase_size(report->peak_memory).text,
+                   size_label(limits->memory).text);
+}
+
+/* What a run was seen to do, and what it used. */
+static void build_observed(struct console *console, struct document *document)
+{
+    const struct story *story = &console->selection.detail.story;
+    facts_add_state(document, story);
+    add_usage(document, &story->finished.report,
+              story_vote(story, QUESTION_RUN)->in_favour ? &story_vote(story, QUESTION_RUN)->limits
+                                                         : &story->proposed.limits);
+    add_observations(document, &story->finished.report);
+    if (story->finished.notes.count > 0)
+        document_heading(document, "The agent was told");
+    list_each (note, &story->finished.notes)
+        document_item(document, STYLE_PLAIN, theme_sign(SIGN_DOT), *note);
+}
+
+static bool has_ended(const struct detail *detail)
+{
+    return detail->story.status == STATUS_HELD || detail->story.status == STATUS_DONE;
+}
+
+const struct view view_observed = {
+    .title = "observed",
+    .build = build_observed,
+    .applies = has_ended,
+    .absence = "Behaviour is reported once a run has ended.",
+};
