@@ -32,6 +32,9 @@ static const struct confine_rule common_rules[] = {
     {SYS_restart_syscall},
     {SYS_rt_sigreturn},
     {SYS_exit_group},
+#ifdef __SANITIZE_ADDRESS__ /* which asks before each function that does not return */
+    {SYS_sigaltstack},
+#endif
 };
 
 pid_t confine_start(const char *name, int *socket, struct error *error)

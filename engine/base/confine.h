@@ -24,14 +24,10 @@ struct confine_condition {
     uint32_t value;
 };
 
-#define CONFINE_EQUALS(argument, value)                                                            \
-    {                                                                                              \
-        argument, UINT32_MAX, value                                                                \
-    }
-#define CONFINE_LACKS(argument, flags)                                                             \
-    {                                                                                              \
-        argument, flags, 0                                                                         \
-    }
+/* clang-format off */
+#define CONFINE_EQUALS(argument, value) {argument, UINT32_MAX, value}
+#define CONFINE_LACKS(argument, flags) {argument, flags, 0}
+/* clang-format on */
 
 /* Allows a system call when both conditions hold. A call may have several rules. */
 struct confine_rule {

@@ -118,7 +118,11 @@ bool message_receive(int socket, size_t limit, struct message *message, struct e
                             .msg_control = &rights,
                             .msg_controllen = sizeof rights};
     OWNED_FD int file = -1;
-    ssize_t size = TEMP_FAILURE_RETRY(recvmsg(socket, &packet, MSG_CMSG_CLOEXEC));
+    ssize_t size;
+    /* A peer that left messages unread gives one reset, ahead of what it had still sent. */
+    do {
+        size = recvmsg(socket, &packet, MSG_CMSG_CLOEXEC);
+    } while (size < 0 && (errno == EINTR || errno == ECONNRESET));
     if (size >= 0)
         detach(&packet, &header, message, &file);
     if (size < (ssize_t)sizeof header) {

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "engine/base/confine.h"
+#include "engine/base/message.h"
 #include "tests/unit/support.h"
 
 #define CHILD "confined"
@@ -64,10 +65,27 @@ static void test_only_listed_calls_work(UNUSED void **state)
     assert_int_equal(read(socket, &byte, 1), 1);
 }
 
+/* As when a child cannot confine itself, and its first request is already waiting. */
+static void test_a_failure_arrives_from_a_peer_that_read_nothing(UNUSED void **state)
+{
+    struct error error;
+    int pair[2];
+    assert_works(message_pair(pair, &error));
+    OWNED_FD int parent = pair[0];
+    assert_works(message_send(parent, 0, NULL, NULL, NULL, &error));
+    message_send_failure(pair[1], &(struct error){.text = "the cause"});
+    close(pair[1]);
+    OWNED_MESSAGE struct message message;
+    assert_fails(message_receive(parent, 0, &message, &error), "the cause");
+}
+
 int main(UNUSED int argc, char **argv)
 {
     if (text_equal(argv[0], CHILD))
         return child_main();
-    const struct CMUnitTest tests[] = {cmocka_unit_test(test_only_listed_calls_work)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_only_listed_calls_work),
+        cmocka_unit_test(test_a_failure_arrives_from_a_peer_that_read_nothing),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
