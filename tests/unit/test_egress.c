@@ -283,13 +283,15 @@ static void test_a_slow_reader_holds_the_sender_back_and_loses_nothing(void **st
     for (unsigned i = 0; i < TOTAL / sizeof(*data); i++)
         data[i] = i;
     ssize_t sent = 0;
-    for (ssize_t received = 0, round = 0; received < TOTAL; round++, turn(rig)) {
+    while (sent < TOTAL && poll(&(struct pollfd){peer, POLLOUT}, 1, 200) > 0)
         sent += moved(send(peer, (char *)data + sent, (size_t)(TOTAL - sent), MSG_DONTWAIT));
-        if (round < 1000)
-            assert_true(sent < TOTAL);
-        else
-            received += moved(
-                recv(client, copy + received, (size_t)(TOTAL - received), MSG_DONTWAIT));
+    assert_true(sent < TOTAL);
+    for (ssize_t received = 0; received < TOTAL;) {
+        sent += moved(send(peer, (char *)data + sent, (size_t)(TOTAL - sent), MSG_DONTWAIT));
+        assert_int_equal(poll(&(struct pollfd){client, POLLIN}, 1, 60000), 1);
+        ssize_t got = read(client, copy + received, (size_t)(TOTAL - received));
+        assert_true(got > 0);
+        received += got;
     }
     assert_int_equal(memcmp(data, copy, TOTAL), 0);
     stop(rig);
@@ -313,12 +315,17 @@ static void test_connections_past_the_limit_wait_their_turn(void **state)
 {
     struct rig *rig = *state;
     grant(rig, "127.0.0.1", NULL);
-    int idle[64];
+    int idle[PROXY_SLOTS - 1];
     for (size_t i = 0; i < COUNT_OF(idle); i++)
         idle[i] = send_request(rig, "");
+    OWNED_FD int last = ask_for(rig, "127.0.0.1");
+    OWNED_FD int peer = accept_call(rig);
     OWNED_FD int client = ask_for(rig, "127.0.0.1");
-    for (int i = 0; i < 500; i++)
-        turn(rig);
+    /* Each byte takes a turn of the proxy's loop and one of the engine's. */
+    for (int i = 0; i < 20; i++, turn(rig)) {
+        assert_int_equal(write(last, "x", 1), 1);
+        expect(rig, peer, "x");
+    }
     assert_int_equal(accept(rig->server, NULL, NULL), -1);
     for (size_t i = 0; i < COUNT_OF(idle); i++)
         close(idle[i]);
@@ -480,7 +487,7 @@ static void test_a_proxy_that_breaks_the_protocol_is_ended(void **state)
 int main(UNUSED int argc, char **argv)
 {
     if (text_equal(argv[0], PROXY_PROCESS)) {
-        signal(SIGUSR1, try_files_and_sockets);
+        sigaction(SIGUSR1, &(struct sigaction){.sa_handler = try_files_and_sockets}, NULL);
         sigaction(SIGUSR2,
                   &(struct sigaction){.sa_sigaction = send_bad_message, .sa_flags = SA_SIGINFO},
                   NULL);
