@@ -17,6 +17,19 @@ char *path_tidy(const char *path);
 char *path_real(const char *path, struct strings *spellings);
 /* The user's home folder, from $HOME or else the user database. */
 const char *path_home(void);
+/* `folder` may be "". The caller frees the result. */
+char *path_join(const char *folder, const char *name);
+
+/* Tree order: a folder comes directly before all that is below it. */
+int path_compare(const char *left, const char *right);
+/* Of structs in tree order that start with a path, the first that is not before `path`. */
+size_t path_position(const void *items, size_t count, size_t item_size, const char *path);
+
+/* A path set is a list in tree order in which each path stands for all below it too. */
+bool path_set_holds(const struct strings *set, const char *path);
+void path_set_add(struct strings *set, const char *path);
+/* Removes the path and those below it. */
+void path_set_remove(struct strings *set, const char *path);
 
 /*
  * Resolves a path one name at a time, in the kernel's order. It touches no file: after each

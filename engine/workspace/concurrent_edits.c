@@ -5,25 +5,10 @@
 /* File times lag the clock by up to a tick. */
 enum { TICK_NANOSECONDS = 20 * 1000 * 1000 };
 
-struct concurrent_edits *concurrent_edits_new(bool local_clock)
-{
-    struct concurrent_edits *edits = NEW(struct concurrent_edits);
-    edits->local_clock = local_clock;
-    clock_gettime(CLOCK_REALTIME, &edits->began);
-    return edits;
-}
-
-void concurrent_edits_free(struct concurrent_edits *edits)
-{
-    u64_map_free(&edits->marks);
-    free(edits);
-}
-
 void concurrent_edits_add(struct concurrent_edits *edits, uint64_t path_fingerprint,
                           enum edit_kind kind)
 {
-    u64_map_set(&edits->marks, path_fingerprint,
-                u64_map_get(&edits->marks, path_fingerprint) | kind);
+    *u64_map_place(&edits->marks, path_fingerprint) |= kind;
 }
 
 void concurrent_edits_add_differences(struct concurrent_edits *edits, const struct u64_map *before,
@@ -56,7 +41,7 @@ static double nanoseconds_between(struct timespec from, struct timespec to)
     return (double)(to.tv_sec - from.tv_sec) * 1e9 + (double)(to.tv_nsec - from.tv_nsec);
 }
 
-/* A time in the future comes from a clock that was set back, not from this view. */
+/* A time in the future comes from a clock that was set back, not from this run. */
 static bool changed_meanwhile(const struct concurrent_edits *edits, const struct stat *status)
 {
     struct timespec now;

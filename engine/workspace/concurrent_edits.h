@@ -1,4 +1,4 @@
-/* What others did to the workspace during one view, so that a keep never overwrites it. */
+/* What others did to the workspace during one run, so that a keep never overwrites it. */
 #pragma once
 
 #include "engine/base/tree.h"
@@ -17,13 +17,10 @@ struct concurrent_edits {
     bool incomplete;  /* some events were lost */
 };
 
-struct concurrent_edits *concurrent_edits_new(bool local_clock);
-void concurrent_edits_free(struct concurrent_edits *edits);
-
 void concurrent_edits_add(struct concurrent_edits *edits, uint64_t path_fingerprint,
                           enum edit_kind kind);
 /* Adds the differences between two maps from paths to fingerprint_status. */
 void concurrent_edits_add_differences(struct concurrent_edits *edits, const struct u64_map *before,
                                       const struct u64_map *after);
-/* Might what stands at this place, or its absence, be newer than the view? */
+/* Might what stands at this node, or its absence, be newer than the start of the run? */
 bool concurrent_edits_touch(const struct concurrent_edits *edits, const struct tree_node *node);

@@ -9,11 +9,10 @@
 #include "engine/workspace/changes/changeset.h"
 #include "engine/workspace/changes/content.h"
 #include "engine/workspace/node.h"
-#include "engine/workspace/path_set.h"
 #include "engine/workspace/secrets/secret_scan.h"
 
 /* One file or folder that the proposer named. */
-struct input {
+struct input_path {
     struct workspace_settings settings; /* with its real path */
     char *name;                         /* in the run's folder; "" where its contents go there */
     struct stat status;
@@ -21,31 +20,31 @@ struct input {
     struct strings hidden; /* below it */
 };
 
-struct packing {
-    struct input *items;
+struct input_packer {
+    struct input_path *items;
     size_t count;
     struct u64_map secret_inodes;
     struct strings top_names;
     struct strings *withheld;
-    const struct input *current;
+    const struct input_path *current;
     char *clash;
 };
 
-static void packing_free(struct packing *packing)
+static void packer_free(struct input_packer *packer)
 {
-    list_each (input, packing) {
+    list_each (input, packer) {
         free(input->settings.path);
         free(input->name);
         strings_free(&input->hidden);
     }
-    free(packing->items);
-    u64_map_free(&packing->secret_inodes);
-    strings_free(&packing->top_names);
-    free(packing->clash);
+    free(packer->items);
+    u64_map_free(&packer->secret_inodes);
+    strings_free(&packer->top_names);
+    free(packer->clash);
 }
 
 /* By where it really is, and by the name that it was given. */
-static bool is_named_secret(const struct input *input)
+static bool is_named_secret(const struct input_path *input)
 {
     struct tree_node node = {AT_FDCWD, input->settings.path, input->settings.path + 1,
                              input->status};
@@ -56,7 +55,7 @@ static bool is_named_secret(const struct input *input)
     return *input->name && secrets_judge_alone(&input->settings, &candidate) >= ZONE_HIDDEN;
 }
 
-static bool scan_input(struct packing *packing, struct input *input, struct error *error)
+static bool scan_input(struct input_packer *packer, struct input_path *input, struct error *error)
 {
     OWNED_FD int top = open(input->settings.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     OWNED_SECRET_SCAN struct secret_scan scan = {&input->settings, top};
@@ -67,14 +66,14 @@ static bool scan_input(struct packing *packing, struct input *input, struct erro
     input->hidden = take(scan.hidden);
     list_each (slot, &scan.inodes) {
         if (slot->value)
-            u64_map_set(&packing->secret_inodes, slot->key, slot->value);
+            u64_map_set(&packer->secret_inodes, slot->key, slot->value);
     }
     return true;
 }
 
-static bool examine_input(struct packing *packing, const char *path, struct error *error)
+static bool examine_input(struct input_packer *packer, const char *path, struct error *error)
 {
-    struct input *input = list_add(packing);
+    struct input_path *input = list_add(packer);
     OWNED_MEMORY char *trimmed = text_copy(path);
     for (size_t end = strlen(trimmed); end > 0 && trimmed[end - 1] == '/';)
         trimmed[--end] = '\0';
@@ -88,55 +87,56 @@ static bool examine_input(struct packing *packing, const char *path, struct erro
         return error_set(error, "it is neither a file nor a folder");
     input->secret = is_named_secret(input);
     if (input->secret)
-        u64_map_set(&packing->secret_inodes, fingerprint_inode(&input->status), 1);
-    return input->secret || !S_ISDIR(input->status.st_mode) || scan_input(packing, input, error);
+        u64_map_set(&packer->secret_inodes, fingerprint_inode(&input->status), 1);
+    return input->secret || !S_ISDIR(input->status.st_mode) || scan_input(packer, input, error);
 }
 
 static bool is_wanted(void *context, const char *path, const struct stat *status)
 {
-    struct packing *packing = context;
-    const struct input *input = packing->current;
+    struct input_packer *packer = context;
+    const struct input_path *input = packer->current;
     const char *below = *input->name ? path_below(input->name, path) : path;
     if (path_set_holds(&input->hidden, below) ||
-        u64_map_get(&packing->secret_inodes, fingerprint_inode(status))) {
-        strings_add(packing->withheld, path);
+        u64_map_get(&packer->secret_inodes, fingerprint_inode(status))) {
+        strings_add(packer->withheld, path);
         return false;
     }
-    if (!strchr(path, '/') && packing->count > 1) {
-        if (strings_contain(&packing->top_names, path))
-            text_replace(&packing->clash, path);
-        strings_add(&packing->top_names, path);
+    if (!strchr(path, '/') && packer->count > 1) {
+        if (strings_contain(&packer->top_names, path))
+            text_replace(&packer->clash, path);
+        strings_add(&packer->top_names, path);
     }
     return true;
 }
 
-static bool pack_input(struct packing *packing, struct bundle_writer *writer, struct error *error)
+static bool pack_input(struct input_packer *packer, struct bundle_writer *writer,
+                       struct error *error)
 {
-    const struct input *input = packing->current;
-    if (*input->name ? !is_wanted(packing, input->name, &input->status) : input->secret)
+    const struct input_path *input = packer->current;
+    if (*input->name ? !is_wanted(packer, input->name, &input->status) : input->secret)
         return *input->name || error_set(error, "it is a secret folder");
     if (*input->name &&
         !bundle_add_file(writer, AT_FDCWD, input->settings.path, input->name, error))
         return false;
     OWNED_FD int folder = open(input->settings.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder >= 0 && !bundle_add_tree(writer, folder, input->name, is_wanted, packing, error))
+    if (folder >= 0 && !bundle_add_tree(writer, folder, input->name, is_wanted, packer, error))
         return false;
-    return !packing->clash || error_set(error, "another input is also called %s", packing->clash);
+    return !packer->clash || error_set(error, "another input is also called %s", packer->clash);
 }
 
 int inputs_pack(const struct strings *paths, int64_t limit, struct strings *withheld,
                 struct error *error)
 {
-    OWNED(packing_free) struct packing packing = {.withheld = withheld};
+    OWNED(packer_free) struct input_packer packer = {.withheld = withheld};
     OWNED_FD int bundle = fd_from_bytes(NULL, 0, error);
     struct bundle_writer writer = {bundle, limit};
     bool packed = bundle >= 0;
     for (size_t i = 0; packed && i < paths->count; i++)
-        packed = examine_input(&packing, paths->items[i], error) ||
+        packed = examine_input(&packer, paths->items[i], error) ||
                  error_wrap(error, "the input %s", paths->items[i]);
-    for (size_t i = 0; packed && i < packing.count; i++) {
-        packing.current = &packing.items[i];
-        packed = pack_input(&packing, &writer, error) ||
+    for (size_t i = 0; packed && i < packer.count; i++) {
+        packer.current = &packer.items[i];
+        packed = pack_input(&packer, &writer, error) ||
                  error_wrap(error, "the input %s", paths->items[i]);
     }
     return packed && lseek(bundle, 0, SEEK_SET) == 0 ? take_fd(&bundle) : -1;

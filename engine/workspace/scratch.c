@@ -10,7 +10,6 @@
 #include "engine/workspace/changes/changeset.h"
 #include "engine/workspace/changes/content.h"
 #include "engine/workspace/node.h"
-#include "engine/workspace/path_set.h"
 
 #define SCRATCH_FOLDER "scratch"
 /* At least as many bytes as the layer holds; it is measured only when that passes the limit. */

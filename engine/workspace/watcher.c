@@ -9,8 +9,8 @@
 
 #include "engine/base/map.h"
 #include "engine/base/mounts.h"
+#include "engine/base/path.h"
 #include "engine/workspace/node.h"
-#include "engine/workspace/path_set.h"
 
 enum {
     ARRIVALS = IN_CREATE | IN_MOVED_TO,

@@ -1,7 +1,6 @@
 /* Watches folders through inotify, and names each event by its path. */
 #pragma once
 
-#include "engine/workspace/concurrent_edits.h"
 #include "engine/workspace/secrets/secrets.h"
 
 struct watcher;
@@ -10,7 +9,7 @@ struct watcher;
 enum content_event {
     CONTENT_UNCHANGED,
     CONTENT_CREATED, /* empty, unless it is a link */
-    CONTENT_CLOSED,  /* by a writer, so it is no link; this leaves no kind */
+    CONTENT_CLOSED,  /* by a writer, so it is no link; this counts as no edit */
     CONTENT_WRITTEN,
     CONTENT_MOVED_IN,
 };

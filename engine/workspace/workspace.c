@@ -5,7 +5,6 @@
 
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
-#include "engine/workspace/path_set.h"
 #include "engine/workspace/secrets/secret_scan.h"
 
 enum {
@@ -69,7 +68,7 @@ static void stop_watching(struct workspace *workspace)
 static void lose_track(struct workspace *workspace)
 {
     list_each (run, &workspace->runs)
-        run->view->edits->incomplete = true;
+        run->view->edits.incomplete = true;
     workspace->scan.stale = true;
 }
 
@@ -78,7 +77,7 @@ static void on_event(void *context, const struct file_event *event)
     struct workspace *workspace = context;
     list_each (run, &workspace->runs) {
         if (event->content != CONTENT_CLOSED)
-            concurrent_edits_add(run->view->edits, fingerprint_path(event->path), event->kind);
+            concurrent_edits_add(&run->view->edits, fingerprint_path(event->path), event->kind);
     }
     secret_scan_event(&workspace->scan, event);
 }
@@ -88,7 +87,7 @@ static void adopt_snapshot(struct workspace *workspace)
     struct refresh *refresh = &workspace->refresh;
     list_each (run, &workspace->runs) {
         if (workspace->has_snapshot)
-            concurrent_edits_add_differences(run->view->edits, &workspace->snapshot,
+            concurrent_edits_add_differences(&run->view->edits, &workspace->snapshot,
                                              &refresh->snapshot);
     }
     u64_map_free(&workspace->snapshot);
@@ -98,7 +97,7 @@ static void adopt_snapshot(struct workspace *workspace)
 
 static void on_readable(void *context, int events);
 
-/* Also when the folder has been given away, or replaced as by a fresh clone. */
+/* Opens and watches the folder: at first, and when it was replaced or changed its owner. */
 static bool attach(struct workspace *workspace, struct error *error)
 {
     struct secret_scan *scan = &workspace->scan;
@@ -129,6 +128,7 @@ static bool is_attached(const struct workspace *workspace)
            now.st_gid == known->st_gid;
 }
 
+/* Is `path` the folder, or a bind mount of it? */
 static bool is_or_shows(const struct mounts *mounts, const char *folder, const char *path)
 {
     OWNED_ALIASES struct aliases aliases = {0};
@@ -139,7 +139,7 @@ static bool is_or_shows(const struct mounts *mounts, const char *folder, const c
     return same;
 }
 
-/* Under every path that the mounts now give them. */
+/* Lists signoff's own files and the home folder, under every path that the mounts give them. */
 static bool find_concealed(struct workspace *workspace, struct error *error)
 {
     struct workspace_settings *settings = &workspace->settings;
@@ -365,7 +365,8 @@ struct run_view *workspace_enter(struct workspace *workspace, secret_handler *on
     strings_add_all(&view->hidden, &workspace->scan.hidden);
     strings_add_all(&view->read_only, &workspace->scan.read_only);
     view->mixed_owners = workspace->scan.foreign.count > 0;
-    view->edits = concurrent_edits_new(workspace->watch != NULL);
+    view->edits.local_clock = workspace->watch != NULL;
+    clock_gettime(CLOCK_REALTIME, &view->edits.began);
     *list_add(&workspace->runs) = (struct active_run){view, on_secret, context};
     if (workspace->runs.count == 1)
         schedule(workspace);
@@ -382,7 +383,7 @@ void workspace_leave(struct workspace *workspace, struct run_view *view)
     list_remove(&workspace->runs, at);
     strings_free(&view->hidden);
     strings_free(&view->read_only);
-    concurrent_edits_free(view->edits);
+    u64_map_free(&view->edits.marks);
     free(view);
 }
 

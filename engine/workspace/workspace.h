@@ -6,6 +6,7 @@
 
 #include "engine/base/loop.h"
 #include "engine/base/text.h"
+#include "engine/workspace/concurrent_edits.h"
 
 /* The file name, less its extension, of a script that was proposed without one. */
 #define NAMELESS_SCRIPT "signoff-script"
@@ -41,12 +42,12 @@ const struct strings *workspace_hidden(const struct workspace *workspace);
 /* Why the folder is walked for each run, or NULL if it is watched. */
 const char *workspace_unwatched(const struct workspace *workspace);
 
-/* One run's stay in the workspace, from just before it starts until its changes are collected. */
+/* What one run sees of the workspace, from its start until its changes are collected. */
 struct run_view {
-    struct strings hidden;          /* relative paths that the run must not see */
-    struct strings read_only;       /* relative paths that it must not change */
-    bool mixed_owners;              /* a visible file has another owner or group than the folder */
-    struct concurrent_edits *edits; /* of what others have done since it began */
+    struct strings hidden;    /* relative paths that the run must not see */
+    struct strings read_only; /* relative paths that it must not change */
+    bool mixed_owners;        /* a visible file has another owner or group than the folder */
+    struct concurrent_edits edits;
 };
 
 /* A secret that the view does not hide appeared at this relative path. Called at most once. */

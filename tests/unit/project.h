@@ -1,8 +1,8 @@
 /* A workspace with its held changes, for tests that stand in for both the sandbox and the gate. */
 #pragma once
 
+#include "engine/base/path.h"
 #include "engine/workspace/changes/held.h"
-#include "engine/workspace/path_set.h"
 #include "tests/unit/support.h"
 
 #define LIST(...)                                                                                  \

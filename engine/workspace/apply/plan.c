@@ -9,7 +9,6 @@
 #include "engine/workspace/changes/content.h"
 #include "engine/workspace/git/index_file.h"
 #include "engine/workspace/node.h"
-#include "engine/workspace/path_set.h"
 
 static const char *const state_names[] = {"", "waiting", "kept", "undone", NULL};
 

@@ -6,7 +6,6 @@
 #include "engine/base/glob.h"
 #include "engine/base/u64_map.h"
 #include "engine/workspace/node.h"
-#include "engine/workspace/path_set.h"
 
 enum treatment {
     IGNORE, /* not a change, unless it goes with the folder that it is in */

@@ -5,7 +5,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#include "engine/workspace/path_set.h"
+#include "engine/base/path.h"
 
 static const struct schema file_version_schema = SCHEMA(file_version,
     FIELD(file_version, state, FIELD_INLINE, .schema = &file_state_schema),
@@ -182,20 +182,20 @@ bool delta_is_git_index(const struct delta *delta)
             text_equal(delta->path, GIT_NAME "/index"));
 }
 
-void file_version_set_time(struct file_version *file_version, struct timespec time)
+void file_version_set_time(struct file_version *version, struct timespec time)
 {
-    file_version->seconds = time.tv_sec;
-    file_version->nanoseconds = time.tv_nsec;
+    version->seconds = time.tv_sec;
+    version->nanoseconds = time.tv_nsec;
 }
 
-struct timespec file_version_time(const struct file_version *file_version)
+struct timespec file_version_time(const struct file_version *version)
 {
-    return (struct timespec){file_version->seconds, file_version->nanoseconds};
+    return (struct timespec){version->seconds, version->nanoseconds};
 }
 
-bool file_version_has_time(const struct file_version *file_version, struct timespec time)
+bool file_version_has_time(const struct file_version *version, struct timespec time)
 {
-    return file_version->seconds == time.tv_sec && file_version->nanoseconds == time.tv_nsec;
+    return version->seconds == time.tv_sec && version->nanoseconds == time.tv_nsec;
 }
 
 /* One long path implies a folder for each of its parts, whose paths add up to its square. */

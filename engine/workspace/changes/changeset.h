@@ -31,7 +31,7 @@ struct delta {
     int64_t partner; /* which delta, from 1; 0 for none */
     bool quiet;      /* no change: a folder on the way, or a file with only a new time */
     bool disturbed;  /* someone else changed it during the run */
-    bool repository; /* it comes from a git_changes (see git/repository.h) */
+    bool repository; /* it comes from struct git_changes */
     char *skipped;
 
     /* Not stored. */
@@ -55,7 +55,7 @@ struct changeset {
     int64_t format;
     char *workspace;
     int64_t workspace_birth; /* as from node_birth */
-    char *git_folder;        /* what .git stands for in the deltas from a git_changes */
+    char *git_folder;        /* what .git stands for in the repository's deltas */
     int64_t git_hash_size;
     struct deltas deltas;
 
@@ -100,10 +100,10 @@ struct delta *deltas_find(const struct deltas *deltas, const char *path);
 struct deltas deltas_subtree(const struct deltas *deltas, const struct delta *top);
 /* The delta that has this one's `before`: the old path of a renamed file, or else itself. */
 const struct delta *delta_origin(const struct deltas *deltas, const struct delta *delta);
-/* Is it a change of its own in the list that people see? A whole git_changes is one. */
+/* Is it a change of its own in the list that people see? Those of a repository are one. */
 bool delta_is_listed(const struct delta *delta);
 bool delta_is_git_index(const struct delta *delta);
 
-void file_version_set_time(struct file_version *file_version, struct timespec time);
-struct timespec file_version_time(const struct file_version *file_version);
-bool file_version_has_time(const struct file_version *file_version, struct timespec time);
+void file_version_set_time(struct file_version *version, struct timespec time);
+struct timespec file_version_time(const struct file_version *version);
+bool file_version_has_time(const struct file_version *version, struct timespec time);

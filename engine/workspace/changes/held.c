@@ -9,14 +9,11 @@
 #include "engine/base/file.h"
 #include "engine/base/hash.h"
 #include "engine/workspace/apply/transaction.h"
-#include "engine/workspace/changes/compare.h"
+#include "engine/workspace/changes/collect.h"
 #include "engine/workspace/changes/content.h"
 #include "engine/workspace/changes/patch.h"
-#include "engine/workspace/changes/store.h"
-#include "engine/workspace/node.h"
 
 #define HELD_FOLDER "held"
-#define INPUTS_NAME UNFINISHED_PREFIX "%s.inputs"
 
 enum { TOKEN_DIGITS = 12 };
 
@@ -115,49 +112,11 @@ void held_close(struct held *held)
     free(held);
 }
 
-static bool collect(struct held *held, const struct finished_run *run, int top,
-                    struct changes *changes, struct error *error)
-{
-    struct baseline baseline = {held->workspace, run->view, top, run->scratch, run->git_changes};
-    OWNED_CHANGESET(set);
-    set.format = HELD_FORMAT;
-    set.workspace = text_copy(workspace_settings(held->workspace)->path);
-    set.workspace_birth = set.workspace ? node_birth(top) : 0;
-    if (!changeset_from_bundle(run->written, &set, error) ||
-        !compare_written(&baseline, &set, error) ||
-        (set.deltas.count && !store_changeset(held->folder, run->id, &baseline, &set, error)))
-        return false;
-    compare_publish(&baseline, &set.deltas, changes);
-    return true;
-}
-
-/* Without a workspace, the folder that the run began with is made again to compare against. */
-static bool collect_over_inputs(struct held *held, const struct finished_run *run,
-                                struct changes *changes, struct error *error)
-{
-    struct error ignored;
-    OWNED_MEMORY char *name = text_format(INPUTS_NAME, run->id);
-    OWNED_FD int top = folder_ensure(held->folder, name, 0700, error);
-    bool collected = top >= 0 && bundle_unpack(run->inputs, top, error) &&
-                     collect(held, &(struct finished_run){run->id, run->written}, top, changes,
-                             error);
-    folder_remove(held->folder, name, &ignored);
-    return collected;
-}
-
 bool held_collect(struct held *held, const struct finished_run *run, struct changes *changes,
                   struct error *error)
 {
-    const char *workspace = workspace_settings(held->workspace)->path;
-    if (!check_id(run->id, error))
-        return false;
-    if (run->written < 0)
-        return true;
-    if (!workspace)
-        return run->inputs < 0 ? collect(held, run, -1, changes, error)
-                               : collect_over_inputs(held, run, changes, error);
-    OWNED_FD int top = node_open_top(workspace, error);
-    return top >= 0 && collect(held, run, top, changes, error);
+    return check_id(run->id, error) &&
+           collect_changes(held->folder, held->workspace, run, changes, error);
 }
 
 enum held_state held_state(struct held *held, const char *id)

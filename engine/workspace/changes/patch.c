@@ -10,7 +10,7 @@ enum { TEXT_LIMIT = 64 << 20, PATCH_LIMIT = 256 << 20 };
 #define NO_BLOB "0000000"
 
 /* One file's part of the patch. Either side may be NULL. */
-struct section {
+struct patch_section {
     const struct changeset *set;
     const char *old_path;
     const char *new_path;
@@ -54,7 +54,7 @@ static void add_line(struct buffer *out, const char *start, const char *name, co
     buffer_add_text(out, rest);
 }
 
-static void add_facts(struct buffer *out, const struct section *section)
+static void add_facts(struct buffer *out, const struct patch_section *section)
 {
     const struct file_version *before = section->before;
     const struct file_version *after = section->after;
@@ -72,7 +72,7 @@ static void add_facts(struct buffer *out, const struct section *section)
     }
 }
 
-static bool add_hunks(struct buffer *out, const struct section *section, const char *old_name,
+static bool add_hunks(struct buffer *out, const struct patch_section *section, const char *old_name,
                       const char *new_name, struct error *error)
 {
     OWNED_BUFFER struct buffer before = {0};
@@ -87,7 +87,8 @@ static bool add_hunks(struct buffer *out, const struct section *section, const c
     return true;
 }
 
-static bool add_section(struct buffer *out, const struct section *section, struct error *error)
+static bool add_section(struct buffer *out, const struct patch_section *section,
+                        struct error *error)
 {
     OWNED_MEMORY char *old_name = text_format("a/%s", section->old_path);
     OWNED_MEMORY char *new_name = text_format("b/%s", section->new_path);
@@ -115,10 +116,12 @@ static bool add_delta(struct buffer *out, const struct changeset *set, const str
     const struct file_version *before = if_file(&origin->before);
     const struct file_version *after = if_file(&delta->after);
     if (origin->before.state.type == FILE_REGULAR && delta->after.state.type == FILE_REGULAR)
-        return add_section(out, &(struct section){set, origin->path, delta->path, before, after},
-                           error);
-    return add_section(out, &(struct section){set, origin->path, origin->path, before}, error) &&
-           add_section(out, &(struct section){set, delta->path, delta->path, NULL, after}, error);
+        return add_section(
+            out, &(struct patch_section){set, origin->path, delta->path, before, after}, error);
+    return add_section(out, &(struct patch_section){set, origin->path, origin->path, before},
+                       error) &&
+           add_section(out, &(struct patch_section){set, delta->path, delta->path, NULL, after},
+                       error);
 }
 
 bool patch_write(struct buffer *out, const struct changeset *set, struct error *error)

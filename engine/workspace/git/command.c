@@ -72,14 +72,6 @@ __attribute__((noreturn)) static void become_git(const struct git_call *call,
     _exit(EXIT_BROKEN);
 }
 
-static bool explain(const char *command, int complaints, struct error *error)
-{
-    char text[COMPLAINT_LIMIT] = "";
-    ssize_t size = pread(complaints, text, sizeof(text) - 1, 0);
-    return error_set(error, "git %s: %.*s", command, (int)strcspn(size > 0 ? text : "failed", "\n"),
-                     size > 0 ? text : "failed");
-}
-
 static bool run(const struct git_call *call, const char *const *words, const int stdio[3],
                 struct error *error)
 {
@@ -91,7 +83,11 @@ static bool run(const struct git_call *call, const char *const *words, const int
         return error_system(error, "cannot run git");
     bool was_cut = call->cut_at && lseek(stdio[1], 0, SEEK_END) >= call->cut_at;
     lseek(stdio[1], 0, SEEK_SET);
-    return status == 0 || was_cut || explain(words[0], stdio[2], error);
+    if (status == 0 || was_cut)
+        return true;
+    char text[COMPLAINT_LIMIT] = "";
+    const char *why = pread(stdio[2], text, sizeof(text) - 1, 0) > 0 ? text : "failed";
+    return error_set(error, "git %s: %.*s", words[0], (int)strcspn(why, "\n"), why);
 }
 
 int git_pipe(const struct git_call *call, const char *const *words, int input, struct error *error)

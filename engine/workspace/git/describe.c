@@ -15,7 +15,7 @@ enum { SHORT_NAME = 7, DIFF_LIMIT = 100 << 10, LISTED_LIMIT = 50, SUBJECT_LIMIT 
 
 static const char *short_ref(const char *name)
 {
-    name += text_starts(name, "ref: ") ? strlen("ref: ") : 0;
+    name += text_starts(name, GIT_SYMBOLIC) ? strlen(GIT_SYMBOLIC) : 0;
     if (text_starts(name, "refs/heads/"))
         return name + strlen("refs/heads/");
     return text_starts(name, "refs/") ? name + strlen("refs/") : name;
@@ -23,7 +23,7 @@ static const char *short_ref(const char *name)
 
 static void add_value(struct buffer *text, const char *words, const char *value)
 {
-    bool symbolic = text_starts(value, "ref: ");
+    bool symbolic = text_starts(value, GIT_SYMBOLIC);
     buffer_format(text, "%s%.*s", words, symbolic ? -1 : SHORT_NAME, short_ref(value));
 }
 
@@ -51,28 +51,20 @@ static bool add_output(const struct git_collection *collection, const char *cons
     return true;
 }
 
-/* The commit that HEAD will be at, or the empty tree. The caller frees it. */
-static char *new_head(const struct git_collection *collection)
+/* The commit that HEAD will be at, or the empty tree. */
+static const char *new_head(const struct git_collection *collection)
 {
-    const char *head = git_files_content(&collection->kept, "HEAD")->data;
-    OWNED_MEMORY char *value = text_slice(head, strcspn(head, "\n"));
-    if (!text_starts(value, "ref: "))
-        return take(value);
-    const char *name = value + strlen("ref: ");
-    OWNED_MEMORY char *packed_line = text_format(" %s\n", name);
-    const char *packed = git_files_content(&collection->kept, "packed-refs")->data;
-    const char *found = strstr(packed, packed_line);
-    size_t length = 2 * collection->call.repository->hash_size;
-    const char *loose = git_files_content(&collection->kept, name)->data;
-    if (*loose || (found && (size_t)(found - packed) >= length))
-        return text_slice(*loose ? loose : found - length, *loose ? strcspn(loose, "\n") : length);
-    return text_copy(length == strlen(EMPTY_TREE_SHA1) ? EMPTY_TREE_SHA1 : EMPTY_TREE_SHA256);
+    const char *value = git_files_content(&collection->refs, "HEAD")->data;
+    if (text_starts(value, GIT_SYMBOLIC))
+        value = git_files_content(&collection->refs, value + strlen(GIT_SYMBOLIC))->data;
+    bool is_sha1 = collection->call.repository->hash_size == GIT_SHA1_SIZE;
+    return *value ? value : is_sha1 ? EMPTY_TREE_SHA1 : EMPTY_TREE_SHA256;
 }
 
 static bool add_staged(const struct git_collection *collection, struct buffer *staged,
                        struct error *error)
 {
-    OWNED_MEMORY char *head = new_head(collection);
+    const char *head = new_head(collection);
     return !collection->call.index ||
            add_output(collection,
                       WORDS("diff", "--cached", PLAIN_DIFF, "--end-of-options", head, "--"), NULL,
@@ -104,13 +96,16 @@ static bool warn_of_lost_commits(struct git_collection *collection, struct error
     OWNED_BUFFER struct buffer asked = {0};
     OWNED_BUFFER struct buffer lost = {0};
     list_each (move, &collection->moves) {
-        if (move->from && harvest_is_object_name(collection, move->from, strlen(move->from)) &&
+        if (move->from && refs_is_object_name(collection, move->from, strlen(move->from)) &&
             !text_equal(move->name, "refs/stash"))
             buffer_format(&asked, "%s\n", move->from);
     }
     if (asked.size == 0)
         return true;
-    buffer_add_text(&asked, buffer_text(&collection->tips));
+    list_each (ref, &collection->refs) {
+        if (refs_is_object_name(collection, ref->content.data, ref->content.size))
+            buffer_format(&asked, "^%s\n", ref->content.data);
+    }
     if (!git_run(&collection->call, WORDS("rev-list", "-1", "--ignore-missing", "--stdin"), &asked,
                  &lost, error))
         return false;
@@ -125,14 +120,13 @@ static void warn_of_path(struct git_collection *collection, const char *path)
         collection->warning = "it stages or commits a file that something runs by itself";
 }
 
-static bool warn_of_paths(struct git_collection *collection, const struct buffer *tips,
-                          struct error *error)
+static bool warn_of_paths(struct git_collection *collection, struct error *error)
 {
     OWNED_BUFFER struct buffer paths = {0};
     list_each (path, &collection->staged)
         warn_of_path(collection, *path);
     if (!git_run(&collection->call, WORDS("log", "--format=", "--name-only", "-z", NEW_COMMITS),
-                 tips, &paths, error))
+                 &collection->reached, &paths, error))
         return false;
     for (size_t at = 0; at < paths.size; at += strlen(paths.data + at) + 1)
         warn_of_path(collection, paths.data + at);
@@ -163,23 +157,22 @@ static void add_title(const struct git_collection *collection, const struct buff
     buffer_format(text, "%s\n", joined);
 }
 
-bool git_describe(struct git_collection *collection, struct buffer *text, struct error *error)
+bool describe_git_changes(struct git_collection *collection, struct buffer *text,
+                          struct error *error)
 {
-    OWNED_BUFFER struct buffer tips = {0};
+    const struct buffer *tips = &collection->reached;
     OWNED_BUFFER struct buffer subjects = {0};
     OWNED_BUFFER struct buffer staged = {0};
     OWNED_BUFFER struct buffer state = {0};
-    buffer_format(&tips, "%s%s", buffer_text(&collection->needed),
-                  buffer_text(&collection->mentioned));
     if (!add_output(collection,
                     WORDS("log", "--format=%s", "--ignore-missing", "--stdin", "--not", "--all"),
-                    &tips, &subjects, error) ||
+                    tips, &subjects, error) ||
         !add_staged(collection, &staged, error) || !warn_of_lost_commits(collection, error) ||
-        !warn_of_paths(collection, &tips, error))
+        !warn_of_paths(collection, error))
         return false;
     add_title(collection, &subjects, staged.size > 0, text);
     if (subjects.size &&
-        !add_output(collection, WORDS("log", "--format=medium", PLAIN_DIFF, NEW_COMMITS), &tips,
+        !add_output(collection, WORDS("log", "--format=medium", PLAIN_DIFF, NEW_COMMITS), tips,
                     text, error))
         return false;
     if (staged.size)

@@ -3,8 +3,8 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "engine/base/path.h"
 #include "engine/workspace/git/settings.h"
-#include "engine/workspace/path_set.h"
 
 /* The first glob that matches the path, or a folder above it, decides. */
 static const struct {

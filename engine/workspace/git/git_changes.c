@@ -11,7 +11,6 @@
 #include "engine/workspace/git/collect.h"
 #include "engine/workspace/git/index_file.h"
 #include "engine/workspace/node.h"
-#include "engine/workspace/path_set.h"
 
 struct git_changes_builder {
     const struct git_collection *collection;
@@ -105,13 +104,6 @@ static enum tree_step add_object(void *context, const struct tree_node *node, st
     return added ? TREE_CONTINUE : TREE_FAIL;
 }
 
-static void set_folder(const struct git_changes_builder *builder, struct file_version *side,
-                       bool exists)
-{
-    if (exists)
-        side->state = (struct file_state){FILE_FOLDER, builder->common.st_mode & ALLPERMS};
-}
-
 /* Git takes a rebase to be under way while its folder exists, so emptied folders go. */
 static void shape_folder(const struct git_changes_builder *builder, const struct git_files sides[2],
                          struct delta *delta)
@@ -121,8 +113,11 @@ static void shape_folder(const struct git_changes_builder *builder, const struct
     const char *in_refs = path_below(GIT_NAME "/refs", delta->path);
     bool is_fixture = before && in_refs && !strchr(in_refs, '/');
     after = after || is_fixture || path_below(GIT_OBJECTS, delta->path);
-    set_folder(builder, &delta->before, before);
-    set_folder(builder, &delta->after, after);
+    struct file_state folder = {FILE_FOLDER, builder->common.st_mode & ALLPERMS};
+    if (before)
+        delta->before.state = folder;
+    if (after)
+        delta->after.state = folder;
     delta->quiet = before && after;
 }
 

@@ -1,14 +1,11 @@
 /* Refs are compared by value, so that packing them is no change, and written back by us. */
 #include <string.h>
 
-#include "engine/base/tree.h"
 #include "engine/workspace/git/collect.h"
 
 #define PACKED "packed-refs"
-#define SYMBOLIC "ref: "
 
-bool harvest_is_object_name(const struct git_collection *collection, const char *text,
-                            size_t length)
+bool refs_is_object_name(const struct git_collection *collection, const char *text, size_t length)
 {
     return length == 2 * (size_t)collection->call.repository->hash_size &&
            strspn(text, "0123456789abcdef") >= length && strspn(text, "0") < length;
@@ -74,9 +71,10 @@ static void unpack_deleted(struct git_files *kept, const struct git_files *refs)
         git_files_set(kept, PACKED, buffer_text(&rest), rest.size);
 }
 
-static bool check_move(const struct git_collection *collection, const struct git_files *refs,
-                       const struct ref_move *move, struct error *error)
+static bool check_move(const struct git_collection *collection, const struct ref_move *move,
+                       struct error *error)
 {
+    const struct git_files *refs = &collection->refs;
     const char *to = move->to;
     bool is_head = text_equal(move->name, "HEAD");
     if (is_head ? !to : !is_ref_name(move->name))
@@ -87,9 +85,9 @@ static bool check_move(const struct git_collection *collection, const struct git
         *slash = '\0';
         clashes = git_files_find(refs, above) != NULL;
     }
-    bool sound = !to || (!clashes && (text_starts(to, SYMBOLIC)
-                                          ? is_ref_name(to + strlen(SYMBOLIC))
-                                          : harvest_is_object_name(collection, to, strlen(to))));
+    bool sound = !to || (!clashes && (text_starts(to, GIT_SYMBOLIC)
+                                          ? is_ref_name(to + strlen(GIT_SYMBOLIC))
+                                          : refs_is_object_name(collection, to, strlen(to))));
     return sound || error_set(error, "%.200s is damaged", move->name);
 }
 
@@ -106,7 +104,7 @@ static void apply_move(struct git_collection *collection, const struct ref_move 
     OWNED_MEMORY char *line = text_format("%s\n", move->to);
     git_files_set(&collection->kept, move->name, line, strlen(line));
     bool is_branch = text_equal(move->name, "HEAD") || text_starts(move->name, "refs/heads/");
-    if (!text_starts(move->to, SYMBOLIC))
+    if (!text_starts(move->to, GIT_SYMBOLIC))
         buffer_format(&collection->needed, "%s%s\n", move->to, is_branch ? "^{commit}" : "");
 }
 
@@ -116,25 +114,21 @@ static char *value_of(const struct git_files *refs, const char *name)
     return ref ? text_copy(ref->content.data) : NULL;
 }
 
-bool harvest_refs(struct git_collection *collection, struct error *error)
+bool refs_collect(struct git_collection *collection, struct error *error)
 {
     OWNED_GIT_FILES struct git_files old = {0};
-    OWNED_GIT_FILES struct git_files new = {0};
+    struct git_files *new = &collection->refs;
     OWNED_STRINGS struct strings names = {0};
     list_refs(&collection->original, &old);
-    list_refs(&collection->left, &new);
-    git_files_compare(&old, &new, &names);
+    list_refs(&collection->left, new);
+    git_files_compare(&old, new, &names);
     list_each (name, &names) {
         struct ref_move *move = list_add(&collection->moves);
-        *move = (struct ref_move){text_copy(*name), value_of(&old, *name), value_of(&new, *name)};
-        if (!check_move(collection, &new, move, error))
+        *move = (struct ref_move){text_copy(*name), value_of(&old, *name), value_of(new, *name)};
+        if (!check_move(collection, move, error))
             return false;
         apply_move(collection, move);
     }
-    list_each (ref, &new) {
-        if (harvest_is_object_name(collection, ref->content.data, ref->content.size))
-            buffer_format(&collection->tips, "^%s\n", ref->content.data);
-    }
-    unpack_deleted(&collection->kept, &new);
+    unpack_deleted(&collection->kept, new);
     return true;
 }

@@ -8,7 +8,6 @@
 #include "engine/base/file.h"
 #include "engine/workspace/git/command.h"
 #include "engine/workspace/git/settings.h"
-#include "engine/workspace/path_set.h"
 
 /* Never one that a script could have written. */
 static char *find_program(const char *workspace)

@@ -7,7 +7,6 @@
 #include "engine/base/file.h"
 #include "engine/base/u64_map.h"
 #include "engine/workspace/git/command.h"
-#include "engine/workspace/path_set.h"
 
 #define COPY ".settings"
 

@@ -8,7 +8,6 @@
 #include "engine/workspace/git/files.h"
 #include "engine/workspace/git/settings.h"
 #include "engine/workspace/node.h"
-#include "engine/workspace/path_set.h"
 
 enum { IGNORE_FILE_LIMIT = 1 << 20, SMALL_FILE_LIMIT = 8 << 10 };
 

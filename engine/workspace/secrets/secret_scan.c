@@ -6,7 +6,6 @@
 
 #include "engine/base/file.h"
 #include "engine/workspace/node.h"
-#include "engine/workspace/path_set.h"
 
 /* One walk, of the whole tree or of what an event names. */
 struct secret_pass {
@@ -113,7 +112,7 @@ static void note_mounts_from_home(struct secret_scan *scan)
     }
 }
 
-/* Content was seen at a secret path, which is told as the hidden one that it lies in. */
+/* A secret path had content. It is reported as the hidden path that it lies in. */
 static void note_exposed(struct secret_scan *scan, const char *path)
 {
     const struct strings *hidden = &scan->hidden;
@@ -305,7 +304,7 @@ static void note_transient(struct secret_scan *scan, const struct file_event *ev
     }
 }
 
-/* Then a folder's new time or mode calls for no walk of it. */
+/* A folder that was visible and still is needs no walk for its new time or mode. */
 static bool stays_ordinary(const struct secret_scan *scan, const struct tree_node *folder)
 {
     return !path_set_holds(&scan->hidden, folder->path) && node_allows(folder, R_OK | X_OK) &&

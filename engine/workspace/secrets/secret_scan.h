@@ -10,13 +10,14 @@ struct secret_scan {
     struct watcher *watcher;  /* is given each folder that is walked; or NULL */
     struct u64_map *snapshot; /* is given each visible path with its fingerprint_status; or NULL */
 
-    struct strings hidden;    /* a cover (see paths.h) */
-    struct strings read_only; /* likewise */
-    struct strings exposed;   /* likewise: each secret met with content; the owner empties it */
-    struct strings aliased;   /* likewise: where links and second mounts show a secret */
-    struct strings
-        maybe_links;        /* likewise: new secret names, gone unseen, that may have been links */
-    struct strings foreign; /* likewise: visible, with another owner or group than the top */
+    /* Path sets (see base/path.h). */
+    struct strings hidden;
+    struct strings read_only;
+    struct strings exposed;     /* each secret met with content; the owner empties it */
+    struct strings aliased;     /* where links and second mounts show a secret */
+    struct strings maybe_links; /* new secret names that were gone before we looked */
+    struct strings foreign;     /* visible, with another owner or group than the top */
+
     struct stat top_status;
     struct u64_map inodes;    /* of secret files */
     bool stale;               /* only a whole walk can tell what is hidden now */

@@ -6,7 +6,6 @@
 #include "engine/base/file.h"
 #include "engine/base/glob.h"
 #include "engine/workspace/node.h"
-#include "engine/workspace/path_set.h"
 
 #define ENVIRONMENT_MARKER "pyvenv.cfg"
 

@@ -1,13 +1,18 @@
-#include "engine/workspace/changes/compare.h"
+#include "engine/workspace/changes/collect.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/statvfs.h>
 
+#include "engine/base/file.h"
 #include "engine/base/map.h"
+#include "engine/workspace/changes/change_rules.h"
 #include "engine/workspace/changes/content.h"
-#include "engine/workspace/concurrent_edits.h"
 #include "engine/workspace/git/repository.h"
 #include "engine/workspace/node.h"
-#include "engine/workspace/path_set.h"
+
+#define CONTENT_NAME "content"
 
 enum { USUAL_FOLDER_MODE = 0755 };
 
@@ -83,7 +88,7 @@ static bool describe_before(const struct baseline *baseline, struct delta *delta
     delta->group = node.status.st_gid;
     delta->disk_size = node.status.st_blocks * S_BLKSIZE;
     delta->fingerprint = fingerprint_status(&node.status);
-    delta->disturbed = baseline->view && concurrent_edits_touch(baseline->view->edits, &node);
+    delta->disturbed = baseline->view && concurrent_edits_touch(&baseline->view->edits, &node);
     if (delta->after.state.type != FILE_FOLDER && is_mount_point(&node))
         change_rules_skip(delta, "it is a mount point");
     if (content_describe_node(&node, &delta->before.state, error))
@@ -233,7 +238,8 @@ static void pair_renames(struct deltas *deltas, bool by_name)
     }
 }
 
-bool compare_written(const struct baseline *baseline, struct changeset *set, struct error *error)
+/* Completes the deltas from changeset_from_bundle. None are left if nothing changed. */
+static bool compare(const struct baseline *baseline, struct changeset *set, struct error *error)
 {
     struct deltas *deltas = &set->deltas;
     if (!add_removed(baseline, deltas, error) || !judge_paths(baseline, deltas, error))
@@ -242,6 +248,7 @@ bool compare_written(const struct baseline *baseline, struct changeset *set, str
         if (!describe(baseline, set->bundle, delta, error))
             return false;
     }
+    /* A pass of its own, since a link is followed through the other deltas. */
     list_each (delta, deltas) {
         if (!delta->ignored)
             change_rules_judge_change(baseline, deltas, delta);
@@ -256,6 +263,114 @@ bool compare_written(const struct baseline *baseline, struct changeset *set, str
     return true;
 }
 
+struct changeset_writer {
+    const struct baseline *baseline;
+    struct changeset *set;
+    struct bundle_writer writer;
+    int64_t count; /* of entries so far */
+};
+
+static bool store_after(struct changeset_writer *storing, struct delta *delta, struct error *error)
+{
+    if (delta->after.state.type != FILE_REGULAR || delta->quiet || delta->repository)
+        return true;
+    struct bundle_entry entry = *delta->written;
+    entry.path = CONTENT_NAME;
+    delta->after.content = ++storing->count;
+    return bundle_add_from(&storing->writer, storing->set->bundle, &entry, error);
+}
+
+/* A file that changes between being hashed and being copied is a conflict like any other. */
+static bool copy_before(struct changeset_writer *storing, struct delta *delta, struct error *error)
+{
+    int top = storing->baseline->top;
+    OWNED_NODE(node);
+    delta->before.content = ++storing->count;
+    if (!node_find(top, delta->path, &node, error))
+        return false;
+    struct bundle_entry nothing = {CONTENT_NAME, FILE_REGULAR};
+    bool copied = fingerprint_status(&node.status) == delta->fingerprint
+                      ? bundle_add_file(&storing->writer, node.folder, node.name, CONTENT_NAME,
+                                        error)
+                      : bundle_add(&storing->writer, &nothing, NULL, error);
+    if (!copied || !node_find(top, delta->path, &node, error))
+        return error_wrap(error, "%s", delta->path);
+    delta->disturbed |= fingerprint_status(&node.status) != delta->fingerprint;
+    return true;
+}
+
+/* Bytes that were only moved, or given a new mode, are stored once. */
+static bool store_before(struct changeset_writer *storing, struct delta *delta, struct error *error)
+{
+    if (delta->before.state.type != FILE_REGULAR || delta->quiet || delta->repository ||
+        (delta->skipped && !delta->before.state.sha256))
+        return true;
+    const struct delta *moved_to = delta->partner ? &storing->set->deltas.items[delta->partner - 1]
+                                                  : delta;
+    if (!content_equal(&delta->before.state, &moved_to->after.state))
+        return copy_before(storing, delta, error);
+    delta->before.content = moved_to->after.content;
+    return true;
+}
+
+/* Refuses at once to fill the disk with copies of what a script deleted. */
+static bool check_room(const struct changeset_writer *storing, struct error *error)
+{
+    struct statvfs disk;
+    int64_t needed = 0;
+    list_each (delta, &storing->set->deltas)
+        needed += delta->quiet || delta->partner ? 0 : delta->disk_size;
+    if (fstatvfs(storing->writer.fd, &disk) < 0 || disk.f_blocks == 0)
+        return true;
+    int64_t room = (int64_t)(disk.f_bavail * disk.f_frsize);
+    return needed <= room / 2 ||
+           error_set(error,
+                     "copies of the files that it replaces would take %s, and the state "
+                     "folder's disk has %s free",
+                     size_label(needed).text, size_label(room).text);
+}
+
+/* These come first, as their deltas already count them so. */
+static bool store_git_contents(struct changeset_writer *storing, struct error *error)
+{
+    int contents = storing->baseline->git_changes->contents;
+    OWNED_ENTRIES struct bundle_entries entries = {0};
+    bool stored = bundle_list(contents, &entries, error);
+    list_each (entry, &entries)
+        stored = stored && bundle_add_from(&storing->writer, contents, entry, error);
+    storing->count = (int64_t)entries.count;
+    return stored;
+}
+
+static bool fill(struct changeset_writer *storing, struct error *error)
+{
+    bool stored = check_room(storing, error) &&
+                  (!storing->set->git_folder || store_git_contents(storing, error));
+    list_each (delta, &storing->set->deltas)
+        stored = stored && store_after(storing, delta, error);
+    list_each (delta, &storing->set->deltas)
+        stored = stored && store_before(storing, delta, error);
+    return stored && changeset_add_manifest(&storing->writer, storing->set, error) &&
+           (fdatasync(storing->writer.fd) == 0 || error_system(error, "cannot sync"));
+}
+
+static bool store(int folder, const char *id, const struct baseline *baseline,
+                  struct changeset *set, struct error *error)
+{
+    OWNED_MEMORY char *name = text_format(CHANGESET_NAME, id);
+    OWNED_MEMORY char *unfinished = text_format(UNFINISHED_PREFIX "%s", name);
+    OWNED_FD int file = openat(folder, unfinished, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (file < 0)
+        return error_system(error, "cannot create held/%s", unfinished);
+    struct changeset_writer storing = {baseline, set, {file, INT64_MAX}};
+    bool stored = fill(&storing, error) &&
+                  ((renameat(folder, unfinished, folder, name) == 0 && fsync(folder) == 0) ||
+                   error_system(error, "cannot store held/%s", name));
+    if (!stored)
+        unlinkat(folder, unfinished, 0);
+    return stored;
+}
+
 static enum change_kind kind_of(const struct delta *delta)
 {
     if (delta->partner)
@@ -265,8 +380,9 @@ static enum change_kind kind_of(const struct delta *delta)
     return delta->after.state.type == FILE_NONE ? CHANGE_DELETED : CHANGE_MODIFIED;
 }
 
-void compare_publish(const struct baseline *baseline, const struct deltas *deltas,
-                     struct changes *changes)
+/* The list that people see. */
+static void publish(const struct baseline *baseline, const struct deltas *deltas,
+                    struct changes *changes)
 {
     list_each (delta, deltas) {
         if (!delta_is_listed(delta))
@@ -283,4 +399,48 @@ void compare_publish(const struct baseline *baseline, const struct deltas *delta
         file_state_publish(&change->before, &origin->before.state);
         file_state_publish(&change->after, &delta->after.state);
     }
+}
+
+static bool collect(int folder, const struct workspace *workspace, const struct finished_run *run,
+                    int top, struct changes *changes, struct error *error)
+{
+    struct baseline baseline = {workspace, run->view, top, run->scratch, run->git_changes};
+    OWNED_CHANGESET(set);
+    set.format = HELD_FORMAT;
+    set.workspace = text_copy(workspace_settings(workspace)->path);
+    set.workspace_birth = set.workspace ? node_birth(top) : 0;
+    if (!changeset_from_bundle(run->written, &set, error) || !compare(&baseline, &set, error) ||
+        (set.deltas.count && !store(folder, run->id, &baseline, &set, error)))
+        return false;
+    publish(&baseline, &set.deltas, changes);
+    return true;
+}
+
+/* Without a workspace, the folder that the run began with is made again to compare against. */
+static bool collect_over_inputs(int folder, const struct workspace *workspace,
+                                const struct finished_run *run, struct changes *changes,
+                                struct error *error)
+{
+    struct error ignored;
+    OWNED_MEMORY char *name = text_format(INPUTS_NAME, run->id);
+    OWNED_FD int top = folder_ensure(folder, name, 0700, error);
+    bool collected = top >= 0 && bundle_unpack(run->inputs, top, error) &&
+                     collect(folder, workspace, &(struct finished_run){run->id, run->written}, top,
+                             changes, error);
+    folder_remove(folder, name, &ignored);
+    return collected;
+}
+
+bool collect_changes(int folder, const struct workspace *workspace, const struct finished_run *run,
+                     struct changes *changes, struct error *error)
+{
+    const char *path = workspace_settings(workspace)->path;
+
+    if (run->written < 0)
+        return true;
+    if (!path)
+        return run->inputs < 0 ? collect(folder, workspace, run, -1, changes, error)
+                               : collect_over_inputs(folder, workspace, run, changes, error);
+    OWNED_FD int top = node_open_top(path, error);
+    return top >= 0 && collect(folder, workspace, run, top, changes, error);
 }
