@@ -179,7 +179,8 @@ static bool recover(struct audit *audit, struct span torn, struct error *error)
         return true;
     if (!blobs_put_urgently(audit->blobs, torn.data, torn.size, &content, error))
         return false;
-    OWNED_JSON json_t *body = json_pack("{so}", "torn", schema_to_json(&content_schema, &content));
+    OWNED_JSON json_t *body = json_pack("{snso}", ERASABLE_KEY, "torn",
+                                        schema_to_json(&content_schema, &content));
     return replace_torn_line(audit, body, error) ||
            error_wrap(error, "cannot set a torn last line aside");
 }

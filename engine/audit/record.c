@@ -5,10 +5,15 @@
 
 #include "engine/base/clock.h"
 
-enum { NUMBER_DIGITS = 18 };
+#define MARKER ",\"" ERASABLE_KEY "\":\""
+#define NO_HASH "0000000000000000000000000000000000000000000000000000000000000000"
 
-const struct checkpoint checkpoint_origin = {
-    .hash = {"0000000000000000000000000000000000000000000000000000000000000000"},
+enum { NUMBER_DIGITS = 18, SALT_DIGITS = 32 };
+
+const struct checkpoint checkpoint_origin = {.hash = {NO_HASH}, .kept = {NO_HASH}};
+
+const char *const record_envelope_keys[] = {
+    "v", "seq", "prev", "prev_kept", "time", "event", "id", "status", ERASABLE_KEY, "salt", NULL,
 };
 
 struct span span_of(const char *text)
@@ -109,44 +114,58 @@ static bool add_word(struct buffer *out, const char *key, const char *word, stru
     return true;
 }
 
-/* Adds the body's members and the closing brace. */
-static void add_body(struct buffer *out, const json_t *body)
+/* Without the salt, a guess at erased content could be checked against the hashes that stay. */
+static void split_body(const json_t *body, struct buffer *kept, struct buffer *erasable)
 {
-    static const char *const envelope[] = {"v", "seq", "prev", "time", "event", "id", "status"};
-    OWNED_JSON json_t *members = json_copy((json_t *)body);
-    for (size_t i = 0; i < COUNT_OF(envelope); i++)
-        json_object_del(members, envelope[i]);
-    if (json_object_size(members) == 0) {
-        buffer_add_byte(out, '}');
-        return;
+    struct buffer *part = kept;
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach ((json_t *)body, key, value) {
+        if (text_equal(key, ERASABLE_KEY)) {
+            part = erasable;
+            buffer_format(part, ",\"salt\":\"%s\"", hash_random(SALT_DIGITS).hex);
+        } else if (text_index(record_envelope_keys, key) < 0) {
+            buffer_format(part, ",\"%s\":", key);
+            json_write(part, value);
+        }
     }
-    size_t brace = out->size;
-    json_write(out, members);
-    out->data[brace] = ',';
+    buffer_add_byte(part, '}');
 }
 
 bool record_write(struct buffer *out, const struct checkpoint *previous,
                   const struct audit_record *record, struct error *error)
 {
-    buffer_format(out, "{\"v\":%d,\"seq\":%" PRId64 ",\"prev\":\"%s\",\"time\":\"%s\"",
-                  AUDIT_VERSION, previous->seq + 1, previous->hash.hex,
-                  clock_label(record->time).text);
+    buffer_format(out, "{\"v\":%d,\"seq\":%" PRId64, AUDIT_VERSION, previous->seq + 1);
+    buffer_format(out, ",\"prev\":\"%s\",\"prev_kept\":\"%s\",\"time\":\"%s\"", previous->hash.hex,
+                  previous->kept.hex, clock_label(record->time).text);
     if (!add_word(out, "event", record->event, error) || !add_word(out, "id", record->id, error) ||
         !add_word(out, "status", record->status, error))
         return false;
-    add_body(out, record->body);
+    OWNED_BUFFER struct buffer erasable = {0};
+    split_body(record->body, out, &erasable);
+    if (strstr(out->data, MARKER))
+        return error_set(error, "a record cannot hold a key \"" ERASABLE_KEY "\" of its own");
+    if (erasable.size > 0) {
+        buffer_format(out, MARKER "%s\"", hash_bytes(erasable.data, erasable.size).hex);
+        buffer_add(out, erasable.data, erasable.size);
+    }
     if (out->size >= RECORD_LIMIT)
         return error_set(error, "a record may be at most %s", size_label(RECORD_LIMIT).text);
     return true;
 }
 
+static bool read_link(struct span *rest, const char *opening, struct span *hash)
+{
+    return skip(rest, opening) && read_word(rest, hash) && hash->size == HASH_LENGTH;
+}
+
 static bool read_envelope(struct span *rest, struct record *record)
 {
     return skip(rest, ",\"seq\":") && read_number(rest, &record->seq) &&
-           skip(rest, ",\"prev\":\"") && read_word(rest, &record->prev) &&
-           record->prev.size == HASH_LENGTH && skip(rest, ",\"time\":\"") &&
-           read_word(rest, &record->time) && skip(rest, ",\"event\":\"") &&
-           read_word(rest, &record->event) &&
+           read_link(rest, ",\"prev\":\"", &record->prev) &&
+           (record->version == 1 || read_link(rest, ",\"prev_kept\":\"", &record->prev_kept)) &&
+           skip(rest, ",\"time\":\"") && read_word(rest, &record->time) &&
+           skip(rest, ",\"event\":\"") && read_word(rest, &record->event) &&
            (!skip(rest, ",\"id\":\"") || read_word(rest, &record->id)) &&
            (!skip(rest, ",\"status\":\"") || read_word(rest, &record->status));
 }
@@ -154,12 +173,11 @@ static bool read_envelope(struct span *rest, struct record *record)
 bool record_parse(struct record *record, struct error *error)
 {
     struct span rest = record->line;
-    int64_t version = 0;
-    record->id = record->status = span_of("");
-    bool versioned = skip(&rest, "{\"v\":") && read_number(&rest, &version);
-    if (versioned && version != AUDIT_VERSION)
-        return error_set(error, "it has format version %" PRId64 ", and this signoff reads only %d",
-                         version, AUDIT_VERSION);
+    record->prev_kept = record->id = record->status = span_of("");
+    bool versioned = skip(&rest, "{\"v\":") && read_number(&rest, &record->version);
+    if (versioned && (record->version < 1 || record->version > AUDIT_VERSION))
+        return error_set(error, "it has format version %" PRId64 ", and this signoff reads 1 to %d",
+                         record->version, AUDIT_VERSION);
     if (!versioned || !read_envelope(&rest, record))
         return error_set(error, "it does not start as a record does");
     if (rest.size == 0 || rest.data[rest.size - 1] != '}')
@@ -176,9 +194,42 @@ json_t *record_json(const struct record *record, struct error *error)
     return object;
 }
 
+/*
+ * Gives what follows the marker, which is nothing if there is none, and the hash in the marker.
+ * Inside a JSON string every quote is escaped, so no text can pass for a marker.
+ */
+static struct span erasable_part(const struct record *record, struct span *hash)
+{
+    struct span rest = record->body;
+    const char *marker = memmem(rest.data, rest.size, MARKER, strlen(MARKER));
+    advance(&rest, marker ? (size_t)(marker - rest.data) : rest.size);
+    if (!read_link(&rest, MARKER, hash))
+        advance(&rest, rest.size);
+    return rest;
+}
+
+bool record_matches_marker(const struct record *record)
+{
+    struct span hash;
+    struct span erasable = erasable_part(record, &hash);
+    return erasable.size == 0 || span_is(hash, hash_bytes(erasable.data, erasable.size).hex);
+}
+
 struct checkpoint record_checkpoint(const struct record *record)
 {
-    return (struct checkpoint){record->seq, hash_bytes(record->line.data, record->line.size)};
+    struct span erasable = erasable_part(record, &(struct span){0});
+    struct hasher hasher;
+    hasher_start(&hasher);
+    hasher_add(&hasher, record->line.data, record->line.size - erasable.size);
+    struct hasher kept_part = hasher;
+    hasher_add(&hasher, erasable.data, erasable.size);
+    struct hash whole = hasher_finish(&hasher);
+    if (record->version == 1)
+        return (struct checkpoint){record->seq, whole, whole};
+    hasher_start(&hasher);
+    hasher_add(&hasher, record->prev_kept.data, HASH_LENGTH);
+    hasher_add(&hasher, hasher_finish(&kept_part).hex, HASH_LENGTH);
+    return (struct checkpoint){record->seq, whole, hasher_finish(&hasher)};
 }
 
 int64_t record_end(const struct record *record)

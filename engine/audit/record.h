@@ -1,10 +1,19 @@
 /*
  * One line of audit.jsonl. It starts with the envelope, in this exact spelling,
  *
- *     {"v":1,"seq":N,"prev":"SHA-256","time":"...","event":"...","id":"...","status":"...",
+ *     {"v":2,"seq":N,"prev":"...","prev_kept":"...","time":"...","event":"...","id":"...",
+ *      "status":"...",
  *
- * and goes on with the event's own keys. Records that share an id are a story, which is open while
- * its last status is pending, running, held or active. Records about the gate itself have neither.
+ * and goes on with the event's own keys. Those that hold a proposer's or a script's content come
+ * last, after the marker, whose value is the SHA-256 of all that follows it:
+ *
+ *     "erasable":"...","salt":"...",
+ *
+ * The line up to the end of the marker is its kept part. docs/audit.md says what the hashes cover,
+ * and why. Version 1 had neither prev_kept nor a marker.
+ *
+ * Records that share an id are a story, which is open while its last status is pending, running,
+ * held or active. Records about the gate itself have neither.
  *
  * Because the spelling is fixed, a long log is indexed, filtered and verified without a JSON
  * parser.
@@ -12,7 +21,7 @@
 #pragma once
 
 #include "engine/base/hash.h"
-#include "engine/base/json.h"
+#include "engine/base/schema.h"
 
 #define AUDIT_FILE "audit.jsonl"
 
@@ -22,7 +31,10 @@
 #define PRUNED_EVENT "pruned"       /* who, "before", and "blobs": the hashes that go */
 #define RECOVERED_EVENT "recovered" /* "torn": the content of a line that a crash cut short */
 
-enum { AUDIT_VERSION = 1, RECORD_LIMIT = 256 << 20, RECORD_WORD_LIMIT = 128 };
+/* The keys that record_write sets, the marker and the salt among them. Ends with NULL. */
+extern const char *const record_envelope_keys[];
+
+enum { AUDIT_VERSION = 2, RECORD_LIMIT = 256 << 20, RECORD_WORD_LIMIT = 128 };
 
 /* Borrowed bytes, with no NUL after them. */
 struct span {
@@ -42,6 +54,7 @@ static inline uint64_t span_key(struct span span)
 struct checkpoint {
     int64_t seq;
     struct hash hash;
+    struct hash kept; /* the next record's prev_kept; a checkpoint's text lacks it */
 };
 
 /* What the first record follows. */
@@ -58,7 +71,7 @@ struct audit_record {
     const char *event;
     const char *id;     /* or NULL */
     const char *status; /* or NULL */
-    const json_t *body; /* or NULL; keys that belong to the envelope are left out */
+    const json_t *body; /* or NULL; see schema_to_record. Envelope keys are left out */
 };
 
 /* Adds the line that follows `previous`, without a newline. */
@@ -69,8 +82,10 @@ bool record_write(struct buffer *out, const struct checkpoint *previous,
 struct record {
     struct span line; /* without the newline */
     int64_t offset;   /* of the line in the log */
+    int64_t version;
     int64_t seq;
     struct span prev;
+    struct span prev_kept; /* empty in version 1 */
     struct span time;
     struct span event;
     struct span id; /* empty for a record about the gate */
@@ -82,6 +97,8 @@ struct record {
 bool record_parse(struct record *record, struct error *error);
 json_t *record_json(const struct record *record, struct error *error);
 struct checkpoint record_checkpoint(const struct record *record);
+/* Is its erasable part, if it has one, what the marker says? */
+bool record_matches_marker(const struct record *record);
 /* The offset of the next line. */
 int64_t record_end(const struct record *record);
 bool record_is_open(const struct record *record);

@@ -19,7 +19,8 @@ struct checker {
     struct reader reader;
     struct blobs *blobs;
     struct u64_map seen;
-    int64_t last; /* the offset of the last record that was accepted */
+    int64_t last;    /* the offset of the last record that was accepted */
+    int64_t version; /* its format */
 };
 
 static void checker_free(struct checker *checker)
@@ -95,7 +96,16 @@ static bool check_link(struct checker *checker, const struct record *record)
                         record->seq);
     if (!span_is(record->prev, head->hash.hex))
         return blame_link(checker, record);
+    if (record->version < checker->version)
+        return fault_at(checker, record->seq, "its format is older than that of the one before it");
+    /* The record before is known to be whole by now, so the fault is in this one. */
+    if (record->version > 1 && !span_is(record->prev_kept, head->kept.hex))
+        return fault_at(checker, record->seq, "its prev_kept does not fit the record before it");
+    if (!record_matches_marker(record))
+        return fault_at(checker, record->seq,
+                        "it has been changed: its content does not have the hash in its marker");
     *head = record_checkpoint(record);
+    checker->version = record->version;
     checker->last = record->offset;
     return true;
 }
@@ -106,6 +116,7 @@ static bool check_anchor(struct checker *checker)
     const struct checkpoint *expected = checker->expected;
     return !expected || expected->seq != head->seq ||
            text_equal(expected->hash.hex, head->hash.hex) ||
+           text_equal(expected->hash.hex, head->kept.hex) ||
            fault_at(checker, head->seq,
                     "it is not the record of the checkpoint: the log has been rewritten here or "
                     "earlier, or the checkpoint is another log's");

@@ -175,6 +175,36 @@ json_t *schema_to_json(const struct schema *schema, const void *value)
     return object;
 }
 
+static void move_after_marker(json_t *body, const char *key)
+{
+    json_t *value = json_incref(json_object_get(body, key));
+    if (!value)
+        return;
+    json_object_set_new(body, ERASABLE_KEY, json_null()); /* stays where it was first put */
+    json_object_del(body, key);
+    json_object_set_new(body, key, value);
+}
+
+static void move_erasable_fields(json_t *body, const struct schema *schema)
+{
+    for (const struct field *field = schema->fields; field->name; field++) {
+        if (field->type == FIELD_INLINE) {
+            move_erasable_fields(body, field->schema);
+        } else if (field->erasable) {
+            OWNED_MEMORY char *exact_key = text_format("%s_base64", field->name);
+            move_after_marker(body, field->name);
+            move_after_marker(body, exact_key);
+        }
+    }
+}
+
+json_t *schema_to_record(const struct schema *schema, const void *value)
+{
+    json_t *body = schema_to_json(schema, value);
+    move_erasable_fields(body, schema);
+    return body;
+}
+
 void *schema_add_item(const struct schema *schema, void *list)
 {
     struct any_list grown = any_list_read(list);

@@ -38,6 +38,7 @@ struct field {
     bool required;              /* reading fails without it */
     bool always;                /* written even when zero or empty */
     bool nullable;              /* a number that is always written, with null for -1 */
+    bool erasable;              /* it can hold a proposer's or a script's content */
     char letter;                /* the short option */
     const char *const *choices; /* ends with NULL; a choice named "" is not written */
     const struct schema *schema;
@@ -66,7 +67,12 @@ struct schema {
 /* The field with this key, also in an inline struct; or NULL. */
 const struct field *schema_find(const struct schema *schema, const char *key);
 
+/* In the body of a log record, the keys after this one hold content that may one day be erased. */
+#define ERASABLE_KEY "erasable"
+
 json_t *schema_to_json(const struct schema *schema, const void *value);
+/* The same, with the .erasable fields last, after an ERASABLE_KEY whose value is null. */
+json_t *schema_to_record(const struct schema *schema, const void *value);
 /*
  * Reads over what `value` holds: missing and null keys change nothing, lists grow, unknown keys are
  * ignored, and an error names the key. Free the value whether or not this fails.

@@ -78,11 +78,11 @@ void proposers_refuse(struct proposers *proposers, const struct request *request
     const struct parts *parts = proposers->queue->parts;
     const struct proposal *proposal = &request->proposal;
     commit_event(parts->committer, "refused", NULL, NULL,
-                 json_pack("{s:o,s:s,s:o,s:o*,s:o*,s:o*}", "uid",
+                 json_pack("{s:o,s:s,s:n,s:o,s:o*,s:o*,s:o*}", "uid",
                            request->uid < 0 ? json_null() : json_integer(request->uid), "route",
-                           route_names[request->route], "message", json_text(reason), "proposal_id",
-                           short_text(proposal->id), "name", short_text(proposal->name), "agent",
-                           short_text(proposal->agent)));
+                           route_names[request->route], ERASABLE_KEY, "message", json_text(reason),
+                           "proposal_id", short_text(proposal->id), "name",
+                           short_text(proposal->name), "agent", short_text(proposal->agent)));
     parts_notice(parts, "refused a proposal: %s", reason);
     if (request->caller)
         caller_refuse(request->caller, reason);

@@ -20,7 +20,7 @@ static void log_standing(struct standing_book *book, const char *event,
                          const struct standing *standing)
 {
     commit_event(book->parts->committer, event, standing->id, "active",
-                 schema_to_json(&standing_schema, standing));
+                 schema_to_record(&standing_schema, standing));
 }
 
 /* The last start and the last approval before a standing approval's record. */

@@ -46,7 +46,7 @@ const struct schema run_report_schema = SCHEMA(run_report,
     FIELD(run_report, wall_ms, FIELD_NUMBER, .always = true),
     FIELD(run_report, cpu_ms, FIELD_NUMBER, .always = true),
     FIELD(run_report, peak_memory, FIELD_NUMBER, .always = true),
-    FIELD(run_report, observed, FIELD_LIST, .schema = &observation_schema, .always = true),
+    FIELD(run_report, observed, FIELD_LIST, .schema = &observation_schema, .always = true, .erasable = true),
     FIELD(run_report, observed_dropped, FIELD_NUMBER),
     FIELD(run_report, unobserved, FIELD_BOOL));
 

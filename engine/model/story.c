@@ -169,7 +169,7 @@ json_t *story_advance(struct story *story, enum event event, void *part, int64_t
     enum question question = transitions[event].question;
     if (question)
         text_replace(&((struct vote *)part)->digest, story_digest(story, question));
-    json_t *body = schema_to_json(part_of(event)->schema, part);
+    json_t *body = schema_to_record(part_of(event)->schema, part);
     advance(story, event, part, time);
     return body;
 }

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 from conftest import IS_ROOT, open_folder
-from harness import CHECKOUT, ORDINARY_UID, User
-from logs import sha256, tail_of, write_chain
+from harness import CHECKOUT, ORDINARY_UID, User, wait_for
+from logs import MARKER, NO_HASH, kept_hash, kept_part, sha256, tail_of, write_chain
 
 HOSTILE = "<script>alert(1)</script>\"'><img src=x onerror=alert(2)>\x1b]0;title\x07\u202eé"
 LARGE = "echo NeedleInScript >/dev/null; seq 3000\n" + "# padding\n" * 500
@@ -83,7 +83,7 @@ def test_filters_choose_whole_stories(me, state):
         ("--grep needleINscript", "large"), ("--grep 2999\n3000", "large"),
         ("--grep 42th", "large-2"),
         ("--grep TODAY", "net"), ("--grep É", "hostile"), ("--grep \"'><img", "hostile"),
-        ("--grep login_uid", ""),
+        ("--grep login_uid", ""), (f"--grep {everything[1]['salt']}", ""),
     ]:
         expected = [record for record in everything if record.get("id") in ids.split()]
         assert chosen(me, *options.split(" ")) == expected, options
@@ -176,6 +176,87 @@ def test_verify_names_the_changed_record(me, state):
     assert done.returncode == 1 and f"FAILED at record {seq}:" in done.stdout
     assert me.run("log", "export", "out").returncode == 1
     assert f"FAILED at record {seq}:" in (me.home / "out/index.html").read_text()
+
+
+def blank(line):
+    kept = kept_part(line)
+    return line if kept == line else kept.ljust(len(line) - 1) + b"}"
+
+
+def move_marker(line):
+    """To the start of the body, with the hash that fits it there."""
+    envelope, status, rest = MARKER.sub(b"", line).partition(b'"status":"pending"')
+    return envelope + status + b',"erasable":"%s"' % sha256(rest).encode() + rest
+
+
+def rewrite_content(line):
+    kept = kept_part(line)
+    rest = line[len(kept):].replace(b"tidy", b"wipe")
+    return kept[:-65] + sha256(rest).encode() + b'"' + rest
+
+
+@pytest.mark.parametrize("tamper, seq, cause", [
+    (lambda line: re.sub(rb'(?<="prev_kept":")\w+', b"f" * 64, line), 2, "prev_kept"),
+    (lambda line: re.sub(rb',"prev_kept":"\w+"', b"", line), 2, "does not start as"),
+    (lambda line: re.sub(rb'"v":2(.*),"prev_kept":"\w+"', rb'"v":1\1', line), 2, "older"),
+    (move_marker, 3, "prev_kept"),
+    (lambda line: MARKER.sub(b"", line), 3, "prev_kept"),
+    (rewrite_content, 3, "prev_kept"),
+    (lambda line: line.replace(b"tidy", b"wipe"), 2, "marker"),
+    (blank, 2, "marker"),
+], ids=["changed", "dropped", "downgraded", "marker_moved", "marker_dropped", "marker_refitted",
+        "content_changed", "content_blanked"])
+def test_the_kept_chain_finds_what_a_new_prev_hides(me, state, tamper, seq, cause):
+    lines = [line[:-1] for line in lines_of(state)]
+    lines[1] = tamper(lines[1])
+    for at in range(2, len(lines)):
+        lines[at] = re.sub(rb'(?<="prev":")\w+', sha256(lines[at - 1]).encode(), lines[at], count=1)
+    (state / "audit.jsonl").write_bytes(b"\n".join([*lines, b""]))
+    done = me.run("log", "verify")
+    assert done.returncode == 1 and f"FAILED at record {seq}:" in done.stdout
+    assert cause in done.stdout
+
+
+def test_the_kept_parts_alone_lead_to_a_checkpoint(me, state):
+    kept = NO_HASH
+    for seq, line in enumerate((blank(line[:-1]) for line in lines_of(state)), 1):
+        assert json.loads(line)["prev_kept"] == kept
+        kept = kept_hash(kept, line)
+    me.run("log", "verify", "--expect", f"{seq}:{kept}", check=True)
+    assert me.run("log", "verify", "--expect", f"{seq - 1}:{kept}").returncode == 1
+
+
+def test_no_content_is_in_a_kept_part(me):
+    workspace = me.write("work/CANARY/notes", "CANARY\n").parent.parent
+    gate = me.serve("--workspace", workspace, "--sessions")
+    words = ["--name", "CANARY.sh", "--agent", "CANARY", "--reason", b"CANARY\xff",
+             "--context", "CANARY", "--session", "CANARY", "--", "CANARY"]
+    code = "export V=CANARY; cat notes; ls /CANARY; touch /CANARY; echo new >notes; echo >/tmp/x"
+    for id in "first", "second":
+        gate.propose("echo CANARY", "--id", id, *words, cwd=workspace / "CANARY")
+        gate.run("edit", id, "-", input=code, check=True)
+        gate.run("approve", id, "--always", check=True)
+        gate.reaches(id, "held")
+    for command in "keep first CANARY", "keep second", "undo first", "discard second":
+        gate.run(*command.split())
+    gate.run("reject", gate.propose("curl CANARY.test", "--host", "CANARY.test"), "-m", "CANARY")
+    gate.pipe('{"id": "CANARY", "name": "CANARY", "agent": "CANARY", "language": "CANARY"}\n')
+    wait_for(lambda: gate.records("refused"))
+    gate.close()
+    with open(gate.dir / "audit.jsonl", "ab") as log:
+        log.write(b"CANARY")
+    gate.open()
+    lines = (gate.dir / "audit.jsonl").read_bytes().splitlines()
+    assert {json.loads(line)["event"] for line in lines if b"CANARY" in line} >= {
+        "proposed", "edited", "standing", "finished", "kept", "conflict", "undone", "rejected",
+        "refused", "recovered"}
+    kept = [json.loads(blank(line)) for line in lines]
+    assert not [record for record in kept if "canary" in json.dumps(record).lower()]
+    assert not [record for record in kept if re.search("sha256|base64", json.dumps(record))]
+    assert all({"by", "uid", "digest"} <= set(record)
+               for record in kept if record["event"] == "approved")
+    salts = [json.loads(line)["salt"] for line in lines if MARKER.search(line)]
+    assert len(set(salts)) == len(salts)
 
 
 @pytest.mark.skipif(not shutil.which("jq"), reason="needs jq")

@@ -117,7 +117,7 @@ def test_what_0_1_0_saved_applies_to_the_sandbox_that_it_was_given_for(me, start
     me.folder(gate.dir).chmod(0o700)
     log = me.write(gate.dir / "audit.jsonl", "", 0o600)
     write_chain(log, [tail_of({"time": "2026-01-01T00:00:00.000Z", **record})
-                      for record in records_of_0_1_0(me.uid)])
+                      for record in records_of_0_1_0(me.uid)], version=1)
     released = log.read_bytes()
     for is_wider in starts:
         gate.options = ["--env", "TOKEN=for-tests", *["--expose", me.folder("data")] * is_wider]

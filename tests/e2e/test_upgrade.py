@@ -101,6 +101,24 @@ def test_the_log_is_read_verified_and_exported(owner):
     assert all(text in page for text in [checkpoint, "the reason for kept", "Add a feature"])
 
 
+def test_the_chain_goes_on_in_version_2(owner, gate):
+    seq, last_hash = owner.said["checkpoint"].split(":")
+    first = json.loads(owner.log.read_text().splitlines()[int(seq)])
+    assert (first["v"], first["prev"], first["prev_kept"]) == (2, last_hash, last_hash)
+
+
+@pytest.mark.skipif(not OLD_BINARY, reason="`make test-upgrade` builds 0.1.0")
+def test_0_1_0_refuses_the_new_log_and_leaves_it_alone(owner, binary, gate):
+    gate.close()
+    log = owner.log.read_bytes()
+    owner.install(OLD_BINARY)
+    for words in ["serve", *gate.options], ["log", "verify"]:
+        done = owner.run(*words)
+        assert done.returncode != 0 and "format version 2" in done.stdout + done.stderr
+    assert owner.log.read_bytes() == log
+    owner.install(binary)
+
+
 def test_waiting_proposals_run_and_used_ids_do_not(gate):
     for id, output in ("waiting", "hello north\n"), ("edited", "as edited\n"):
         gate.run("approve", id, "--digest", gate.show(id)["digest"], check=True)

@@ -68,13 +68,15 @@ static void lines_are_chained(void **unused UNUSED)
     audit_close(audit);
 
     OWNED_MEMORY char *first = text_format(
-        "{\"v\":1,\"seq\":1,\"prev\":\"%064d\",\"time\":\"1970-01-01T00:00:00.000Z\",\"event\":"
-        "\"one\",\"note\":\"a\\nb\"}",
-        0);
+        "{\"v\":2,\"seq\":1,\"prev\":\"%064d\",\"prev_kept\":\"%064d\",\"time\":"
+        "\"1970-01-01T00:00:00.000Z\",\"event\":\"one\",\"note\":\"a\\nb\"}",
+        0, 0);
+    struct hash hash = hash_bytes(first, strlen(first));
+    OWNED_MEMORY char *pair = text_format("%064d%s", 0, hash.hex);
     OWNED_MEMORY char *second = text_format(
-        "{\"v\":1,\"seq\":2,\"prev\":\"%s\",\"time\":\"1970-01-01T00:00:01.000Z\",\"event\":"
-        "\"step\",\"id\":\"x\",\"status\":\"pending\"}",
-        hash_bytes(first, strlen(first)).hex);
+        "{\"v\":2,\"seq\":2,\"prev\":\"%s\",\"prev_kept\":\"%s\",\"time\":"
+        "\"1970-01-01T00:00:01.000Z\",\"event\":\"step\",\"id\":\"x\",\"status\":\"pending\"}",
+        hash.hex, hash_bytes(pair, strlen(pair)).hex);
     OWNED_MEMORY char *both = text_format("%s\n%s\n", first, second);
     OWNED_BUFFER struct buffer log = read_file(&state, AUDIT_FILE);
     assert_string_equal(log.data, both);
@@ -93,6 +95,24 @@ static void an_id_cannot_break_out_of_the_envelope(void **unused UNUSED)
                      "id cannot be");
     append(audit, "fine", "done");
     audit_close(audit);
+}
+
+static void nothing_can_pass_for_the_marker(void **unused UNUSED)
+{
+    OWNED_MEMORY char *marker = text_format(",\"erasable\":\"%064d\"", 0);
+    OWNED_JSON json_t *text = json_pack("{sssnss}", "by", marker, ERASABLE_KEY, "out", marker);
+    OWNED_JSON json_t *nested = json_pack("{s{siss}}", "by", "a", 1, ERASABLE_KEY, "");
+    OWNED_BUFFER struct buffer line = {0};
+    struct audit_record written = {.event = "e", .body = text};
+    assert_works(record_write(&line, &checkpoint_origin, &written, &error));
+    struct record record = {.line = {line.data, line.size}};
+    assert_works(record_parse(&record, &error) && record_matches_marker(&record));
+    line.data[line.size - 5] = '1';
+    assert_false(record_matches_marker(&record));
+
+    buffer_free(&line);
+    written.body = nested;
+    assert_fails(record_write(&line, &checkpoint_origin, &written, &error), "of its own");
 }
 
 static void ids_come_oldest_first(void **unused UNUSED)
@@ -151,9 +171,9 @@ static void a_damaged_log_is_not_carried_on(void **unused UNUSED)
     assert_fails(audit_open(state.fd, &error), "record 2 follows record 0");
     write_file(&state, AUDIT_FILE, log.data + 1, log.size - 1);
     assert_fails(audit_open(state.fd, &error), "the line at byte 0");
-    log.data[strlen("{\"v\":")] = '2';
+    log.data[strlen("{\"v\":")] = '3';
     write_file(&state, AUDIT_FILE, log.data, log.size);
-    assert_fails(audit_open(state.fd, &error), "format version 2");
+    assert_fails(audit_open(state.fd, &error), "format version 3");
 }
 
 static void nothing_is_written_once_the_log_was_moved(void **unused UNUSED)
@@ -214,6 +234,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(lines_are_chained),
         cmocka_unit_test(an_id_cannot_break_out_of_the_envelope),
+        cmocka_unit_test(nothing_can_pass_for_the_marker),
         cmocka_unit_test(ids_come_oldest_first),
         cmocka_unit_test(a_line_torn_anywhere_is_set_aside),
         cmocka_unit_test(a_damaged_log_is_not_carried_on),

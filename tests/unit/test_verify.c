@@ -30,7 +30,9 @@ static void append(struct sample *sample, struct audit *audit, size_t size)
     OWNED_CONTENT struct content content = {0};
     assert_works(blobs_put(blobs, filler, size, &content, &error));
     blobs_close(blobs);
-    OWNED_JSON json_t *body = json_pack("{so}", "out", schema_to_json(&content_schema, &content));
+    /* Some records have an erasable part, and some have none. */
+    OWNED_JSON json_t *body = json_pack("{snso}", size % 3 ? ERASABLE_KEY : "other", "out",
+                                        schema_to_json(&content_schema, &content));
     assert_works(audit_append(audit, &(struct audit_record){0, "e", "a", "done", body}, &error));
     if (size > INLINE_LIMIT && !sample->blob)
         sample->blob = text_format(BLOBS_FOLDER "/%s", content.sha256);

@@ -223,13 +223,12 @@ static void tell_finished(const struct step_source *telling, const struct finish
 /* Whatever the headline has not said, under the record's own keys. */
 static void tell_members(const struct step_source *telling)
 {
-    static const char *const told[] = {
-        "v",   "seq",       "prev",    "time",    "event",    "id",    "status", "by",
-        "uid", "login_uid", "message", "version", "settings", "blobs", "route",  NULL};
+    static const char *const told[] = {"by",       "uid",   "login_uid", "message", "version",
+                                       "settings", "blobs", "route",     NULL};
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach ((json_t *)telling->record, key, value) {
-        if (text_index(told, key) >= 0)
+        if (text_index(told, key) >= 0 || text_index(record_envelope_keys, key) >= 0)
             continue;
         if (!json_is_array(value))
             add_value(&add_fact(telling, key, FACT_PLAIN)->text, value);
