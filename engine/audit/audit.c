@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/file.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include "engine/audit/reader.h"
@@ -33,7 +35,6 @@ struct audit {
     int state_folder;
     int log;
     ino_t inode;
-    struct blobs *blobs;
     struct log_index index;
     struct checkpoint head; /* of the last whole line */
     int64_t end;            /* the offset after it */
@@ -177,7 +178,10 @@ static bool recover(struct audit *audit, struct span torn, struct error *error)
     OWNED_CONTENT struct content content = {0};
     if (torn.size == 0)
         return true;
-    if (!blobs_put_urgently(audit->blobs, torn.data, torn.size, &content, error))
+    struct blobs *blobs = blobs_open(audit->state_folder, error);
+    bool stored = blobs && blobs_put_urgently(blobs, torn.data, torn.size, &content, error);
+    blobs_close(blobs);
+    if (!stored)
         return false;
     OWNED_JSON json_t *body = json_pack("{snso}", ERASABLE_KEY, "torn",
                                         schema_to_json(&content_schema, &content));
@@ -234,10 +238,7 @@ static bool open_log(struct audit *audit, int state_folder, struct error *error)
 
 static bool start(struct audit *audit, int state_folder, struct error *error)
 {
-    if (!open_log(audit, state_folder, error))
-        return false;
-    audit->blobs = blobs_open(audit->state_folder, error);
-    if (!audit->blobs || !blobs_sweep(audit->blobs, error))
+    if (!open_log(audit, state_folder, error) || !blobs_sweep(audit->state_folder, error))
         return false;
     unlinkat(state_folder, STALE_INDEX_FILE, 0);
     OWNED_READER struct reader reader = {.log = audit->log};
@@ -264,7 +265,6 @@ void audit_close(struct audit *audit)
         return;
     free(audit->index.items);
     u64_map_free(&audit->index.last);
-    blobs_close(audit->blobs);
     fd_close(&audit->log);
     fd_close(&audit->state_folder);
     free(audit);
@@ -321,4 +321,40 @@ char *audit_checkpoint(const struct audit *audit)
 int audit_folder(const struct audit *audit)
 {
     return audit->state_folder;
+}
+
+static bool copy_file(int file, int folder, const char *name, struct error *error)
+{
+    struct stat status;
+    OWNED_FD int copy = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (copy < 0 || fstat(file, &status) < 0)
+        return error_system(error, "cannot copy %s", name);
+    ssize_t sent = 1;
+    for (off_t offset = 0; S_ISREG(status.st_mode) && offset < status.st_size && sent > 0;)
+        sent = sendfile(copy, file, &offset, status.st_size - offset);
+    return sent >= 0 || error_system(error, "cannot copy %s", name);
+}
+
+static bool copy_blob(void *to, int folder, const char *sha256, struct error *error)
+{
+    OWNED_FD int file = openat(folder, sha256, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (file < 0)
+        return errno == ELOOP || error_system(error, "cannot open " BLOBS_FOLDER "/%s", sha256);
+    return copy_file(file, *(int *)to, sha256, error);
+}
+
+/*
+ * A blob is stored before its record is written, so the log goes first. The shared lock keeps a
+ * prune from removing a blob by a record that the copy lacks.
+ */
+bool audit_copy(int from, int to, struct error *error)
+{
+    OWNED_FD int lock = blobs_open_folder(from);
+    if (lock >= 0 && flock(lock, LOCK_SH) < 0)
+        return error_system(error, "cannot lock " BLOBS_FOLDER "/");
+    OWNED_FD int log = reader_open_log(from, error);
+    if (log < 0 || !copy_file(log, to, AUDIT_FILE, error))
+        return false;
+    OWNED_FD int folder = folder_ensure(to, BLOBS_FOLDER, 0777, error);
+    return folder >= 0 && blobs_each(from, copy_blob, &folder, error);
 }

@@ -30,3 +30,9 @@ bool audit_ids(struct audit *audit, size_t recent, struct strings *ids, struct e
 char *audit_checkpoint(const struct audit *audit);
 /* The state folder, which stays the audit's to close. */
 int audit_folder(const struct audit *audit);
+
+/*
+ * Copies the log and the blobs, as they are and whatever is wrong with them, to an empty folder.
+ * An engine may be at work in the state folder meanwhile.
+ */
+bool audit_copy(int from, int to, struct error *error);

@@ -4,6 +4,7 @@
 #include "engine/model/content.h"
 
 #define BLOBS_FOLDER "blobs"
+#define TRASH_FOLDER "blobs.old" /* pruned blobs, until their room has been freed */
 
 struct blobs;
 
@@ -31,10 +32,13 @@ int blobs_open_file(struct blobs *blobs, const struct content *content, struct e
 /* Without reading it, for content that blobs_open_file has just passed in a task. */
 int blobs_open_verified(struct blobs *blobs, const struct content *content, struct error *error);
 
+/* Opens blobs/, or sets errno. Whoever stores or copies takes flock on it shared; a prune, alone.
+ */
+int blobs_open_folder(int state_folder);
 /* Visits each stored blob, in no order. `folder` is blobs/. */
 typedef bool blob_visitor(void *context, int folder, const char *sha256, struct error *error);
-bool blobs_each(struct blobs *blobs, blob_visitor *visit, void *context, struct error *error);
+bool blobs_each(int state_folder, blob_visitor *visit, void *context, struct error *error);
 /* Removes what processes that have died left half stored. */
-bool blobs_sweep_drafts(struct blobs *blobs, struct error *error);
+bool blobs_sweep_temp_files(struct blobs *blobs, struct error *error);
 /* For the holder of the state folder's lock: removes what a crash left half stored or pruned. */
-bool blobs_sweep(struct blobs *blobs, struct error *error);
+bool blobs_sweep(int state_folder, struct error *error);

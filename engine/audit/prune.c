@@ -6,7 +6,6 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include "engine/audit/blobs_private.h"
 #include "engine/audit/reader.h"
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
@@ -102,7 +101,7 @@ bool prune_survey(struct prune *prune, struct error *error)
         u64_map_set(&prune->open, text_key(*id), true);
     reader_seek(&prune->reader, 0);
     return reader_each(&prune->reader, note_needed, prune, error) &&
-           blobs_each(&(struct blobs){prune->state_folder}, note_candidate, prune, error);
+           blobs_each(prune->state_folder, note_candidate, prune, error);
 }
 
 static bool log_doomed(struct prune *prune, const struct strings *doomed, struct error *error)
@@ -133,11 +132,6 @@ static bool move_out(struct prune *prune, int folder, const struct strings *doom
     return true;
 }
 
-static int open_store(const struct prune *prune)
-{
-    return openat(prune->state_folder, BLOBS_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-}
-
 /*
  * Nothing is stored while the store is locked, and nothing is logged while its writer is here, so
  * this second judgement is final. The record comes first: after a crash, no blob is missing without
@@ -147,7 +141,7 @@ bool prune_batch(struct prune *prune, struct error *error)
 {
     struct hash batch[BATCH];
     OWNED_STRINGS struct strings doomed = {0};
-    OWNED_FD int folder = open_store(prune);
+    OWNED_FD int folder = blobs_open_folder(prune->state_folder);
     if (folder >= 0 && flock(folder, LOCK_EX | LOCK_NB) < 0)
         return errno == EWOULDBLOCK || error_system(error, "cannot lock " BLOBS_FOLDER "/");
     ssize_t size = pread(prune->candidates, batch, sizeof(batch),
@@ -174,7 +168,7 @@ bool prune_clear(struct prune *prune, struct error *error)
     bool cleared = trash < 0 || folder_list(trash, &names, error);
     list_each (name, &names)
         cleared = cleared && folder_remove(trash, *name, error);
-    OWNED_FD int folder = prune->is_done ? -1 : open_store(prune);
+    OWNED_FD int folder = prune->is_done ? -1 : blobs_open_folder(prune->state_folder);
     if (folder >= 0)
         TEMP_FAILURE_RETRY(flock(folder, LOCK_EX));
     return cleared;

@@ -16,6 +16,7 @@ enum { BLOB_UNSEEN = 0 };
 struct checker {
     const struct checkpoint *expected;
     struct verdict *verdict;
+    int folder;
     struct reader reader;
     struct blobs *blobs;
     struct u64_map seen;
@@ -237,14 +238,15 @@ static bool check_log(struct checker *checker, struct error *error)
     if (reading != READ_END)
         return reading == READ_DAMAGED;
     check_end(checker);
-    return check_missing(checker, error) && blobs_each(checker->blobs, check_stray, checker, error);
+    return check_missing(checker, error) &&
+           blobs_each(checker->folder, check_stray, checker, error);
 }
 
 bool audit_verify(int folder, const struct checkpoint *expected, struct verdict *verdict,
                   struct error *error)
 {
     *verdict = (struct verdict){.head = checkpoint_origin};
-    OWNED(checker_free) struct checker checker = {expected, verdict};
+    OWNED(checker_free) struct checker checker = {expected, verdict, folder};
     checker.reader.log = reader_open_log(folder, error);
     if (checker.reader.log < 0)
         return false;

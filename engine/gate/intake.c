@@ -207,9 +207,9 @@ static void on_prepared(void *context, void *answer, const struct error *failure
 
 static void advance(struct intake *intake);
 
-static bool sweep_drafts(void *context, UNUSED void *answer, struct error *error)
+static bool sweep_temp_files(void *context, UNUSED void *answer, struct error *error)
 {
-    return blobs_sweep_drafts(((struct parts *)context)->blobs, error);
+    return blobs_sweep_temp_files(((struct parts *)context)->blobs, error);
 }
 
 /* What a failure leaves goes when the gate next starts. */
@@ -219,7 +219,7 @@ static void on_swept(UNUSED void *context, UNUSED void *answer, UNUSED const str
 
 static void on_prepared_slowly(void *context, void *answer, const struct error *failure)
 {
-    static const struct task_type sweeping = {&no_answer, sweep_drafts, on_swept};
+    static const struct task_type sweeping = {&no_answer, sweep_temp_files, on_swept};
     struct intake *intake = ((struct arrival *)context)->intake;
     intake->tasks--;
     if (failure)

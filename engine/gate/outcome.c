@@ -70,7 +70,7 @@ static void record_refusal(const struct parts *parts, const struct ended_run *ru
     strings_add_owned(&finished->alerts,
                       text_format("Its file changes were refused: %s.", run->refusal));
     if (!held_drop(parts->held, run->story->id, &error) ||
-        !blobs_sweep_drafts(parts->blobs, &error))
+        !blobs_sweep_temp_files(parts->blobs, &error))
         strings_add_owned(&finished->alerts,
                           text_format("It left files in the state folder: %s.", error.text));
 }

@@ -1,7 +1,7 @@
 /* `signoff log export`: a copy of the record that is verified and given a page. */
 #include <fcntl.h>
 
-#include "engine/audit/copy.h"
+#include "engine/audit/audit.h"
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
 #include "tui/cli/log/filter.h"
