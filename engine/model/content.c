@@ -1,5 +1,6 @@
 #include "engine/model/content.h"
 
+/* record_next_blob counts on this order. */
 const struct schema content_schema = SCHEMA(content,
     FIELD(content, sha256, FIELD_STRING),
     FIELD(content, size, FIELD_NUMBER),

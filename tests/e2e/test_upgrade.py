@@ -10,8 +10,8 @@ from old_state import FILES, HOME, LONG_SCRIPT, project_gate, relocated_user
 
 ARCHIVE = Path(os.environ.get("SIGNOFF_OLD_STATE", Path(__file__).with_name("state-0.1.0.tar.gz")))
 OLD_BINARY = os.environ.get("SIGNOFF_OLD_BINARY")
-# A waiting proposal's digest is made anew for each version of the statement.
-RESTATED = {"digest"}
+# As CHANGELOG.md says, a waiting proposal gets a new digest, and no prefixes are offered for it.
+RESTATED = {"digest", "prefixes"}
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ def assert_says_as_much(now, before, where):
         for key in before:
             assert_says_as_much(now.get(key), before[key], f"{where}.{key}")
     elif isinstance(before, list):
-        assert len(now) == len(before), where
+        assert now is not None and len(now) == len(before), where
         for index, pair in enumerate(zip(now, before)):
             assert_says_as_much(*pair, f"{where}[{index}]")
     else:
