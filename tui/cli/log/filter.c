@@ -87,7 +87,8 @@ static bool body_has(struct log_search *search, const struct record *record)
         return false;
     struct error ignored;
     OWNED_JSON json_t *object = record_json(record, &ignored);
-    json_object_del(object, "prev");
+    for (const char *const *key = record_envelope_keys; *key; key++)
+        json_object_del(object, *key);
     return value_has(search, object);
 }
 
