@@ -1,6 +1,5 @@
 #include "engine/base/hash.h"
 
-#include <nettle/base16.h>
 #include <nettle/cmac.h>
 #include <nettle/version.h>
 #include <string.h>
@@ -14,10 +13,14 @@
 #define DIGEST(function, state, bytes) function(state, sizeof(bytes), bytes)
 #endif
 
+/* Nettle's base16 makes a call for each byte, which is a tenth of verifying a log. */
 static struct hash spell(const unsigned char bytes[SHA256_DIGEST_SIZE])
 {
     struct hash hash = {0};
-    base16_encode_update(hash.hex, SHA256_DIGEST_SIZE, bytes);
+    for (size_t i = 0; i < SHA256_DIGEST_SIZE; i++) {
+        hash.hex[2 * i] = "0123456789abcdef"[bytes[i] >> 4];
+        hash.hex[2 * i + 1] = "0123456789abcdef"[bytes[i] & 15];
+    }
     return hash;
 }
 
