@@ -4,6 +4,7 @@
 
 #include "engine/proxy/proxy.h"
 #include "engine/sandbox/runner.h"
+#include "engine/scan/scanner.h"
 #include "tui/cli/command.h"
 #include "tui/render.h"
 
@@ -14,6 +15,7 @@ static const struct {
 } processes[] = {
     {SANDBOX_LAUNCHER, sandbox_launcher_main},
     {PROXY_PROCESS, proxy_main},
+    {SCANNER_PROCESS, scanner_main},
 };
 
 static void *allocate_json(size_t size)

@@ -15,7 +15,7 @@ enum { ID_DIGITS = 8, TASK_LIMIT = 2, ARRIVAL_LIMIT = 256 };
 struct arrival {
     struct intake *intake;
     struct request request;
-    struct naming naming;
+    enum language language; /* as proposal_prepare found it */
     bool started;
     bool abandoned;
     pid_t task; /* that prepares it, or 0 */
@@ -133,8 +133,7 @@ static bool enter_once(struct arrival *arrival, struct proposed *proposed, struc
 static bool check_fields(struct arrival *arrival, struct error *error)
 {
     struct proposal *proposal = &arrival->request.proposal;
-    arrival->naming.named = proposal->name && *proposal->name;
-    if (!proposal_prepare(proposal, &arrival->naming.choice, error))
+    if (!proposal_prepare(proposal, &arrival->language, error))
         return false;
     list_each (host, &proposal->hosts) {
         if (!grant_check(*host, error))
@@ -176,7 +175,7 @@ static bool prepare(void *context, void *answer, struct error *error)
     bool is_unparsed = arrival->request.unparsed.size > 0;
     bool is_sound = !is_unparsed ||
                     (request_parse(&arrival->request, error) && check_fields(arrival, error));
-    if (!is_sound || !prepare_proposal(arrival->intake->parts, &arrival->request, &arrival->naming,
+    if (!is_sound || !prepare_proposal(arrival->intake->parts, &arrival->request, arrival->language,
                                        &preparation->proposed, error))
         preparation->refusal = text_copy(error->text);
     if (is_unparsed)
@@ -296,10 +295,8 @@ static bool defer(struct arrival *arrival, struct error *error)
         return false;
     caller_finish(request->caller,
                   &(struct result){.id = request->proposal.id, .report.exit_code = -1});
-    struct deferral deferral = {.proposal = request->proposal,
-                                .choice = arrival->naming.choice,
-                                .named = arrival->naming.named,
-                                .uid = request->uid};
+    struct deferral deferral = {
+        .proposal = request->proposal, .language = arrival->language, .uid = request->uid};
     deferred_add(&arrival->intake->deferred, deferral, clock_steady());
     request->proposal = (struct proposal){0};
     return true;
@@ -321,8 +318,7 @@ static bool resolve_deferred(struct arrival *arrival)
         request_free(request);
         request->proposal = take(deferral->proposal);
         request->kind = REQUEST_PROPOSE;
-        arrival->naming.choice = deferral->choice;
-        arrival->naming.named = deferral->named;
+        arrival->language = deferral->language;
     }
     deferred_remove(deferred, deferral);
     return is_claim;

@@ -8,16 +8,14 @@
 
 #define SPOOL_FOLDER "spool"
 
-/* A policy rule with a misspelled id would silently let through what it is there to stop. */
-static bool open_rules(struct parts *parts, struct error *error)
+static bool open_scanner(struct parts *parts, struct error *error)
 {
-    if (!(parts->rules = rules_load(&parts->settings->rules, error)))
-        return false;
+    OWNED_STRINGS struct strings names = {0};
     list_each (policy, &parts->policy.rules) {
-        if (policy->rule && !rules_check_name(parts->rules, policy->rule, error))
-            return error_wrap(error, "\"policy\"");
+        if (policy->rule)
+            strings_add(&names, policy->rule);
     }
-    return true;
+    return (parts->scanner = scanner_open(&parts->settings->rules, &names, error));
 }
 
 static bool open_state(struct parts *parts, const char *path, const struct parts_events *events,
@@ -91,7 +89,7 @@ static void log_start(struct parts *parts)
     shown.env = names;
     OWNED_JSON json_t *body = schema_to_json(&actor_schema, &parts->policy.author);
     json_object_update_new(body, json_pack("{s:s,s:s,s:o}", "version", SIGNOFF_VERSION, "rules",
-                                           rules_digest(parts->rules), "settings",
+                                           scanner_digest(parts->scanner), "settings",
                                            schema_to_json(&settings_schema, &shown)));
     parts->started_at = clock_now();
     struct audit_record record = {.time = parts->started_at, .event = STARTED_EVENT, .body = body};
@@ -112,7 +110,7 @@ bool parts_open(struct parts *parts, const struct gate_setup *setup,
     parts->policy = setup->settings->policy;
     parts->policy.author = operator_of(geteuid(), getpid());
     OWNED_STRINGS struct strings concealed = concealed_paths(setup->settings, setup->state_folder);
-    if (!open_rules(parts, error) || !open_state(parts, setup->state_folder, events, error) ||
+    if (!open_scanner(parts, error) || !open_state(parts, setup->state_folder, events, error) ||
         !open_workspace(parts, &concealed, error) || !open_runner(parts, &concealed, error))
         return false;
     log_start(parts);
@@ -130,8 +128,7 @@ void parts_close(struct parts *parts)
         workspace_close(parts->workspace);
     if (parts->blobs)
         blobs_close(parts->blobs);
-    if (parts->rules)
-        rules_free(parts->rules);
+    scanner_close(parts->scanner);
     schema_free(&profile_schema, &parts->profile);
     strings_free(&parts->seen_files);
     sessions_forget(&parts->sessions, INT64_MAX);

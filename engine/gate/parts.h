@@ -7,6 +7,7 @@
 #include "engine/gate/session.h"
 #include "engine/gate/state_folder.h"
 #include "engine/sandbox/runner.h"
+#include "engine/scan/scanner.h"
 #include "engine/workspace/layering.h"
 
 /* Work on more bytes than this goes to a task, so that the loop stays quick. */
@@ -24,7 +25,7 @@ struct parts {
     struct control_server *operators;
     struct task_group tasks; /* a stopping gate waits for them */
     struct blobs *blobs;
-    struct rules *rules;
+    struct scanner *scanner;
     struct workspace *workspace;
     struct held *held;
     struct layering *layering;

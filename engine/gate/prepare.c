@@ -46,28 +46,32 @@ static bool is_unseen(void *context, const char *path)
            !strings_contain(&scanned->parts->seen_files, hash_bytes(bytes.data, bytes.size).hex);
 }
 
+/* Settles `language` if it is still unknown. */
 static bool prepare_version(const struct parts *parts, const struct proposed *proposed,
-                            const struct buffer *code, struct version *version, struct error *error)
+                            const struct buffer *code, enum language *language,
+                            struct version *version, struct error *error)
 {
-    if (!blobs_put(parts->blobs, buffer_text(code), code->size, &version->script, error))
-        return error_wrap(error, "cannot store the script");
     const char *folder = proposed->workspace ?: SANDBOX_FOLDER;
     const char *start = proposed->start ? path_below(folder, proposed->start) : NULL;
     struct scan_input input = {
         .code = buffer_text(code),
         .size = code->size,
-        .language = proposed->language,
+        .language = *language,
         .workspace = folder,
         .start = start && *start ? start : NULL,
         .is_unseen = is_unseen,
         .context = &(struct scan_context){parts, proposed},
     };
-    scan(parts->rules, &input, &version->flags);
-    version->rules = text_copy(rules_digest(parts->rules));
-    scan_prefixes(&input, &version->prefixes);
+    struct scan_report report = {0};
+    if (!scanner_scan(parts->scanner, &input, &report, error))
+        return false;
+    *language = report.language;
+    version->flags = report.flags;
+    version->prefixes = report.prefixes;
+    version->rules = text_copy(scanner_digest(parts->scanner));
     schema_copy(&profile_schema, &version->sandbox, &parts->profile);
-    version->work_digest = work_digest(proposed, &version->script);
-    return true;
+    return blobs_put(parts->blobs, buffer_text(code), code->size, &version->script, error) ||
+           error_wrap(error, "cannot store the script");
 }
 
 static bool store_inputs(const struct parts *parts, int bundle, struct proposed *proposed,
@@ -114,22 +118,19 @@ static void set_limits(const struct limits *usual, const struct proposal *propos
 }
 
 bool prepare_proposal(const struct parts *parts, const struct request *request,
-                      const struct naming *naming, struct proposed *proposed, struct error *error)
+                      enum language language, struct proposed *proposed, struct error *error)
 {
     const struct proposal *proposal = &request->proposal;
     const struct settings *settings = parts->settings;
     struct error missing;
     *proposed = (struct proposed){
-        .name = text_copy(proposal->name),
-        .named = naming->named,
+        .named = proposal->name,
         .agent = text_copy(proposal->agent),
         .uid = request->uid,
         .route = request->route,
         .sent_at = settings->workspace ? 0 : request->sent_at,
         .reason = text_copy(proposal->reason),
-        .language = naming->choice.language,
-        .guessed = naming->choice.guessed,
-        .interpreter = text_copy(parts_interpreter(parts, naming->choice.language, &missing)),
+        .guessed = !language,
         .workspace = text_copy(settings->workspace),
         .start = starting_folder(parts, request),
         .session = text_copy(proposal->session),
@@ -147,8 +148,13 @@ bool prepare_proposal(const struct parts *parts, const struct request *request,
         !blobs_put(parts->blobs, context->data, context->size, &proposed->context, error))
         return error_wrap(error, "cannot store the context");
     if (!store_inputs(parts, request->inputs, proposed, error) ||
-        !prepare_version(parts, proposed, &proposal->code, &proposed->version, error))
+        !prepare_version(parts, proposed, &proposal->code, &language, &proposed->version, error))
         return false;
+    proposed->language = language;
+    proposed->name = text_copy(proposal->name)
+                         ?: text_format("script%s", language_extension(language));
+    proposed->interpreter = text_copy(parts_interpreter(parts, language, &missing));
+    proposed->version.work_digest = work_digest(proposed, &proposed->version.script);
     proposed->fingerprint = proposal->id ? sent_digest(proposed, proposal) : NULL;
     story_part_unload(parts->blobs, &proposed_schema, proposed, "inputs");
     proposed->version.digest = statement_digest(&(struct story){.proposed = *proposed},
@@ -160,9 +166,11 @@ bool prepare_edit(const struct parts *parts, const struct proposed *proposed,
                   const struct buffer *code, struct edited *edited, struct error *error)
 {
     OWNED_BUFFER struct buffer original = {0};
+    enum language language = proposed->language;
     if (!blobs_read(parts->blobs, &proposed->version.script, &original, error) ||
-        !prepare_version(parts, proposed, code, &edited->version, error))
+        !prepare_version(parts, proposed, code, &language, &edited->version, error))
         return false;
+    edited->version.work_digest = work_digest(proposed, &edited->version.script);
     struct story story = {.proposed = *proposed, .edited = *edited};
     edited->version.digest = statement_digest(&story, QUESTION_RUN);
     OWNED_DIFF struct diff diff = diff_lines(buffer_text(&original), original.size,

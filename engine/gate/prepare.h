@@ -4,15 +4,9 @@
 #include "engine/gate/parts.h"
 #include "engine/proposal/server/inbox.h"
 
-/* What proposal_prepare settled. */
-struct naming {
-    struct language_choice choice;
-    bool named;
-};
-
 /* These fill a zeroed part, which the caller frees. An edit's actor is set beforehand. */
 bool prepare_proposal(const struct parts *parts, const struct request *request,
-                      const struct naming *naming, struct proposed *proposed, struct error *error);
+                      enum language language, struct proposed *proposed, struct error *error);
 /* The inputs must be loaded. */
 bool prepare_edit(const struct parts *parts, const struct proposed *proposed,
                   const struct buffer *code, struct edited *edited, struct error *error);

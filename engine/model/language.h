@@ -24,7 +24,7 @@ const char *language_extension(enum language language);
 enum language language_from_name(const char *name); /* or an alias, in any case: "Python3", "py" */
 enum language language_from_path(const char *path);
 enum language language_from_shebang(const char *code, size_t size);
-/* Judges by the code alone, and always names a language. */
+/* Judges by the code alone, and always names a language. It runs regexes: not for the engine. */
 enum language language_guess(const char *code, size_t size);
 
 static inline bool language_is_shell(enum language language)

@@ -206,12 +206,12 @@ static bool refuse_language(const char *what, const char *spelling, size_t size,
 }
 
 static bool choose_language(const struct proposal *proposal, enum language fenced,
-                            struct language_choice *choice, struct error *error)
+                            enum language *language, struct error *error)
 {
     const struct buffer *code = &proposal->code;
     if (proposal->language) {
-        *choice = (struct language_choice){language_from_label(proposal->language)};
-        return choice->language != LANGUAGE_UNKNOWN ||
+        *language = language_from_label(proposal->language);
+        return *language != LANGUAGE_UNKNOWN ||
                refuse_language("language", proposal->language, strlen(proposal->language), error);
     }
     const enum language hints[] = {
@@ -220,26 +220,19 @@ static bool choose_language(const struct proposal *proposal, enum language fence
         fenced,
     };
     for (size_t i = 0; i < COUNT_OF(hints); i++) {
-        *choice = (struct language_choice){hints[i]};
-        if (choice->language != LANGUAGE_UNKNOWN)
+        *language = hints[i];
+        if (*language != LANGUAGE_UNKNOWN)
             return true;
     }
-    if (text_starts(code->data, "#!"))
-        return refuse_language("interpreter", code->data, strcspn(code->data, "\n"), error);
-    *choice = (struct language_choice){language_guess(code->data, code->size), .guessed = true};
-    return true;
+    return !text_starts(code->data, "#!") ||
+           refuse_language("interpreter", code->data, strcspn(code->data, "\n"), error);
 }
 
-bool proposal_prepare(struct proposal *proposal, struct language_choice *choice,
-                      struct error *error)
+bool proposal_prepare(struct proposal *proposal, enum language *language, struct error *error)
 {
     enum language fenced;
     drop_empty_texts(proposal);
-    if (!check_sizes(proposal, error) || !check_values(proposal, error) ||
-        !script_unwrap(&proposal->code, &fenced, error) ||
-        !choose_language(proposal, fenced, choice, error))
-        return false;
-    if (!proposal->name)
-        proposal->name = text_format("script%s", language_extension(choice->language));
-    return true;
+    return check_sizes(proposal, error) && check_values(proposal, error) &&
+           script_unwrap(&proposal->code, &fenced, error) &&
+           choose_language(proposal, fenced, language, error);
 }

@@ -59,11 +59,5 @@ bool proposal_id_is_valid(const char *id);
 /* Undoes what saving and pasting do to a script (BOM, CRLF, a Markdown fence), or refuses it. */
 bool script_tidy(struct buffer *code, struct error *error);
 
-struct language_choice {
-    enum language language;
-    bool guessed;
-};
-
-/* Checks every field against its limit, tidies the code, settles the language and gives a name. */
-bool proposal_prepare(struct proposal *proposal, struct language_choice *choice,
-                      struct error *error);
+/* Checks every field against its limit, tidies the code and finds the language, if any is named. */
+bool proposal_prepare(struct proposal *proposal, enum language *language, struct error *error);

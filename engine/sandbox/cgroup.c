@@ -62,12 +62,27 @@ static bool runs_this_program(const char *process)
            theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
 }
 
+/* A confined process, such as the scanner, is not dumpable and so hides its program. */
+static bool is_own_process(const char *process)
+{
+    errno = 0;
+    if (runs_this_program(process))
+        return true;
+    bool hidden = errno == EACCES;
+    OWNED_MEMORY char *path = text_format("/proc/%s/status", process);
+    OWNED_MEMORY char *status = hidden ? kernel_read(AT_FDCWD, path) : NULL;
+    const char *line = status ? strstr(status, "\nPPid:\t") : NULL;
+    OWNED_MEMORY char *parent =
+        line ? text_format("%ld", strtol(line + strlen("\nPPid:\t"), NULL, 10)) : NULL;
+    return parent && runs_this_program(parent);
+}
+
 static bool list_own_members(int cgroup, struct strings *members)
 {
     OWNED_MEMORY char *text = kernel_read(cgroup, "cgroup.procs");
     for (char *rest = text; rest && *rest;) {
         const char *process = strsep(&rest, "\n");
-        if (!runs_this_program(process))
+        if (!is_own_process(process))
             return false;
         strings_add(members, process);
     }

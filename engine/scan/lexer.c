@@ -175,8 +175,7 @@ static bool lex_delimited(struct lexer *lexer, struct quote quote)
 static void mark_docstring(struct lexer *lexer, size_t start)
 {
     struct cursor after = lexer->in;
-    while (is_blank(cursor_peek(&after, 0)))
-        after.at++;
+    cursor_skip(&after, " \t\f");
     if (after.at < after.size && !is_one_of(cursor_peek(&after, 0), "\r\n#"))
         return;
     for (size_t at = start, size = 0; at < lexer->in.at; at += size) {
@@ -472,10 +471,8 @@ static void mark_words(const char *keywords, const char *code, size_t size, unsi
 {
     /* For each first byte, a bit for each size of keyword: most names need no search. */
     uint32_t sizes[256] = {0};
-    for (const char *word = keywords; *word; word += *word == ' ') {
+    words_each (word, keywords)
         sizes[(unsigned char)*word] |= 1U << strcspn(word, " ");
-        word = strchrnul(word, ' ');
-    }
     for (size_t start = 0; start < size; start++) {
         bool number = is_digit(code[start]);
         size_t end = start;

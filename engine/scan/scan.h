@@ -12,13 +12,9 @@ struct rule_settings {
     struct strings graded;   /* ID=SEVERITY */
 };
 
-/* A bad pack or setting is refused with its file, rule and position. */
+/* Reads and compiles the rules in this process. The engine uses scanner.h instead. */
 struct rules *rules_load(const struct rule_settings *settings, struct error *error);
 void rules_free(struct rules *rules);
-/* Fails unless the id or glob fits a rule. */
-bool rules_check_name(const struct rules *rules, const char *name, struct error *error);
-/* A SHA-256 that names the rules in force. */
-const char *rules_digest(const struct rules *rules);
 
 struct scan_input {
     const char *code;

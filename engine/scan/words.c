@@ -89,3 +89,8 @@ bool words_have(const char *list, const char *word, size_t size)
     }
     return false;
 }
+
+bool words_list(const char *list, const char *text)
+{
+    return text && words_have(list, text, strlen(text));
+}

@@ -64,6 +64,12 @@ static inline char cursor_peek(const struct cursor *cursor, size_t ahead)
     return (char)(cursor->at + ahead < cursor->size ? cursor->code[cursor->at + ahead] : 0);
 }
 
+static inline void cursor_skip(struct cursor *cursor, const char *bytes)
+{
+    while (is_one_of(cursor_peek(cursor, 0), bytes))
+        cursor->at++;
+}
+
 static inline bool cursor_sees(const struct cursor *cursor, const char *text)
 {
     for (size_t i = 0; text[i]; i++)
@@ -110,8 +116,9 @@ char *replace_invalid_utf8(const char *text, size_t size);
 /* Is the word in a list of words between single spaces? The list may be NULL. */
 bool words_have(const char *list, const char *word, size_t size);
 
-/* An order for searching. */
-static inline int words_compare(const char *a, size_t a_size, const char *b, size_t b_size)
-{
-    return a_size != b_size ? (a_size < b_size ? -1 : 1) : memcmp(a, b, a_size);
-}
+/* The same for a string, which may be NULL. */
+bool words_list(const char *list, const char *text);
+/* Points `word` at each word of such a list in turn. */
+#define words_each(word, list)                                                                     \
+    for (const char *word = (list); word && *word;                                                 \
+         word = strchrnul(word, ' '), word += *word == ' ')

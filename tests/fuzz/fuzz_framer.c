@@ -32,13 +32,12 @@ static size_t count_visible(const char *data, size_t size)
 static void prepare(const struct frame *frame)
 {
     struct error error;
-    struct language_choice choice;
+    enum language language;
     struct request request = {.inputs = -1};
     if (request_read_plain(frame, &request, &error) &&
         (request.unparsed.size == 0 || request_parse(&request, &error)) &&
-        proposal_prepare(&request.proposal, &choice, &error))
-        require(choice.language != LANGUAGE_UNKNOWN &&
-                strlen(request.proposal.code.data) == request.proposal.code.size);
+        proposal_prepare(&request.proposal, &language, &error))
+        require(strlen(request.proposal.code.data) == request.proposal.code.size);
     request_free(&request);
 }
 

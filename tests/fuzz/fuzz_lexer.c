@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "engine/scan/lexer.h"
-#include "engine/scan/scan.h"
+#include "engine/scan/shell/prefix.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_kinds(enum language language, const char *code, size_t size)
@@ -17,7 +17,7 @@ static void check_kinds(enum language language, const char *code, size_t size)
 static void check_simple_commands(const char *code, size_t size)
 {
     struct simple_commands commands = {0};
-    bool simple = lexer_simple_commands(code, size, &commands);
+    bool simple = simple_commands_parse(code, size, &commands);
     assert(simple == (commands.count > 0));
     list_each (command, &commands)
         assert(command->words.count > 0);

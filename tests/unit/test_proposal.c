@@ -14,11 +14,12 @@ static bool read_json(const char *text, struct proposal *proposal, int *inputs, 
     return object && proposal_from_json(object, proposal, inputs, error);
 }
 
-static bool prepare(const char *text, struct language_choice *choice, struct error *error)
+static bool prepare(const char *text, enum language *language, struct error *error)
 {
     OWNED_PROPOSAL struct proposal proposal = {0};
     OWNED_FD int inputs = -1;
-    return read_json(text, &proposal, &inputs, error) && proposal_prepare(&proposal, choice, error);
+    return read_json(text, &proposal, &inputs, error) &&
+           proposal_prepare(&proposal, language, error);
 }
 
 static void scripts_are_tidied(UNUSED void **state)
@@ -56,20 +57,19 @@ static void the_first_hint_names_the_language(UNUSED void **state)
 {
     static const struct {
         const char *json;
-        struct language_choice choice;
+        enum language language;
     } cases[] = {
-        {"{\"code\":\"#!/bin/sh\\n:\",\"language\":\" Python3 \"}", {LANGUAGE_PYTHON}},
-        {"{\"code\":\"#!/bin/sh\\r\\n:\\r\\n\",\"name\":\"a.py\"}", {LANGUAGE_SH}},
-        {"{\"code\":\"```sh\\n1\\n```\",\"name\":\"a.rb\",\"language\":\"\"}", {LANGUAGE_RUBY}},
-        {"{\"code\":\"```JS\\n1\\n```\",\"language\":null,\"other\":1}", {LANGUAGE_JAVASCRIPT}},
-        {"{\"code\":\"import os\\nprint(os.sep)\"}", {LANGUAGE_PYTHON, .guessed = true}},
+        {"{\"code\":\"#!/bin/sh\\n:\",\"language\":\" Python3 \"}", LANGUAGE_PYTHON},
+        {"{\"code\":\"#!/bin/sh\\r\\n:\\r\\n\",\"name\":\"a.py\"}", LANGUAGE_SH},
+        {"{\"code\":\"```sh\\n1\\n```\",\"name\":\"a.rb\",\"language\":\"\"}", LANGUAGE_RUBY},
+        {"{\"code\":\"```JS\\n1\\n```\",\"language\":null,\"other\":1}", LANGUAGE_JAVASCRIPT},
+        {"{\"code\":\"import os\\nprint(os.sep)\"}", LANGUAGE_UNKNOWN},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct error error;
-        struct language_choice choice;
-        assert_works(prepare(cases[i].json, &choice, &error));
-        assert_int_equal(choice.language, cases[i].choice.language);
-        assert_int_equal(choice.guessed, cases[i].choice.guessed);
+        enum language language;
+        assert_works(prepare(cases[i].json, &language, &error));
+        assert_int_equal(language, cases[i].language);
     }
 }
 
@@ -98,8 +98,8 @@ static void a_bad_proposal_names_its_cause(UNUSED void **state)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct error error;
-        struct language_choice choice;
-        assert_fails(prepare(cases[i][0], &choice, &error), cases[i][1]);
+        enum language language;
+        assert_fails(prepare(cases[i][0], &language, &error), cases[i][1]);
     }
 }
 
@@ -127,12 +127,12 @@ static void limits_are_exact(UNUSED void **state)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct error error;
-        struct language_choice choice;
+        enum language language;
         __auto_type limit = cases[i];
         OWNED_MEMORY char *most = repeat(limit.before, limit.piece, limit.most, limit.after);
         OWNED_MEMORY char *more = repeat(limit.before, limit.piece, limit.most + 1, limit.after);
-        assert_works(prepare(most, &choice, &error));
-        assert_fails(prepare(more, &choice, &error), limit.words);
+        assert_works(prepare(most, &language, &error));
+        assert_fails(prepare(more, &language, &error), limit.words);
     }
 }
 

@@ -3,14 +3,15 @@
 
 #include "engine/base/file.h"
 #include "engine/base/process.h"
-#include "engine/scan/lexer.h"
+#include "engine/scan/shell/prefix.h"
+#include "engine/scan/words.h"
 #include "tests/unit/support.h"
 
 /* Adds "[word][word];" for each command. */
 static bool describe(const char *code, struct buffer *out)
 {
     struct simple_commands commands = {0};
-    bool simple = lexer_simple_commands(code, strlen(code), &commands);
+    bool simple = simple_commands_parse(code, strlen(code), &commands);
     list_each (command, &commands) {
         list_each (word, &command->words)
             buffer_format(out, "[%s]", *word);
@@ -105,7 +106,22 @@ static void anything_more_fails(UNUSED void **state)
             fail_msg("taken for simple: %s", cases[i]);
     }
     struct simple_commands commands = {0};
-    assert_false(lexer_simple_commands("a\0b", 3, &commands));
+    assert_false(simple_commands_parse("a\0b", 3, &commands));
+}
+
+static void keywords_and_builtins_that_alter_the_shell_fail(UNUSED void **state)
+{
+    static const char names[] =
+        "! [[ ]] { } case coproc do done elif else esac fi for function if in select then time "
+        "until while . alias bind builtin command compgen complete declare enable eval exec export "
+        "fc getopts hash jobs let local mapfile read readarray readonly set shopt source trap "
+        "typeset unset";
+    words_each (name, names) {
+        OWNED_MEMORY char *code = text_format("ls; '%.*s' a", (int)strcspn(name, " "), name);
+        OWNED_BUFFER struct buffer words = {0};
+        if (describe(code, &words))
+            fail_msg("taken for simple: %s", code);
+    }
 }
 
 static void assert_shell_prints(char *shell, const struct buffer *script, const char *expected)
@@ -152,6 +168,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(plain_commands_give_their_words),
         cmocka_unit_test(anything_more_fails),
+        cmocka_unit_test(keywords_and_builtins_that_alter_the_shell_fail),
         cmocka_unit_test(real_shells_read_the_same_words),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -162,9 +162,8 @@ static bool is_wanted_script(const struct scan_command *job, int fd, const char 
     char start[SHEBANG_LIMIT];
     ssize_t size = pread(fd, start, sizeof start, 0);
     enum language language = stated_language(name, start, size > 0 ? size : 0);
-    /* By extension, so that sh and bash count as one. */
-    return language && (!job->language || text_equal(language_extension(language),
-                                                     language_extension(job->language)));
+    return language && (!job->language || language == job->language ||
+                        (language_is_shell(language) && language_is_shell(job->language)));
 }
 
 static enum tree_step visit(void *context, const struct tree_node *node, UNUSED struct error *error)
@@ -262,7 +261,7 @@ static bool prepare(const struct invocation *invocation, struct rules_setup *set
     if (!rules_setup_load(invocation->options, setup, error))
         return false;
     list_each (name, &invocation->operands)
-        if (!check_name(rules_list(setup->rules), *name, error))
+        if (!check_name(&setup->rules->list, *name, error))
             return false;
     return true;
 }
@@ -308,7 +307,7 @@ static int run_list(const struct invocation *invocation, struct error *error)
     OWNED_SETUP struct rules_setup setup = {0};
     if (!prepare(invocation, &setup, error))
         return -1;
-    list_each (rule, rules_list(setup.rules)) {
+    list_each (rule, &setup.rules->list) {
         if (!is_chosen(rule, &invocation->operands))
             continue;
         if (options->json)
@@ -346,7 +345,7 @@ static int run_test(const struct invocation *invocation, struct error *error)
     size_t tested = 0;
     size_t examples = 0;
     size_t failed = 0;
-    list_each (rule, rules_list(setup.rules)) {
+    list_each (rule, &setup.rules->list) {
         if (!is_chosen(rule, &invocation->operands))
             continue;
         tested++;

@@ -14,8 +14,7 @@ enum {
 
 struct deferral {
     struct proposal proposal; /* prepared, and with its id */
-    struct language_choice choice;
-    bool named;
+    enum language language;
     int64_t uid;
     int64_t added_at;
     size_t cost;

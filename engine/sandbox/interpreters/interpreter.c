@@ -289,8 +289,7 @@ bool interpreters_command(const struct interpreters *found, const struct job *jo
     if (!program)
         return false;
     strings_add(argv, program);
-    bool saves = job->save_state &&
-                 (job->language == LANGUAGE_SH || job->language == LANGUAGE_BASH);
+    bool saves = job->save_state && language_is_shell(job->language);
     if (saves) {
         strings_add(argv, "-c");
         strings_add(argv, state_saver);

@@ -1,10 +1,6 @@
 #include "engine/scan/rules/rules.h"
 
-#include <fcntl.h>
 #include <fnmatch.h>
-#include <sys/stat.h>
-
-#include "engine/base/file.h"
 
 struct pack_text {
     const char *name;
@@ -124,8 +120,6 @@ static bool add_terms(struct rules *rules, json_t *terms, struct error *error)
     json_t *term = NULL;
     json_object_foreach (terms, name, term)
         valid &= json_is_string(term);
-    if (!rules->terms)
-        rules->terms = must_exist(json_object());
     json_object_update(rules->terms, terms);
     return valid || error_set(error, "\"terms\" must give a string for each name");
 }
@@ -234,8 +228,10 @@ static bool read_object(struct pack_reader *reader, json_t *object, struct error
            read_entries(reader, hints, "arguments", read_hint, error);
 }
 
-static bool pack_read(struct rules *rules, const struct pack_text *pack, struct error *error)
+/* The error names the pack, the rule and the position. */
+static bool add_pack(struct rules *rules, const struct pack_text *pack, struct error *error)
 {
+    hasher_add(&rules->hasher, pack->data, pack->size + 1);
     struct pack_reader reader = {rules, pack};
     OWNED_JSON json_t *object = json_parse_object(pack->data, pack->size, error);
     bool read = object && read_object(&reader, object, error);
@@ -243,74 +239,16 @@ static bool pack_read(struct rules *rules, const struct pack_text *pack, struct 
     return read || error_wrap(error, "rule pack %s", pack->name);
 }
 
-enum { PACK_SIZE_LIMIT = 4 << 20 };
-
 static const struct pack_text built_in_packs[] = {
 #include "rules/packs.inc"
 };
-
-struct loading {
-    struct rules *rules;
-    struct hasher hasher;
-};
-
-static bool add_pack(struct loading *loading, const struct pack_text *pack, struct error *error)
-{
-    hasher_add(&loading->hasher, pack->data, pack->size + 1);
-    return pack_read(loading->rules, pack, error);
-}
-
-static bool add_pack_file(struct loading *loading, int fd, const char *path, struct error *error)
-{
-    OWNED_BUFFER struct buffer text = {0};
-    if (!fd_read_all(fd, PACK_SIZE_LIMIT, &text, error))
-        return error_wrap(error, "rule pack %s", path);
-    return add_pack(loading, &(struct pack_text){path, buffer_text(&text), text.size}, error);
-}
-
-/* A pack can turn strings into mere text for other rules, so it is held to what settings are. */
-static int open_pack(const char *path, struct error *error)
-{
-    OWNED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        error_format_errno(error, "cannot read the rule pack %s", path);
-    return fd >= 0 && file_check_private(fd, path, error) ? take_fd(&fd) : -1;
-}
-
-static bool add_pack_folder(struct loading *loading, int folder, const char *path,
-                            struct error *error)
-{
-    OWNED_STRINGS struct strings names = {0};
-    if (!folder_list(folder, &names, error))
-        return error_wrap(error, "rule packs in %s", path);
-    size_t packs = 0;
-    list_each (name, &names) {
-        if (fnmatch("*.json", *name, FNM_PERIOD | FNM_CASEFOLD) != 0)
-            continue;
-        OWNED_MEMORY char *inner = text_format("%s/%s", path, *name);
-        OWNED_FD int fd = open_pack(inner, error);
-        if (fd < 0 || !add_pack_file(loading, fd, inner, error))
-            return false;
-        packs++;
-    }
-    return packs || error_set(error, "%s holds no rule pack (a file named *.json)", path);
-}
-
-static bool add_user_pack(struct loading *loading, const char *path, struct error *error)
-{
-    OWNED_FD int fd = open_pack(path, error);
-    struct stat status;
-    if (fd >= 0 && fstat(fd, &status) == 0 && S_ISDIR(status.st_mode))
-        return add_pack_folder(loading, fd, path, error);
-    return fd >= 0 && add_pack_file(loading, fd, path, error);
-}
 
 bool rule_is_named(const struct rule *rule, const char *name)
 {
     return fnmatch(name, rule->id, 0) == 0;
 }
 
-bool rules_check_name(const struct rules *rules, const char *name, struct error *error)
+static bool check_name(const struct rules *rules, const char *name, struct error *error)
 {
     list_each (rule, &rules->list) {
         if (rule_is_named(rule, name))
@@ -331,7 +269,7 @@ static bool change_rules(struct rules *rules, const char *name, enum severity se
         else
             rule->severity = severity;
     }
-    return rules_check_name(rules, name, error);
+    return check_name(rules, name, error);
 }
 
 static bool grade_rules(struct rules *rules, const char *setting, struct error *error)
@@ -344,35 +282,49 @@ static bool grade_rules(struct rules *rules, const char *setting, struct error *
     return change_rules(rules, name, severity, error);
 }
 
-static bool load(struct loading *loading, const struct rule_settings *settings, struct error *error)
+static bool compile(struct rules *rules, const struct rule_sources *sources, struct error *error)
 {
     for (size_t i = 0; i < COUNT_OF(built_in_packs); i++)
-        if (!add_pack(loading, &built_in_packs[i], error))
+        if (!add_pack(rules, &built_in_packs[i], error))
             return false;
-    list_each (path, &settings->packs)
-        if (!add_user_pack(loading, *path, error))
+    list_each (pack, &sources->packs) {
+        struct pack_text text = {pack->path, buffer_text(&pack->text), pack->text.size};
+        if (!add_pack(rules, &text, error))
             return false;
-    list_each (name, &settings->disabled)
-        if (!change_rules(loading->rules, *name, SEVERITY_NONE, error))
+    }
+    list_each (name, &sources->disabled)
+        if (!change_rules(rules, *name, SEVERITY_NONE, error))
             return error_wrap(error, "disable-rule");
-    list_each (setting, &settings->graded)
-        if (!grade_rules(loading->rules, *setting, error))
+    list_each (setting, &sources->graded)
+        if (!grade_rules(rules, *setting, error))
             return error_wrap(error, "grade-rule");
+    /* A policy rule with a misspelled id would silently let through what it is there to stop. */
+    list_each (name, &sources->policy_names)
+        if (!check_name(rules, *name, error))
+            return error_wrap(error, "\"policy\"");
+    list_each (rule, &rules->list)
+        hasher_add(&rules->hasher, (unsigned char[]){rule->severity, rule->disabled}, 2);
+    rules->digest = hasher_finish(&rules->hasher);
     return true;
+}
+
+struct rules *rules_compile(const struct rule_sources *sources, struct error *error)
+{
+    struct rules *rules = NEW(struct rules);
+    rules->terms = must_exist(json_object());
+    hasher_start(&rules->hasher);
+    if (!compile(rules, sources, error))
+        rules_free(take(rules));
+    return rules;
 }
 
 struct rules *rules_load(const struct rule_settings *settings, struct error *error)
 {
-    struct loading loading = {NEW(struct rules)};
-    hasher_start(&loading.hasher);
-    if (!load(&loading, settings, error)) {
-        rules_free(loading.rules);
-        return NULL;
-    }
-    list_each (rule, &loading.rules->list)
-        hasher_add(&loading.hasher, (unsigned char[]){rule->severity, rule->disabled}, 2);
-    loading.rules->digest = hasher_finish(&loading.hasher);
-    return loading.rules;
+    struct rule_sources sources = {0};
+    bool read = rule_sources_read(settings, &sources, error);
+    struct rules *rules = read ? rules_compile(&sources, error) : NULL;
+    schema_free(&rule_sources_schema, &sources);
+    return rules;
 }
 
 void rules_free(struct rules *rules)
@@ -385,14 +337,4 @@ void rules_free(struct rules *rules)
     patterns_free(&rules->patterns);
     json_decref(rules->terms);
     free(rules);
-}
-
-const char *rules_digest(const struct rules *rules)
-{
-    return rules->digest.hex;
-}
-
-const struct rule_list *rules_list(const struct rules *rules)
-{
-    return &rules->list;
 }

@@ -3,7 +3,7 @@
 
 #include "engine/base/hash.h"
 #include "engine/scan/rules/patterns.h"
-#include "engine/scan/scan.h"
+#include "engine/scan/rules/sources.h"
 
 struct rule {
     char *id;
@@ -25,16 +25,17 @@ struct rule_list {
 };
 
 struct rules {
-    struct rule_list list;
+    struct rule_list list; /* disabled rules too */
     struct patterns patterns;
     json_t *terms; /* pieces of patterns, by name, from the packs read so far */
-    struct hash digest;
+    struct hasher hasher;
+    struct hash digest; /* of the packs and the settings */
 };
 
 extern const struct schema rule_schema;
 
-/* Disabled rules too. */
-const struct rule_list *rules_list(const struct rules *rules);
+/* A bad pack or setting is refused with its file, rule and position. */
+struct rules *rules_compile(const struct rule_sources *sources, struct error *error);
 /* Is `name` the rule's id, or a glob that fits it? */
 bool rule_is_named(const struct rule *rule, const char *name);
 /* Scans a listed rule's examples, disabled or not, and adds a sentence for each that fails. */

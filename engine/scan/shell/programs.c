@@ -1,9 +1,12 @@
 #include "engine/scan/shell/programs.h"
 
 #include "engine/base/file.h"
+#include "engine/base/map.h"
 
 #define SHELL_OPTIONS                                                                              \
     .texts = "-o -O", .files = "--rcfile --init-file", .inlines = "-c", .instead = "-s"
+#define NPX_OPTIONS .first = WORD_PROGRAM, .texts = "-p --package --from --with", .codes = "-c"
+#define RUN_OPTIONS .first = WORD_PROGRAM, .texts = "-n -p --name --python --with --extra"
 
 static const struct program programs[] = {
     /* Programs that run the command after them. */
@@ -15,27 +18,28 @@ static const struct program programs[] = {
      .texts = "-d -E -I -J -L -n -P -s --max-args --max-procs"},
     {"parallel", .first = WORD_JOINED, .files = "-a --arg-file --joblog --results",
      .texts = "-d -I -j -L -n -N -P -S --jobs --colsep --sshlogin"},
-    {"command", .first = WORD_PROGRAM, .rest = WORD_TEXT, .instead = "-v -V"},
-    {"nohup setsid builtin coproc busybox unbuffer chronic fakeroot torsocks proxychains valgrind "
+    {"command", .first = WORD_PROGRAM, .rest = WORD_TEXT, .instead = "-v -V", .alters_shell = true},
+    {"builtin coproc", .first = WORD_PROGRAM, .alters_shell = true},
+    {"nohup setsid busybox unbuffer chronic fakeroot torsocks proxychains valgrind "
      "xvfb-run caffeinate unshare nsenter setpriv systemd-run ssh-agent entr perf:stat",
      .first = WORD_PROGRAM},
     {"screen", .first = WORD_PROGRAM, .rest = WORD_TEXT, .texts = "-S -p -t -h", .files = "-c",
      .instead = "-r -R -x -X -ls"},
     {"tmux:new tmux:new-session tmux:new-window tmux:split-window", .first = WORD_JOINED,
      .texts = "-e -l -n -p -s -t -x -y -F", .files = "-c"},
-    {"exec", .first = WORD_PROGRAM, .texts = "-a"},
-    {"time", .first = WORD_PROGRAM, .texts = "-f", .files = "-o --output"},
+    {"exec", .first = WORD_PROGRAM, .texts = "-a", .alters_shell = true},
+    {"time", .first = WORD_PROGRAM, .texts = "-f", .files = "-o --output", .alters_shell = true},
     {"nice ionice", .first = WORD_PROGRAM, .texts = "-n -c --adjustment"},
     {"stdbuf", .first = WORD_PROGRAM, .texts = "-i -o -e"},
     {"strace ltrace", .first = WORD_PROGRAM, .texts = "-e -p -s -u", .files = "-o"},
     {"sshpass", .first = WORD_PROGRAM, .texts = "-p -d -P", .files = "-f"},
-    {"npx bunx uvx", .first = WORD_PROGRAM, .texts = "-p --package --from --with", .codes = "-c"},
+    {"npx", NPX_OPTIONS, .launches_tools = true},
+    {"bunx uvx", NPX_OPTIONS},
     {"timeout taskset chrt setarch git:bisect", .first = WORD_TEXT, .rest = WORD_PROGRAM,
      .texts = "-k -s --signal --kill-after"},
     {"chroot flock", .rest = WORD_PROGRAM, .texts = "-w -E", .codes = "-c --command"},
-    {"uv:run poetry:run pipenv:run pdm:run hatch:run conda:run mamba:run micromamba:run "
-     "bundle:exec npm:exec pnpm:exec",
-     .first = WORD_PROGRAM, .texts = "-n -p --name --python --with --extra"},
+    {"uv:run poetry:run pipenv:run pdm:run hatch:run", RUN_OPTIONS, .launches_tools = true},
+    {"conda:run mamba:run micromamba:run bundle:exec npm:exec pnpm:exec", RUN_OPTIONS},
     {"find", .long_options = true, .commands = "-exec -execdir -ok -okdir",
      .texts = "-name -iname -path -ipath -wholename -iwholename -regex -iregex -lname -ilname "
               "-printf -perm"},
@@ -45,10 +49,10 @@ static const struct program programs[] = {
     /* Programs that run code. */
     {"bash zsh ksh mksh", .first = WORD_SCRIPT, .language = LANGUAGE_BASH, SHELL_OPTIONS},
     {"sh dash ash csh tcsh fish", .first = WORD_SCRIPT, .language = LANGUAGE_SH, SHELL_OPTIONS},
-    {"source .", .first = WORD_SCRIPT},
-    {"eval", .first = WORD_JOINED},
+    {"source .", .first = WORD_SCRIPT, .alters_shell = true},
+    {"eval", .first = WORD_JOINED, .alters_shell = true},
     {"watch", .first = WORD_JOINED, .texts = "-n --interval"},
-    {"trap", .first = WORD_CODE, .rest = WORD_TEXT},
+    {"trap", .first = WORD_CODE, .rest = WORD_TEXT, .alters_shell = true},
     {"su runuser sg script", .codes = "-c --command", .texts = "-s -u -g"},
     {"python pypy", .first = WORD_SCRIPT, .language = LANGUAGE_PYTHON, .codes = "-c",
      .modules = "-m", .texts = "-W -X"},
@@ -73,10 +77,9 @@ static const struct program programs[] = {
     {"rename prename gh:api", .first = WORD_TEXT},
 
     /* Programs that take text, not files. */
-    {"echo printf tr expr basename dirname pgrep pkill killall yes logger read seq let return "
-     "unset "
-     "locate",
+    {"echo printf tr expr basename dirname pgrep pkill killall yes logger seq return locate",
      .first = WORD_TEXT, .rest = WORD_TEXT},
+    {"read let unset", .first = WORD_TEXT, .rest = WORD_TEXT, .alters_shell = true},
     {"csplit", .rest = WORD_TEXT},
     {"cut paste comm date", .texts = "-d --output-delimiter"},
     {"sort join split", .texts = "-t", .runs = "--compress-program --filter"},
@@ -94,9 +97,12 @@ static const struct program programs[] = {
     {"pytest", .texts = "-k -m", .runs = "-o --override-ini --tx"},
     {"test [ [[", .long_options = true, .first = WORD_TEXT, .rest = WORD_TEXT,
      .files = "-a -b -c -d -e -f -g -h -k -p -r -s -u -w -x -G -L -N -O -S -nt -ot -ef"},
-    {"for select", .first = WORD_TEXT},
-    {"export local declare typeset readonly", .first = WORD_ASSIGNMENT, .rest = WORD_ASSIGNMENT},
-    {"alias", .first = WORD_CODE, .rest = WORD_CODE},
+    {"for select", .first = WORD_TEXT, .alters_shell = true},
+    {"export local declare typeset readonly", .first = WORD_ASSIGNMENT, .rest = WORD_ASSIGNMENT,
+     .alters_shell = true},
+    {"bind compgen complete enable fc getopts hash jobs mapfile readarray set shopt",
+     .alters_shell = true},
+    {"alias", .first = WORD_CODE, .rest = WORD_CODE, .alters_shell = true},
 
     /* Programs that run the project's own code, and with these options any. */
     {"make gmake", .runs = "-E --eval -f --file --makefile", .runs_variables = true},
@@ -115,40 +121,19 @@ static const struct program programs[] = {
      .files = "--env-file --kubeconfig"},
 };
 
-struct program_name {
-    const char *name;
-    size_t size;
-    const struct program *program;
-};
-
-static int compare_entries(const void *left, const void *right)
-{
-    const struct program_name *a = left;
-    const struct program_name *b = right;
-    return words_compare(a->name, a->size, b->name, b->size);
-}
-
 const struct program *program_find(const char *name)
 {
-    static struct {
-        struct program_name *items;
-        size_t count;
-    } index;
-    if (!index.items) {
+    static struct map by_name;
+    if (!by_name.root) {
         for (const struct program *row = programs; row < programs + COUNT_OF(programs); row++)
-            for (const char *at = row->names; *at; at += *at == ' ') {
-                *list_add(&index) = (struct program_name){at, strcspn(at, " "), row};
-                at += strcspn(at, " ");
-            }
-        qsort(index.items, index.count, sizeof *index.items, compare_entries);
+            words_each (word, row->names)
+                map_set_bytes(&by_name, word, strcspn(word, " "), (void *)row);
     }
     /* python3.12 is python. */
-    struct program_name key = {name, strlen(name)};
-    while (key.size > 1 && (is_digit(name[key.size - 1]) || name[key.size - 1] == '.'))
-        key.size--;
-    const struct program_name *found = bsearch(&key, index.items, index.count, sizeof *index.items,
-                                               compare_entries);
-    return found ? found->program : NULL;
+    size_t size = strlen(name);
+    while (size > 1 && (is_digit(name[size - 1]) || name[size - 1] == '.'))
+        size--;
+    return map_get_bytes(&by_name, name, size);
 }
 
 const struct program *program_find_verb(const char *name, const char *verb)
@@ -183,11 +168,9 @@ static bool makes_it_run(const struct program *program, const char *word)
     const char *lists[] = {program->codes, program->modules, program->commands, program->inlines,
                            program->runs};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        for (const char *at = lists[i]; at && *at; at += *at == ' ') {
-            if (may_be_option(program, word, at, strcspn(at, " ")))
+        words_each (option, lists[i])
+            if (may_be_option(program, word, option, strcspn(option, " ")))
                 return true;
-            at += strcspn(at, " ");
-        }
     }
     return program->runs_variables && strchr(word, '=') && !text_starts(word, "--");
 }
@@ -376,7 +359,7 @@ static bool reads_code_from_input(const struct labeller *labeller, const struct 
     for (const struct shell_word *word = name + 1; word < labeller->end; word++) {
         const char *text = shell_value(labeller->batch, word);
         if (word->role == WORD_SCRIPT)
-            return words_have("- /dev/stdin /dev/fd/0", text, strlen(text));
+            return words_list("- /dev/stdin /dev/fd/0", text);
         if (word->role == WORD_CODE || word->role == WORD_MODULE)
             return false;
     }

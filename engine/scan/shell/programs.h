@@ -20,6 +20,8 @@ struct program {
     enum language language; /* of its code, where that is not the calling shell's */
     bool has_language;      /* of its own, which can run commands and which the rules do not read */
     bool runs_variables;    /* NAME=VALUE can name a program for it to run */
+    bool alters_shell;      /* a builtin that can change what later commands mean */
+    bool launches_tools;    /* it runs a tool of the project, as npx does */
     bool assigns;           /* NAME=VALUE is no file */
     bool long_options;      /* "-abc" is one option */
 };

@@ -20,8 +20,7 @@ static const char *value_of(const struct shell_reader *reader, const struct shel
 static bool program_is(const struct shell_reader *reader, const struct shell_word *word,
                        const char *names)
 {
-    const char *name = path_name(value_of(reader, word));
-    return words_have(names, name, strlen(name));
+    return words_list(names, path_name(value_of(reader, word)));
 }
 
 static char *resolve_path(const struct shell_reader *reader, const char *path)

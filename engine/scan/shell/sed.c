@@ -2,12 +2,6 @@
 #include "engine/scan/match/match.h"
 #include "engine/scan/shell/reader.h"
 
-static void skip_any(struct cursor *in, const char *bytes)
-{
-    while (is_one_of(cursor_peek(in, 0), bytes))
-        in->at++;
-}
-
 static char next_byte(struct cursor *in)
 {
     char c = cursor_peek(in, 0);
@@ -42,7 +36,7 @@ static void skip_variable(struct cursor *in)
 static char next_command(struct cursor *in)
 {
     for (;;) {
-        skip_any(in, " \t\n;{}!,+~0123456789IM");
+        cursor_skip(in, " \t\n;{}!,+~0123456789IM");
         char c = next_byte(in);
         if (c == '$')
             skip_variable(in);
@@ -55,7 +49,7 @@ static char next_command(struct cursor *in)
 
 static struct scan_span rest_of_line(struct cursor *in)
 {
-    skip_any(in, " \t");
+    cursor_skip(in, " \t");
     size_t start = in->at;
     in->at = cursor_find(in, '\n');
     return (struct scan_span){start, in->at};
@@ -89,7 +83,7 @@ void sed_read(struct fragment *fragment, const struct excerpt *values,
         } else if (is_one_of(command, "aic#")) {
             skip_delimited(&in, '\n', false);
         } else if (is_one_of(command, ":btT")) {
-            skip_any(&in, " \t");
+            cursor_skip(&in, " \t");
             in.at += name_size(in.code, in.size, in.at, '-');
         }
     }

@@ -218,9 +218,7 @@ static void add_outline(const struct shell_parser *parser, size_t start, const c
 
 static bool read_variable(struct shell_parser *parser, struct excerpt *values)
 {
-    size_t size = 1;
-    while (is_word(peek(parser, size)))
-        size++;
+    size_t size = 1 + name_size(parser->in.code, parser->in.size, parser->in.at + 1, 0);
     if (size == 1 && !is_one_of(peek(parser, 1), "@*#?$!-"))
         return false;
     keep_until(parser, parser->in.at + (size == 1 ? 2 : size), TOKEN_VARIABLE, values);
@@ -439,8 +437,7 @@ static bool read_redirection(struct shell_level *level)
     struct shell_parser *parser = level->parser;
     struct cursor in = parser->in;
     in.at += parser->language == LANGUAGE_BASH && cursor_sees(&in, "&>");
-    while (is_digit(cursor_peek(&in, 0)))
-        in.at++;
+    cursor_skip(&in, "0123456789");
     if (!is_one_of(cursor_peek(&in, 0), "<>") || cursor_peek(&in, 1) == '(')
         return false;
     size_t i = 0;
@@ -461,8 +458,7 @@ static bool read_redirection(struct shell_level *level)
 static bool is_assignment(const struct shell_level *level, const struct shell_word *word)
 {
     struct cursor in = {level->parser->in.code, word->source.end, word->source.start};
-    while (is_word(cursor_peek(&in, 0)))
-        in.at++;
+    in.at += name_size(in.code, in.size, in.at, 0);
     if (in.at > word->source.start && cursor_peek(&in, 0) == '[')
         in.at = cursor_find(&in, ']') + 1;
     return in.at > word->source.start && (cursor_sees(&in, "=") || cursor_sees(&in, "+="));
@@ -487,7 +483,7 @@ static bool take_leading_word(struct shell_level *level, struct shell_word *word
         level->context = IN_CASE_HEAD;
     else if (word_is(level, word, "function"))
         level->context = IN_FUNCTION_HEAD;
-    else if (!word_is(level, word, "if then elif else fi while until do done esac ! { }"))
+    else if (!word_is(level, word, SHELL_KEYWORDS))
         return false;
     mark_word(level, word, TOKEN_KEYWORD);
     return true;
@@ -544,8 +540,7 @@ static bool read_function_parentheses(struct shell_level *level)
 {
     struct cursor in = level->parser->in;
     in.at++;
-    while (is_blank(cursor_peek(&in, 0)))
-        in.at++;
+    cursor_skip(&in, " \t\f");
     if (!cursor_sees(&in, ")"))
         return false;
     level->batch.arguments.count = level->command.arguments.start;

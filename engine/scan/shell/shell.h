@@ -5,6 +5,9 @@
 #include "engine/scan/match/excerpt.h"
 #include "engine/scan/words.h"
 
+/* The reserved words that a command may follow. */
+#define SHELL_KEYWORDS "if then elif else fi while until do done esac ! { }"
+
 enum word_role {
     WORD_FILE, /* an operand that may name a file */
     WORD_TEXT, /* an option, pattern or message */

@@ -90,13 +90,6 @@ static void fold_name(struct dotted_name *name)
     name->last_dot = strchr(folded, '.') ? (size_t)(strrchr(folded, '.') - folded) : NOWHERE;
 }
 
-static size_t back_over_blanks(const struct source_text *source, size_t at)
-{
-    while (is_blank(source_code_at(source, at - 1)))
-        at--;
-    return at;
-}
-
 static size_t back_over_name(const struct source_text *source, size_t at)
 {
     while (is_word(source_code_at(source, at - 1)) || source_code_at(source, at - 1) == '.')
@@ -108,7 +101,7 @@ static size_t back_over_name(const struct source_text *source, size_t at)
 static size_t type_start(const struct source_text *source, size_t name)
 {
     bool listed = false;
-    size_t at = back_over_blanks(source, name);
+    size_t at = source_skip_back(source, name);
     for (size_t closed = 0; name - at < TYPE_LIMIT;) {
         char c = source_code_at(source, at - 1);
         if (!is_one_of(c, "[],|"))
@@ -118,7 +111,7 @@ static size_t type_start(const struct source_text *source, size_t name)
         if (!closed && c != '|' && c != ']')
             listed = c == ',';
         closed += (c == ']') - (c == '[' && closed);
-        at = back_over_blanks(source, back_over_name(source, back_over_blanks(source, at - 1)));
+        at = source_skip_back(source, back_over_name(source, source_skip_back(source, at - 1)));
     }
     return NOWHERE;
 }
@@ -134,7 +127,7 @@ static bool is_annotation(const struct source_text *source, size_t name)
     if (source_code_at(source, at - 1) != ':')
         return false;
     size_t label = back_over_name(source, at - 1);
-    at = back_over_blanks(source, label);
+    at = source_skip_back(source, label);
     return is_word(source_code_at(source, label)) &&
            !source_word_is(source, label, source->syntax->keywords) &&
            (at == 0 || is_one_of(source_code_at(source, at - 1), "\n(,*"));
@@ -155,7 +148,7 @@ static bool is_only_mentioned(const struct source_text *source, struct scan_span
         return true;
     if (is_one_of(source_code_at(source, source_skip(source, name.end, false)), "(["))
         return false;
-    size_t before = back_over_name(source, back_over_blanks(source, name.start));
+    size_t before = back_over_name(source, source_skip_back(source, name.start));
     return source->bracket->types || source_word_is(source, before, source->syntax->type_tests) ||
            (source->syntax->annotations && is_annotation(source, name.start));
 }

@@ -31,15 +31,6 @@ static bool looks_like_path(const char *text)
     return text[0] == '.' ? !text_equal(text, "..") : strchr(text, '/') != NULL;
 }
 
-/* The last byte of code on the line before `at`, and the one before that. */
-static void look_back(const struct source_text *source, size_t at, char before[2])
-{
-    while (is_blank(source_code_at(source, at - 1)))
-        at--;
-    before[0] = source_code_at(source, at - 1);
-    before[1] = source_code_at(source, at - 2);
-}
-
 static size_t read_backticks(struct source_text *source, size_t at)
 {
     OWNED_EXCERPT struct excerpt value = {0};
@@ -58,8 +49,8 @@ static size_t read_loose_string(struct source_text *source, size_t at, bool quie
     size_t first = at;
     while (first + 1 < source->size && first - at < 8 && source->marks[first] & MARK_QUOTE)
         first++;
-    char before[2];
-    look_back(source, at, before);
+    size_t gap = source_skip_back(source, at);
+    char before[] = {source_code_at(source, gap - 1), source_code_at(source, gap - 2)};
     bool compared = before[0] == '=' && is_one_of(before[1], "=!");
     if (kind == MARK_PATTERN || !is_one_of(source->code[first], "/~.") || compared ||
         (quiet && before[0] != '='))

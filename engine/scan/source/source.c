@@ -17,6 +17,13 @@ size_t source_skip_gap(const struct source_text *source, size_t at, bool lines)
     return at;
 }
 
+size_t source_skip_back(const struct source_text *source, size_t at)
+{
+    while (is_blank(source_code_at(source, at - 1)))
+        at--;
+    return at;
+}
+
 bool source_word_is(const struct source_text *source, size_t at, const char *words)
 {
     return words_have(words, source->code + at, source_word_end(source, at) - at);
@@ -116,7 +123,6 @@ static struct binding *find_or_add(struct bindings *bindings, const char *name, 
     if (binding || bindings->count >= limit)
         return binding;
     binding = NEW(struct binding);
-    *binding = (struct binding){name, size};
     map_set_bytes(&bindings->by_name, name, size, binding);
     size_t bit = filter_bit(name, size);
     bindings->filter[bit / 64] |= 1ULL << bit % 64;

@@ -11,8 +11,6 @@
 enum { MEANING_LIMIT = 16, FILTER_BITS = 4096 };
 
 struct binding {
-    const char *name; /* borrowed */
-    size_t size;
     char *meanings[MEANING_LIMIT]; /* full names, as in "os.system" */
     size_t meaning_count;
     size_t value; /* where the string or list that it was last given starts, or 0 */
@@ -80,6 +78,8 @@ static inline size_t source_word_end(const struct source_text *source, size_t at
     return at + name_size(source->code, source->size, at, source->syntax->name_byte);
 }
 
+/* Back over the blanks before `at`. */
+size_t source_skip_back(const struct source_text *source, size_t at);
 bool source_word_is(const struct source_text *source, size_t at, const char *words);
 /* Adds the value (to NULL, nothing) of the string at `at`, and returns its end. */
 size_t source_read_string(const struct source_text *source, size_t at, struct excerpt *value);
