@@ -51,7 +51,7 @@ void executions_add(struct executions *executions, struct entry *entry)
         .entry = entry,
         .inputs = -1,
         .tmp = -1,
-        .ended.outcome = {.written = -1, .tmp = -1},
+        .ended.outcome = OUTCOME_EMPTY,
     };
     TAILQ_INSERT_TAIL(&executions->queued, entry->execution, link);
 }
@@ -145,7 +145,7 @@ bool execution_cancel(struct entry *entry, const struct actor *actor, const char
     if (entry->execution->phase == PHASE_QUEUED)
         finish_unstarted(entry);
     else if (entry->execution->phase == PHASE_RUNNING)
-        entry->queue->parts->runner->type->cancel(entry->execution->run);
+        run_cancel(entry->execution->run);
     return true;
 }
 
@@ -182,7 +182,7 @@ static void begin_storing(void *context, const struct error *failure)
         outcome_withhold(outcome, "Its output and changes were dropped, since they could hold the "
                                   "secret. It is hidden now, so propose the script again.");
         outcome->report.stop_reason = STOP_CANCELLED;
-        outcome->report.exit_code = 128 + SIGKILL;
+        outcome->report.exit_code = EXIT_SIGNALLED + SIGKILL;
     } else if (failure) {
         OWNED_MEMORY char *note = text_format(
             "Its output was dropped, since nobody can tell whether it saw a new secret: %s.",
@@ -206,7 +206,7 @@ static void on_end(void *context, struct outcome *outcome, const struct error *f
     }
     execution->ended = (struct ended_run){execution->entry->story, *outcome, execution->inputs,
                                           execution->view};
-    *outcome = (struct outcome){.written = -1, .tmp = -1};
+    *outcome = OUTCOME_EMPTY;
     workspace_await(parts->workspace, begin_storing, execution);
 }
 
@@ -252,20 +252,20 @@ static struct job job_of(const struct execution *execution)
     const struct proposed *proposed = &story->proposed;
     const struct vote *approval = story_vote(story, QUESTION_RUN);
     return (struct job){
-        .language = proposed->language,
-        .arguments = proposed->args,
-        .environment = proposed->variables,
-        .hosts = approval->hosts,
-        .limits = approval->limits,
-        .folder = {.path = proposed->workspace,
-                   .hidden = execution->view->hidden,
-                   .read_only = execution->view->read_only,
-                   .mixed_owners = execution->view->mixed_owners},
-        .start = proposed->start,
-        .inputs = execution->inputs,
-        .tmp = execution->tmp,
-        .return_tmp = proposed->origin != NULL,
-        .save_state = proposed->origin != NULL,
+        .sandbox = {.folder = {.path = proposed->workspace,
+                               .hidden = execution->view->hidden,
+                               .read_only = execution->view->read_only,
+                               .mixed_owners = execution->view->mixed_owners},
+                    .limits = approval->limits,
+                    .return_tmp = proposed->origin != NULL,
+                    .inputs = execution->inputs,
+                    .tmp = execution->tmp},
+        .command = {.language = proposed->language,
+                    .arguments = proposed->args,
+                    .environment = proposed->variables,
+                    .hosts = approval->hosts,
+                    .start = proposed->start,
+                    .save_state = proposed->origin != NULL},
     };
 }
 
@@ -300,11 +300,11 @@ static bool launch(struct execution *execution, struct error *error)
     OWNED_MEMORY char *name = file_name_of(&story->proposed);
     OWNED_STRINGS struct strings layers = {0};
     layering_list(parts->layering, story->id, &layers);
-    job.folder.layers = layers;
-    job.name = name;
-    job.script = script;
+    job.sandbox.folder.layers = layers;
+    job.command.name = name;
+    job.command.script = script;
     execution->phase = PHASE_RUNNING;
-    execution->run = parts->runner->type->start(
+    execution->run = run_start(
         parts->runner, &job, &(struct run_events){on_output, on_end, execution, may_begin}, error);
     return execution->run;
 }

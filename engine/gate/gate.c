@@ -225,7 +225,7 @@ static bool close_gate(struct gate *gate, const struct error *failure, struct er
     intake_free(gate->intake);
     decisions_free(gate->decisions);
     if (parts->runner)
-        parts->runner->type->close(take(parts->runner));
+        runner_close(take(parts->runner));
     executions_free(gate->executions);
     review_free(gate->review);
     queue_clear(&gate->queue);

@@ -78,7 +78,7 @@ static bool open_runner(struct parts *parts, const struct strings *concealed, st
     plan.concealed = *concealed;
     plan.git_objects = (char *)layering_git_objects(parts->layering);
     parts->runner = settings->runner ? remote_open(parts->loop, &plan, settings->runner, error)
-                                     : sandbox_open(parts->loop, &plan, error);
+                                     : local_runner_open(parts->loop, &plan, error);
     return parts->runner;
 }
 

@@ -29,7 +29,7 @@ enum changes_status {
 extern const char *const status_names[];
 extern const char *const changes_status_names[];
 
-enum { EXIT_TIMED_OUT = 124, EXIT_NOT_RUN = 126 };
+enum { EXIT_NOT_RUN = 126 };
 
 struct result {
     char *id;

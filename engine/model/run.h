@@ -47,8 +47,11 @@ struct observations {
     size_t count;
 };
 
+/* As timeout(1) gives it, and as a shell does: signal N is EXIT_SIGNALLED + N. */
+enum { EXIT_TIMED_OUT = 124, EXIT_SIGNALLED = 128 };
+
 struct run_report {
-    int64_t exit_code; /* as a shell gives it: 128 + N after signal N, 124 after a timeout */
+    int64_t exit_code;
     enum stop_reason stop_reason;
     int64_t dropped_bytes;
     int64_t wall_ms;

@@ -174,6 +174,7 @@ bool cgroup_make(struct cgroup *cgroup, int claimed, const char *name, const str
         return false;
     /* Opened now, as init will not be allowed to later. */
     cgroup->high = openat(folder, "memory.high", O_WRONLY | O_CLOEXEC);
+    cgroup->procs = openat(folder, "cgroup.procs", O_WRONLY | O_CLOEXEC);
     if (cgroup->high < 0 || !cgroup_hold_at(cgroup, (uint64_t)limits->memory))
         return error_system(error, "cannot write memory.high");
     OWNED_MEMORY char *both = text_format("%ju", (uintmax_t)limits->memory + limits->disk);
@@ -183,10 +184,15 @@ bool cgroup_make(struct cgroup *cgroup, int claimed, const char *name, const str
             kernel_write(folder, "memory.swap.max", "0", error));
 }
 
-bool cgroup_ran_out(const struct cgroup *cgroup)
+bool cgroup_join(const struct cgroup *cgroup, struct error *error)
+{
+    return write(cgroup->procs, "0", 1) == 1 || error_system(error, "cannot join the cgroup");
+}
+
+int64_t cgroup_kills(const struct cgroup *cgroup)
 {
     OWNED_MEMORY char *events = kernel_read(cgroup->folder, "memory.events");
-    return kernel_number(events, "oom_kill ") > 0;
+    return kernel_number(events, "oom_kill ");
 }
 
 int64_t cgroup_memory(const struct cgroup *cgroup)

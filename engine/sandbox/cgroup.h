@@ -17,19 +17,23 @@ void cgroup_request_scope(pid_t launcher);
 int cgroup_claim(void);
 
 /*
- * One run's cgroup. The kernel charges it for the run's files too, which belong to the disk limit.
- * So the memory limit is a memory.high that moves with them: there the kernel holds the run back
- * and init ends it. memory.max is the sum of both limits.
+ * One sandbox's cgroup. The kernel charges it for the run's files too, which belong to the disk
+ * limit. So the memory limit is a memory.high that moves with them: there the kernel holds the run
+ * back and init ends it. memory.max is the sum of both limits.
  */
 struct cgroup {
     int folder; /* or -1 */
     int high;
+    int procs;
+    int64_t earlier_kills; /* for memory, before the present command */
 };
 
 bool cgroup_make(struct cgroup *cgroup, int claimed, const char *name, const struct limits *limits,
                  struct error *error);
 bool cgroup_hold_at(const struct cgroup *cgroup, uint64_t bytes);
-bool cgroup_ran_out(const struct cgroup *cgroup);
+/* Moves the caller in, by the right of whoever made the cgroup. Slower than a fork into it. */
+bool cgroup_join(const struct cgroup *cgroup, struct error *error);
+int64_t cgroup_kills(const struct cgroup *cgroup);
 /* All that it is charged for. */
 int64_t cgroup_memory(const struct cgroup *cgroup);
 /* How much of that is cache, or `files` bytes of files in a tmpfs. */

@@ -1,4 +1,4 @@
-/* A job goes into a sandbox and an outcome comes out. Both are plain data, so they can travel. */
+/* What goes into a sandbox and what comes out. All of it is plain data, so it can travel. */
 #pragma once
 
 #include "engine/model/language.h"
@@ -6,6 +6,8 @@
 
 #define SANDBOX_HOME "/sandbox"
 #define SANDBOX_GIT_OBJECTS "/git-objects"
+/* Read-only. Holds the script of each command after a sandbox's first. */
+#define SANDBOX_SCRIPTS "/run/scripts"
 
 /*
  * What a shell script with save_state leaves in /tmp. Each item ends with a NUL: the exported
@@ -39,22 +41,32 @@ struct job_folder {
     bool mixed_owners;        /* something in it has another owner or group than it has itself */
 };
 
-struct job {
+struct sandbox_spec {
+    struct job_folder folder;
+    struct limits limits; /* time and output are each command's; the rest are the sandbox's */
+    char *script_folder;  /* where the first script lies; if NULL or not in the folder, its top */
+    bool return_tmp;      /* collect /tmp too */
+
+    /* Bundles, or -1. */
+    int inputs; /* part of the empty folder, or read-only at SANDBOX_INPUTS beside a host folder */
+    int tmp;    /* what /tmp holds at first */
+};
+
+struct command_spec {
     char *name; /* a plain file name */
     enum language language;
     struct buffer script;
     struct strings arguments;
     struct strings environment; /* NAME=VALUE, over the plan's */
     struct strings hosts;       /* granted: HOST or HOST:PORT */
-    struct limits limits;
-    struct job_folder folder;
     char *start;     /* an absolute path in the sandbox; if NULL or missing, the folder */
-    bool return_tmp; /* send /tmp back with the outcome */
     bool save_state; /* of a shell script: see SESSION_BEFORE */
+};
 
-    /* Bundles, or -1. The runner borrows them during start. */
-    int inputs; /* part of the empty folder, or read-only at SANDBOX_INPUTS beside a host folder */
-    int tmp;    /* what /tmp holds at first */
+/* A one-off: one command, in a sandbox of its own. */
+struct job {
+    struct sandbox_spec sandbox;
+    struct command_spec command;
 };
 
 struct outcome {
@@ -62,12 +74,24 @@ struct outcome {
     struct buffer out;
     struct buffer err;
     struct strings notes; /* plain words for the proposer on what the sandbox refused */
+    bool sandbox_killed;  /* it hung, and its files are gone */
 
     /* Bundles, or -1. */
     int written; /* what to apply to the folder to get what the script left; -1 if untouched */
     int tmp;
 };
 
+#define OUTCOME_EMPTY ((struct outcome){.written = -1, .tmp = -1})
+#define OWNED_OUTCOME OWNED(outcome_free)
+
+/* These leave out the descriptors. */
 extern const struct schema sandbox_plan_schema;
-extern const struct schema job_schema;     /* without the descriptors */
-extern const struct schema outcome_schema; /* likewise */
+extern const struct schema sandbox_spec_schema;
+extern const struct schema command_spec_schema;
+extern const struct schema job_schema;
+extern const struct schema outcome_schema;
+
+/* Leaves it empty. */
+void outcome_free(struct outcome *outcome);
+/* Says that a limit, or a cancellation, ended the run. */
+void outcome_stop(struct outcome *outcome, enum stop_reason reason, const struct limits *limits);

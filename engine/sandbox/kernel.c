@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -20,6 +21,18 @@ pid_t kernel_fork(uint64_t namespaces, int cgroup)
     struct clone_args arguments = {
         .flags = namespaces | CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = cgroup};
     return (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
+}
+
+int kernel_watch_children(struct error *error)
+{
+    sigset_t child;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &child, NULL);
+    int signals = signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (signals < 0)
+        error_format_errno(error, "cannot watch for processes that end");
+    return signals;
 }
 
 char *kernel_read(int folder, const char *path)
@@ -40,6 +53,12 @@ int64_t kernel_number(const char *text, const char *key)
 {
     const char *found = text ? strstr(text, key) : NULL;
     return found ? strtoll(found + strlen(key), NULL, 10) : -1;
+}
+
+int kernel_open_path(int folder, const char *name, uint64_t resolve)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = resolve};
+    return (int)syscall(SYS_openat2, folder, name, &how, sizeof how);
 }
 
 struct label fd_path(int fd)

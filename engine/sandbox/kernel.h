@@ -2,6 +2,7 @@
 #pragma once
 
 #include <linux/mount.h>
+#include <linux/openat2.h>
 #include <sys/types.h>
 
 #include "engine/base/text.h"
@@ -17,12 +18,17 @@ struct progress_hook {
 /* As fork(), with new namespaces, and into a cgroup unless that is -1. */
 pid_t kernel_fork(uint64_t namespaces, int cgroup);
 
+/* Blocks SIGCHLD, and opens a signalfd for it that does not block. */
+int kernel_watch_children(struct error *error);
+
 /* For files in /proc and cgroups. Reading gives NULL on failure, else a text to free. */
 char *kernel_read(int folder, const char *path);
 bool kernel_write(int folder, const char *path, const char *text, struct error *error);
 /* The number after the first `key` in such a text (or NULL), or -1. */
 int64_t kernel_number(const char *text, const char *key);
 
+/* openat2 with O_PATH and these RESOLVE_ flags. */
+int kernel_open_path(int folder, const char *name, uint64_t resolve);
 /* A name for an open descriptor, for calls that take only paths. */
 struct label fd_path(int fd);
 

@@ -1,8 +1,8 @@
 #include "engine/sandbox/protections.h"
 
-const char *const place_kind_names[] = {
-    "folder", "link",    "copy",   "generated", "program", "read-only",
-    "system", "exposed", "device", "private",   "fresh",   NULL,
+const char *const mount_kind_names[] = {
+    "folder",  "link",   "copy",    "generated", "program", "read-only", "system",
+    "exposed", "device", "private", "fresh",     "scripts", NULL,
 };
 
 /* No sandbox starts without these. */
@@ -56,16 +56,17 @@ static const struct protection no_listener = {
     "off, since another program holds the one seccomp listener; every protection still holds",
     "start signoff outside that program; under WSL2, set networkingMode=nat in .wslconfig"};
 
-struct protections protections_of(const struct facts *facts)
+struct protections protections_of(const struct sandbox_features *features)
 {
     struct protections list = {0};
     for (size_t i = 0; i < COUNT_OF(always); i++)
         *list_add(&list) = always[i];
-    *list_add(&list) = memory[facts->cgroup];
-    *list_add(&list) = disk[facts->upper_in_memory];
-    *list_add(&list) = facts->other_uid && !facts->idmap ? no_idmap : overlay[facts->overlay];
-    *list_add(&list) = facts->listener ? observation[facts->shield] : no_listener;
-    if (facts->other_uid)
+    *list_add(&list) = memory[features->cgroup];
+    *list_add(&list) = disk[features->upper_in_memory];
+    *list_add(&list) = features->other_uid && !features->idmap ? no_idmap
+                                                               : overlay[features->overlay];
+    *list_add(&list) = features->listener ? observation[features->traced] : no_listener;
+    if (features->other_uid)
         *list_add(&list) = other_uid;
     return list;
 }

@@ -21,48 +21,48 @@ struct protections {
     size_t count;
 };
 
-enum place_kind {
-    PLACE_FOLDER,  /* empty, but for the places below it */
-    PLACE_LINK,    /* a symlink to the source */
-    PLACE_COPY,    /* of a host file */
-    PLACE_TEXT,    /* a generated file; the source is its text */
-    PLACE_PROGRAM, /* the same, executable */
-    PLACE_BIND,    /* a host file or folder, read-only */
-    PLACE_SYSTEM,  /* a host folder, read-only, with its sockets and pipes cut off */
-    PLACE_OVERLAY, /* the same, and the script may read what the operator may */
-    PLACE_DEVICE,
-    PLACE_PRIVATE, /* writable, and thrown away with the sandbox */
-    PLACE_FRESH,   /* a new kernel file system; the source is its type */
+enum mount_kind {
+    MOUNT_FOLDER,  /* empty, but for the places below it */
+    MOUNT_LINK,    /* a symlink to the source */
+    MOUNT_COPY,    /* of a host file */
+    MOUNT_TEXT,    /* a generated file; the source is its text */
+    MOUNT_PROGRAM, /* the same, executable */
+    MOUNT_BIND,    /* a host file or folder, read-only */
+    MOUNT_SYSTEM,  /* a host folder, read-only, with its sockets and pipes cut off */
+    MOUNT_OVERLAY, /* the same, and the script may read what the operator may */
+    MOUNT_DEVICE,
+    MOUNT_PRIVATE, /* writable, and thrown away with the sandbox */
+    MOUNT_FRESH,   /* a new kernel file system; the source is its type */
+    MOUNT_SCRIPTS, /* as private, but only init can write there */
 };
 
-extern const char *const place_kind_names[];
+extern const char *const mount_kind_names[];
 
 /* One row of the mount plan. */
-struct place {
-    enum place_kind kind;
+struct mount_entry {
+    enum mount_kind kind;
     char *path;
     char *source;
 };
 
-struct places {
-    struct place *items;
+struct mount_entries {
+    struct mount_entry *items;
     size_t count;
 };
 
 /* What a sandbox says of itself. */
-struct facts {
+struct sandbox_features {
     bool other_uid;
     bool cgroup;
     bool overlay;
     bool upper_in_memory;
     bool idmap;
-    bool shield;
+    bool traced;
     bool listener;
-    struct places places;
+    struct mount_entries mounts;
 };
 
-struct protections protections_of(const struct facts *facts);
+struct protections protections_of(const struct sandbox_features *features);
 
-/* Both take a runner from sandbox_open, and tell what its trial sandbox had. */
-struct protections sandbox_protections(const struct runner *runner);
-const struct places *sandbox_places(const struct runner *runner);
+/* What the trial sandbox of a runner from local_runner_open had. */
+const struct sandbox_features *local_runner_features(const struct runner *runner);

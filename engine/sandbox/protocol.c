@@ -1,36 +1,31 @@
 #include "engine/sandbox/protocol.h"
 
-const struct schema setup_schema = SCHEMA(setup,
-    FIELD(setup, plan, FIELD_OBJECT, .schema = &sandbox_plan_schema),
-    FIELD(setup, shortcuts, FIELD_LIST, .schema = &shortcut_schema),
-    FIELD(setup, home, FIELD_STRING));
+const struct schema launcher_setup_schema = SCHEMA(launcher_setup,
+    FIELD(launcher_setup, plan, FIELD_OBJECT, .schema = &sandbox_plan_schema),
+    FIELD(launcher_setup, shortcuts, FIELD_LIST, .schema = &shortcut_schema),
+    FIELD(launcher_setup, home, FIELD_STRING));
 
-const struct schema request_schema = SCHEMA(request,
-    FIELD(request, limits, FIELD_INLINE, .schema = &limits_schema),
-    FIELD(request, unsealed, FIELD_BOOL),
-    FIELD(request, stamp, FIELD_NUMBER),
-    FIELD(request, serial, FIELD_NUMBER));
+const struct schema build_request_schema = SCHEMA(build_request,
+    FIELD(build_request, limits, FIELD_INLINE, .schema = &limits_schema),
+    FIELD(build_request, needs_host, FIELD_BOOL),
+    FIELD(build_request, stamp, FIELD_NUMBER),
+    FIELD(build_request, serial, FIELD_NUMBER));
 
-const struct schema launch_schema = SCHEMA(launch,
-    FIELD(launch, argv, FIELD_STRINGS),
-    FIELD(launch, environment, FIELD_STRINGS),
-    FIELD(launch, start, FIELD_STRING));
+const struct schema exec_request_schema = SCHEMA(exec_request,
+    FIELD(exec_request, command, FIELD_INLINE, .schema = &command_spec_schema),
+    FIELD(exec_request, argv, FIELD_STRINGS));
 
-const struct schema order_schema = SCHEMA(order,
-    FIELD(order, job, FIELD_OBJECT, .schema = &job_schema),
-    FIELD(order, launch, FIELD_OBJECT, .schema = &launch_schema));
+const struct schema mount_entry_schema = SCHEMA(mount_entry,
+    FIELD(mount_entry, kind, FIELD_CHOICE, .choices = mount_kind_names),
+    FIELD(mount_entry, path, FIELD_STRING),
+    FIELD(mount_entry, source, FIELD_STRING));
 
-const struct schema place_schema = SCHEMA(place,
-    FIELD(place, kind, FIELD_CHOICE, .choices = place_kind_names),
-    FIELD(place, path, FIELD_STRING),
-    FIELD(place, source, FIELD_STRING));
-
-const struct schema facts_schema = SCHEMA(facts,
-    FIELD(facts, other_uid, FIELD_BOOL),
-    FIELD(facts, cgroup, FIELD_BOOL),
-    FIELD(facts, overlay, FIELD_BOOL),
-    FIELD(facts, upper_in_memory, FIELD_BOOL),
-    FIELD(facts, idmap, FIELD_BOOL),
-    FIELD(facts, shield, FIELD_BOOL),
-    FIELD(facts, listener, FIELD_BOOL),
-    FIELD(facts, places, FIELD_LIST, .schema = &place_schema));
+const struct schema sandbox_features_schema = SCHEMA(sandbox_features,
+    FIELD(sandbox_features, other_uid, FIELD_BOOL),
+    FIELD(sandbox_features, cgroup, FIELD_BOOL),
+    FIELD(sandbox_features, overlay, FIELD_BOOL),
+    FIELD(sandbox_features, upper_in_memory, FIELD_BOOL),
+    FIELD(sandbox_features, idmap, FIELD_BOOL),
+    FIELD(sandbox_features, traced, FIELD_BOOL),
+    FIELD(sandbox_features, listener, FIELD_BOOL),
+    FIELD(sandbox_features, mounts, FIELD_LIST, .schema = &mount_entry_schema));

@@ -1,53 +1,59 @@
-/* The messages between the engine, the launcher and a sandbox. No script holds either end. */
+/*
+ * What the engine says to the launcher and to a sandbox's init. No script holds either end. Init
+ * takes requests in order, so the engine need not wait between them:
+ *
+ *     OPEN      [COPYING]
+ *     RUN       [LISTENER] RUNNING EXITED      CANCEL hastens EXITED, and is ignored after it
+ *     COLLECT   COLLECTED
+ *
+ * A failure takes the place of any answer, and is init's last message.
+ */
 #pragma once
 
 #include "engine/base/message.h"
 #include "engine/sandbox/interpreters/interpreter.h"
 #include "engine/sandbox/protections.h"
 
-enum message_kind {
-    MESSAGE_SETUP,    /* to the launcher: struct setup */
-    MESSAGE_BUILD,    /* to the launcher: struct request; the sandbox's socket, stdout and stderr */
-    MESSAGE_KILL,     /* to the launcher: struct request, with the serial of a sandbox */
-    MESSAGE_PROBE,    /* to a sandbox, in place of a job */
-    MESSAGE_JOB,      /* to a sandbox: struct order; the bundles of inputs and /tmp */
-    MESSAGE_BEGIN,    /* to a sandbox that has its job */
-    MESSAGE_CANCEL,   /* to a sandbox */
-    MESSAGE_READY,    /* struct facts, in answer to a probe */
-    MESSAGE_LISTENER, /* a listening descriptor: the proxy's or the syscall filter's */
-    MESSAGE_PREPARING,  /* it has its job, and files to bring in */
-    MESSAGE_RUNNING,    /* the script's time has begun */
-    MESSAGE_COLLECTING, /* no process of the script is left */
-    MESSAGE_ENDED,      /* struct outcome; the bundles of what was written and /tmp */
+enum sandbox_message {
+    /* To the launcher. */
+    MESSAGE_SETUP, /* struct launcher_setup; answered by READY */
+    MESSAGE_BUILD, /* struct build_request; the new sandbox's socket */
+    MESSAGE_KILL,  /* struct build_request, with the serial of a sandbox */
+    /* To init. */
+    MESSAGE_PROBE, /* in place of OPEN; answered by READY, with struct sandbox_features */
+    MESSAGE_OPEN,  /* struct sandbox_spec; the bundles of inputs and /tmp */
+    MESSAGE_RUN,   /* struct exec_request */
+    MESSAGE_CANCEL,
+    MESSAGE_COLLECT,
+    /* To the engine. */
+    MESSAGE_READY,
+    MESSAGE_COPYING,   /* it has files to bring in, which may take long */
+    MESSAGE_LISTENER,  /* the proxy's socket; or, from a child to init, the seccomp listener */
+    MESSAGE_RUNNING,   /* the command's time has begun; its stdout and stderr */
+    MESSAGE_EXITED,    /* struct outcome */
+    MESSAGE_COLLECTED, /* struct outcome; the bundles of what was written and /tmp */
 };
 
-struct setup {
+struct launcher_setup {
     struct sandbox_plan plan; /* with the interpreters' folders among the exposed */
     struct shortcuts shortcuts;
     char *home; /* the operator's */
 };
 
-struct request {
+struct build_request {
     struct limits limits;
-    bool unsealed; /* keep the host in reach until the job has named its folder and inputs */
-    int64_t stamp; /* changes when the view of the host must be made anew */
+    bool needs_host; /* put off pivot_root until OPEN has named the folder and the inputs */
+    int64_t stamp;   /* changes when the mount plan must be made anew */
     int64_t serial;
 };
 
-struct launch {
+struct exec_request {
+    struct command_spec command; /* with the whole environment */
     struct strings argv;
-    struct strings environment;
-    char *start;
 };
 
-struct order {
-    struct job job;
-    struct launch launch;
-};
-
-extern const struct schema setup_schema;
-extern const struct schema request_schema;
-extern const struct schema launch_schema;
-extern const struct schema order_schema;
-extern const struct schema place_schema;
-extern const struct schema facts_schema;
+extern const struct schema launcher_setup_schema;
+extern const struct schema build_request_schema;
+extern const struct schema exec_request_schema;
+extern const struct schema mount_entry_schema;
+extern const struct schema sandbox_features_schema;

@@ -1,52 +1,82 @@
-/* A runner turns jobs into outcomes: in sandboxes here, or through a worker somewhere else. */
+/*
+ * A runner makes sandboxes: here, or through a worker somewhere else. A sandbox is opened, runs
+ * commands and has its changes collected, and is closed. A one-off is each of those once.
+ */
 #pragma once
+
+#include <sys/queue.h>
 
 #include "engine/base/loop.h"
 #include "engine/sandbox/job.h"
 
-struct runner;
-struct run;
+enum stream { STREAM_OUT, STREAM_ERR, STREAM_COUNT };
 
-enum stream { STREAM_OUT, STREAM_ERR };
+/* Output as it comes, up to the output limit. */
+typedef void output_handler(void *context, enum stream stream, const char *data, size_t size);
 
-/* Called from the loop, never from within start or cancel. */
-struct run_events {
-    /* Output as it comes, up to the output limit. May be NULL. */
-    void (*on_output)(void *context, enum stream stream, const char *data, size_t size);
-    /*
-     * Called once, when no process of the script is left; the run is then gone. Either the outcome
-     * (borrowed; take() what you need) or why the sandbox failed, as opposed to the script.
-     */
-    void (*on_end)(void *context, struct outcome *outcome, const struct error *failure);
+/*
+ * Called from the loop, never from within a request. All but on_output may make requests, or close
+ * the sandbox. An outcome is borrowed; take() what you need. After a failure, or an outcome that
+ * says sandbox_killed, no event comes and every request fails.
+ */
+struct sandbox_events {
+    output_handler *on_output;
+    /* Answers `run`, once no process of the command is left. It has no bundles. */
+    void (*on_exit)(void *context, struct outcome *outcome);
+    /* Answers `collect` with the bundles, or with notes and a stop reason if they are lost. */
+    void (*on_collected)(void *context, struct outcome *outcome);
+    /* Why the sandbox failed, as opposed to a script. */
+    void (*on_failure)(void *context, const struct error *failure);
     void *context;
-    /*
-     * Unlike those, called within start: the script begins only after this, and only if it returns
-     * true. A sandbox gets ready meanwhile. May be NULL.
-     */
-    bool (*may_begin)(void *context);
-};
-
-struct runner_type {
-    /* The program that would run this language, or NULL with the cause and the cure. */
-    const char *(*interpreter)(struct runner *runner, enum language language, struct error *error);
-    struct run *(*start)(struct runner *runner, const struct job *job,
-                         const struct run_events *events, struct error *error);
-    /* Ends the run soon, with STOP_CANCELLED. */
-    void (*cancel)(struct run *run);
-    /* Kills what still runs, without calling its events. */
-    void (*close)(struct runner *runner);
 };
 
 struct runner {
     const struct runner_type *type;
+    LIST_HEAD(, run) runs;
 };
 
-/* Both copy the plan. sandbox_open fails, with the cause and the cure, where no sandbox can work.
- */
-struct runner *sandbox_open(struct loop *loop, const struct sandbox_plan *plan,
-                            struct error *error);
+struct sandbox {
+    struct sandbox_events events;
+};
+
+/* No request waits for an answer, and each borrows its arguments only until it returns. */
+struct runner_type {
+    /* The program that would run this language, or NULL with the cause and the cure. */
+    const char *(*interpreter)(struct runner *runner, enum language language, struct error *error);
+    struct sandbox *(*open)(struct runner *runner, const struct sandbox_spec *spec,
+                            const struct sandbox_events *events, struct error *error);
+    /* Fails while an earlier `run` or `collect` is unanswered. */
+    bool (*run)(struct sandbox *sandbox, const struct command_spec *command, struct error *error);
+    /* Ends the command soon, with STOP_CANCELLED. */
+    void (*cancel)(struct sandbox *sandbox);
+    /* Asks for all changes since `open`. If a command is running, they are taken when it ends. */
+    bool (*collect)(struct sandbox *sandbox, struct error *error);
+    /* Kills what still runs, without an event. */
+    void (*close)(struct sandbox *sandbox);
+    void (*free)(struct runner *runner);
+};
+
+/* Both copy the plan. The first fails, with the cause and the cure, where no sandbox can work. */
+struct runner *local_runner_open(struct loop *loop, const struct sandbox_plan *plan,
+                                 struct error *error);
 struct runner *remote_open(struct loop *loop, const struct sandbox_plan *plan, const char *command,
                            struct error *error);
+/* Kills the one-offs that still run, without an event. Close any other sandbox first. */
+void runner_close(struct runner *runner);
+
+/* Of a one-off. */
+struct run_events {
+    output_handler *on_output; /* may be NULL */
+    /* Called once, with the outcome (borrowed) or why the sandbox failed. The run is then gone. */
+    void (*on_end)(void *context, struct outcome *outcome, const struct error *failure);
+    void *context;
+    /* Called within run_start, while the sandbox opens. False: nothing runs. May be NULL. */
+    bool (*may_begin)(void *context);
+};
+
+struct run *run_start(struct runner *runner, const struct job *job, const struct run_events *events,
+                      struct error *error);
+void run_cancel(struct run *run);
 
 /*
  * Sandboxes are started by a fresh copy of this program, so that they hold none of the engine's

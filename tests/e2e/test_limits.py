@@ -367,19 +367,16 @@ def test_a_cancel_that_init_does_not_answer(me):
 
 
 def spare_of(gate):
-    """A new gate's spare. Unlike its trial sandbox, it writes to pipes that the engine holds."""
-    def pipes(process):
-        links = map(os.readlink, Path(f"/proc/{process}/fd").iterdir())
-        return {link for link in links if link.startswith("pipe:")}
-
+    """A new gate's spare. Unlike its trial sandbox, it has not left the host's root yet."""
     with suppress(OSError, StopIteration):
-        return next(init for init in children_of(launcher_of(gate)) for script in children_of(init)
-                    if pipes(script) & pipes(gate.process.pid))
+        return next(init for init in children_of(launcher_of(gate))
+                    if " /dev/pts/store " in Path(f"/proc/{init}/mountinfo").read_text())
 
 
 @pytest.mark.parametrize("hung", ["spare", "launcher"])
 def test_a_sandbox_that_is_never_ready_fails_its_run(me, hung):
-    gate = me.serve(*AT_ONCE, "--timeout", "1", "--memory", "64M")
+    gate = me.serve(*AT_ONCE, "--timeout", "1", "--memory", "64M",
+                    "--workspace", me.folder("project"))
     launcher = launcher_of(gate)
     spare = wait_for(lambda: spare_of(gate), "a spare sandbox")
     with stopped(spare, *[launcher] * (hung == "launcher")):

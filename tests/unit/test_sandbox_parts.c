@@ -43,14 +43,15 @@ static void a_long_message_keeps_its_descriptors_in_place(UNUSED void **state)
 {
     struct error error = {0};
     int pair[2];
-    struct place sent = {PLACE_TEXT, memset(must_allocate(1 << 20, 1), 0xff, (1 << 20) - 1)};
-    struct place received = {0};
+    struct mount_entry sent = {MOUNT_TEXT, memset(must_allocate(1 << 20, 1), 0xff, (1 << 20) - 1)};
+    struct mount_entry received = {0};
     assert_works(message_pair(pair, &error));
-    assert_works(message_send(pair[0], MESSAGE_JOB, &place_schema, &sent, FDS(-1, 2, -1), &error));
+    assert_works(
+        message_send(pair[0], MESSAGE_RUN, &mount_entry_schema, &sent, FDS(-1, 2, -1), &error));
     close(pair[0]);
     OWNED_MESSAGE struct message message;
     assert_works(message_receive(pair[1], SIZE_MAX, &message, &error));
-    assert_works(message_read(&message, &place_schema, &received, &error));
+    assert_works(message_read(&message, &mount_entry_schema, &received, &error));
     assert_true(text_equal(received.path, sent.path));
     assert_true(message.fds[0] < 0 && message.fds[1] > 2 && message.fds[2] < 0);
     OWNED_MESSAGE struct message none;

@@ -60,7 +60,7 @@ static void print_report(const struct doctor_report *report, bool with_mounts)
     if (with_mounts && report->mounts.count) {
         puts("\nWhat scripts see");
         list_each (place, &report->mounts)
-            print_line(stdout, "  %-10s %s", place_kind_names[place->kind], place->path);
+            print_line(stdout, "  %-10s %s", mount_kind_names[place->kind], place->path);
     }
     puts(report->ok ? "\nsignoff can run scripts." : "\nsignoff cannot run scripts safely.");
 }

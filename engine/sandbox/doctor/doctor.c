@@ -20,9 +20,9 @@ static const struct schema check_schema = SCHEMA(check,
     FIELD(check, detail, FIELD_STRING),
     FIELD(check, cure, FIELD_STRING));
 
-static const struct schema mount_schema = SCHEMA(place,
-    FIELD(place, path, FIELD_STRING),
-    FIELD(place, kind, FIELD_CHOICE, .choices = place_kind_names, .always = true));
+static const struct schema mount_schema = SCHEMA(mount_entry,
+    FIELD(mount_entry, path, FIELD_STRING),
+    FIELD(mount_entry, kind, FIELD_CHOICE, .choices = mount_kind_names, .always = true));
 
 const struct schema doctor_report_schema = SCHEMA(doctor_report,
     FIELD(doctor_report, ok, FIELD_BOOL, .always = true),
@@ -182,17 +182,14 @@ static bool run_probe(struct trial *trial, const struct limits *limits, struct e
     OWNED_MEMORY char *canary = spool_add(&trial->spool, "canary", error);
     trial->folder = canary ? spool_add(&trial->spool, "folder", error) : NULL;
     struct job job = {
-        .name = "doctor.sh",
-        .language = LANGUAGE_SH,
-        .script = {(char *)probe, strlen(probe)},
-        .arguments = {(char *[]){canary, NULL}, 1},
-        .limits = *limits,
-        .folder.path = trial->folder,
-        .inputs = -1,
-        .tmp = -1,
+        .sandbox = {.folder.path = trial->folder, .limits = *limits, .inputs = -1, .tmp = -1},
+        .command = {.name = "doctor.sh",
+                    .language = LANGUAGE_SH,
+                    .script = {(char *)probe, strlen(probe)},
+                    .arguments = {(char *[]){canary, NULL}, 1}},
     };
     struct run_events events = {.on_end = on_end, .context = trial};
-    if (!trial->folder || !trial->runner->type->start(trial->runner, &job, &events, error))
+    if (!trial->folder || !run_start(trial->runner, &job, &events, error))
         return false;
     loop_run(trial->loop);
     return true;
@@ -200,7 +197,8 @@ static bool run_probe(struct trial *trial, const struct limits *limits, struct e
 
 static void describe_sandbox(struct runner *runner, struct doctor_report *report)
 {
-    struct protections protections = sandbox_protections(runner);
+    const struct sandbox_features *features = local_runner_features(runner);
+    struct protections protections = protections_of(features);
     list_each (protection, &protections)
         add_check(&report->protections, protection);
     free(protections.items);
@@ -212,14 +210,14 @@ static void describe_sandbox(struct runner *runner, struct doctor_report *report
                                        program ? STRENGTH_FULL : STRENGTH_MISSING,
                                        program ?: why.text});
     }
-    list_each (place, sandbox_places(runner))
-        *list_add(&report->mounts) = (struct place){place->kind, text_copy(place->path)};
+    list_each (place, &features->mounts)
+        *list_add(&report->mounts) = (struct mount_entry){place->kind, text_copy(place->path)};
 }
 
 static void trial_end(struct trial *trial)
 {
     if (trial->runner)
-        trial->runner->type->close(trial->runner);
+        runner_close(trial->runner);
     spool_close(&trial->spool);
     free(trial->folder);
     if (trial->loop)
@@ -239,7 +237,7 @@ bool doctor_run(const struct sandbox_plan *plan, const char *runner, struct doct
     whole.spool = spool;
     setenv(CANARY, "1", 1);
     trial.runner = runner ? remote_open(trial.loop, &whole, runner, error)
-                          : sandbox_open(trial.loop, &whole, error);
+                          : local_runner_open(trial.loop, &whole, error);
     if (!trial.runner || !run_probe(&trial, &plan->limits, error))
         add_failure(&trial, error->text);
     if (!runner && trial.runner && trial.ran)

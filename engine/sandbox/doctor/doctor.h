@@ -19,7 +19,7 @@ struct doctor_report {
     bool ok; /* no protection is missing */
     struct checks protections;
     struct checks interpreters;
-    struct places mounts;
+    struct mount_entries mounts;
 };
 
 extern const char *const strength_names[];

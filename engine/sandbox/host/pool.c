@@ -17,17 +17,17 @@
 enum { TIDY_AFTER_MS = 2, HURRY_WITHIN_MS = 10 };
 
 struct sandboxes {
-    struct sandbox_fds *items;
+    struct init_link *items;
     size_t count;
 };
 
 struct pool {
-    struct setup setup;
+    struct launcher_setup setup;
     pid_t launcher;
     int socket;
     int mounts; /* from mounts_watch */
     uint64_t mount_changes;
-    struct request usual; /* what the spares were built to */
+    struct build_request usual; /* what the spares were built to */
     struct sandboxes spares;
     struct sandboxes used;
     struct timer *tidy;
@@ -36,17 +36,10 @@ struct pool {
     bool hurried; /* jobs come faster than one spare can be replaced */
 };
 
-static void ends_close(struct sandbox_fds *ends)
-{
-    fd_close(&ends->socket);
-    for (int stream = 0; stream < STREAM_COUNT; stream++)
-        fd_close(&ends->streams[stream]);
-}
-
 static void sandboxes_close(struct sandboxes *sandboxes)
 {
-    list_each (ends, sandboxes)
-        ends_close(ends);
+    list_each (init, sandboxes)
+        fd_close(&init->socket);
     free(take(*sandboxes).items);
 }
 
@@ -98,57 +91,42 @@ static bool start_launcher(struct pool *pool, struct error *error)
         cgroup_request_scope(pool->launcher);
     OWNED_MESSAGE struct message answer = {.fds = {-1, -1, -1}};
     return pool->launcher > 0 &&
-           message_send(pool->socket, MESSAGE_SETUP, &setup_schema, &pool->setup, NULL, error) &&
+           message_send(pool->socket, MESSAGE_SETUP, &launcher_setup_schema, &pool->setup, NULL,
+                        error) &&
            await_answer(pool->socket, &answer, error);
 }
 
-static bool connect_ends(struct sandbox_fds *near, struct sandbox_fds *far, struct error *error)
+static bool build(struct pool *pool, struct build_request request, struct init_link *init,
+                  struct error *error)
 {
     int pair[2];
     if (!message_pair(pair, error))
         return false;
-    near->socket = pair[0];
-    far->socket = pair[1];
-    for (int stream = 0; stream < STREAM_COUNT; stream++) {
-        if (pipe2(pair, O_CLOEXEC) < 0)
-            return error_system(error, "cannot make a pipe");
-        near->streams[stream] = pair[0];
-        far->streams[stream] = pair[1];
-        fd_set_nonblocking(pair[0]);
-    }
+    OWNED_FD int near = pair[0];
+    OWNED_FD int far = pair[1];
+    request.serial = pool->built++;
+    if (!message_send(pool->socket, MESSAGE_BUILD, &build_request_schema, &request,
+                      FDS(far, -1, -1), error))
+        return false;
+    *init = (struct init_link){.socket = take_fd(&near), .serial = request.serial};
     return true;
-}
-
-static bool build(struct pool *pool, const struct request *request, struct sandbox_fds *ends,
-                  struct error *error)
-{
-    OWNED(ends_close) struct sandbox_fds far = {-1, {-1, -1}};
-    struct request numbered = *request;
-    *ends = far;
-    ends->serial = numbered.serial = pool->built++;
-    if (connect_ends(ends, &far, error) &&
-        message_send(pool->socket, MESSAGE_BUILD, &request_schema, &numbered,
-                     FDS(far.socket, far.streams[STREAM_OUT], far.streams[STREAM_ERR]), error))
-        return true;
-    ends_close(ends);
-    return false;
 }
 
 /* A failure shows when a job needs the sandbox. */
 static void refill(struct pool *pool)
 {
-    struct sandbox_fds ends;
+    struct init_link init;
     struct error ignored;
     size_t wanted = pool->hurried ? 2 : 1;
-    while (pool->spares.count < wanted && build(pool, &pool->usual, &ends, &ignored))
-        *list_add(&pool->spares) = ends;
+    while (pool->spares.count < wanted && build(pool, pool->usual, &init, &ignored))
+        *list_add(&pool->spares) = init;
 }
 
 static void on_tidy(void *context)
 {
     struct pool *pool = context;
-    list_each (ends, &pool->used)
-        shutdown(ends->socket, SHUT_RDWR);
+    list_each (init, &pool->used)
+        shutdown(init->socket, SHUT_RDWR);
     sandboxes_close(&pool->used);
     refill(pool);
 }
@@ -177,27 +155,30 @@ static int64_t host_stamp(struct pool *pool)
     return (int64_t)(stamp >> 16);
 }
 
-static bool run_trial(struct pool *pool, struct facts *facts, struct error *error)
+static bool run_trial(struct pool *pool, struct sandbox_features *features, struct error *error)
 {
-    struct request request = pool->usual;
-    request.unsealed = false;
-    OWNED(ends_close) struct sandbox_fds ends = {-1, {-1, -1}};
+    struct build_request request = pool->usual;
+    request.needs_host = false;
+    struct init_link init;
+    if (!build(pool, request, &init, error))
+        return false;
+    OWNED_FD int socket = init.socket;
     OWNED_MESSAGE struct message answer = {.fds = {-1, -1, -1}};
-    return build(pool, &request, &ends, error) &&
-           message_send(ends.socket, MESSAGE_PROBE, NULL, NULL, NULL, error) &&
-           await_answer(ends.socket, &answer, error) &&
-           message_read(&answer, &facts_schema, facts, error);
+    return message_send(socket, MESSAGE_PROBE, NULL, NULL, NULL, error) &&
+           await_answer(socket, &answer, error) &&
+           message_read(&answer, &sandbox_features_schema, features, error);
 }
 
-struct pool *pool_open(struct loop *loop, const struct setup *setup, struct facts *facts,
-                       struct error *error)
+struct pool *pool_open(struct loop *loop, const struct launcher_setup *setup,
+                       struct sandbox_features *features, struct error *error)
 {
     struct pool *pool = NEW(struct pool);
     *pool = (struct pool){.setup = *setup, .socket = -1, .mounts = mounts_watch()};
     const struct sandbox_plan *plan = &pool->setup.plan;
-    pool->usual = (struct request){plan->limits, plan->workspace != NULL, host_stamp(pool)};
+    pool->usual = (struct build_request){
+        .limits = plan->limits, .needs_host = plan->workspace != NULL, .stamp = host_stamp(pool)};
     pool->tidy = timer_new(loop, on_tidy, pool);
-    if (!start_launcher(pool, error) || !run_trial(pool, facts, error)) {
+    if (!start_launcher(pool, error) || !run_trial(pool, features, error)) {
         pool_close(pool);
         return NULL;
     }
@@ -212,34 +193,37 @@ void pool_close(struct pool *pool)
     stop_launcher(pool);
     fd_close(&pool->mounts);
     timer_free(pool->tidy);
-    schema_free(&setup_schema, &pool->setup);
+    schema_free(&launcher_setup_schema, &pool->setup);
     free(pool);
 }
 
-static bool suits(const struct request *built, const struct request *needed)
+static bool suits(const struct build_request *built, const struct build_request *needed)
 {
-    return (built->unsealed || !needed->unsealed) && built->limits.disk == needed->limits.disk &&
+    return (built->needs_host || !needed->needs_host) &&
+           built->limits.disk == needed->limits.disk &&
            built->limits.memory == needed->limits.memory &&
            built->limits.cpus == needed->limits.cpus &&
            built->limits.processes == needed->limits.processes;
 }
 
-static bool send_order(struct pool *pool, const struct order *order, struct sandbox_fds *ends,
-                       struct error *error)
+static bool send_open(struct pool *pool, const struct sandbox_spec *spec, struct init_link *init,
+                      struct error *error)
 {
-    const struct job *job = &order->job;
-    bool needs_host = job->folder.path || job->folder.layers.count || job->inputs >= 0;
-    struct request request = {job->limits, needs_host, pool->usual.stamp};
+    struct build_request request = {
+        .limits = spec->limits,
+        .needs_host = spec->folder.path || spec->folder.layers.count || spec->inputs >= 0,
+        .stamp = pool->usual.stamp,
+    };
     if (pool->spares.count > 0 && suits(&pool->usual, &request)) {
-        *ends = pool->spares.items[0];
+        *init = pool->spares.items[0];
         list_remove(&pool->spares, 0);
-    } else if (!build(pool, &request, ends, error)) {
+    } else if (!build(pool, request, init, error)) {
         return false;
     }
-    if (message_send(ends->socket, MESSAGE_JOB, &order_schema, order,
-                     FDS(job->inputs, job->tmp, -1), error))
+    if (message_send(init->socket, MESSAGE_OPEN, &sandbox_spec_schema, spec,
+                     FDS(spec->inputs, spec->tmp, -1), error))
         return true;
-    ends_close(ends);
+    fd_close(&init->socket);
     return false;
 }
 
@@ -249,8 +233,8 @@ static bool launcher_is_gone(const struct pool *pool)
     return pool->socket < 0 || is_readable_within(pool->socket, 0);
 }
 
-bool pool_start(struct pool *pool, const struct order *order, struct sandbox_fds *ends,
-                struct error *error)
+bool pool_take(struct pool *pool, const struct sandbox_spec *spec, struct init_link *init,
+               struct error *error)
 {
     int64_t stamp = host_stamp(pool);
     if (stamp != pool->usual.stamp)
@@ -260,20 +244,20 @@ bool pool_start(struct pool *pool, const struct order *order, struct sandbox_fds
     pool->hurried = now - pool->last_start < HURRY_WITHIN_MS;
     pool->last_start = now;
     timer_start(pool->tidy, TIDY_AFTER_MS);
-    if (send_order(pool, order, ends, error))
+    if (send_open(pool, spec, init, error))
         return true;
-    /* The order reached no sandbox, so sending it again cannot run it twice. */
+    /* The spare was dead, and the others or the launcher may be too. */
     sandboxes_close(&pool->spares);
     return (!launcher_is_gone(pool) || start_launcher(pool, error)) &&
-           send_order(pool, order, ends, error);
+           send_open(pool, spec, init, error);
 }
 
-void pool_kill(struct pool *pool, const struct sandbox_fds *ends)
+void pool_kill(struct pool *pool, const struct init_link *init)
 {
-    struct request request = pool->usual;
+    struct build_request request = pool->usual;
     struct error ignored;
-    request.serial = ends->serial;
-    message_send(pool->socket, MESSAGE_KILL, &request_schema, &request, NULL, &ignored);
+    request.serial = init->serial;
+    message_send(pool->socket, MESSAGE_KILL, &build_request_schema, &request, NULL, &ignored);
 }
 
 void pool_kill_launcher(struct pool *pool)
@@ -284,10 +268,10 @@ void pool_kill_launcher(struct pool *pool)
     stop_launcher(pool);
 }
 
-void pool_retire(struct pool *pool, struct sandbox_fds *ends)
+void pool_retire(struct pool *pool, struct init_link *init)
 {
-    *list_add(&pool->used) = *ends;
-    *ends = (struct sandbox_fds){-1, {-1, -1}};
+    *list_add(&pool->used) = *init;
+    init->socket = -1;
     /* Under load there is no idle moment to wait for. */
     timer_start(pool->tidy, pool->hurried && pool->spares.count == 0 ? 0 : TIDY_AFTER_MS);
 }

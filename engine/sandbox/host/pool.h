@@ -3,32 +3,29 @@
 
 #include "engine/sandbox/protocol.h"
 
-enum { STREAM_COUNT = 2 };
-
-/* The longest that the launcher or an init may take to build a sandbox, and to obey an order. */
+/* The longest that the launcher or an init may take to build a sandbox, and to obey a request. */
 enum { BUILD_MS = 30000, OBEY_MS = 5000 };
 
 /* A sandbox, perhaps still being built. It ends when its socket is closed. */
-struct sandbox_fds {
+struct init_link {
     int socket;
-    int streams[STREAM_COUNT];
     int64_t serial;
 };
 
 struct pool;
 
 /* Takes the setup's contents, starts the launcher and fills `facts` from a trial sandbox. */
-struct pool *pool_open(struct loop *loop, const struct setup *setup, struct facts *facts,
-                       struct error *error);
+struct pool *pool_open(struct loop *loop, const struct launcher_setup *setup,
+                       struct sandbox_features *features, struct error *error);
 /* Returns when no process of any sandbox is left. */
 void pool_close(struct pool *pool);
 
-/* Sends the order to a sandbox that suits it. */
-bool pool_start(struct pool *pool, const struct order *order, struct sandbox_fds *ends,
-                struct error *error);
+/* Gives a sandbox that suits the spec, and has been sent it. */
+bool pool_take(struct pool *pool, const struct sandbox_spec *spec, struct init_link *init,
+               struct error *error);
 /* Has the launcher kill a sandbox that does not answer, whose socket then closes. */
-void pool_kill(struct pool *pool, const struct sandbox_fds *ends);
+void pool_kill(struct pool *pool, const struct init_link *init);
 /* Kills a launcher that does not answer, and all its sandboxes. The next job starts another. */
 void pool_kill_launcher(struct pool *pool);
 /* Takes a used sandbox. It is torn down and replaced once the result is on its way. */
-void pool_retire(struct pool *pool, struct sandbox_fds *ends);
+void pool_retire(struct pool *pool, struct init_link *init);

@@ -10,6 +10,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include "engine/base/file.h"
 #include "engine/sandbox/init/observe/ptrace_restart.h"
 #include "engine/sandbox/kernel.h"
 #include "engine/sandbox/launcher/mount_apply.h"
@@ -21,7 +22,7 @@ enum { SOCKET_FD = 3, STACK_SIZE = 256 << 10, COMMAND_LIMIT = 2 << 20 };
 enum { NO_CORE = 1 };
 
 /* Memory that both init and the waiting process have, at the same address. */
-struct handoff {
+struct exec_area {
     char stack[STACK_SIZE];
     char *start;
     char **argv;
@@ -32,13 +33,14 @@ struct handoff {
     _Alignas(char *) char room[COMMAND_LIMIT];
 };
 
-static bool keep_only_streams(const struct init_args *args, int socket, struct error *error)
+static bool keep_only_streams(const struct child *child, int socket, struct error *error)
 {
-    int nothing = open(STAGING_ROOT "/dev/null", O_RDONLY);
+    int nothing = open(child->is_first ? STAGING_ROOT "/dev/null" : "/dev/null", O_RDONLY);
     int high = fcntl(socket, F_DUPFD, SOCKET_FD + 1);
-    return (dup2(nothing, STDIN_FILENO) >= 0 && dup2(args->out, STDOUT_FILENO) >= 0 &&
-            dup2(args->err, STDERR_FILENO) >= 0 && dup3(high, SOCKET_FD, O_CLOEXEC) >= 0 &&
-            close_range(SOCKET_FD + 1, ~0U, 0) == 0) ||
+    return (dup2(nothing, STDIN_FILENO) >= 0 &&
+            dup2(child->writers[STREAM_OUT], STDOUT_FILENO) >= 0 &&
+            dup2(child->writers[STREAM_ERR], STDERR_FILENO) >= 0 &&
+            dup3(high, SOCKET_FD, O_CLOEXEC) >= 0 && close_range(SOCKET_FD + 1, ~0U, 0) == 0) ||
            error_system(error, "cannot arrange the script's descriptors");
 }
 
@@ -51,16 +53,16 @@ static bool lower_limit(int resource, rlim_t value)
 }
 
 /* Processes are counted by user namespace, and init is one of them. */
-static bool set_limits(const struct child *script, const struct limits *limits, struct error *error)
+static bool set_limits(const struct child *child, struct error *error)
 {
-    if (!lower_limit(RLIMIT_NPROC, (rlim_t)limits->processes + 1) ||
+    if (!lower_limit(RLIMIT_NPROC, (rlim_t)child->args->request.limits.processes + 1) ||
         !lower_limit(RLIMIT_CORE, NO_CORE) ||
-        sched_setaffinity(0, sizeof script->cpus, &script->cpus) < 0)
+        sched_setaffinity(0, sizeof child->cpus, &child->cpus) < 0)
         return error_system(error, "cannot set the script's limits");
     return kernel_write(AT_FDCWD, "/proc/self/oom_score_adj", "1000", error);
 }
 
-static bool stand_apart(struct error *error)
+static bool start_session(struct error *error)
 {
     sigset_t none;
     sigemptyset(&none);
@@ -69,66 +71,81 @@ static bool stand_apart(struct error *error)
            error_system(error, "cannot start the script's session");
 }
 
-static bool confine(const struct child *script, const struct init_args *args, struct error *error)
+/* A later child is born undumpable, as init is by then, and could be neither limited nor traced. */
+static bool take_identity(const struct child *child, struct error *error)
 {
-    const struct launcher_state *state = args->state;
-    if (!stand_apart(error) || !identity_confine(&state->identity, error) ||
-        !set_limits(script, &args->request.limits, error))
+    return child->is_first ? identity_map_child(&child->args->state->identity, error)
+                           : prctl(PR_SET_DUMPABLE, 1) == 0 ||
+                                 error_system(error, "cannot make the script traceable");
+}
+
+/*
+ * The order is the security argument:
+ *
+ * 1. It is in the cgroup before it makes a cgroup namespace, whose root is then the sandbox's own.
+ * 2. Init's descriptors reach the host, the unmasked workspace and the engine. They are closed
+ *    before the process becomes dumpable, and whatever their close-on-exec flags say.
+ * 3. The cgroup namespace and the id maps take capabilities, so these are dropped only then.
+ * 4. Limits are set without capabilities. RLIMIT_NPROC counts by user namespace, so it is lowered
+ *    only inside the script's.
+ * 5. no_new_privs and the filter come last, since the filter refuses or reports the calls above.
+ *    Its listener goes to init, and closes here at exec, so no script can answer its own calls.
+ *
+ * Nothing that a proposer wrote is read until all of this has worked. `socket` may move.
+ */
+static bool confine(const struct child *child, int *socket, struct error *error)
+{
+    if (!child->is_first && child->cgroup.folder >= 0 && !cgroup_join(&child->cgroup, error))
         return false;
+    if (!keep_only_streams(child, *socket, error))
+        return false;
+    *socket = SOCKET_FD;
     int listener;
-    return seccomp_confine_child(&state->seccomp_filter, &listener, error) &&
-           message_send(SOCKET_FD, MESSAGE_LISTENER, NULL, NULL, FDS(listener, -1, -1), error);
+    return start_session(error) && take_identity(child, error) &&
+           identity_drop_capabilities(error) && set_limits(child, error) &&
+           seccomp_confine_child(&child->args->state->seccomp_filter, &listener, error) &&
+           message_send(*socket, MESSAGE_LISTENER, NULL, NULL, FDS(listener, -1, -1), error);
 }
 
-static void exec_when_told(struct handoff *handoff)
+/* Init goes on as soon as it has the listener, so this works from a copy of its struct. */
+static int child_main(void *context)
 {
-    char go;
-    if (read(SOCKET_FD, &go, 1) != 1)
-        return;
-    if (chdir(handoff->start) == 0)
-        execve(handoff->argv[0], handoff->argv, handoff->environment);
-    handoff->failure = errno;
-    handoff->failed = true;
-}
-
-struct birth {
-    const struct child *script;
-    const struct init_args *args;
-    int socket;
-};
-
-static int script_main(void *context)
-{
-    const struct birth birth = *(const struct birth *)context;
+    struct child child = *(const struct child *)context;
+    struct exec_area *area = child.area;
     struct error error = {0};
-    if (!keep_only_streams(birth.args, birth.socket, &error))
-        message_send_failure(birth.socket, &error);
-    else if (!confine(birth.script, birth.args, &error))
-        message_send_failure(SOCKET_FD, &error);
-    else
-        exec_when_told(birth.script->handoff);
+    char go;
+    if (!confine(&child, &child.socket, &error)) {
+        message_send_failure(child.socket, &error);
+    } else if (read(child.socket, &go, 1) == 1) {
+        if (chdir(area->start) == 0)
+            execve(area->argv[0], area->argv, area->environment);
+        area->failure = errno;
+        area->failed = true;
+    }
     return EXIT_BROKEN;
 }
 
 /*
- * As after vfork, the process borrows init's memory until its exec, which spares a copy and its
- * teardown. Init waits until it is ready, and from then on it touches nothing but the handoff.
- * Only a real fork can start in a cgroup.
+ * As after vfork, the first child borrows init's memory until its exec, which spares a copy and its
+ * teardown. Init waits until it is ready, and from then on it touches nothing but the exec area.
+ * Only a real fork can start in a cgroup, or become dumpable without init.
  */
-static pid_t give_birth(struct child *script, struct birth *birth)
+static pid_t start_process(struct child *child)
 {
-    int sharing = script->cgroup.folder >= 0 ? MAP_SHARED : MAP_PRIVATE;
-    script->handoff = mmap(NULL, sizeof *script->handoff, PROT_READ | PROT_WRITE,
-                           sharing | MAP_ANONYMOUS | MAP_STACK, -1, 0);
-    if (script->handoff == MAP_FAILED)
+    bool borrows_memory = child->is_first && child->cgroup.folder < 0;
+    child->area = mmap(NULL, sizeof *child->area, PROT_READ | PROT_WRITE,
+                       (borrows_memory ? MAP_PRIVATE : MAP_SHARED) | MAP_ANONYMOUS | MAP_STACK, -1,
+                       0);
+    if (child->area == MAP_FAILED)
         return -1;
-    if (script->cgroup.folder < 0)
-        return clone(script_main, script->handoff->stack + STACK_SIZE,
-                     CLONE_VM | CLONE_NEWUSER | SIGCHLD, birth);
-    pid_t child = kernel_fork(CLONE_NEWUSER, script->cgroup.folder);
-    if (child == 0)
-        _exit(script_main(birth));
-    return child;
+    if (borrows_memory)
+        return clone(child_main, child->area->stack + STACK_SIZE,
+                     CLONE_VM | CLONE_NEWUSER | SIGCHLD, child);
+    pid_t pid = child->is_first ? kernel_fork(CLONE_NEWUSER, child->cgroup.folder)
+                                : kernel_fork(0, -1);
+    if (pid == 0)
+        _exit(child_main(child));
+    return pid;
 }
 
 /* Sandboxes take the CPUs in turn, so that runs side by side do not crowd the first ones. */
@@ -147,66 +164,97 @@ static bool choose_cpus(cpu_set_t *chosen, int64_t wanted, unsigned turn, struct
     return true;
 }
 
-bool child_join_user_namespace(const struct child *script, struct error *error)
+bool child_join_user_namespace(const struct child *child, struct error *error)
 {
-    OWNED_FD int process = (int)syscall(SYS_pidfd_open, script->pid, 0);
+    OWNED_FD int process = (int)syscall(SYS_pidfd_open, child->pid, 0);
     return (setns(process, CLONE_NEWUSER) == 0 && prctl(PR_SET_DUMPABLE, 0) == 0) ||
            error_system(error, "cannot give up the sandbox's privileges");
 }
 
-bool child_spawn(struct child *script, const struct init_args *args, struct error *error)
+/* Init makes the pipes, so that the script owns them and can reopen /dev/stdout. */
+static bool make_pipes(struct child *child, struct error *error)
 {
+    for (int stream = 0; stream < STREAM_COUNT; stream++) {
+        int pair[2];
+        if (pipe2(pair, O_CLOEXEC) < 0)
+            return error_system(error, "cannot make a pipe");
+        fd_set_nonblocking(child->readers[stream] = pair[0]);
+        child->writers[stream] = pair[1];
+    }
+    return true;
+}
+
+static void release_earlier(struct child *child)
+{
+    for (int stream = 0; stream < STREAM_COUNT; stream++) {
+        fd_close(&child->readers[stream]);
+        fd_close(&child->writers[stream]);
+    }
+    fd_close(&child->socket);
+    fd_close(&child->listener);
+    munmap(child->area, sizeof *child->area);
+    child->cgroup.earlier_kills = cgroup_kills(&child->cgroup);
+}
+
+bool child_spawn(struct child *child, struct error *error)
+{
+    const struct build_request *request = &child->args->request;
     int pair[2];
-    if (!choose_cpus(&script->cpus, args->request.limits.cpus, args->serial, error) ||
-        !message_pair(pair, error))
+    child->is_first = child->pid == 0;
+    if (!child->is_first)
+        release_earlier(child);
+    else if (!choose_cpus(&child->cpus, request->limits.cpus, (unsigned)request->serial, error))
         return false;
-    struct birth birth = {script, args, pair[1]};
-    script->pid = give_birth(script, &birth);
-    if (script->pid < 0)
-        return error_system(error, "cannot make a user namespace");
-
+    if (!make_pipes(child, error) || !message_pair(pair, error))
+        return false;
+    child->socket = pair[1];
+    pid_t pid = start_process(child);
+    if (pid < 0)
+        return error_system(error, child->is_first ? "cannot make a user namespace"
+                                                   : "cannot start a process");
     close(pair[1]);
-    script->socket = pair[0];
     OWNED_MESSAGE struct message ready;
-    if (!message_receive(script->socket, SIZE_MAX, &ready, error))
+    if (!message_receive(pair[0], SIZE_MAX, &ready, error))
         return false;
-    script->listener = take_fd(&ready.fds[0]);
-    bool hears_as_tracer = args->state->seccomp_filter.interception == INTERCEPT_PTRACE;
-    script->traced = ptrace_restart_seize(script->pid, hears_as_tracer);
-    return script->traced || !hears_as_tracer || error_system(error, "cannot trace the script");
+    child->pid = pid;
+    child->socket = pair[0];
+    child->listener = take_fd(&ready.fds[0]);
+    bool by_ptrace = child->args->state->seccomp_filter.interception == INTERCEPT_PTRACE;
+    child->traced = ptrace_restart_seize(pid, by_ptrace);
+    return child->traced || !by_ptrace || error_system(error, "cannot trace the script");
 }
 
-static void *hand_over(struct handoff *handoff, const void *data, size_t size)
+static void *copy_to_area(struct exec_area *area, const void *data, size_t size)
 {
-    size_t at = roundup(handoff->used, sizeof(char *));
-    handoff->used = at + size;
-    return handoff->used <= COMMAND_LIMIT ? memcpy(handoff->room + at, data, size) : NULL;
+    size_t at = roundup(area->used, sizeof(char *));
+    area->used = at + size;
+    return area->used <= COMMAND_LIMIT ? memcpy(area->room + at, data, size) : NULL;
 }
 
-static char **hand_over_all(struct handoff *handoff, const struct strings *words)
+static char **copy_all_to_area(struct exec_area *area, const struct strings *words)
 {
-    char **copy = hand_over(handoff, words->items, (words->count + 1) * sizeof(char *));
+    char **copy = copy_to_area(area, words->items, (words->count + 1) * sizeof(char *));
     for (size_t i = 0; copy && i < words->count; i++)
-        copy[i] = hand_over(handoff, words->items[i], strlen(words->items[i]) + 1);
+        copy[i] = copy_to_area(area, words->items[i], strlen(words->items[i]) + 1);
     return copy;
 }
 
-bool child_exec(const struct child *script, const struct launch *launch, struct error *error)
+bool child_exec(const struct child *child, const struct exec_request *request, struct error *error)
 {
-    struct handoff *handoff = script->handoff;
-    handoff->start = hand_over(handoff, launch->start, strlen(launch->start) + 1);
-    handoff->argv = hand_over_all(handoff, &launch->argv);
-    handoff->environment = hand_over_all(handoff, &launch->environment);
-    if (handoff->used > COMMAND_LIMIT)
+    struct exec_area *area = child->area;
+    area->start = copy_to_area(area, request->command.start, strlen(request->command.start) + 1);
+    area->argv = copy_all_to_area(area, &request->argv);
+    area->environment = copy_all_to_area(area, &request->command.environment);
+    if (area->used > COMMAND_LIMIT)
         return error_set(error, "the arguments and variables are longer than %s",
                          size_label(COMMAND_LIMIT).text);
-    return write(script->socket, "", 1) == 1 || error_system(error, "cannot start the script");
+    return write(child->socket, "", 1) == 1 || error_system(error, "cannot start the script");
 }
 
-bool child_check_exec(const struct child *script, struct error *error)
+bool child_check_exec(const struct child *child, struct error *error)
 {
-    const struct handoff *handoff = script->handoff;
-    errno = handoff->failure;
-    return !handoff->failed ||
-           error_system(error, "cannot start %s in %s", handoff->argv[0], handoff->start);
+    const struct exec_area *area = child->area;
+    errno = area->failure;
+    return !area->failed ||
+           error_system(error, "cannot start %s in %s", area->argv[0], area->start);
 }

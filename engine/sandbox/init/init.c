@@ -1,6 +1,6 @@
 /*
- * The first process of a sandbox. It builds as much as it can before a job comes, runs that one job
- * and sends the outcome. When it exits the kernel kills all that is left in its namespaces.
+ * The first process of a sandbox. It builds as much as it can ahead of need, and then serves the
+ * engine's requests. When it exits the kernel kills all that is left in its namespaces.
  */
 #include <arpa/inet.h>
 #include <errno.h>
@@ -10,7 +10,6 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
 
 #include "engine/base/file.h"
 #include "engine/proxy/egress.h"
@@ -19,23 +18,26 @@
 #include "engine/sandbox/init/supervisor.h"
 #include "engine/sandbox/kernel.h"
 
-/* Init exits when it is done, and frees nothing. */
-struct sandbox {
+/* This lasts until init exits. */
+struct init {
     const struct init_args *args;
+    struct sandbox_spec spec;
     struct new_root root;
     struct workdir folder;
-    struct child script;
-    int children;
+    struct child child;
+    int sigchld;
     int dns_stub;
     int tmp;
-    struct order order;
-    bool is_probe;
+    bool collect_next;
 };
 
 static int bind_loopback(int type, const char *host, int port, struct error *error)
 {
     struct sockaddr_in address = {AF_INET, htons(port), {inet_addr(host)}};
     OWNED_FD int bound = socket(AF_INET, type | SOCK_CLOEXEC, 0);
+    /* An earlier command's connections may linger on the port. */
+    if (type == SOCK_STREAM)
+        setsockopt(bound, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
     if (bound >= 0 && bind(bound, (struct sockaddr *)&address, sizeof address) == 0 &&
         (type != SOCK_STREAM || listen(bound, SOMAXCONN) == 0))
         return take_fd(&bound);
@@ -44,7 +46,7 @@ static int bind_loopback(int type, const char *host, int port, struct error *err
 }
 
 /* Without an address besides 127.0.0.1, getaddrinfo with AI_ADDRCONFIG finds not even localhost. */
-static bool start_network(struct sandbox *sandbox, struct error *error)
+static bool start_network(struct init *init, struct error *error)
 {
     static const char name[] = "sandbox";
     struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP};
@@ -55,8 +57,8 @@ static bool start_network(struct sandbox *sandbox, struct error *error)
     if (ioctl(control, SIOCSIFFLAGS, &loopback) < 0 || ioctl(control, SIOCSIFADDR, &second) < 0 ||
         sethostname(name, sizeof name - 1) < 0)
         return error_system(error, "cannot start the sandbox's loopback");
-    sandbox->dns_stub = bind_loopback(SOCK_DGRAM, DNS_STUB_ADDRESS, DNS_STUB_PORT, error);
-    return sandbox->dns_stub >= 0;
+    init->dns_stub = bind_loopback(SOCK_DGRAM, DNS_STUB_ADDRESS, DNS_STUB_PORT, error);
+    return init->dns_stub >= 0;
 }
 
 /* The ports are the script's own, so a test server may take 80. */
@@ -66,204 +68,215 @@ static bool free_low_ports(struct error *error)
                         error);
 }
 
-/* The script reopens its streams as /dev/stdout and /dev/stderr, so they must be its own. */
-static bool take_over(struct sandbox *sandbox, struct error *error)
+/* Each change of credentials clears this. */
+static bool die_with_launcher(struct error *error)
 {
-    const struct init_args *args = sandbox->args;
-    struct owner host = args->state->identity.host;
-    sigset_t child;
-    sigemptyset(&child);
-    sigaddset(&child, SIGCHLD);
-    sandbox->children = signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (sandbox->children < 0 || fchown(args->out, host.uid, host.gid) < 0 ||
-        fchown(args->err, host.uid, host.gid) < 0)
-        return error_system(error, "cannot take over the script's streams");
-    return identity_assume(&args->state->identity, error);
+    return prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 ||
+           error_system(error, "cannot tie the sandbox to its launcher");
 }
 
-static bool build(struct sandbox *sandbox, struct error *error)
+/*
+ * Init is born with every capability over its namespaces, and the host's files in reach. It gives
+ * that up in this order, which is the security argument. In `build`:
+ *
+ * 1. It makes the cgroup, and opens its files, while it still has the operator's uid.
+ * 2. Under root it takes the script's host uid, and keeps its capabilities. So whatever it makes
+ *    from here on is the script's, and no process of the script is ever the host's root.
+ * 3. It sets up the network and the mounts.
+ * 4. It starts the first child, which confines itself in a new user namespace and waits. That
+ *    namespace owns none of the others. The child has the host's root still, but runs nothing.
+ *
+ * In `leave_host`, as soon as the folder is known:
+ *
+ * 5. It mounts the folder, which is its last use of a host path.
+ * 6. pivot_root detaches the host, for init and the child alike.
+ * 7. It joins the child's user namespace, and so loses its power over the mounts, the network and,
+ *    under root, the host. It becomes undumpable, since it shares the script's uid and still holds
+ *    descriptors that lead behind the masks.
+ *
+ * Only then does it read a command.
+ */
+static bool build(struct init *init, struct error *error)
 {
-    const struct init_args *args = sandbox->args;
-    const struct launcher_state *state = args->state;
-    const struct limits *limits = &args->request.limits;
-    if (state->cgroup >= 0 &&
-        !cgroup_make(&sandbox->script.cgroup, state->cgroup, args->name.text, limits, error))
-        return false;
-    if (!take_over(sandbox, error))
-        return false;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    return start_network(sandbox, error) &&
-           mount_apply_own(&sandbox->root, &state->mounts, limits->disk, error) &&
-           (sandbox->tmp = folder_ensure(sandbox->root.store, "tmp", 0, error)) >= 0 &&
-           free_low_ports(error) && child_spawn(&sandbox->script, args, error);
+    const struct launcher_state *state = init->args->state;
+    const struct limits *limits = &init->args->request.limits;
+    return (state->cgroup < 0 || cgroup_make(&init->child.cgroup, state->cgroup,
+                                             init->args->name.text, limits, error)) &&
+           identity_assume(&state->identity, error) && die_with_launcher(error) &&
+           (init->sigchld = kernel_watch_children(error)) >= 0 && start_network(init, error) &&
+           mount_apply_own(&init->root, &state->mounts, limits->disk, error) &&
+           (init->tmp = folder_ensure(init->root.store, "tmp", 0, error)) >= 0 &&
+           free_low_ports(error) && child_spawn(&init->child, error);
 }
 
-static bool seal(struct sandbox *sandbox, const struct job *job, struct error *error)
+static bool leave_host(struct init *init, struct error *error)
 {
-    if (!workdir_mount(&sandbox->folder, job, error) || !mount_apply_pivot(&sandbox->root, error) ||
-        !child_join_user_namespace(&sandbox->script, error))
-        return false;
-    /* Each change of credentials clears this. */
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    return true;
+    return workdir_mount(&init->folder, &init->spec, error) &&
+           mount_apply_pivot(&init->root, error) &&
+           child_join_user_namespace(&init->child, error) && die_with_launcher(error);
 }
 
-/* The engine gives each phase its own time. If it is gone, the next wait finds that out. */
-static void announce(const struct sandbox *sandbox, enum message_kind phase)
+static bool answer_probe(const struct init *init, struct error *error)
 {
-    struct error ignored;
-    message_send(sandbox->args->socket, phase, NULL, NULL, NULL, &ignored);
-}
-
-static bool receive_order(struct sandbox *sandbox, struct error *error)
-{
-    OWNED_MESSAGE struct message message;
-    if (!message_receive(sandbox->args->socket, SIZE_MAX, &message, error))
-        return false;
-    sandbox->is_probe = message.kind == MESSAGE_PROBE;
-    sandbox->order.job.inputs = take_fd(&message.fds[0]);
-    sandbox->order.job.tmp = take_fd(&message.fds[1]);
-    if (sandbox->is_probe)
-        return true;
-    if (sandbox->args->request.unsealed || sandbox->order.job.tmp >= 0)
-        announce(sandbox, MESSAGE_PREPARING);
-    return message_read(&message, &order_schema, &sandbox->order, error);
-}
-
-static bool answer_probe(const struct sandbox *sandbox, struct error *error)
-{
-    const struct launcher_state *state = sandbox->args->state;
-    struct facts facts = {
+    const struct launcher_state *state = init->args->state;
+    struct sandbox_features features = {
         .other_uid = state->identity.is_root,
-        .cgroup = sandbox->script.cgroup.folder >= 0,
-        .overlay = sandbox->folder.is_overlay,
-        .upper_in_memory = !sandbox->folder.on_disk,
+        .cgroup = init->child.cgroup.folder >= 0,
+        .overlay = init->folder.is_overlay,
+        .upper_in_memory = !init->folder.on_disk,
         .idmap = state->can_idmap,
-        .shield = sandbox->script.traced,
-        .listener = sandbox->script.listener >= 0,
+        .traced = init->child.traced,
+        .listener = init->child.listener >= 0,
     };
-    schema_copy_list(&place_schema, &facts.places, &state->mounts.shared);
-    schema_copy_list(&place_schema, &facts.places, &state->mounts.own);
-    return message_send(sandbox->args->socket, MESSAGE_READY, &facts_schema, &facts, NULL, error);
+    schema_copy_list(&mount_entry_schema, &features.mounts, &state->mounts.shared);
+    schema_copy_list(&mount_entry_schema, &features.mounts, &state->mounts.own);
+    return message_send(init->args->socket, MESSAGE_READY, &sandbox_features_schema, &features,
+                        NULL, error);
 }
 
-static bool open_proxy_port(const struct sandbox *sandbox, struct error *error)
+/* A sandbox that needs nothing of the host has left it before its first message. */
+static bool open_sandbox(struct init *init, struct error *error)
+{
+    int engine = init->args->socket;
+    bool needs_host = init->args->request.needs_host;
+    if (!needs_host && !leave_host(init, error))
+        return false;
+    OWNED_MESSAGE struct message message;
+    if (!message_receive(engine, SIZE_MAX, &message, error))
+        return false;
+    if (message.kind == MESSAGE_PROBE)
+        return answer_probe(init, error);
+    /* Left in the message, a large one would be closed by a thread, and init must have none. */
+    OWNED_FD int inputs = init->spec.inputs = take_fd(&message.fds[0]);
+    OWNED_FD int tmp = take_fd(&message.fds[1]);
+    if ((needs_host || tmp >= 0) && !message_send(engine, MESSAGE_COPYING, NULL, NULL, NULL, error))
+        return false;
+    if (!message_read(&message, &sandbox_spec_schema, &init->spec, error) ||
+        (needs_host && !leave_host(init, error)))
+        return false;
+    return tmp < 0 || bundle_unpack(tmp, init->tmp, error) ||
+           error_wrap(error, "cannot restore /tmp");
+}
+
+static bool open_proxy_port(const struct init *init, struct error *error)
 {
     OWNED_FD int listener = bind_loopback(SOCK_STREAM, "127.0.0.1", EGRESS_PORT, error);
-    return listener >= 0 && message_send(sandbox->args->socket, MESSAGE_LISTENER, NULL, NULL,
+    return listener >= 0 && message_send(init->args->socket, MESSAGE_LISTENER, NULL, NULL,
                                          FDS(listener, -1, -1), error);
 }
 
-static bool await_begin(const struct sandbox *sandbox, struct error *error)
+/* The engine gets the pipes before the script starts, so its output outlives an init that hangs. */
+static bool start_command(struct init *init, struct exec_request *request, struct error *error)
 {
-    OWNED_MESSAGE struct message message;
-    return message_receive(sandbox->args->socket, SIZE_MAX, &message, error) &&
-           (message.kind == MESSAGE_BEGIN ||
-            error_set(error, "the script was not cleared to begin"));
+    struct child *child = &init->child;
+    return (init->folder.scripts == 0 || child_spawn(child, error)) &&
+           (request->command.hosts.count == 0 || open_proxy_port(init, error)) &&
+           workdir_add_script(&init->folder, request, error) &&
+           message_send(init->args->socket, MESSAGE_RUNNING, NULL, NULL,
+                        FDS(child->readers[STREAM_OUT], child->readers[STREAM_ERR], -1), error) &&
+           child_exec(child, request, error);
 }
 
-static bool start(struct sandbox *sandbox, struct error *error)
+static void exec_request_free(struct exec_request *request)
 {
-    const struct job *job = &sandbox->order.job;
-    if (job->tmp >= 0 && !bundle_unpack(job->tmp, sandbox->tmp, error))
-        return error_wrap(error, "cannot restore /tmp");
-    return (job->hosts.count == 0 || open_proxy_port(sandbox, error)) &&
-           workdir_add_script(&sandbox->folder, job, &sandbox->order.launch, error) &&
-           await_begin(sandbox, error) &&
-           child_exec(&sandbox->script, &sandbox->order.launch, error);
+    schema_free(&exec_request_schema, request);
 }
 
-/* A bundle holds each name of a file in full, so it can outgrow the room that the run took. */
-static bool open_bundle(const struct limits *limits, struct bundle_writer *writer,
-                        struct error *error)
+static bool run_command(struct init *init, const struct message *message, struct error *error)
 {
-    enum { ROOM_FOR_NAMES = 1 << 20 };
-    *writer = (struct bundle_writer){fd_from_bytes("", 0, error),
-                                     limits->disk + limits->disk / 8 + ROOM_FOR_NAMES};
-    return writer->fd >= 0;
+    OWNED(exec_request_free) struct exec_request request = {0};
+    OWNED_OUTCOME struct outcome outcome = OUTCOME_EMPTY;
+    if (!message_read(message, &exec_request_schema, &request, error))
+        return false;
+    OWNED_MEMORY char *wanted = text_copy(request.command.start);
+    if (!start_command(init, &request, error))
+        return false;
+    supervise(&(struct supervision){.limits = &init->spec.limits,
+                                    .has_proxy = request.command.hosts.count > 0,
+                                    .child = &init->child,
+                                    .folder = &init->folder,
+                                    .sigchld = init->sigchld,
+                                    .dns_stub = init->dns_stub,
+                                    .engine = init->args->socket,
+                                    .collect_next = &init->collect_next},
+              &outcome);
+    if (wanted && !text_equal(wanted, request.command.start))
+        strings_add_owned(&outcome.notes,
+                          text_format("%s is no folder in the sandbox, so the script started in %s",
+                                      wanted, request.command.start));
+    return child_check_exec(&init->child, error) &&
+           message_send(init->args->socket, MESSAGE_EXITED, &outcome_schema, &outcome, NULL, error);
 }
 
-/* What the mount plan put into /tmp is made anew for the next run. */
+/* What the mount plan put into /tmp is made anew for the next sandbox. */
 static bool is_scripts_own(void *context, const char *path, UNUSED const struct stat *status)
 {
-    const struct sandbox *sandbox = context;
-    list_each (place, &sandbox->args->state->mounts.own) {
-        if (text_equal(path_below("/tmp", place->path), path))
+    const struct init *init = context;
+    list_each (entry, &init->args->state->mounts.own) {
+        if (text_equal(path_below("/tmp", entry->path), path))
             return false;
     }
     return true;
 }
 
-/* A part of a run's changes could remove a file without bringing its replacement, so it is all or
- * none. */
-static bool collect(struct sandbox *sandbox, struct outcome *outcome, struct error *error)
+/* A bundle holds each name of a file in full, so it can outgrow the room that the files took. */
+static bool bundle_changes(struct init *init, struct outcome *outcome, struct error *error)
 {
-    const struct job *job = &sandbox->order.job;
-    struct bundle_writer written;
-    struct bundle_writer tmp = {.fd = -1};
-    if (open_bundle(&job->limits, &written, error) &&
-        workdir_bundle(&sandbox->folder, &written, error) &&
-        (!job->return_tmp ||
-         (open_bundle(&job->limits, &tmp, error) &&
-          bundle_add_tree(&tmp, sandbox->tmp, "", is_scripts_own, sandbox, error)))) {
-        outcome->written = written.size > 0 ? written.fd : -1;
-        outcome->tmp = tmp.fd;
-        return true;
-    }
-    if (error->number != EFBIG)
-        return error_wrap(error, "cannot collect what the run wrote");
-    if (outcome->report.stop_reason != STOP_DISK)
-        outcome_stop(outcome, STOP_DISK, &job->limits);
-    strings_add(&outcome->notes, "its files were too large to bring back, and are gone");
-    return true;
-}
-
-static void explain_start(const struct order *order, struct strings *notes)
-{
-    if (order->job.start && !text_equal(order->job.start, order->launch.start))
-        strings_add_owned(notes,
-                          text_format("%s is no folder in the sandbox, so the script started in %s",
-                                      order->job.start, order->launch.start));
-}
-
-static bool run(struct sandbox *sandbox, struct error *error)
-{
-    int engine = sandbox->args->socket;
-    struct outcome outcome = {.written = -1, .tmp = -1};
-    if (!start(sandbox, error))
+    enum { ROOM_FOR_NAMES = 1 << 20 };
+    int64_t disk = init->spec.limits.disk;
+    struct bundle_writer writer = {.limit = disk + disk / 8 + ROOM_FOR_NAMES};
+    writer.fd = outcome->written = fd_from_bytes("", 0, error);
+    if (writer.fd < 0 || !workdir_bundle(&init->folder, &writer, error))
         return false;
-    announce(sandbox, MESSAGE_RUNNING);
-    supervise(&(struct supervision){&sandbox->order.job, &sandbox->script, &sandbox->folder, engine,
-                                    sandbox->children, sandbox->dns_stub},
-              &outcome);
-    announce(sandbox, MESSAGE_COLLECTING);
-    explain_start(&sandbox->order, &outcome.notes);
-    return child_check_exec(&sandbox->script, error) && collect(sandbox, &outcome, error) &&
-           message_send(engine, MESSAGE_ENDED, &outcome_schema, &outcome,
+    if (take(writer.size) == 0)
+        fd_close(&outcome->written);
+    return !init->spec.return_tmp ||
+           ((writer.fd = outcome->tmp = fd_from_bytes("", 0, error)) >= 0 &&
+            bundle_add_tree(&writer, init->tmp, "", is_scripts_own, init, error));
+}
+
+/* A part of the changes could remove a file without bringing its replacement: it is all or none. */
+static bool collect(struct init *init, struct error *error)
+{
+    OWNED_OUTCOME struct outcome outcome = OUTCOME_EMPTY;
+    if (!bundle_changes(init, &outcome, error)) {
+        if (error->number != EFBIG)
+            return error_wrap(error, "cannot collect what the run wrote");
+        outcome_free(&outcome);
+        outcome.report.stop_reason = STOP_DISK;
+        strings_add(&outcome.notes, "its files were too large to bring back, and are gone");
+    }
+    return message_send(init->args->socket, MESSAGE_COLLECTED, &outcome_schema, &outcome,
                         FDS(outcome.written, outcome.tmp, -1), error);
 }
 
-static bool live(struct sandbox *sandbox, struct error *error)
+/* A cancellation that comes after its command's end does nothing. */
+static bool serve_request(struct init *init, struct error *error)
 {
-    if (!build(sandbox, error))
+    OWNED_MESSAGE struct message message;
+    if (!message_receive(init->args->socket, SIZE_MAX, &message, error) ||
+        (message.kind == MESSAGE_RUN && !run_command(init, &message, error)))
         return false;
-    bool ready = sandbox->args->request.unsealed
-                     ? receive_order(sandbox, error) && seal(sandbox, &sandbox->order.job, error)
-                     : seal(sandbox, NULL, error) && receive_order(sandbox, error);
-    return ready && (sandbox->is_probe ? answer_probe(sandbox, error) : run(sandbox, error));
+    return !(take(init->collect_next) || message.kind == MESSAGE_COLLECT) || collect(init, error);
 }
 
 void init_main(const struct init_args *args)
 {
-    struct sandbox sandbox = {args, .root.identity = &args->state->identity,
-                              .script.cgroup.folder = -1};
-    sandbox.folder = (struct workdir){args, &sandbox.root};
+    struct init init = {
+        .args = args,
+        .spec = {.inputs = -1, .tmp = -1},
+        .root.identity = &args->state->identity,
+        .folder = {.args = args, .root = &init.root},
+        .child = {.args = args, .cgroup.folder = -1},
+    };
     struct error error = {0};
-    if (!live(&sandbox, &error)) {
-        kill(-1, SIGKILL);
-        message_send_failure(args->socket, &error);
+    if (build(&init, &error) && open_sandbox(&init, &error)) {
+        while (serve_request(&init, &error))
+            continue;
     }
-    /* Tearing down is slow, so the engine says when. */
+    kill(-1, SIGKILL);
+    message_send_failure(args->socket, &error);
+    /* An exit with requests unread would reset the socket, and the engine would not learn why. */
     poll(&(struct pollfd){args->socket, POLLRDHUP}, 1, -1);
     _exit(0);
 }

@@ -106,6 +106,8 @@ static bool parent_remains(const struct snapshot *snapshot, const char *path)
 bool snapshot_bundle(struct snapshot *snapshot, int folder, struct bundle_writer *writer,
                      struct error *error)
 {
+    list_each (old, snapshot)
+        old->mode_now = 0;
     if (!tree_walk(folder, compare_node, NULL, &(struct snapshot_diff){snapshot, writer}, error))
         return false;
     list_each (old, snapshot) {

@@ -15,7 +15,7 @@
 #include "engine/sandbox/init/watchdog.h"
 #include "engine/sandbox/kernel.h"
 
-enum { EXIT_TIMEOUT = 124, EXIT_SIGNALLED = 128, LAST_OUTPUT_MS = 2000 };
+enum { LAST_OUTPUT_MS = 2000 };
 
 struct supervisor {
     struct supervision given;
@@ -41,11 +41,23 @@ static bool keep_watch(void *context)
     return supervisor->stop == STOP_NONE;
 }
 
-static void hear_lookup(struct supervisor *supervisor)
+static void answer_lookup(struct supervisor *supervisor)
 {
     OWNED_MEMORY char *host = dns_stub_answer(supervisor->given.dns_stub);
     observer_count(&supervisor->notify.observer,
                    &(struct pending_observation){OBSERVED_CONNECT, {host}});
+}
+
+/* Anything but a request to collect cancels the command, and so does the engine's end. */
+static void receive_request(struct supervisor *supervisor)
+{
+    struct error ignored;
+    OWNED_MESSAGE struct message message;
+    if (message_receive(supervisor->given.engine, 0, &message, &ignored) &&
+        message.kind == MESSAGE_COLLECT)
+        *supervisor->given.collect_next = true;
+    else
+        stop_for(supervisor, STOP_CANCELLED);
 }
 
 static void note_end(struct supervisor *supervisor, int status)
@@ -59,11 +71,11 @@ static void note_end(struct supervisor *supervisor, int status)
  * Returns whether more may be waiting. A storm of signals must not keep init from its other work,
  * and what the first process leaves is to be counted before it is reaped.
  */
-static bool hear_children(struct supervisor *supervisor)
+static bool reap_children(struct supervisor *supervisor)
 {
     enum { AT_ONCE = 64 };
     struct signalfd_siginfo signal;
-    if (read(supervisor->given.children, &signal, sizeof signal) < 0 && errno != EAGAIN)
+    if (read(supervisor->given.sigchld, &signal, sizeof signal) < 0 && errno != EAGAIN)
         return true;
     for (int count = 0; count < AT_ONCE && supervisor->stop == STOP_NONE; count++) {
         int status;
@@ -71,7 +83,7 @@ static bool hear_children(struct supervisor *supervisor)
         if (thread <= 0)
             return false;
         notify_wait_status(&supervisor->notify, thread, status);
-        if (thread == supervisor->given.script->pid && !WIFSTOPPED(status) && !supervisor->ended)
+        if (thread == supervisor->given.child->pid && !WIFSTOPPED(status) && !supervisor->ended)
             note_end(supervisor, status);
     }
     return true;
@@ -85,8 +97,8 @@ static void serve_until_stop(struct supervisor *supervisor, int stream)
 {
     enum { CALLS, CHILDREN, LOOKUPS, ENGINE, STREAM };
     const struct supervision *given = &supervisor->given;
-    struct pollfd sources[] = {{given->script->listener, POLLIN},
-                               {given->children, POLLIN},
+    struct pollfd sources[] = {{given->child->listener, POLLIN},
+                               {given->sigchld, POLLIN},
                                {given->dns_stub, POLLIN},
                                {given->engine, POLLIN},
                                {stream}};
@@ -97,11 +109,11 @@ static void serve_until_stop(struct supervisor *supervisor, int stream)
         else if (sources[CALLS].revents)
             sources[CALLS].fd = -1;
         if (sources[LOOKUPS].revents)
-            hear_lookup(supervisor);
+            answer_lookup(supervisor);
         if (sources[CHILDREN].revents || behind)
-            behind = hear_children(supervisor);
+            behind = reap_children(supervisor);
         if (sources[ENGINE].revents)
-            stop_for(supervisor, STOP_CANCELLED);
+            receive_request(supervisor);
     }
 }
 
@@ -119,17 +131,6 @@ static void end_all_processes(void)
         continue;
 }
 
-void outcome_stop(struct outcome *outcome, enum stop_reason reason, const struct limits *limits)
-{
-    struct run_report *report = &outcome->report;
-    char *note = limit_explain(reason, limits);
-    report->stop_reason = reason;
-    if (report->exit_code == 0)
-        report->exit_code = reason == STOP_TIMEOUT ? EXIT_TIMEOUT : EXIT_SIGNALLED + SIGKILL;
-    if (note)
-        strings_add_owned(&outcome->notes, note);
-}
-
 /* A script that ended by itself may still have done so because it met a limit. */
 static enum stop_reason limit_behind_end(struct supervisor *supervisor)
 {
@@ -144,10 +145,10 @@ static enum stop_reason limit_behind_end(struct supervisor *supervisor)
 }
 
 /* Init swaps its own end of the pipe for one that tells when all the other writers have gone. */
-static void await_stream(struct supervisor *supervisor, int writer)
+static void await_stream(struct supervisor *supervisor, int *writer)
 {
-    OWNED_FD int reader = open(fd_path(writer).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    close(writer);
+    OWNED_FD int reader = open(fd_path(*writer).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    fd_close(writer);
     if (reader >= 0)
         serve_until_stop(supervisor, reader);
 }
@@ -155,13 +156,12 @@ static void await_stream(struct supervisor *supervisor, int writer)
 /* After `exec > >(tee log)` the last output comes from a process that outlives the first. */
 static enum stop_reason let_output_end(struct supervisor *supervisor, struct strings *notes)
 {
-    const struct init_args *args = supervisor->given.folder->args;
     struct watchdog *watchdog = &supervisor->watchdog;
     int64_t enough = clock_steady() - watchdog->started + LAST_OUTPUT_MS;
     watchdog->limits.timeout = MIN(watchdog->limits.timeout, enough);
     supervisor->stop = STOP_NONE;
-    await_stream(supervisor, args->out);
-    await_stream(supervisor, args->err);
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        await_stream(supervisor, &supervisor->given.child->writers[stream]);
     if (supervisor->stop != STOP_TIMEOUT)
         return supervisor->stop == STOP_NONE ? watchdog_round(watchdog, false) : supervisor->stop;
     strings_add(notes, "what the script left running in the background was ended; "
@@ -169,30 +169,41 @@ static enum stop_reason let_output_end(struct supervisor *supervisor, struct str
     return STOP_NONE;
 }
 
-static void add_usage(const struct watchdog *watchdog, struct run_report *report)
+/* The kernel's figures cover all of the sandbox's commands. `earlier` is before this one. */
+static void add_usage(const struct watchdog *watchdog, const struct rusage *earlier,
+                      struct run_report *report)
 {
     struct rusage usage = {0};
     struct timeval cpu;
     getrusage(RUSAGE_CHILDREN, &usage);
     timeradd(&usage.ru_utime, &usage.ru_stime, &cpu);
+    timersub(&cpu, &earlier->ru_utime, &cpu);
+    timersub(&cpu, &earlier->ru_stime, &cpu);
     report->cpu_ms = cpu.tv_sec * 1000 + cpu.tv_usec / 1000;
     report->wall_ms = clock_steady() - watchdog->started;
-    report->peak_memory = MAX(watchdog->peak_memory, usage.ru_maxrss * 1024);
+    int64_t largest = usage.ru_maxrss > earlier->ru_maxrss ? usage.ru_maxrss * 1024 : 0;
+    report->peak_memory = MAX(watchdog->peak_memory, largest);
 }
 
-void supervise(const struct supervision *supervision, struct outcome *outcome)
+void supervise(const struct supervision *given, struct outcome *outcome)
 {
-    const struct job *job = supervision->job;
     struct run_report *report = &outcome->report;
     struct supervisor supervisor = {
-        *supervision,
-        {supervision->script,
-         &job->limits,
-         {report, supervision->folder->path, job->hosts.count > 0, .writer_folder = -1},
-         {supervision->folder, {keep_watch, &supervisor}}},
-        {job->limits, supervision->folder, &supervision->script->cgroup,
-         CPU_COUNT(&supervision->script->cpus)},
+        .given = *given,
+        .notify.child = given->child,
+        .notify.limits = given->limits,
+        .notify.observer = {.report = report,
+                            .folder = given->folder->path,
+                            .has_proxy = given->has_proxy,
+                            .writer_folder = -1},
+        .notify.fixup = {.folder = given->folder, .progress = {keep_watch, &supervisor}},
+        .watchdog = {.limits = *given->limits,
+                     .folder = given->folder,
+                     .cgroup = &given->child->cgroup,
+                     .cpus = CPU_COUNT(&given->child->cpus)},
     };
+    struct rusage earlier = {0};
+    getrusage(RUSAGE_CHILDREN, &earlier);
     notify_start(&supervisor.notify);
     supervisor.watchdog.has_memory_files = supervisor.notify.made_memory_files;
     watchdog_start(&supervisor.watchdog);
@@ -207,8 +218,9 @@ void supervise(const struct supervision *supervision, struct outcome *outcome)
             limit = let_output_end(&supervisor, &outcome->notes);
     }
     end_all_processes();
-    add_usage(&supervisor.watchdog, report);
+    add_usage(&supervisor.watchdog, &earlier, report);
     if (limit != STOP_NONE)
-        outcome_stop(outcome, limit, &job->limits);
+        outcome_stop(outcome, limit, given->limits);
     observer_explain(&supervisor.notify.observer, &outcome->notes);
+    notify_free(&supervisor.notify);
 }

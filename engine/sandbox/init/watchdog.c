@@ -152,7 +152,7 @@ static bool cgroup_is_spent(struct watchdog *watchdog, const struct proc_usage *
     int64_t after = cgroup_memory(cgroup);
     watchdog->memory = MIN(before, after) - spared;
     watchdog->peak_memory = MAX(watchdog->peak_memory, watchdog->memory);
-    if (watchdog->memory > watchdog->limits.memory || cgroup_ran_out(cgroup))
+    if (watchdog->memory > watchdog->limits.memory || cgroup_kills(cgroup) > cgroup->earlier_kills)
         return true;
     /* A little past the limit, so that a run does not stay held back just short of it. */
     uint64_t limit = (uint64_t)watchdog->limits.memory;
@@ -219,24 +219,4 @@ enum stop_reason watchdog_check(struct watchdog *watchdog)
     if (now - watchdog->started >= watchdog->limits.timeout)
         return STOP_TIMEOUT;
     return now >= watchdog->next_round ? look(watchdog, true) : STOP_NONE;
-}
-
-char *limit_explain(enum stop_reason reason, const struct limits *limits)
-{
-    switch (reason) {
-    case STOP_TIMEOUT:
-        return text_format("the run passed its time limit of %s; ask for more with --timeout",
-                           duration_label(limits->timeout).text);
-    case STOP_MEMORY:
-        return text_format("the run passed its memory limit of %s; ask for more with --memory",
-                           size_label(limits->memory).text);
-    case STOP_DISK:
-        return text_format("the run passed its limit of %s for all that it writes",
-                           size_label(limits->disk).text);
-    case STOP_PROCESSES:
-        return text_format("the run reached its limit of %lld processes and threads",
-                           (long long)limits->processes);
-    default:
-        return NULL;
-    }
 }

@@ -42,6 +42,3 @@ int watchdog_patience(const struct watchdog *watchdog);
 enum stop_reason watchdog_check(struct watchdog *watchdog);
 /* Looks now. `processes_left` says whether there is more to count than files. */
 enum stop_reason watchdog_round(struct watchdog *watchdog, bool processes_left);
-
-/* Plain words for the proposer, which the caller frees; NULL if the reason is no limit. */
-char *limit_explain(enum stop_reason reason, const struct limits *limits);

@@ -156,20 +156,21 @@ static bool mount_copy(struct workdir *folder, const char *start, int point, str
            mount_bind(folder->writes, "", point, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV, error);
 }
 
-static bool mount_stack(struct workdir *folder, const struct job *job, const struct layers *sources,
-                        const struct strings *hidden, struct error *error)
+static bool mount_stack(struct workdir *folder, const struct sandbox_spec *spec,
+                        const struct layers *sources, const struct strings *hidden,
+                        struct error *error)
 {
     if (strings_contain(hidden, ""))
         return error_set(error, "it is signoff's own folder");
     OWNED_FD int point = mount_apply_point(folder->root, folder->path, error);
     if (point < 0)
         return false;
-    if (suits_overlay(&job->folder) && stack_sources(folder, sources, hidden, error) &&
-        mount_overlay(folder, "direct", job->start, point, error))
+    if (suits_overlay(&spec->folder) && stack_sources(folder, sources, hidden, error) &&
+        mount_overlay(folder, "direct", spec->script_folder, point, error))
         return true;
     return stack_copy(folder, sources, hidden, error) &&
-           (mount_overlay(folder, "copied", job->start, point, error) ||
-            mount_copy(folder, job->start, point, error));
+           (mount_overlay(folder, "copied", spec->script_folder, point, error) ||
+            mount_copy(folder, spec->script_folder, point, error));
 }
 
 static bool protect(const struct workdir *folder, const char *path, struct error *error)
@@ -193,35 +194,35 @@ static bool mount_inputs(struct new_root *root, int bundle, struct error *error)
     return point >= 0 && mount_bind(inputs, "", point, MOUNT_HARMLESS, error);
 }
 
-static bool attach(struct workdir *folder, const struct job *job, struct error *error)
+static bool attach(struct workdir *folder, const struct sandbox_spec *spec, struct error *error)
 {
     OWNED(layers_free) struct layers sources = {0};
     OWNED_STRINGS struct strings hidden = {0};
     const struct strings *concealed = &folder->args->state->mounts.concealed;
-    if (!layers_open_folder(&sources, &hidden, &job->folder, concealed, error))
+    if (!layers_open_folder(&sources, &hidden, &spec->folder, concealed, error))
         return false;
-    if (!job->folder.path && job->inputs >= 0 &&
-        (*list_add(&sources) = unpack_inputs(folder->root, job->inputs, error)) < 0)
+    if (!spec->folder.path && spec->inputs >= 0 &&
+        (*list_add(&sources) = unpack_inputs(folder->root, spec->inputs, error)) < 0)
         return false;
-    if (!mount_stack(folder, job, &sources, &hidden, error) ||
+    if (!mount_stack(folder, spec, &sources, &hidden, error) ||
         (folder->top = mount_apply_point(folder->root, folder->path, error)) < 0)
         return false;
     struct stat status;
-    if (job->folder.path && fstat(sources.items[sources.count - 1], &status) == 0)
+    if (spec->folder.path && fstat(sources.items[sources.count - 1], &status) == 0)
         copy_attributes(folder->top, ".", &status);
-    list_each (path, &job->folder.read_only) {
+    list_each (path, &spec->folder.read_only) {
         if (!protect(folder, *path, error))
             return false;
     }
-    return !job->folder.path || job->inputs < 0 || mount_inputs(folder->root, job->inputs, error);
+    return !spec->folder.path || spec->inputs < 0 ||
+           mount_inputs(folder->root, spec->inputs, error);
 }
 
-bool workdir_mount(struct workdir *folder, const struct job *job, struct error *error)
+bool workdir_mount(struct workdir *folder, const struct sandbox_spec *spec, struct error *error)
 {
-    static const struct job empty = {.inputs = -1};
-    folder->path = job && job->folder.path ? job->folder.path : SANDBOX_FOLDER;
+    folder->path = spec->folder.path ?: SANDBOX_FOLDER;
     folder->top = folder->spool = folder->writes = folder->script_home = -1;
-    return attach(folder, job ? job : &empty, error) ||
+    return attach(folder, spec, error) ||
            error_wrap(error, "cannot give the script %s", folder->path);
 }
 
@@ -231,12 +232,12 @@ static char *script_path(const struct workdir *folder, const char *name)
 }
 
 /* The script stands in for a file of its name only if that file is the same script. */
-static char *free_script_path(const struct workdir *folder, const struct job *job)
+static char *free_script_path(const struct workdir *folder, const struct command_spec *command)
 {
     struct stat status;
-    char *path = script_path(folder, job->name);
+    char *path = script_path(folder, command->name);
     while (layers_find(&folder->lowers, path, &status) &&
-           !layers_hold(&folder->lowers, path, &job->script)) {
+           !layers_hold(&folder->lowers, path, &command->script)) {
         OWNED_MEMORY char *name = text_format("proposed-%s", path_name(path));
         free(path);
         path = script_path(folder, name);
@@ -244,19 +245,15 @@ static char *free_script_path(const struct workdir *folder, const struct job *jo
     return path;
 }
 
-static bool write_script(const struct workdir *folder, const char *name,
-                         const struct buffer *script, const struct stat *namesake,
+static bool write_script(int home, const char *name, const struct buffer *script,
                          struct error *error)
 {
-    unlinkat(folder->script_home, name, 0);
-    OWNED_FD int file = openat(folder->script_home, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                               0755);
+    unlinkat(home, name, 0);
+    OWNED_FD int file = openat(home, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0755);
     if (file < 0)
         return error_system(error, "cannot create the script");
-    if (!fd_write_all(file, buffer_text(script), script->size, error))
-        return error_wrap(error, "the script does not fit within the disk limit");
-    return !namesake || copy_attributes(folder->script_home, name, namesake) ||
-           error_system(error, "cannot create the script");
+    return fd_write_all(file, buffer_text(script), script->size, error) ||
+           error_wrap(error, "the script does not fit within the disk limit");
 }
 
 /* An overlay remembers a file that is held open, so the script opens by name but is not listed. */
@@ -267,34 +264,51 @@ static bool unlist_script(const struct workdir *folder, const char *path, struct
            error_system(error, "cannot place the script");
 }
 
-static void aim_launch(const struct workdir *folder, const struct job *job, const char *path,
-                       struct launch *launch)
+/* `word` names the script in the command's argv. */
+static bool add_first_script(struct workdir *folder, const struct command_spec *command,
+                             char **word, struct error *error)
 {
-    struct stat status;
-    bool exists = job->start && stat(job->start, &status) == 0 && S_ISDIR(status.st_mode);
-    launch->start = text_copy(exists ? job->start : folder->path);
-    bool at_hand = text_equal(path_below(folder->path, launch->start), folder->script_place);
-    if (at_hand && text_equal(path_name(path), job->name))
-        return;
-    char **word = &launch->argv.items[launch->argv.count - job->arguments.count - 1];
-    free(*word);
-    *word = at_hand ? text_copy(path_name(path)) : text_format("%s/%s", folder->path, path);
+    struct stat namesake;
+    OWNED_MEMORY char *path = free_script_path(folder, command);
+    OWNED_MEMORY char *whole = text_format("%s/%s", folder->path, path);
+    const char *name = path_name(path);
+    if (!text_equal(path_below(folder->path, command->start), folder->script_place))
+        text_replace(word, whole);
+    else if (!text_equal(name, command->name))
+        text_replace(word, name);
+    bool stands_in = layers_find(&folder->lowers, path, &namesake);
+    if (!write_script(folder->script_home, name, &command->script, error))
+        return false;
+    if (stands_in && !copy_attributes(folder->script_home, name, &namesake))
+        return error_system(error, "cannot create the script");
+    return folder->is_overlay ? stands_in || unlist_script(folder, path, error)
+                              : snapshot_take(folder->writes, &folder->snapshot, error);
 }
 
-bool workdir_add_script(struct workdir *folder, const struct job *job, struct launch *launch,
-                        struct error *error)
+/* In the folder, an earlier command could have put other bytes under the script's name. */
+static bool add_later_script(const struct workdir *folder, const struct command_spec *command,
+                             char **word, struct error *error)
 {
-    if (strchr(job->name, '/') || !tree_path_is_plain(job->name))
-        return error_set(error, "the script's name \"%s\" is not a plain file name", job->name);
+    OWNED_MEMORY char *place = text_format("scripts/%d", folder->scripts);
+    OWNED_FD int home = make_in(folder->root->store, place, error);
+    free(*word);
+    *word = text_format(SANDBOX_SCRIPTS "/%d/%s", folder->scripts, command->name);
+    return home >= 0 && write_script(home, command->name, &command->script, error);
+}
+
+bool workdir_add_script(struct workdir *folder, struct exec_request *request, struct error *error)
+{
+    struct command_spec *command = &request->command;
+    if (strchr(command->name, '/') || !tree_path_is_plain(command->name))
+        return error_set(error, "the script's name \"%s\" is not a plain file name", command->name);
+    /* Through /proc/self/fd, init would look at what the script cannot see. */
+    OWNED_FD int start = kernel_open_path(AT_FDCWD, command->start ?: "", RESOLVE_NO_MAGICLINKS);
     struct stat status;
-    OWNED_MEMORY char *path = free_script_path(folder, job);
-    bool taken = layers_find(&folder->lowers, path, &status);
-    if (!write_script(folder, path_name(path), &job->script, taken ? &status : NULL, error))
-        return false;
-    bool placed = folder->is_overlay ? taken || unlist_script(folder, path, error)
-                                     : snapshot_take(folder->writes, &folder->snapshot, error);
-    aim_launch(folder, job, path, launch);
-    return placed;
+    if (fstat(start, &status) < 0 || !S_ISDIR(status.st_mode))
+        text_replace(&command->start, folder->path);
+    char **word = &request->argv.items[request->argv.count - command->arguments.count - 1];
+    return ++folder->scripts == 1 ? add_first_script(folder, command, word, error)
+                                  : add_later_script(folder, command, word, error);
 }
 
 struct disk_use {
@@ -326,6 +340,8 @@ int64_t workdir_disk_use(const struct workdir *folder)
 
 bool workdir_bundle(struct workdir *folder, struct bundle_writer *writer, struct error *error)
 {
+    if (folder->scripts == 0)
+        return true;
     return folder->is_overlay ? layer_bundle(folder->writes, &folder->lowers, writer, error)
                               : snapshot_bundle(&folder->snapshot, folder->writes, writer, error);
 }

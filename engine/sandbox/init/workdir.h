@@ -2,7 +2,7 @@
  * The folder that a script works in. It is an overlay of, from the top:
  *
  *     upper    what the run writes: in the store, or in the spool where tmpfs lacks xattrs
- *     script   the script, under its own name in its starting folder
+ *     script   the first command's script, under its own name in its starting folder
  *     layers   the job's
  *     mask     a whiteout for each hidden path
  *     base     the host folder, or the inputs
@@ -31,14 +31,14 @@ struct workdir {
 
     int script_home;    /* the folder of the script's layer, or of the copy, that it goes into */
     char *script_place; /* the same, relative to the top */
+    int scripts;        /* how many were added */
 };
 
-/* `job` is NULL for the empty folder of a sandbox that is built ahead of need. */
-bool workdir_mount(struct workdir *folder, const struct job *job, struct error *error);
-/* After sealing. Says where to start, and corrects the script's name in the command. */
-bool workdir_add_script(struct workdir *folder, const struct job *job, struct launch *launch,
-                        struct error *error);
+bool workdir_mount(struct workdir *folder, const struct sandbox_spec *spec, struct error *error);
+/* After pivot_root. Corrects the request's starting folder, and the script's path in its argv. */
+bool workdir_add_script(struct workdir *folder, struct exec_request *request, struct error *error);
 
 /* How much the run has written outside the store. */
 int64_t workdir_disk_use(const struct workdir *folder);
+/* Adds all changes since it was mounted. Call while no process runs. */
 bool workdir_bundle(struct workdir *folder, struct bundle_writer *writer, struct error *error);

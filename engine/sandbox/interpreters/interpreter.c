@@ -282,21 +282,22 @@ static const char state_saver[] =
     "trap '{ _signoff_save 0; } 2> /dev/null' EXIT; "
     ". \"$0\"; { _signoff_save $?; } 2> /dev/null";
 
-bool interpreters_command(const struct interpreters *found, const struct job *job,
+bool interpreters_command(const struct interpreters *found, const struct command_spec *command,
                           struct strings *argv, struct error *error)
 {
-    const char *program = interpreters_program(found, job->language, error);
+    const char *program = interpreters_program(found, command->language, error);
     if (!program)
         return false;
     strings_add(argv, program);
-    bool saves = job->save_state && language_is_shell(job->language);
+    bool saves = command->save_state && language_is_shell(command->language);
     if (saves) {
         strings_add(argv, "-c");
         strings_add(argv, state_saver);
     }
     /* A name must not be looked for on PATH, or taken for an option or Node's one subcommand. */
-    bool ambiguous = saves || strchr("-+", job->name[0]) || text_equal(job->name, "inspect");
-    strings_add_owned(argv, text_format("%s%s", ambiguous ? "./" : "", job->name));
-    strings_add_all(argv, &job->arguments);
+    bool ambiguous = saves || strchr("-+", command->name[0]) ||
+                     text_equal(command->name, "inspect");
+    strings_add_owned(argv, text_format("%s%s", ambiguous ? "./" : "", command->name));
+    strings_add_all(argv, &command->arguments);
     return true;
 }

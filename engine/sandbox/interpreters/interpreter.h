@@ -51,9 +51,10 @@ const char *interpreters_program(const struct interpreters *found, enum language
                                  struct error *error);
 
 /*
- * Adds the words to execv in the job's starting folder. The script must be there, as job->name: so
- * it finds its modules, its data and itself as any saved script does, in every language.
- * The word before the job's arguments is its path, and may be replaced with an absolute one.
+ * Adds the words to execv in the command's starting folder. The script must be there, as
+ * command->name: so it finds its modules, its data and itself as any saved script does, in every
+ * language. The word before the command's arguments is its path, and may be replaced with an
+ * absolute one.
  */
-bool interpreters_command(const struct interpreters *found, const struct job *job,
+bool interpreters_command(const struct interpreters *found, const struct command_spec *command,
                           struct strings *argv, struct error *error);

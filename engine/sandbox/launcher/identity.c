@@ -128,10 +128,14 @@ bool identity_assume(const struct identity *identity, struct error *error)
            error_system(error, "cannot leave root for the unprivileged uid %u", host.uid);
 }
 
-bool identity_confine(const struct identity *identity, struct error *error)
+bool identity_map_child(const struct identity *identity, struct error *error)
 {
-    if (!map_self(identity->inside, identity->host, error))
-        return false;
+    return map_self(identity->inside, identity->host, error);
+}
+
+/* The bounding set goes first, since emptying it takes a capability. */
+bool identity_drop_capabilities(struct error *error)
+{
     int capability = 0;
     while (prctl(PR_CAPBSET_DROP, capability) == 0)
         capability++;

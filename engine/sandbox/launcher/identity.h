@@ -37,5 +37,6 @@ bool identity_owns(const struct identity *identity, const struct stat *folder);
 
 /* In a sandbox's init: takes the script's host uid, but keeps its capabilities. */
 bool identity_assume(const struct identity *identity, struct error *error);
-/* In the script's first process: fills in its new user namespace and drops every capability. */
-bool identity_confine(const struct identity *identity, struct error *error);
+/* In init's first child: writes the maps of its new user namespace. */
+bool identity_map_child(const struct identity *identity, struct error *error);
+bool identity_drop_capabilities(struct error *error);

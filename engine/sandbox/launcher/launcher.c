@@ -85,8 +85,8 @@ static void clean_up_leftovers(const struct launcher_state *state, int folder)
 
 static bool fork_init(struct launcher *launcher, struct init_args *args, struct error *error)
 {
-    args->serial = (unsigned)args->request.serial;
-    snprintf(args->name.text, sizeof args->name.text, NAME_PREFIX "%d-%u", getpid(), args->serial);
+    snprintf(args->name.text, sizeof args->name.text, NAME_PREFIX "%d-%u", getpid(),
+             (unsigned)args->request.serial);
     struct init_process init = {.name = args->name, .serial = args->request.serial};
     init.pid = kernel_fork(CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS,
                            -1);
@@ -110,9 +110,9 @@ static void refuse(int socket, const struct error *error)
 
 static void kill_sandbox(const struct launcher *launcher, const struct message *message)
 {
-    struct request request = {0};
+    struct build_request request = {0};
     struct error ignored;
-    if (!message_read(message, &request_schema, &request, &ignored))
+    if (!message_read(message, &build_request_schema, &request, &ignored))
         return;
     list_each (init, &launcher->inits) {
         if (init->serial == request.serial)
@@ -131,10 +131,9 @@ static bool serve_request(struct launcher *launcher)
         kill_sandbox(launcher, &message);
         return true;
     }
-    struct init_args args = {&launcher->state, .socket = message.fds[0], .out = message.fds[1],
-                             .err = message.fds[2]};
-    const struct request *request = &args.request;
-    if (!message_read(&message, &request_schema, &args.request, &error) ||
+    struct init_args args = {.state = &launcher->state, .socket = message.fds[0]};
+    const struct build_request *request = &args.request;
+    if (!message_read(&message, &build_request_schema, &args.request, &error) ||
         (request->stamp != launcher->stamp && !rebuild_root(launcher, request->stamp, &error)) ||
         !fork_init(launcher, &args, &error))
         refuse(args.socket, &error);
@@ -165,23 +164,24 @@ static void serve(struct launcher *launcher)
     }
 }
 
-static bool watch_sigchld(struct launcher *launcher, struct error *error)
-{
-    sigset_t init;
-    sigemptyset(&init);
-    sigaddset(&init, SIGCHLD);
-    sigprocmask(SIG_BLOCK, &init, NULL);
-    launcher->signals = signalfd(-1, &init, SFD_CLOEXEC);
-    return launcher->signals >= 0 || error_system(error, "cannot watch for sandboxes that end");
-}
-
+/*
+ * The order matters, and every sandbox inherits the result:
+ *
+ * 1. The cgroup is claimed with the operator's own ids, by which its delegation is judged.
+ * 2. A mount namespace of its own comes before any mount, and propagation is cut at once, so that
+ *    no mount of a sandbox can reach the host.
+ * 3. The script's filter is compiled before the launcher takes on its own, as it tries whether
+ *    another program's filter is in force.
+ * 4. no_new_privs and the allow-list come last, and before the first request. No init or script
+ *    ever runs without them.
+ */
 static bool prepare(struct launcher *launcher, struct error *error)
 {
     struct launcher_state *state = &launcher->state;
     const struct sandbox_plan *plan = &state->setup.plan;
     OWNED_MESSAGE struct message message;
     if (!message_receive(ENGINE_FD, SIZE_MAX, &message, error) ||
-        !message_read(&message, &setup_schema, &state->setup, error))
+        !message_read(&message, &launcher_setup_schema, &state->setup, error))
         return false;
     state->cgroup = cgroup_claim();
     if (!identity_establish(&state->identity, plan->workspace, error) || !mount_stop_sharing(error))
@@ -192,7 +192,7 @@ static bool prepare(struct launcher *launcher, struct error *error)
         return false;
     clean_up_leftovers(state, spool);
     clean_up_leftovers(state, state->cgroup);
-    return watch_sigchld(launcher, error) &&
+    return (launcher->signals = kernel_watch_children(error)) >= 0 &&
            seccomp_compile_child(&state->seccomp_filter, state->identity.inside, error) &&
            seccomp_confine_launcher(error);
 }

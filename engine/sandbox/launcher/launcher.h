@@ -5,7 +5,7 @@
 #include "engine/sandbox/launcher/seccomp.h"
 
 struct launcher_state {
-    struct setup setup;
+    struct launcher_setup setup;
     struct identity identity;
     struct mount_plan mounts;
     struct seccomp_filter seccomp_filter;
@@ -17,12 +17,9 @@ struct launcher_state {
 /* One sandbox to build. */
 struct init_args {
     const struct launcher_state *state;
-    struct request request;
+    struct build_request request;
     struct label name; /* of its cgroup and its folder in the spool, which the launcher removes */
-    unsigned serial;
-    int socket;
-    int out;
-    int err;
+    int socket;        /* to the engine */
 };
 
 /* The life of a sandbox's first process, in its new namespaces. */

@@ -44,47 +44,47 @@ int mount_apply_point(const struct new_root *root, const char *path, struct erro
     return open_point(root->fd, path, true, error);
 }
 
-static bool write_content(int file, const struct place *place, struct error *error)
+static bool write_content(int file, const struct mount_entry *entry, struct error *error)
 {
-    if (place->kind != PLACE_COPY)
-        return fd_write_all(file, place->source, strlen(place->source), error);
-    OWNED_FD int source = open(place->source, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    if (entry->kind != MOUNT_COPY)
+        return fd_write_all(file, entry->source, strlen(entry->source), error);
+    OWNED_FD int source = open(entry->source, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     return source < 0 || fd_copy(source, file, INT64_MAX, error) >= 0;
 }
 
 /* A link or a file gives way to whatever is there, or on the way there. */
-static bool make_entry(struct new_root *root, const struct place *place, struct error *error)
+static bool make_file(struct new_root *root, const struct mount_entry *entry, struct error *error)
 {
     const char *name;
-    OWNED_FD int parent = tree_open_parent(root->fd, place->path + 1, true, &name, error);
+    OWNED_FD int parent = tree_open_parent(root->fd, entry->path + 1, true, &name, error);
     if (parent < 0)
         return true;
-    if (place->kind == PLACE_LINK)
-        return symlinkat(place->source, parent, name) == 0 || errno == EEXIST || errno == EROFS ||
+    if (entry->kind == MOUNT_LINK)
+        return symlinkat(entry->source, parent, name) == 0 || errno == EEXIST || errno == EROFS ||
                error_system(error, "cannot make the link");
     OWNED_FD int file = openat(parent, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                               place->kind == PLACE_PROGRAM ? 0755 : 0644);
+                               entry->kind == MOUNT_PROGRAM ? 0755 : 0644);
     if (file < 0)
         return errno == EEXIST || errno == EROFS || error_system(error, "cannot make the file");
-    return write_content(file, place, error);
+    return write_content(file, entry, error);
 }
 
-static bool make_folder(struct new_root *root, const struct place *place, struct error *error)
+static bool make_folder(struct new_root *root, const struct mount_entry *entry, struct error *error)
 {
-    OWNED_FD int point = mount_apply_point(root, place->path, error);
+    OWNED_FD int point = mount_apply_point(root, entry->path, error);
     return point >= 0;
 }
 
-static bool make_bind(struct new_root *root, const struct place *place, struct error *error)
+static bool make_bind(struct new_root *root, const struct mount_entry *entry, struct error *error)
 {
     struct stat status;
-    OWNED_FD int source = open(place->source, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    OWNED_FD int source = open(entry->source, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     if (source < 0 || fstat(source, &status) < 0)
         return errno == ENOENT || error_system(error, "cannot open it");
-    bool is_device = place->kind == PLACE_DEVICE;
+    bool is_device = entry->kind == MOUNT_DEVICE;
     if (!is_device && !S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode))
         return true;
-    OWNED_FD int point = open_point(root->fd, place->path, S_ISDIR(status.st_mode), error);
+    OWNED_FD int point = open_point(root->fd, entry->path, S_ISDIR(status.st_mode), error);
     if (point < 0)
         return false;
     int idmap = root->identity ? identity_idmap(root->identity, &status) : -1;
@@ -101,49 +101,53 @@ static bool overlay_read_only(int lower, const char *target, struct error *error
 }
 
 /* Sockets and pipes are found by inode, and an overlay has inodes of its own. */
-static bool make_overlay(struct new_root *root, const struct place *place, struct error *error)
+static bool make_overlay(struct new_root *root, const struct mount_entry *entry,
+                         struct error *error)
 {
-    OWNED_FD int source = open(place->source, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    OWNED_FD int source = open(entry->source, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (source < 0)
         return errno == ENOENT || error_system(error, "cannot open it");
-    OWNED_FD int point = mount_apply_point(root, place->path, error);
-    OWNED_FD int idmapped = place->kind == PLACE_OVERLAY ? mount_apply_idmap(root, source) : -1;
+    OWNED_FD int point = mount_apply_point(root, entry->path, error);
+    OWNED_FD int idmapped = entry->kind == MOUNT_OVERLAY ? mount_apply_idmap(root, source) : -1;
     return point >= 0 &&
            ((idmapped >= 0 && overlay_read_only(idmapped, fd_path(point).text, error)) ||
             overlay_read_only(source, fd_path(point).text, error));
 }
 
-static bool make_private(struct new_root *root, const struct place *place, struct error *error)
+static bool make_private(struct new_root *root, const struct mount_entry *entry,
+                         struct error *error)
 {
-    mode_t mode = text_equal(place->path, SANDBOX_HOME) ? 0700 : 01777;
-    if (mkdirat(root->store, place->source, 0) < 0 ||
-        fchmodat(root->store, place->source, mode, 0) < 0)
+    mode_t mode = text_equal(entry->path, SANDBOX_HOME) ? 0700 : 01777;
+    if (mkdirat(root->store, entry->source, 0) < 0 ||
+        fchmodat(root->store, entry->source, mode, 0) < 0)
         return error_system(error, "cannot make it");
-    OWNED_FD int point = mount_apply_point(root, place->path, error);
-    return point >= 0 && mount_bind(root->store, place->source, point, 0, error);
+    OWNED_FD int point = mount_apply_point(root, entry->path, error);
+    uint64_t attributes = entry->kind == MOUNT_SCRIPTS ? MOUNT_HARMLESS : 0;
+    return point >= 0 && mount_bind(root->store, entry->source, point, attributes, error);
 }
 
-static bool make_fresh(struct new_root *root, const struct place *place, struct error *error)
+static bool make_fresh(struct new_root *root, const struct mount_entry *entry, struct error *error)
 {
-    OWNED_FD int point = mount_apply_point(root, place->path, error);
-    bool is_proc = text_equal(place->source, "proc");
+    OWNED_FD int point = mount_apply_point(root, entry->path, error);
+    bool is_proc = text_equal(entry->source, "proc");
     return point >= 0 &&
-           mount_new(place->source, fd_path(point).text, MS_NOEXEC | (is_proc ? MS_NODEV : 0),
+           mount_new(entry->source, fd_path(point).text, MS_NOEXEC | (is_proc ? MS_NODEV : 0),
                      is_proc ? NULL : "ptmxmode=0666,mode=0620,max=256", error);
 }
 
-static bool (*const makers[])(struct new_root *, const struct place *, struct error *) = {
-    [PLACE_FOLDER] = make_folder,   [PLACE_LINK] = make_entry,     [PLACE_COPY] = make_entry,
-    [PLACE_TEXT] = make_entry,      [PLACE_PROGRAM] = make_entry,  [PLACE_BIND] = make_bind,
-    [PLACE_OVERLAY] = make_overlay, [PLACE_DEVICE] = make_bind,    [PLACE_PRIVATE] = make_private,
-    [PLACE_FRESH] = make_fresh,     [PLACE_SYSTEM] = make_overlay,
+static bool (*const makers[])(struct new_root *, const struct mount_entry *, struct error *) = {
+    [MOUNT_FOLDER] = make_folder,   [MOUNT_LINK] = make_file,      [MOUNT_COPY] = make_file,
+    [MOUNT_TEXT] = make_file,       [MOUNT_PROGRAM] = make_file,   [MOUNT_BIND] = make_bind,
+    [MOUNT_OVERLAY] = make_overlay, [MOUNT_DEVICE] = make_bind,    [MOUNT_PRIVATE] = make_private,
+    [MOUNT_FRESH] = make_fresh,     [MOUNT_SYSTEM] = make_overlay, [MOUNT_SCRIPTS] = make_private,
 };
 
-static bool make_places(struct new_root *root, const struct places *places, struct error *error)
+static bool make_entries(struct new_root *root, const struct mount_entries *entries,
+                         struct error *error)
 {
-    list_each (place, places) {
-        if (!makers[place->kind](root, place, error))
-            return error_wrap(error, "cannot set up %s", place->path);
+    list_each (entry, entries) {
+        if (!makers[entry->kind](root, entry, error))
+            return error_wrap(error, "cannot set up %s", entry->path);
     }
     return true;
 }
@@ -160,7 +164,7 @@ bool mount_apply_shared(const struct mount_plan *mounts, struct error *error)
     if (!mount_new("tmpfs", STAGING_ROOT, MS_NODEV, "mode=0755", error))
         return false;
     OWNED_FD int root = open_folder(STAGING_ROOT, error);
-    return root >= 0 && make_places(&(struct new_root){.fd = root}, &mounts->shared, error);
+    return root >= 0 && make_entries(&(struct new_root){.fd = root}, &mounts->shared, error);
 }
 
 bool folder_has_xattrs(int folder)
@@ -198,7 +202,7 @@ bool mount_apply_own(struct new_root *root, const struct mount_plan *mounts, int
     return mount_new("tmpfs", STAGING_STORE, MS_NODEV, options, error) &&
            (root->store = open_folder(STAGING_STORE, error)) >= 0 &&
            (root->fd = open_folder(STAGING_ROOT, error)) >= 0 &&
-           make_places(root, &mounts->own, error);
+           make_entries(root, &mounts->own, error);
 }
 
 static struct label next_attachment(struct new_root *root)

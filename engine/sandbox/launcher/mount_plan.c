@@ -32,11 +32,11 @@ static const char *const host_system[] = {
 };
 
 /* What programs expect to find on any host. */
-static const struct place host_skeleton[] = {
-    {PLACE_FOLDER, "/home"},          {PLACE_FOLDER, "/mnt"},
-    {PLACE_FOLDER, "/opt"},           {PLACE_FOLDER, "/srv"},
-    {PLACE_FOLDER, "/var/log"},       {PLACE_LINK, "/var/lock", "/run/lock"},
-    {PLACE_LINK, "/var/run", "/run"},
+static const struct mount_entry host_skeleton[] = {
+    {MOUNT_FOLDER, "/home"},          {MOUNT_FOLDER, "/mnt"},
+    {MOUNT_FOLDER, "/opt"},           {MOUNT_FOLDER, "/srv"},
+    {MOUNT_FOLDER, "/var/log"},       {MOUNT_LINK, "/var/lock", "/run/lock"},
+    {MOUNT_LINK, "/var/run", "/run"},
 };
 
 /* An image's system is all of it but these. */
@@ -47,32 +47,36 @@ static const char *const not_from_image[] = {
     "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssl/private",
 };
 
-static const struct place fixed_shared[] = {
-    {PLACE_TEXT, "/etc/hostname", "sandbox\n"},
-    {PLACE_TEXT, "/etc/hosts", "127.0.0.1 localhost\n127.0.1.1 sandbox\n::1 ip6-localhost\n"},
-    {PLACE_TEXT, "/etc/machine-id", "5a4db0c55a4db0c55a4db0c55a4db0c5\n"},
-    {PLACE_TEXT, "/etc/host.conf", "multi on\n"},
-    {PLACE_TEXT, "/etc/resolv.conf", "nameserver " DNS_STUB_ADDRESS "\n"},
-    {PLACE_TEXT, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
-    {PLACE_LINK, "/etc/mtab", "/proc/self/mounts"},
-    {PLACE_DEVICE, "/dev/null", "/dev/null"},
-    {PLACE_DEVICE, "/dev/zero", "/dev/zero"},
-    {PLACE_DEVICE, "/dev/full", "/dev/full"},
-    {PLACE_DEVICE, "/dev/random", "/dev/random"},
-    {PLACE_DEVICE, "/dev/urandom", "/dev/urandom"},
-    {PLACE_DEVICE, "/dev/tty", "/dev/tty"},
-    {PLACE_LINK, "/dev/ptmx", "pts/ptmx"},
-    {PLACE_LINK, "/dev/fd", "/proc/self/fd"},
-    {PLACE_LINK, "/dev/stdin", "/proc/self/fd/0"},
-    {PLACE_LINK, "/dev/stdout", "/proc/self/fd/1"},
-    {PLACE_LINK, "/dev/stderr", "/proc/self/fd/2"},
-    {PLACE_LINK, "/run/lock", "/tmp"},
+static const struct mount_entry fixed_shared[] = {
+    {MOUNT_TEXT, "/etc/hostname", "sandbox\n"},
+    {MOUNT_TEXT, "/etc/hosts", "127.0.0.1 localhost\n127.0.1.1 sandbox\n::1 ip6-localhost\n"},
+    {MOUNT_TEXT, "/etc/machine-id", "5a4db0c55a4db0c55a4db0c55a4db0c5\n"},
+    {MOUNT_TEXT, "/etc/host.conf", "multi on\n"},
+    {MOUNT_TEXT, "/etc/resolv.conf", "nameserver " DNS_STUB_ADDRESS "\n"},
+    {MOUNT_TEXT, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
+    {MOUNT_LINK, "/etc/mtab", "/proc/self/mounts"},
+    {MOUNT_DEVICE, "/dev/null", "/dev/null"},
+    {MOUNT_DEVICE, "/dev/zero", "/dev/zero"},
+    {MOUNT_DEVICE, "/dev/full", "/dev/full"},
+    {MOUNT_DEVICE, "/dev/random", "/dev/random"},
+    {MOUNT_DEVICE, "/dev/urandom", "/dev/urandom"},
+    {MOUNT_DEVICE, "/dev/tty", "/dev/tty"},
+    {MOUNT_LINK, "/dev/ptmx", "pts/ptmx"},
+    {MOUNT_LINK, "/dev/fd", "/proc/self/fd"},
+    {MOUNT_LINK, "/dev/stdin", "/proc/self/fd/0"},
+    {MOUNT_LINK, "/dev/stdout", "/proc/self/fd/1"},
+    {MOUNT_LINK, "/dev/stderr", "/proc/self/fd/2"},
+    {MOUNT_LINK, "/run/lock", "/tmp"},
 };
 
-static const struct place fixed_own[] = {
-    {PLACE_PRIVATE, "/tmp", "tmp"},      {PLACE_PRIVATE, "/var/tmp", "var-tmp"},
-    {PLACE_PRIVATE, "/dev/shm", "shm"},  {PLACE_PRIVATE, SANDBOX_HOME, "home"},
-    {PLACE_FRESH, "/dev/pts", "devpts"}, {PLACE_FRESH, "/proc", "proc"},
+static const struct mount_entry fixed_own[] = {
+    {MOUNT_PRIVATE, "/tmp", "tmp"},
+    {MOUNT_PRIVATE, "/var/tmp", "var-tmp"},
+    {MOUNT_PRIVATE, "/dev/shm", "shm"},
+    {MOUNT_PRIVATE, SANDBOX_HOME, "home"},
+    {MOUNT_FRESH, "/dev/pts", "devpts"},
+    {MOUNT_FRESH, "/proc", "proc"},
+    {MOUNT_SCRIPTS, SANDBOX_SCRIPTS, "scripts"},
 };
 
 /* These tell of the host, whatever the namespace. */
@@ -95,21 +99,22 @@ struct planner {
     struct mount_plan *result;
     const struct host_layout *host;
     enum mount_origin source;
-    struct places *programs; /* takes the folders of the system that each sandbox mounts anew */
-    struct strings omitted;  /* host paths */
-    size_t prefix;           /* how much of a host path is not part of the path inside */
+    struct mount_entries
+        *programs;          /* takes the folders of the system that each sandbox mounts anew */
+    struct strings omitted; /* host paths */
+    size_t prefix;          /* how much of a host path is not part of the path inside */
 };
 
-static void add_place(struct places *places, enum place_kind kind, const char *path,
+static void add_entry(struct mount_entries *entries, enum mount_kind kind, const char *path,
                       const char *source)
 {
-    *list_add(places) = (struct place){kind, text_copy(path), text_copy(source)};
+    *list_add(entries) = (struct mount_entry){kind, text_copy(path), text_copy(source)};
 }
 
-static void add_table(struct places *places, const struct place *table, size_t count)
+static void add_table(struct mount_entries *entries, const struct mount_entry *table, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        add_place(places, table[i].kind, table[i].path, table[i].source);
+        add_entry(entries, table[i].kind, table[i].path, table[i].source);
 }
 
 static bool lies_in_none(const char *const *folders, const char *path)
@@ -129,11 +134,11 @@ static bool lies_in_any(const struct strings *folders, const char *path)
 }
 
 /* What the system's folders are split into is made once. */
-static void add_shown(const struct planner *planner, enum place_kind kind, const char *source,
+static void add_shown(const struct planner *planner, enum mount_kind kind, const char *source,
                       const char *content)
 {
     struct mount_plan *result = planner->result;
-    add_place(planner->source == SOURCE_EXPOSED ? &result->own : &result->shared, kind,
+    add_entry(planner->source == SOURCE_EXPOSED ? &result->own : &result->shared, kind,
               source + planner->prefix, content);
 }
 
@@ -146,7 +151,7 @@ static void show_in_parts(const struct planner *planner, const char *source)
     OWNED_STRINGS struct strings names = {0};
     struct error ignored;
     if (source[planner->prefix])
-        add_shown(planner, PLACE_FOLDER, source, NULL);
+        add_shown(planner, MOUNT_FOLDER, source, NULL);
     folder_list(folder, &names, &ignored);
     list_each (name, &names) {
         OWNED_MEMORY char *inner = text_format("%s/%s", source, *name);
@@ -159,13 +164,13 @@ static void show_file(const struct planner *planner, const char *source, const s
 {
     if (planner->source == SOURCE_EXPOSED || !path_below("/etc", source + planner->prefix) ||
         status->st_mode & S_IXOTH)
-        add_shown(planner, PLACE_BIND, source, source);
+        add_shown(planner, MOUNT_BIND, source, source);
     else if (status->st_mode & S_IROTH)
-        add_shown(planner, PLACE_COPY, source, source);
+        add_shown(planner, MOUNT_COPY, source, source);
 }
 
 /* Exposing /tmp or /var must not cover the script's own folders. */
-static bool holds_own_place(const char *folder)
+static bool holds_own_mount(const char *folder)
 {
     for (size_t i = 0; i < COUNT_OF(fixed_own); i++) {
         if (path_below(folder, fixed_own[i].path))
@@ -183,15 +188,15 @@ static void show_folder(const struct planner *planner, const char *source)
 {
     const char *path = source + planner->prefix;
     bool has_programs = lies_in_none(WORDS("/etc", "/var", "/sys"), path);
-    if (any_below(&planner->omitted, source) || holds_own_place(path) ||
+    if (any_below(&planner->omitted, source) || holds_own_mount(path) ||
         mounts_any_below(&planner->host->mounts, source))
         show_in_parts(planner, source);
     else if (planner->source == SOURCE_EXPOSED)
-        add_shown(planner, PLACE_OVERLAY, source, source);
+        add_shown(planner, MOUNT_OVERLAY, source, source);
     else if (has_programs)
-        add_place(planner->programs, PLACE_SYSTEM, path, source);
+        add_entry(planner->programs, MOUNT_SYSTEM, path, source);
     else
-        add_shown(planner, planner->source == SOURCE_IMAGE ? PLACE_SYSTEM : PLACE_BIND, source,
+        add_shown(planner, planner->source == SOURCE_IMAGE ? MOUNT_SYSTEM : MOUNT_BIND, source,
                   source);
 }
 
@@ -202,7 +207,7 @@ static void show(const struct planner *planner, const char *source)
     if (lies_in_any(&planner->omitted, source) || lstat(source, &status) < 0)
         return;
     if (S_ISLNK(status.st_mode) && readlink(source, target, sizeof target - 1) > 0)
-        add_shown(planner, PLACE_LINK, source, target);
+        add_shown(planner, MOUNT_LINK, source, target);
     if (S_ISREG(status.st_mode))
         show_file(planner, source, &status);
     if (S_ISDIR(status.st_mode))
@@ -233,7 +238,7 @@ static void show_top(struct planner planner, const char *top, const struct strin
 
 /* Some sites keep homes below /usr. */
 static void show_host(struct mount_plan *result, const struct host_layout *host,
-                      struct places *programs)
+                      struct mount_entries *programs)
 {
     OWNED_STRINGS struct strings omitted = {0};
     if (host->home && path_below("/usr", host->home))
@@ -251,7 +256,7 @@ static void show_host(struct mount_plan *result, const struct host_layout *host,
 
 /* The image gives way wherever something else must be mounted. */
 static bool show_image(struct mount_plan *result, const struct host_layout *host,
-                       const struct sandbox_plan *plan, struct places *programs,
+                       const struct sandbox_plan *plan, struct mount_entries *programs,
                        struct error *error)
 {
     OWNED_MEMORY char *image = realpath(plan->rootfs, NULL);
@@ -264,15 +269,15 @@ static bool show_image(struct mount_plan *result, const struct host_layout *host
     OWNED_STRINGS struct strings omitted = {0};
     for (size_t i = 0; i < COUNT_OF(not_from_image); i++)
         strings_add_owned(&omitted, text_format("%s%s", image, not_from_image[i]));
-    list_each (place, &result->own)
-        strings_add_owned(&omitted, text_format("%s%s", image, place->path));
+    list_each (entry, &result->own)
+        strings_add_owned(&omitted, text_format("%s%s", image, entry->path));
     if (plan->workspace)
         strings_add_owned(&omitted, text_format("%s%s", image, plan->workspace));
     if (plan->workspace && path_below(image, plan->workspace))
         strings_add(&omitted, plan->workspace);
     if (host->home && path_below(image, host->home))
         strings_add(&omitted, host->home);
-    add_place(&result->shared, PLACE_FOLDER, "/home", NULL);
+    add_entry(&result->shared, MOUNT_FOLDER, "/home", NULL);
     show_top((struct planner){result, host, SOURCE_IMAGE, programs, .prefix = strlen(image)}, image,
              &omitted);
     return true;
@@ -300,22 +305,22 @@ static bool show_exposed(struct mount_plan *result, const struct host_layout *ho
     if (!workspace || !path_below(workspace, real)) {
         OWNED_MEMORY char *masked = path_in_workspace(host, real);
         if (masked)
-            add_place(&result->own, PLACE_LINK, real, masked);
+            add_entry(&result->own, MOUNT_LINK, real, masked);
         else
             show_top((struct planner){result, host, SOURCE_EXPOSED}, real, &(struct strings){0});
     }
     if (!text_equal(path, real))
-        add_place(&result->own, PLACE_LINK, path, real);
+        add_entry(&result->own, MOUNT_LINK, path, real);
     return true;
 }
 
 static bool plan_own(struct mount_plan *result, const struct host_layout *host,
-                     const struct setup *setup, struct error *error)
+                     const struct launcher_setup *setup, struct error *error)
 {
     add_table(&result->own, fixed_own, COUNT_OF(fixed_own));
     for (size_t i = 0; i < COUNT_OF(blanked); i++) {
         if (access(blanked[i], F_OK) == 0)
-            add_place(&result->own, PLACE_DEVICE, blanked[i], "/dev/null");
+            add_entry(&result->own, MOUNT_DEVICE, blanked[i], "/dev/null");
     }
     list_each (path, &setup->plan.exposed) {
         if (!show_exposed(result, host, *path, setup->plan.workspace, error))
@@ -323,15 +328,15 @@ static bool plan_own(struct mount_plan *result, const struct host_layout *host,
     }
     if (setup->plan.git_objects) {
         OWNED_MEMORY char *objects = path_real(setup->plan.git_objects, NULL);
-        add_place(&result->own, PLACE_OVERLAY, SANDBOX_GIT_OBJECTS, objects);
+        add_entry(&result->own, MOUNT_OVERLAY, SANDBOX_GIT_OBJECTS, objects);
     }
     list_each (shortcut, &setup->shortcuts)
-        add_place(&result->own, shortcut->target ? PLACE_LINK : PLACE_PROGRAM, shortcut->path,
+        add_entry(&result->own, shortcut->target ? MOUNT_LINK : MOUNT_PROGRAM, shortcut->path,
                   shortcut->target ? shortcut->target : shortcut->script);
     return true;
 }
 
-static void add_accounts(struct places *places, struct owner user)
+static void add_accounts(struct mount_entries *entries, struct owner user)
 {
     OWNED_MEMORY char *users = text_format("root:x:0:0::/root:/bin/sh\n"
                                            "sandbox:x:%u:%u::" SANDBOX_HOME ":/bin/sh\n"
@@ -339,8 +344,8 @@ static void add_accounts(struct places *places, struct owner user)
                                            user.uid, user.gid);
     OWNED_MEMORY char *groups = text_format("root:x:0:\nsandbox:x:%u:\nnogroup:x:65534:\n",
                                             user.gid);
-    add_place(places, PLACE_TEXT, "/etc/passwd", users);
-    add_place(places, PLACE_TEXT, "/etc/group", groups);
+    add_entry(entries, MOUNT_TEXT, "/etc/passwd", users);
+    add_entry(entries, MOUNT_TEXT, "/etc/group", groups);
 }
 
 static void host_free(struct host_layout *host)
@@ -359,7 +364,8 @@ static bool is_own_home(const char *home)
            status.st_uid == geteuid();
 }
 
-static bool host_read(struct host_layout *host, const struct setup *setup, struct error *error)
+static bool host_read(struct host_layout *host, const struct launcher_setup *setup,
+                      struct error *error)
 {
     if (!mounts_read(&host->mounts, error))
         return false;
@@ -379,7 +385,7 @@ static void conceal(struct mount_plan *result, const struct host_layout *host, c
     aliases_add_paths(&host->mounts, real, &result->concealed);
 }
 
-bool mount_plan_make(const struct setup *setup, const struct identity *identity,
+bool mount_plan_make(const struct launcher_setup *setup, const struct identity *identity,
                      struct mount_plan *result, struct error *error)
 {
     const struct sandbox_plan *plan = &setup->plan;
@@ -395,14 +401,14 @@ bool mount_plan_make(const struct setup *setup, const struct identity *identity,
     show_top((struct planner){result, &host, SOURCE_HOST}, PROCESSORS, &(struct strings){0});
     if (!plan_own(result, &host, setup, error))
         return false;
-    struct places programs = {0};
+    struct mount_entries programs = {0};
     if (!plan->rootfs)
         show_host(result, &host, &programs);
     else if (!show_image(result, &host, plan, &programs, error))
         return false;
     /* They go first, as anything else may lie in them. */
-    list_each (place, &result->own)
-        *list_add(&programs) = *place;
+    list_each (entry, &result->own)
+        *list_add(&programs) = *entry;
     free(result->own.items);
     result->own = programs;
     return true;
@@ -410,7 +416,7 @@ bool mount_plan_make(const struct setup *setup, const struct identity *identity,
 
 void mount_plan_free(struct mount_plan *result)
 {
-    schema_free_list(&place_schema, &result->shared);
-    schema_free_list(&place_schema, &result->own);
+    schema_free_list(&mount_entry_schema, &result->shared);
+    schema_free_list(&mount_entry_schema, &result->own);
     strings_free(&result->concealed);
 }

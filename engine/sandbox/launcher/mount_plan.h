@@ -5,12 +5,12 @@
 #include "engine/sandbox/protocol.h"
 
 struct mount_plan {
-    struct places shared;     /* made once, and copied with the mount namespace */
-    struct places own;        /* made for each sandbox */
-    struct strings concealed; /* real paths, with each that a second mount gives them */
+    struct mount_entries shared; /* made once, and copied with the mount namespace */
+    struct mount_entries own;    /* made for each sandbox */
+    struct strings concealed;    /* real paths, with each that a second mount gives them */
 };
 
 /* Reads the host, and changes nothing. Free the plan either way. */
-bool mount_plan_make(const struct setup *setup, const struct identity *identity,
+bool mount_plan_make(const struct launcher_setup *setup, const struct identity *identity,
                      struct mount_plan *mounts, struct error *error);
 void mount_plan_free(struct mount_plan *mounts);

@@ -156,8 +156,17 @@ static bool rules_finish(struct seccomp_rules *rules, struct error *error)
     return rules->failure == 0 || error_system(error, "cannot set up the system call filter");
 }
 
+/* Inherited and irreversible: no set-id bit or file capability counts at an exec from here on. */
+static bool set_no_new_privs(struct error *error)
+{
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 ||
+           error_system(error, "cannot set no_new_privs");
+}
+
 bool seccomp_confine_launcher(struct error *error)
 {
+    if (!set_no_new_privs(error))
+        return false;
     struct seccomp_rules rules = rules_new(SCMP_ACT_ERRNO(ENOSYS));
     add_named(&rules, SCMP_ACT_ALLOW, allowed);
     add_named(&rules, SCMP_ACT_ALLOW, building);
@@ -265,8 +274,8 @@ static void emit(struct buffer *program, uint16_t code, uint32_t value, size_t i
 static void emit_id_check(struct buffer *program, size_t argument, uint32_t own)
 {
     size_t lower_half = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? sizeof(uint32_t) : 0;
-    size_t place = offsetof(struct seccomp_data, args) + argument * sizeof(uint64_t) + lower_half;
-    emit(program, BPF_LD | BPF_W | BPF_ABS, (uint32_t)place, 0, 0);
+    size_t entry = offsetof(struct seccomp_data, args) + argument * sizeof(uint64_t) + lower_half;
+    emit(program, BPF_LD | BPF_W | BPF_ABS, (uint32_t)entry, 0, 0);
     emit(program, BPF_JMP | BPF_JEQ | BPF_K, own, 2, 0);
     emit(program, BPF_JMP | BPF_JEQ | BPF_K, UINT32_MAX, 1, 0);
     emit(program, BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM, 0, 0);
@@ -337,6 +346,8 @@ bool seccomp_compile_child(struct seccomp_filter *filter, struct owner owner, st
 
 bool seccomp_confine_child(const struct seccomp_filter *filter, int *listener, struct error *error)
 {
+    if (!set_no_new_privs(error))
+        return false;
     bool listens = filter->interception == INTERCEPT_NOTIFY;
     int result = load(&filter->program, listens ? SECCOMP_FILTER_FLAG_NEW_LISTENER : 0);
     *listener = listens ? result : -1;

@@ -20,6 +20,7 @@ struct seccomp_filter {
     struct buffer program;
 };
 
+/* Each of the two that confine sets no_new_privs first. */
 bool seccomp_confine_launcher(struct error *error);
 /* For the best interception that this process can have, and a script that sees itself as `owner`.
  */

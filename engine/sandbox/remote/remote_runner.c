@@ -1,6 +1,9 @@
-/* Jobs on workers, from the engine's side. Nothing that a worker says is trusted. */
+/*
+ * Sandboxes on workers, from the engine's side. Nothing that a worker says is trusted. A worker
+ * does a whole one-off, so such a sandbox takes one command, and its changes wait here to be
+ * collected.
+ */
 #include <signal.h>
-#include <sys/queue.h>
 
 #include "engine/base/file.h"
 #include "engine/base/process.h"
@@ -26,7 +29,6 @@ struct remote {
     struct loop *loop;
     struct sandbox_plan plan;
     struct strings command;
-    LIST_HEAD(, run) runs;
 };
 
 /* A run only ever moves down this list. */
@@ -37,16 +39,19 @@ enum remote_phase {
     PHASE_OVER,      /* the result is known, and is told once the runner has exited */
 };
 
-struct run {
-    LIST_ENTRY(run) link;
+struct remote_sandbox {
+    struct sandbox sandbox;
     struct remote *remote; /* NULL if it was closed while a task was at work */
-    struct run_events events;
-    struct job job; /* without its bundles */
+    struct job job;
     struct remote_process *process;
     struct channel *channel;
     struct timer *deadline;
     struct task_type task;
     enum remote_phase phase;
+    bool started;  /* by its one command */
+    bool reported; /* its exit, or its failure */
+    bool collect_asked;
+    bool collected;
     bool sent; /* the job */
     bool cancelled;
     bool busy;  /* a task holds the run */
@@ -58,48 +63,61 @@ struct run {
     struct error failure;
 };
 
-static void run_free(struct run *run)
+static void run_free(struct remote_sandbox *run)
 {
     channel_free(take(run->channel));
     remote_process_free(take(run->process));
     timer_free(take(run->deadline));
-    if (take(run->remote))
-        LIST_REMOVE(run, link);
+    run->remote = NULL;
     if (run->busy)
         return;
     fd_close(&run->folder);
-    fd_close(&run->outcome.written);
-    fd_close(&run->outcome.tmp);
-    schema_free(&outcome_schema, &run->outcome);
+    fd_close(&run->job.sandbox.inputs);
+    fd_close(&run->job.sandbox.tmp);
+    outcome_free(&run->outcome);
     schema_free(&job_schema, &run->job);
     free(run);
 }
 
-static void report_if_ready(struct run *run)
+/* One event a call, since each may close the sandbox. */
+static void report_if_ready(struct remote_sandbox *run)
 {
-    if (run->busy || !remote_process_is_gone(run->process))
+    const struct sandbox_events *events = &run->sandbox.events;
+    bool is_due = !run->reported || (!run->failed && run->collect_asked && !run->collected);
+    if (!is_due || run->busy || !remote_process_is_gone(run->process))
         return;
-    if (run->failed)
-        remote_process_explain(run->process, &run->failure);
-    run->events.on_end(run->events.context, run->failed ? NULL : &run->outcome,
-                       run->failed ? &run->failure : NULL);
-    run_free(run);
+    OWNED_OUTCOME struct outcome outcome = run->outcome;
+    run->outcome = OUTCOME_EMPTY;
+    bool is_first = !run->reported;
+    run->reported = true;
+    if (run->failed) {
+        struct error failure = run->failure;
+        remote_process_explain(run->process, &failure);
+        events->on_failure(events->context, &failure);
+    } else if (is_first) {
+        run->outcome.written = take_fd(&outcome.written);
+        run->outcome.tmp = take_fd(&outcome.tmp);
+        if (run->collect_asked)
+            timer_start(run->deadline, 0);
+        events->on_exit(events->context, &outcome);
+    } else {
+        run->collected = true;
+        events->on_collected(events->context, &outcome);
+    }
 }
 
 /* Closing the channel ends a worker's run too, whether or not it can still answer. */
-static void become_cancelled(struct run *run)
+static void become_cancelled(struct remote_sandbox *run)
 {
-    schema_free(&outcome_schema, &run->outcome);
-    fd_close(&run->outcome.written);
-    fd_close(&run->outcome.tmp);
-    run->outcome.report = (struct run_report){.exit_code = 128 + SIGKILL,
+    outcome_free(&run->outcome);
+    run->outcome.report = (struct run_report){.exit_code = EXIT_SIGNALLED + SIGKILL,
                                               .stop_reason = STOP_CANCELLED};
     if (run->sent && run->phase != PHASE_WAITING)
         strings_add(&run->outcome.notes, "the worker did not confirm that it stopped the script");
 }
 
 /* Ends the talk with the worker. `failure` is NULL if run->outcome stands. */
-static void conclude(struct run *run, const struct error *failure)
+static void conclude(struct remote_sandbox *run, const struct error *failure)
 {
     if (failure && run->cancelled) {
         become_cancelled(run);
@@ -119,7 +137,7 @@ static void conclude(struct run *run, const struct error *failure)
 
 static void on_close(void *context, const struct error *error)
 {
-    struct run *run = context;
+    struct remote_sandbox *run = context;
     struct error failure;
     if (run->phase != PHASE_WAITING)
         error_format(&failure, WORKER_LOST "%s%.300s", error ? ": " : "", error ? error->text : "");
@@ -135,7 +153,7 @@ static void on_close(void *context, const struct error *error)
 
 static void on_deadline(void *context)
 {
-    struct run *run = context;
+    struct remote_sandbox *run = context;
     struct error failure;
     if (run->phase == PHASE_OVER) {
         report_if_ready(run);
@@ -150,17 +168,17 @@ static void on_deadline(void *context)
 /* What it wrote last may still be in the pipe, which something it started may keep open. */
 static void on_runner_exit(void *context)
 {
-    struct run *run = context;
+    struct remote_sandbox *run = context;
     timer_start(run->deadline, run->phase == PHASE_OVER ? 0 : GRACE_MS);
 }
 
-static bool send_job(struct run *run, struct error *error)
+static bool send_job(struct remote_sandbox *run, struct error *error)
 {
     struct wire_job sent = {run->remote->plan, run->job};
     sent.plan.spool = NULL;
-    sent.job.folder = (struct job_folder){
-        .path = run->job.folder.path,
-        .read_only = run->job.folder.read_only,
+    sent.job.sandbox.folder = (struct job_folder){
+        .path = run->job.sandbox.folder.path,
+        .read_only = run->job.sandbox.folder.read_only,
     };
     OWNED_FD int folder = take_fd(&run->folder);
     if (!wire_send_bundle(run->channel, WIRE_FOLDER, folder, error))
@@ -172,7 +190,7 @@ static bool send_job(struct run *run, struct error *error)
 
 static void on_work_done(void *context, UNUSED void *nothing, const struct error *failure)
 {
-    struct run *run = context;
+    struct remote_sandbox *run = context;
     struct error error;
     run->busy = false;
     if (!run->remote)
@@ -184,7 +202,7 @@ static void on_work_done(void *context, UNUSED void *nothing, const struct error
 }
 
 /* Does slow work in a task. If that fails so does the run, even one that has concluded. */
-static bool start_task(struct run *run, bool (*work)(void *, void *, struct error *),
+static bool start_task(struct remote_sandbox *run, bool (*work)(void *, void *, struct error *),
                        struct error *error)
 {
     static const struct field no_fields[] = {{0}};
@@ -196,44 +214,45 @@ static bool start_task(struct run *run, bool (*work)(void *, void *, struct erro
 
 static bool pack_folder(void *context, UNUSED void *nothing, struct error *error)
 {
-    const struct run *run = context;
-    return wire_pack_folder(&run->job.folder, &run->remote->plan.concealed, run->folder, error);
+    const struct remote_sandbox *run = context;
+    return wire_pack_folder(&run->job.sandbox.folder, &run->remote->plan.concealed, run->folder,
+                            error);
 }
 
-static bool pass_output(struct run *run, const json_t *message, struct error *error)
+static bool pass_output(struct remote_sandbox *run, const json_t *message, struct error *error)
 {
     struct wire_output output = {0};
     bool valid = schema_from_json(&wire_output_schema, message, &output, error);
     enum stream stream = output.err ? STREAM_ERR : STREAM_OUT;
     run->streamed[stream] += (int64_t)output.data.size;
-    if (valid && run->events.on_output && run->streamed[stream] <= run->job.limits.output)
-        run->events.on_output(run->events.context, stream, buffer_text(&output.data),
-                              output.data.size);
+    if (valid && run->streamed[stream] <= run->job.sandbox.limits.output)
+        run->sandbox.events.on_output(run->sandbox.events.context, stream,
+                                      buffer_text(&output.data), output.data.size);
     schema_free(&wire_output_schema, &output);
     return valid;
 }
 
 static bool check_written(void *context, UNUSED void *answer, struct error *error)
 {
-    const struct run *run = context;
-    return wire_check_written(run->outcome.written, &run->job.folder.read_only, error) ||
+    const struct remote_sandbox *run = context;
+    return wire_check_written(run->outcome.written, &run->job.sandbox.folder.read_only, error) ||
            error_wrap(error, "the worker's changes are refused");
 }
 
-static bool accept_outcome(struct run *run, const json_t *message, struct error *error)
+static bool accept_outcome(struct remote_sandbox *run, const json_t *message, struct error *error)
 {
-    if (!wire_read_outcome(message, &run->job.limits, &run->outcome, error))
+    if (!wire_read_outcome(message, &run->job.sandbox.limits, &run->outcome, error))
         return error_wrap(error, "the worker's outcome is refused");
-    if (!run->job.return_tmp)
+    if (!run->job.sandbox.return_tmp)
         fd_close(&run->outcome.tmp);
-    if (run->outcome.written >= 0 && run->job.folder.read_only.count &&
+    if (run->outcome.written >= 0 && run->job.sandbox.folder.read_only.count &&
         !start_task(run, check_written, error))
         return false;
     conclude(run, NULL);
     return true;
 }
 
-static bool while_waiting(struct run *run, const json_t *message, struct error *error)
+static bool while_waiting(struct remote_sandbox *run, const json_t *message, struct error *error)
 {
     run->phase = PHASE_RUNNING;
     return wire_check_hello(message, "worker", error);
@@ -244,7 +263,7 @@ static bool out_of_turn(struct error *error)
     return error_set(error, "the worker sent a message out of turn");
 }
 
-static bool while_running(struct run *run, const json_t *message, struct error *error)
+static bool while_running(struct remote_sandbox *run, const json_t *message, struct error *error)
 {
     enum wire_type type = wire_type_of(message);
     if (type == WIRE_ENDED && run->sent) {
@@ -257,7 +276,7 @@ static bool while_running(struct run *run, const json_t *message, struct error *
                                : type == WIRE_ALIVE || out_of_turn(error);
 }
 
-static bool while_returning(struct run *run, const json_t *message, int attachment,
+static bool while_returning(struct remote_sandbox *run, const json_t *message, int attachment,
                             struct error *error)
 {
     switch (wire_type_of(message)) {
@@ -272,7 +291,8 @@ static bool while_returning(struct run *run, const json_t *message, int attachme
     }
 }
 
-static bool receive(struct run *run, const json_t *message, int attachment, struct error *error)
+static bool receive(struct remote_sandbox *run, const json_t *message, int attachment,
+                    struct error *error)
 {
     if (run->phase == PHASE_WAITING)
         return while_waiting(run, message, error);
@@ -284,7 +304,7 @@ static bool receive(struct run *run, const json_t *message, int attachment, stru
 
 static void on_message(void *context, const json_t *message, int attachment)
 {
-    struct run *run = context;
+    struct remote_sandbox *run = context;
     struct error error;
     if (!receive(run, message, attachment, &error))
         conclude(run, &error);
@@ -292,9 +312,9 @@ static void on_message(void *context, const json_t *message, int attachment)
         timer_start(run->deadline, SILENCE_MS);
 }
 
-static bool connect_worker(struct run *run, struct error *error)
+static bool connect_worker(struct remote_sandbox *run, struct error *error)
 {
-    const struct limits *limits = &run->job.limits;
+    const struct limits *limits = &run->job.sandbox.limits;
     struct channel_setup setup = {
         .line_limit = (size_t)limits->output * OUTPUT_SPELLING + MESSAGE_ROOM,
         .attachment_limit = limits->disk + BUNDLE_ROOM,
@@ -312,48 +332,79 @@ static bool connect_worker(struct run *run, struct error *error)
     return true;
 }
 
-static bool send_all(struct run *run, const struct job *job, struct error *error)
+static bool send_all(struct remote_sandbox *run, struct error *error)
 {
-    if (!wire_send_bundle(run->channel, WIRE_INPUTS, job->inputs, error) ||
-        !wire_send_bundle(run->channel, WIRE_TMP, job->tmp, error))
+    const struct sandbox_spec *spec = &run->job.sandbox;
+    if (!wire_send_bundle(run->channel, WIRE_INPUTS, spec->inputs, error) ||
+        !wire_send_bundle(run->channel, WIRE_TMP, spec->tmp, error))
         return false;
-    if (!job->folder.path)
+    if (!spec->folder.path)
         return send_job(run, error);
     run->folder = fd_from_bytes(NULL, 0, error);
     return run->folder >= 0 && start_task(run, pack_folder, error);
 }
 
-static struct run *remote_start(struct runner *runner, const struct job *job,
-                                const struct run_events *events, struct error *error)
+/* Nothing leaves this machine until there is a command. */
+static struct sandbox *remote_sandbox_open(struct runner *runner, const struct sandbox_spec *spec,
+                                           const struct sandbox_events *events, struct error *error)
 {
-    if (events->may_begin && !events->may_begin(events->context)) {
-        error_format(error, "the script was not cleared to begin");
-        return NULL;
-    }
     struct remote *remote = (struct remote *)runner;
-    struct run *run = NEW(struct run);
-    *run = (struct run){
+    struct remote_sandbox *run = NEW(struct remote_sandbox);
+    *run = (struct remote_sandbox){
+        .sandbox.events = *events,
         .remote = remote,
-        .events = *events,
         .deadline = timer_new(remote->loop, on_deadline, run),
         .folder = -1,
-        .outcome = {.written = -1, .tmp = -1},
+        .outcome = OUTCOME_EMPTY,
     };
-    schema_copy(&job_schema, &run->job, job);
-    LIST_INSERT_HEAD(&remote->runs, run, link);
-    if (!connect_worker(run, error)) {
-        run_free(run);
-        return NULL;
-    }
-    /* Through on_end, so that the runner is waited for. */
-    if (!send_all(run, job, error))
-        conclude(run, error);
-    return run;
+    struct sandbox_spec *kept = &run->job.sandbox;
+    schema_copy(&sandbox_spec_schema, kept, spec);
+    kept->inputs = kept->tmp = -1;
+    if ((spec->inputs < 0 || wire_keep_bundle(spec->inputs, &kept->inputs, error)) &&
+        (spec->tmp < 0 || wire_keep_bundle(spec->tmp, &kept->tmp, error)))
+        return &run->sandbox;
+    run_free(run);
+    return NULL;
 }
 
-static void remote_cancel(struct run *run)
+static bool remote_run(struct sandbox *sandbox, const struct command_spec *command,
+                       struct error *error)
 {
-    if (run->cancelled || run->phase == PHASE_OVER)
+    struct remote_sandbox *run = (struct remote_sandbox *)sandbox;
+    if (run->started)
+        return error_set(error, "a sandbox on a worker runs only one command");
+    if (!connect_worker(run, error))
+        return false;
+    run->started = true;
+    schema_copy(&command_spec_schema, &run->job.command, command);
+    /* Through on_failure, so that the runner is waited for. */
+    if (!send_all(run, error))
+        conclude(run, error);
+    return true;
+}
+
+static bool remote_collect(struct sandbox *sandbox, struct error *error)
+{
+    struct remote_sandbox *run = (struct remote_sandbox *)sandbox;
+    if (!run->started || run->collect_asked)
+        return error_set(error, "a sandbox on a worker is collected once, after its command");
+    if (run->reported && run->failed)
+        return error_set(error, "the sandbox has ended");
+    run->collect_asked = true;
+    if (run->reported)
+        timer_start(run->deadline, 0);
+    return true;
+}
+
+static void remote_close(struct sandbox *sandbox)
+{
+    run_free((struct remote_sandbox *)sandbox);
+}
+
+static void remote_cancel(struct sandbox *sandbox)
+{
+    struct remote_sandbox *run = (struct remote_sandbox *)sandbox;
+    if (!run->started || run->cancelled || run->phase == PHASE_OVER)
         return;
     run->cancelled = true;
     if (run->sent && run->phase != PHASE_WAITING) {
@@ -374,13 +425,9 @@ static const char *remote_interpreter(UNUSED struct runner *runner, enum languag
     return name;
 }
 
-static void remote_close(struct runner *runner)
+static void remote_free(struct runner *runner)
 {
     struct remote *remote = (struct remote *)runner;
-    for (struct run *run = LIST_FIRST(&remote->runs), *next; run; run = next) {
-        next = LIST_NEXT(run, link);
-        run_free(run);
-    }
     schema_free(&sandbox_plan_schema, &remote->plan);
     strings_free(&remote->command);
     free(remote);
@@ -391,9 +438,12 @@ struct runner *remote_open(struct loop *loop, const struct sandbox_plan *plan, c
 {
     static const struct runner_type type = {
         .interpreter = remote_interpreter,
-        .start = remote_start,
+        .open = remote_sandbox_open,
+        .run = remote_run,
         .cancel = remote_cancel,
+        .collect = remote_collect,
         .close = remote_close,
+        .free = remote_free,
     };
     OWNED_STRINGS struct strings words = {0};
     if (!process_split(command, &words, error)) {

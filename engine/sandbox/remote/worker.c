@@ -107,13 +107,13 @@ static bool start_job(struct worker *worker, const json_t *message, struct error
     struct wire_job *given = &worker->given;
     if (!schema_from_json(&wire_job_schema, message, given, error) ||
         !spool_open(&worker->spool, error) || !adjust_plan(worker, &given->plan, error) ||
-        !unpack_folder(worker, &given->job.folder, error))
+        !unpack_folder(worker, &given->job.sandbox.folder, error))
         return false;
-    worker->runner = sandbox_open(worker->loop, &given->plan, error);
+    worker->runner = local_runner_open(worker->loop, &given->plan, error);
     if (!worker->runner)
         return false;
     struct run_events events = {on_output, on_end, worker};
-    worker->run = worker->runner->type->start(worker->runner, &given->job, &events, error);
+    worker->run = run_start(worker->runner, &given->job, &events, error);
     return worker->run != NULL;
 }
 
@@ -124,14 +124,14 @@ static bool receive(struct worker *worker, const json_t *message, int attachment
     if (!worker->greeted)
         return worker->greeted = wire_check_hello(message, "engine", error);
     if (type == WIRE_CANCEL && worker->run) {
-        worker->runner->type->cancel(worker->run);
+        run_cancel(worker->run);
         return true;
     }
     switch (worker->run ? WIRE_UNKNOWN : type) {
     case WIRE_INPUTS:
-        return wire_keep_bundle(attachment, &worker->given.job.inputs, error);
+        return wire_keep_bundle(attachment, &worker->given.job.sandbox.inputs, error);
     case WIRE_TMP:
-        return wire_keep_bundle(attachment, &worker->given.job.tmp, error);
+        return wire_keep_bundle(attachment, &worker->given.job.sandbox.tmp, error);
     case WIRE_FOLDER:
         return wire_keep_bundle(attachment, &worker->folder, error);
     case WIRE_JOB:
@@ -170,13 +170,13 @@ static void on_signal(void *context)
 static void worker_free(struct worker *worker)
 {
     if (worker->runner)
-        worker->runner->type->close(worker->runner);
+        runner_close(worker->runner);
     spool_close(&worker->spool);
     channel_free(worker->channel);
     timer_free(worker->heartbeat);
     fd_close(&worker->folder);
-    fd_close(&worker->given.job.inputs);
-    fd_close(&worker->given.job.tmp);
+    fd_close(&worker->given.job.sandbox.inputs);
+    fd_close(&worker->given.job.sandbox.tmp);
     schema_free(&wire_job_schema, &worker->given);
     loop_free(worker->loop);
 }
@@ -192,7 +192,7 @@ bool worker_serve(int input, int output, const struct worker_options *options,
         .options = options,
         .concealed = concealed,
         .loop = loop,
-        .given.job = {.inputs = -1, .tmp = -1},
+        .given.job.sandbox = {.inputs = -1, .tmp = -1},
         .folder = -1,
         .error = error,
     };

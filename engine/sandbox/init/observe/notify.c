@@ -19,7 +19,7 @@
 
 static bool has_listener(const struct notify *notify)
 {
-    return notify->script->listener >= 0;
+    return notify->child->listener >= 0;
 }
 
 void notify_start(struct notify *notify)
@@ -27,8 +27,17 @@ void notify_start(struct notify *notify)
     /* Nothing would tell of them. */
     notify->made_memory_files = !has_listener(notify);
     notify->observer.report->unobserved = !has_listener(notify);
-    ioctl(notify->script->listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS,
+    ioctl(notify->child->listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS,
           SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
+}
+
+void notify_free(struct notify *notify)
+{
+    fd_close(&notify->observer.writer_folder);
+    free(notify->observer.own_ports);
+    for (size_t i = 0; i < COUNT_OF(notify->fixup.moves); i++)
+        free(notify->fixup.moves[i].names);
+    free(notify->detaches.items);
 }
 
 /* False if the caller was interrupted, and so will call again. */
@@ -39,7 +48,7 @@ static bool answer(const struct notify *notify, uint64_t call, int result)
         response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
     else
         response.error = result;
-    return ioctl(notify->script->listener, SECCOMP_IOCTL_NOTIF_SEND, &response) == 0;
+    return ioctl(notify->child->listener, SECCOMP_IOCTL_NOTIF_SEND, &response) == 0;
 }
 
 /* Init makes this call for the script, within the run's CPUs, so that it cannot be raced. */
@@ -48,7 +57,7 @@ static int set_affinity(const struct notify *notify, const struct syscall_args *
     cpu_set_t cpus = {0};
     pid_t thread = (pid_t)call->arguments[0];
     syscall_read(call, 2, &cpus, MIN((unsigned)call->arguments[1], sizeof cpus));
-    CPU_AND(&cpus, &cpus, &notify->script->cpus);
+    CPU_AND(&cpus, &cpus, &notify->child->cpus);
     if (thread == 1)
         return -EPERM;
     return sched_setaffinity(thread ? thread : call->thread, sizeof cpus, &cpus) < 0 ? -errno : 0;
@@ -79,7 +88,7 @@ static int describe_machine(const struct notify *notify, const struct syscall_ar
     machine.freeram = MIN(machine.freeram, limit / 2);
     machine.sharedram = machine.bufferram = 0;
     bool waiting = !has_listener(notify) ||
-                   ioctl(notify->script->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &id) == 0;
+                   ioctl(notify->child->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &id) == 0;
     return waiting && syscall_write(call, 0, &machine, sizeof machine) ? 0 : SYSCALL_CONTINUE;
 }
 
@@ -115,7 +124,7 @@ static void serve_call(struct notify *notify, const struct syscall_args *call, u
 void notify_receive(struct notify *notify)
 {
     struct seccomp_notif heard = {0};
-    if (ioctl(notify->script->listener, SECCOMP_IOCTL_NOTIF_RECV, &heard) < 0)
+    if (ioctl(notify->child->listener, SECCOMP_IOCTL_NOTIF_RECV, &heard) < 0)
         return;
     struct syscall_args call = {syscall_find(heard.data.nr), (pid_t)heard.pid};
     memcpy(call.arguments, heard.data.args, sizeof call.arguments);

@@ -13,7 +13,7 @@ struct detach_request {
 };
 
 struct notify {
-    const struct child *script;
+    const struct child *child;
     const struct limits *limits;
     struct observer observer;
     struct rename_fixup fixup;
@@ -25,6 +25,7 @@ struct notify {
 };
 
 void notify_start(struct notify *notify);
+void notify_free(struct notify *notify);
 /* When the script's listener is readable. */
 void notify_receive(struct notify *notify);
 /* For each status that waitpid reports. A thread that has stopped goes on. */

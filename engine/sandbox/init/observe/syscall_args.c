@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
-#include <linux/openat2.h>
 #include <poll.h>
 #include <seccomp.h>
 #include <signal.h>
@@ -112,16 +111,10 @@ char *syscall_path(const struct syscall_args *call, struct path_operand operand)
     return path_walk_finish(&walk);
 }
 
-static int open_path(int folder, const char *name, uint64_t resolve)
-{
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = resolve};
-    return (int)syscall(SYS_openat2, folder, name, &how, sizeof how);
-}
-
 bool path_follow_links(char **path, bool also_last)
 {
     enum { LINK_LIMIT = 8 };
-    OWNED_FD int plain = open_path(AT_FDCWD, *path, RESOLVE_NO_SYMLINKS);
+    OWNED_FD int plain = kernel_open_path(AT_FDCWD, *path, RESOLVE_NO_SYMLINKS);
     if (plain >= 0 || errno != ELOOP)
         return false;
     OWNED_PATH_WALK struct path_walk walk = path_walk_start("", *path);
@@ -148,7 +141,7 @@ static int open_as_caller(const struct syscall_args *call, struct path_operand o
 {
     OWNED_MEMORY char *link = folder_link(call, operand);
     OWNED_FD int folder = *name == '/' ? AT_FDCWD : open(link, O_PATH | O_CLOEXEC);
-    return open_path(folder, name, RESOLVE_NO_MAGICLINKS);
+    return kernel_open_path(folder, name, RESOLVE_NO_MAGICLINKS);
 }
 
 int syscall_open(const struct syscall_args *call, struct path_operand operand)
@@ -182,7 +175,7 @@ bool syscall_stays_below(const struct syscall_args *call, struct path_operand op
     char name[PATH_MAX];
     if (current < 0 || folder_of(call, operand) != AT_FDCWD || !read_name(call, operand.name, name))
         return false;
-    OWNED_FD int file = open_path(current, name, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+    OWNED_FD int file = kernel_open_path(current, name, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
     return file >= 0 || errno == ENOENT;
 }
 
