@@ -120,11 +120,23 @@ static void relay_close(struct relay *relay)
     resume_accepting(take(relay->proxy));
 }
 
+/* malloc leaves a large block off a cache line, which slows the kernel's copies on some CPUs. */
+static char *make_room(struct buffer *empty)
+{
+    enum { CACHE_LINE = 64, CAPACITY = CHUNK_SIZE + CACHE_LINE };
+    if (empty->capacity < CAPACITY) {
+        buffer_free(empty);
+        *empty = (struct buffer){must_exist(aligned_alloc(CACHE_LINE, CAPACITY)),
+                                 .capacity = CAPACITY};
+    }
+    return empty->data;
+}
+
 static void receive(struct relay_end *from)
 {
     struct relay *relay = from->relay;
     struct buffer *out = &from->other->outgoing;
-    ssize_t got = read(from->fd, buffer_reserve(out, CHUNK_SIZE), CHUNK_SIZE);
+    ssize_t got = read(from->fd, make_room(out), CHUNK_SIZE);
     buffer_resize(out, got > 0 ? (size_t)got : 0);
     from->bytes_read += (int64_t)out->size;
     from->drained = got == 0 || (got < 0 && errno != EAGAIN);
