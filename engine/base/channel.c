@@ -181,15 +181,18 @@ static bool deliver(struct channel *channel, struct error *error)
         }
         const char *newline = memchr(next + channel->searched, '\n', size - channel->searched);
         size = newline ? (size_t)(newline - next) : size;
-        if (size > channel->setup.line_limit)
+        bool is_too_long = size > channel->setup.line_limit;
+        channel->searched = newline || is_too_long ? 0 : size;
+        if (channel->searched > 0)
+            break;
+        if (channel->setup.on_line)
+            channel->setup.on_line(channel->setup.context, next, size, newline != NULL);
+        else if (is_too_long)
             return error_set(error, "a message is over the limit of %s",
                              size_label((int64_t)channel->setup.line_limit).text);
-        channel->searched = newline ? 0 : size;
-        if (!newline)
-            break;
-        if (!deliver_line(channel, next, size, error))
+        else if (!deliver_line(channel, next, size, error))
             return false;
-        at += size + 1;
+        at += size + (newline != NULL);
     }
     buffer_drop_front(incoming, at);
     if (incoming->size == 0)
@@ -205,6 +208,10 @@ static void receive(struct channel *channel)
         buffer_add(&channel->incoming, chunk, (size_t)count);
         if (!deliver(channel, &channel->failure))
             end(channel, true);
+    } else if (count == 0 && channel->setup.on_line) {
+        const struct buffer *last = &channel->incoming;
+        channel->setup.on_line(channel->setup.context, buffer_text(last), last->size, true);
+        end(channel, false);
     } else if (count == 0 || errno == ECONNRESET) {
         error_format(&channel->failure, "the other end stopped in the middle of a message");
         end(channel, channel->incoming.size > 0 || channel->attachment >= 0);

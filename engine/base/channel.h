@@ -19,6 +19,11 @@ struct channel_setup {
     /* Called once, from the loop. `error` is NULL for a clean end. The owner then frees. */
     void (*on_close)(void *context, const struct error *error);
     void *context;
+    /*
+     * In place of on_message, for a reader that parses for itself: each line without its newline.
+     * One past the limit comes in pieces, of which only the last `ends` it. So does end-of-file.
+     */
+    void (*on_line)(void *context, const char *line, size_t size, bool ends);
 };
 
 struct channel *channel_new(struct loop *loop, const struct channel_setup *setup);

@@ -129,7 +129,7 @@ bool file_read(int folder, const char *path, size_t limit, struct buffer *out, s
 bool file_replace(int folder, const char *name, const void *data, size_t size, mode_t mode,
                   struct error *error)
 {
-    OWNED_MEMORY char *temporary = text_format(".new-%s", hash_random(16).hex);
+    OWNED_MEMORY char *temporary = text_format(TEMPORARY_PREFIX "%s", hash_random(16).hex);
     OWNED_FD int fd = openat(folder, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return error_system(error, "cannot write %s", name);

@@ -19,6 +19,7 @@ void fd_discard(int *fd);
 int fd_from_bytes(const void *data, size_t size, struct error *error);
 
 bool file_read(int folder, const char *path, size_t limit, struct buffer *out, struct error *error);
+#define TEMPORARY_PREFIX ".new-" /* of a name that is about to be renamed */
 /* Write, sync, rename, sync the folder. `name` is a plain name in the open `folder`. */
 bool file_replace(int folder, const char *name, const void *data, size_t size, mode_t mode,
                   struct error *error);

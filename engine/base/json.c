@@ -27,7 +27,7 @@ json_t *json_parse_object(const char *data, size_t size, struct error *error)
 {
     if (!text_check_encoding(data, size, error))
         return NULL;
-    size_t mark = size >= 3 && memcmp(data, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+    size_t mark = size >= 3 && memcmp(data, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
     json_error_t cause;
     OWNED_JSON json_t *value = json_loadb(size ? data + mark : "", size - mark,
                                           JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &cause);
@@ -94,4 +94,56 @@ json_t *json_text_sized(const char *data, size_t size)
 const char *json_member_text(const json_t *object, const char *key)
 {
     return json_string_value(json_object_get(object, key));
+}
+
+/* Collects each member of the outermost object, less its blanks, until one is the id. */
+static void collect_member(struct json_scan *scan, char byte)
+{
+    static const char *const spellings[] = {
+        "\"id\":", "\"\\u0069d\":", "\"i\\u0064\":", "\"\\u0069\\u0064\":"};
+    bool has_room = scan->member_size < sizeof(scan->member);
+    if (scan->depth > 1 || scan->in_string || (byte != ',' && byte != '}')) {
+        if (has_room)
+            scan->member[scan->member_size++] = byte;
+        return;
+    }
+    for (size_t i = 0; has_room && i < COUNT_OF(spellings); i++)
+        scan->has_id |= scan->member_size > strlen(spellings[i]) &&
+                        text_starts(scan->member, spellings[i]);
+    if (!scan->has_id)
+        scan->member_size = 0;
+}
+
+void json_scan_step(struct json_scan *scan, char byte)
+{
+    if (scan->broken || (!scan->in_string && byte && strchr(JSON_BLANKS, byte)))
+        return;
+    if (scan->depth > 0 && !scan->has_id)
+        collect_member(scan, byte);
+    if (scan->in_string) {
+        scan->broken = byte == '\n';
+        scan->in_string = byte != '"' || scan->escaped;
+        scan->escaped = byte == '\\' && !scan->escaped;
+        return;
+    }
+    scan->last = byte;
+    if (scan->closed) {
+        scan->broken = true;
+    } else if (byte == '"') {
+        scan->in_string = true;
+    } else if (byte == '{' || byte == '[') {
+        scan->depth++;
+        scan->open_lists += byte == '[';
+    } else if (byte == '}' || byte == ']') {
+        scan->closed = --scan->depth == 0;
+        scan->open_lists -= byte == ']' && scan->open_lists > 0;
+    }
+}
+
+json_t *json_scan_id(const struct json_scan *scan)
+{
+    const char *colon = scan->has_id ? memchr(scan->member, ':', scan->member_size) : NULL;
+    return colon ? json_loadb(colon + 1, (size_t)(scan->member + scan->member_size - colon - 1),
+                              JSON_DECODE_ANY, NULL)
+                 : NULL;
 }

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>
-#include <sys/epoll.h>
 #include <sys/queue.h>
 #include <sys/signalfd.h>
 

@@ -6,6 +6,7 @@
 
 #include <poll.h>
 #include <stdint.h>
+#include <sys/epoll.h>
 
 #include "engine/base/error.h"
 
@@ -24,6 +25,7 @@ void loop_stop(struct loop *loop);
  * A descriptor has at most one watch, which must be freed before the descriptor is closed.
  */
 typedef void watch_handler(void *context, int events);
+#define WATCH_EDGES ((int)EPOLLET) /* with the events: only when something changes */
 struct watch *watch_new(struct loop *loop, int fd, int events, watch_handler *handler,
                         void *context);
 void watch_change(struct watch *watch, int events);

@@ -4,8 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define HEX_DIGITS "0123456789abcdef"
-
 const char *const wire_endings[] = {WIRE_REPLY, WIRE_BODY, WIRE_INPUTS, NULL};
 
 static const char *const request_kind_names[] = {"propose", "wait", "withdraw", "defer", NULL};
@@ -25,16 +23,9 @@ const struct schema reply_schema = SCHEMA(reply,
     FIELD(reply, last, FIELD_BOOL),
     FIELD(reply, result, FIELD_INLINE, .schema = &result_schema));
 
-bool wire_head_allows(size_t offset, char byte)
+bool wire_is_request_file(const char *name)
 {
-    if (offset < MARKER_LENGTH)
-        return byte == WIRE_MARKER[offset];
-    return byte != '\0' && strchr(HEX_DIGITS, byte);
-}
-
-bool wire_is_call_file(const char *name)
-{
-    return strspn(name, HEX_DIGITS) == TOKEN_LENGTH &&
+    return strspn(name, TOKEN_DIGITS) == TOKEN_LENGTH &&
            text_index(wire_endings, name + TOKEN_LENGTH) >= 0;
 }
 

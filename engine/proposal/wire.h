@@ -1,8 +1,8 @@
 /*
  * What our own client and the engine say to each other.
  *
- * A call has an unguessable token, and files in the proposers' folder that are named after it. The
- * client announces it with one atomic write to the inbox:
+ * A request has an unguessable token, and files in the proposers' folder that are named after it.
+ * The client announces it with one atomic write to the inbox:
  *
  *     MARKER TOKEN [ENVELOPE] newline
  *
@@ -17,6 +17,7 @@
 #include "engine/proposal/server/inbox.h"
 
 #define WIRE_MARKER "\x1esignoff "
+#define TOKEN_DIGITS "0123456789abcdef"
 #define WIRE_REPLY ".reply"
 #define WIRE_BODY ".body"
 #define WIRE_INPUTS ".inputs"
@@ -56,10 +57,8 @@ extern const char *const wire_endings[];
 extern const struct schema envelope_schema;
 extern const struct schema reply_schema;
 
-/* Could an announcement have this byte at this offset, up to the end of its token? */
-bool wire_head_allows(size_t offset, char byte);
-/* Is it the name of one of a call's files? */
-bool wire_is_call_file(const char *name);
+/* Is it the name of one of a request's files? */
+bool wire_is_request_file(const char *name);
 
 /* Asked before parsing, as three bytes of "{}," cost the parser some hundreds. */
 bool wire_check_values(const char *data, size_t size, struct error *error);
@@ -67,7 +66,7 @@ bool wire_check_values(const char *data, size_t size, struct error *error);
 json_t *wire_parse(const char *data, size_t size, struct error *error);
 
 /*
- * Reply pipes that are used again. A new inode can cost more than all the rest of a call: ext4
+ * Reply pipes that are used again. A new inode can cost more than all the rest of a request: ext4
  * takes a millisecond over it for some seconds after many files were deleted. Only a folder that is
  * not shared has spares, as their names can be guessed.
  */

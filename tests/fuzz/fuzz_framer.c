@@ -29,7 +29,7 @@ static size_t count_visible(const char *data, size_t size)
     return count;
 }
 
-static void prepare(const struct frame *frame)
+static void prepare(struct frame *frame)
 {
     struct error error;
     enum language language;
@@ -41,19 +41,19 @@ static void prepare(const struct frame *frame)
     request_free(&request);
 }
 
-static void hear(void *context, const struct frame *frame)
+static void hear(void *context, struct frame *frame)
 {
     struct heard *heard = context;
-    heard->visible += count_visible(frame->data, frame->size);
+    heard->visible += count_visible(frame->text.data, frame->text.size);
     if (frame->route == ROUTE_CLIENT) {
-        require(frame->size >= TOKEN_LENGTH && !memchr(frame->data, '/', TOKEN_LENGTH));
+        require(frame->text.size >= TOKEN_LENGTH && !memchr(frame->text.data, '/', TOKEN_LENGTH));
         heard->visible += count_visible(WIRE_MARKER, MARKER_LENGTH);
         heard->calls++;
         return;
     }
     heard->has_json |= frame->route == ROUTE_JSON;
-    buffer_format(&heard->frames, "%d %zu ", frame->route, frame->size);
-    buffer_add(&heard->frames, frame->data, frame->size);
+    buffer_format(&heard->frames, "%d %zu ", frame->route, frame->text.size);
+    buffer_add(&heard->frames, frame->text.data, frame->text.size);
     prepare(frame);
 }
 
@@ -67,10 +67,14 @@ static struct heard listen(const char *data, size_t size, size_t step, enum medd
         framer_feed(framer, data + at, size - at < step ? size - at : step);
         if (meddling == MEDDLE_CALL)
             framer_feed(framer, CALL, strlen(CALL));
-        else if (meddling == MEDDLE_PAUSE)
-            framer_pause(framer, at % 4);
+        if (meddling == MEDDLE_PAUSE && at % 2)
+            framer_count_close(framer);
+        if (meddling == MEDDLE_PAUSE && at % 3)
+            framer_pause(framer);
     }
-    framer_end(framer, meddling == MEDDLE_NOT ? 1 : step % 4);
+    for (size_t closes = meddling == MEDDLE_NOT ? 1 : step % 4; closes > 0; closes--)
+        framer_count_close(framer);
+    framer_end(framer);
     require(!framer_is_busy(framer));
     framer_free(framer);
     return heard;

@@ -2,8 +2,7 @@
 
 #include <string.h>
 
-#include "engine/proposal/server/framer.h"
-#include "engine/proposal/server/json_boundary.h"
+#include "engine/proposal/server/request.h"
 #include "engine/proposal/wire.h"
 
 #define TOKEN "0123456789abcdef0123456789abcdef"
@@ -14,13 +13,13 @@
 #define RAW(text) "raw<" text ">"
 #define CALLED "client<" TOKEN "{}>"
 
-static void record(void *context, const struct frame *frame)
+static void record(void *context, struct frame *frame)
 {
     buffer_format(context, "%s<", route_names[frame->route]);
-    if (frame->size > SCRIPT_LIMIT)
+    if (frame->text.size > SCRIPT_LIMIT)
         buffer_add_text(context, "too large");
     else
-        buffer_add(context, frame->data, frame->size);
+        buffer_add(context, frame->text.data, frame->text.size);
     buffer_add_byte(context, '>');
 }
 
@@ -51,6 +50,12 @@ static void feed(struct rig *rig, const char *text)
     framer_feed(rig->framer, text, strlen(text));
 }
 
+static void count_closes(struct rig *rig, size_t count)
+{
+    while (count-- > 0)
+        framer_count_close(rig->framer);
+}
+
 static void expect(struct rig *rig, const char *frames)
 {
     assert_string_equal(buffer_text(&rig->frames), frames);
@@ -60,12 +65,14 @@ static void expect(struct rig *rig, const char *frames)
 /* Whole, and a byte at a time. */
 static void check(struct rig *rig, const char *stream, size_t writers, const char *frames)
 {
+    count_closes(rig, writers);
     feed(rig, stream);
-    framer_end(rig->framer, writers);
+    framer_end(rig->framer);
     expect(rig, frames);
+    count_closes(rig, writers);
     for (const char *at = stream; *at; at++)
         framer_feed(rig->framer, at, 1);
-    framer_end(rig->framer, writers);
+    framer_end(rig->framer);
     expect(rig, frames);
 }
 
@@ -134,9 +141,12 @@ static void broken_json_is_one_frame_and_spares_the_next(void **state)
     check(*state, "{\n  \"co", 1, JSON("{\n  \"co"));
 }
 
-static void a_line_stuck_to_torn_json_is_saved(void **state)
+static void only_another_writers_line_is_lifted_from_torn_json(void **state)
 {
-    check(*state, "{\"code\":\"pri" A B, 1, JSON("{\"code\":\"pri") JSON(A) JSON(B));
+#define TORN "{\"code\":\"pri"
+    check(*state, TORN A, 2, JSON(A) JSON(TORN));
+    check(*state, TORN A B, 3, JSON(A) JSON(TORN) JSON(B));
+    check(*state, TORN A B, 1, JSON(TORN A) JSON(B));
 }
 
 static void an_announcement_is_lifted_from_anywhere(void **state)
@@ -167,13 +177,15 @@ static void a_stalled_script_ends_whole(void **state)
 {
     struct rig *rig = *state;
     feed(rig, "x = " A);
-    framer_pause(rig->framer, 0);
+    framer_pause(rig->framer);
     expect(rig, "");
     feed(rig, "print(" B);
-    framer_pause(rig->framer, 1);
+    count_closes(rig, 1);
+    framer_pause(rig->framer);
     expect(rig, JSON(B));
     feed(rig, "x)\n");
-    framer_end(rig->framer, 2);
+    count_closes(rig, 1);
+    framer_end(rig->framer);
     expect(rig, RAW("x = " A "print(x)\n"));
 }
 
@@ -181,13 +193,14 @@ static void a_silent_writer_holds_nothing_up(void **state)
 {
     struct rig *rig = *state;
     feed(rig, "echo 1\n");
-    framer_pause(rig->framer, 1);
+    count_closes(rig, 1);
+    framer_pause(rig->framer);
     expect(rig, RAW("echo 1\n"));
     feed(rig, "{\"code\":\"a\"}");
-    framer_pause(rig->framer, 1);
+    framer_pause(rig->framer);
     expect(rig, JSON("{\"code\":\"a\"}"));
     feed(rig, "{\"code\":\"a\n");
-    framer_pause(rig->framer, 1);
+    framer_pause(rig->framer);
     feed(rig, "more\"}\n" B);
     expect(rig, JSON("{\"code\":\"a\n") JSON(B));
 }
@@ -209,7 +222,8 @@ static void too_much_is_refused_once_and_at_once(void **state)
         feed_many(rig, *filler, 1);
         expect(rig, RAW("too large"));
         feed(rig, CALL "more");
-        framer_end(rig->framer, 2);
+        count_closes(rig, 2);
+        framer_end(rig->framer);
         expect(rig, CALLED);
     }
     feed(rig, "{\"code\":\"");
@@ -228,8 +242,13 @@ static void an_id_is_found_in_broken_json(UNUSED void **state)
         {"{\"id\":", NULL},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        OWNED_MEMORY char *id = outline_find_id(cases[i][0], strlen(cases[i][0]));
-        assert_true(text_equal(id, cases[i][1]));
+        struct error error;
+        struct frame frame = {ROUTE_JSON};
+        OWNED(request_free) struct request request = {.inputs = -1};
+        buffer_add_text(&frame.text, cases[i][0]);
+        assert_fails(request_read_plain(&frame, &request, &error), "bad JSON");
+        assert_true(text_equal(request.proposal.id, cases[i][1]));
+        buffer_free(&frame.text);
     }
 }
 
@@ -241,7 +260,7 @@ int main(void)
         WITH_RIG(json_is_cut_as_people_write_it),
         WITH_RIG(a_script_is_never_split),
         WITH_RIG(broken_json_is_one_frame_and_spares_the_next),
-        WITH_RIG(a_line_stuck_to_torn_json_is_saved),
+        WITH_RIG(only_another_writers_line_is_lifted_from_torn_json),
         WITH_RIG(an_announcement_is_lifted_from_anywhere),
         WITH_RIG(finished_json_comes_before_a_call_behind_it),
         WITH_RIG(a_dead_writer_does_not_swallow_the_next),

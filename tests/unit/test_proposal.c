@@ -5,7 +5,6 @@
 #include "engine/base/bundle/bundle.h"
 #include "engine/model/result.h"
 #include "engine/proposal/server/deferred.h"
-#include "engine/proposal/server/json_boundary.h"
 #include "engine/proposal/wire.h"
 
 static bool read_json(const char *text, struct proposal *proposal, int *inputs, struct error *error)
@@ -203,7 +202,7 @@ static void results_give_a_status_and_words(UNUSED void **state)
     }
 }
 
-static void the_outline_finds_the_outermost_id(UNUSED void **state)
+static void a_scan_finds_the_outermost_id(UNUSED void **state)
 {
     static const char *const cases[][2] = {
         {"{\"id\":\"a\"}", "\"a\""},
@@ -215,10 +214,10 @@ static void the_outline_finds_the_outermost_id(UNUSED void **state)
         {"{\"id\": nonsense}", ""},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct outline outline = {0};
+        struct json_scan scan = {0};
         for (const char *at = cases[i][0]; *at; at++)
-            outline_step(&outline, *at);
-        OWNED_JSON json_t *id = outline_id(&outline);
+            json_scan_step(&scan, *at);
+        OWNED_JSON json_t *id = json_scan_id(&scan);
         OWNED_BUFFER struct buffer text = {0};
         if (id)
             json_write(&text, id);
@@ -266,7 +265,7 @@ int main(void)
         cmocka_unit_test(limits_are_exact),
         cmocka_unit_test(inputs_have_two_spellings),
         cmocka_unit_test(results_give_a_status_and_words),
-        cmocka_unit_test(the_outline_finds_the_outermost_id),
+        cmocka_unit_test(a_scan_finds_the_outermost_id),
         cmocka_unit_test(a_deferred_proposal_lapses),
         cmocka_unit_test(a_flood_of_deferred_proposals_displaces_only_its_own),
     };

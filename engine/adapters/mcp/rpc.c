@@ -1,17 +1,15 @@
 #include "engine/adapters/mcp/rpc.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "engine/base/channel.h"
-#include "engine/proposal/server/json_boundary.h"
 #include "engine/proposal/wire.h"
 
-enum { READ_SIZE = 64 << 10, SALVAGE_LIMIT = 1000 };
+enum { SALVAGE_LIMIT = 1000 };
 
 /* The ids in a line that cannot be parsed. Without an answer, their client would wait in vain. */
 struct salvage {
-    struct outline outline; /* of the message in hand */
+    struct json_scan scan; /* of the message in hand */
     bool is_batch;
     json_t *ids; /* NULL until the line has proved unusable */
 };
@@ -19,14 +17,13 @@ struct salvage {
 struct rpc {
     struct rpc_setup setup;
     struct loop *loop;
-    struct watch *input; /* NULL once it has ended */
+    struct channel *input; /* NULL once it has ended */
     struct channel *output;
-    struct buffer line;
     struct salvage salvage;
 };
 
 /* The answers to a batch go out together. */
-struct batch {
+struct rpc_batch {
     json_t *answers;
     size_t open;
 };
@@ -34,18 +31,18 @@ struct batch {
 struct rpc_request {
     struct rpc *rpc;
     json_t *id;
-    struct batch *batch; /* or NULL */
+    struct rpc_batch *batch; /* or NULL */
 };
 
 /* Its maker leaves it once all its requests are made. */
-static struct batch *batch_new(void)
+static struct rpc_batch *batch_new(void)
 {
-    struct batch *batch = NEW(struct batch);
-    *batch = (struct batch){json_array(), .open = 1};
+    struct rpc_batch *batch = NEW(struct rpc_batch);
+    *batch = (struct rpc_batch){json_array(), .open = 1};
     return batch;
 }
 
-static void leave_batch(struct rpc *rpc, struct batch *batch)
+static void leave_batch(struct rpc *rpc, struct rpc_batch *batch)
 {
     if (--batch->open > 0)
         return;
@@ -55,7 +52,7 @@ static void leave_batch(struct rpc *rpc, struct batch *batch)
     free(batch);
 }
 
-static struct rpc_request *request_new(struct rpc *rpc, json_t *id, struct batch *batch)
+static struct rpc_request *request_new(struct rpc *rpc, json_t *id, struct rpc_batch *batch)
 {
     struct rpc_request *request = NEW(struct rpc_request);
     *request = (struct rpc_request){rpc, json_incref(id), batch};
@@ -109,7 +106,7 @@ static bool is_usable_id(const json_t *id)
     return json_is_string(id) || json_is_number(id);
 }
 
-static void take_message(struct rpc *rpc, const json_t *message, struct batch *batch)
+static void take_message(struct rpc *rpc, const json_t *message, struct rpc_batch *batch)
 {
     const char *method = json_member_text(message, "method");
     json_t *id = json_object_get(message, "id");
@@ -129,7 +126,7 @@ static void take_message(struct rpc *rpc, const json_t *message, struct batch *b
 
 static void take_batch(struct rpc *rpc, const json_t *messages)
 {
-    struct batch *batch = batch_new();
+    struct rpc_batch *batch = batch_new();
     for (size_t i = 0; i < json_array_size(messages); i++)
         take_message(rpc, json_array_get(messages, i), batch);
     leave_batch(rpc, batch);
@@ -137,29 +134,29 @@ static void take_batch(struct rpc *rpc, const json_t *messages)
 
 static void salvage_end_message(struct salvage *salvage)
 {
-    OWNED_JSON json_t *id = outline_id(&salvage->outline);
+    OWNED_JSON json_t *id = json_scan_id(&salvage->scan);
     if (is_usable_id(id) && json_array_size(salvage->ids) <= SALVAGE_LIMIT)
         json_array_append(salvage->ids, id);
-    salvage->outline = (struct outline){0};
+    salvage->scan = (struct json_scan){0};
 }
 
 static void salvage_read(struct salvage *salvage, const char *data, size_t size)
 {
     salvage->ids = salvage->ids ?: json_array();
     for (size_t i = 0; i < size; i++) {
-        if (salvage->outline.depth > 0 || data[i] == '{')
-            outline_step(&salvage->outline, data[i]);
+        if (salvage->scan.depth > 0 || data[i] == '{')
+            json_scan_step(&salvage->scan, data[i]);
         else
             salvage->is_batch |= data[i] == '[';
-        if (salvage->outline.closed)
+        if (salvage->scan.closed)
             salvage_end_message(salvage);
     }
 }
 
 /* Fails each request in the line. If none is found, or too many, one error has no id. */
-static void fail_line(struct rpc *rpc, const struct buffer *line, int code, const char *message)
+static void fail_line(struct rpc *rpc, const char *line, size_t size, int code, const char *message)
 {
-    salvage_read(&rpc->salvage, line->data, line->size);
+    salvage_read(&rpc->salvage, line, size);
     salvage_end_message(&rpc->salvage);
     struct salvage salvage = take(rpc->salvage);
     OWNED_JSON json_t *ids = salvage.ids;
@@ -167,109 +164,84 @@ static void fail_line(struct rpc *rpc, const struct buffer *line, int code, cons
         rpc_fail(request_new(rpc, NULL, NULL), code, message, NULL);
         return;
     }
-    struct batch *batch = salvage.is_batch ? batch_new() : NULL;
+    struct rpc_batch *batch = salvage.is_batch ? batch_new() : NULL;
     for (size_t i = 0; i < json_array_size(ids); i++)
         rpc_fail(request_new(rpc, json_array_get(ids, i), batch), code, message, NULL);
     if (batch)
         leave_batch(rpc, batch);
 }
 
-static void take_line(struct rpc *rpc, const struct buffer *line)
+static void take_line(struct rpc *rpc, const char *line, size_t size)
 {
-    if (strspn(buffer_text(line), " \t\r") == line->size)
+    if (strspn(line, " \t\r") >= size)
         return;
     struct error error;
-    if (!text_check_encoding(line->data, line->size, &error) ||
-        !wire_check_values(line->data, line->size, &error)) {
-        fail_line(rpc, line, RPC_INVALID_REQUEST, error.text);
+    if (!text_check_encoding(line, size, &error) || !wire_check_values(line, size, &error)) {
+        fail_line(rpc, line, size, RPC_INVALID_REQUEST, error.text);
         return;
     }
     json_error_t cause;
     OWNED_JSON json_t *value = json_loadb(
-        line->data, line->size, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &cause);
+        line, size, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &cause);
     if (!value)
-        fail_line(rpc, line, RPC_PARSE_ERROR, cause.text);
+        fail_line(rpc, line, size, RPC_PARSE_ERROR, cause.text);
     else if (json_array_size(value) > 0)
         take_batch(rpc, value);
     else
         take_message(rpc, value, NULL);
 }
 
-static void end_line(struct rpc *rpc)
+/* Of a line that is too long only the ids are kept, which may come last. */
+static void on_line(void *context, const char *line, size_t size, bool ends)
 {
-    OWNED_BUFFER struct buffer line = take(rpc->line);
-    if (!rpc->salvage.ids) {
-        take_line(rpc, &line);
-        return;
-    }
-    OWNED_MEMORY char *message = text_format("the message is larger than the limit of %s",
-                                             size_label((int64_t)rpc->setup.line_limit).text);
-    fail_line(rpc, &line, RPC_INVALID_REQUEST, message);
-}
-
-static void take_bytes(struct rpc *rpc, const char *data, const char *end)
-{
-    while (data < end) {
-        const char *newline = memchr(data, '\n', end - data);
-        size_t size = (newline ? newline : end) - data;
-        buffer_add(&rpc->line, data, size);
-        /* Of a line that is too long only the ids are kept, which may come last. */
-        if (rpc->line.size > rpc->setup.line_limit) {
-            salvage_read(&rpc->salvage, rpc->line.data, rpc->line.size);
-            buffer_free(&rpc->line);
-        }
-        if (newline)
-            end_line(rpc);
-        data += size + 1;
+    struct rpc *rpc = context;
+    if (!ends) {
+        salvage_read(&rpc->salvage, line, size);
+    } else if (rpc->salvage.ids || size > rpc->setup.line_limit) {
+        OWNED_MEMORY char *message = text_format("the message is larger than the limit of %s",
+                                                 size_label((int64_t)rpc->setup.line_limit).text);
+        fail_line(rpc, line, size, RPC_INVALID_REQUEST, message);
+    } else {
+        take_line(rpc, line, size);
     }
 }
 
-static void end_input(struct rpc *rpc)
+static void on_input_close(void *context, UNUSED const struct error *error)
 {
-    if (!rpc->input)
-        return;
-    watch_free(take(rpc->input));
+    struct rpc *rpc = context;
+    channel_free(take(rpc->input));
     rpc->setup.on_end(rpc->setup.context);
     channel_finish(rpc->output);
 }
 
-static void on_input(void *context, UNUSED int events)
+static void on_output_close(void *context, const struct error *error)
 {
     struct rpc *rpc = context;
-    char chunk[READ_SIZE + 1];
-    ssize_t count = read(rpc->setup.input, chunk, READ_SIZE);
-    if (count > 0) {
-        take_bytes(rpc, chunk, chunk + count);
-    } else if (count == 0 || (errno != EAGAIN && errno != EINTR)) {
-        end_line(rpc);
-        end_input(rpc);
-    }
-}
-
-static void on_output_close(void *context, UNUSED const struct error *error)
-{
-    struct rpc *rpc = context;
-    end_input(rpc);
+    if (rpc->input)
+        on_input_close(rpc, error);
     loop_stop(rpc->loop);
 }
 
+/* Input has a channel of its own, so that answers still go out after its end. */
 struct rpc *rpc_new(struct loop *loop, const struct rpc_setup *setup)
 {
     struct rpc *rpc = NEW(struct rpc);
-    *rpc = (struct rpc){.setup = *setup, .loop = loop};
-    rpc->input = watch_new(loop, setup->input, POLLIN, on_input, rpc);
+    struct channel_setup input = {.input = setup->input,
+                                  .output = -1,
+                                  .line_limit = setup->line_limit,
+                                  .on_line = on_line,
+                                  .on_close = on_input_close,
+                                  .context = rpc};
     struct channel_setup output = {
         .input = -1, .output = setup->output, .on_close = on_output_close, .context = rpc};
-    rpc->output = channel_new(loop, &output);
+    *rpc = (struct rpc){*setup, loop, channel_new(loop, &input), channel_new(loop, &output)};
     return rpc;
 }
 
 void rpc_free(struct rpc *rpc)
 {
-    watch_free(rpc->input);
-    fd_close(&rpc->setup.input);
+    channel_free(rpc->input);
     channel_free(rpc->output);
-    buffer_free(&rpc->line);
     json_decref(rpc->salvage.ids);
     free(rpc);
 }

@@ -163,12 +163,6 @@ static bool read_arguments(struct open_call *call, const struct tool_call *tool,
     return true;
 }
 
-static void request_release(struct request *request)
-{
-    proposal_free(&request->proposal);
-    fd_close(&request->inputs);
-}
-
 /* A gate may start or stop at any time, but calls in quick succession need not each search. */
 static bool find_gate(struct tool_calls *calls, struct error *error)
 {
@@ -185,7 +179,7 @@ static bool find_gate(struct tool_calls *calls, struct error *error)
 
 static bool ask_gate(struct open_call *call, const struct tool_call *tool, struct error *error)
 {
-    OWNED(request_release)
+    OWNED(request_free)
     struct request request = {.kind = tool->kind, .inputs = -1, .wants_files = true};
     struct tool_calls *calls = call->calls;
     if (!read_arguments(call, tool, &request, error) || !find_gate(calls, error))

@@ -19,8 +19,6 @@ static void text_splice(struct buffer *text, size_t start, size_t end, const cha
     *text = whole;
 }
 
-#define SPACE " \t\r\n"
-
 struct json_document {
     struct buffer *text;
     const char *plain; /* the same bytes, with comments blanked; known to be valid */
@@ -59,7 +57,7 @@ static void blank_comments(char *text)
 /* The next value or key at or after `from`, or NULL at a closing bracket. */
 static json_t *read_value(const struct json_document *document, size_t from, struct json_span *span)
 {
-    span->start = from + strspn(document->plain + from, SPACE ",:");
+    span->start = from + strspn(document->plain + from, JSON_BLANKS ",:");
     json_error_t where;
     json_t *value = json_loadb(document->plain + span->start, document->text->size - span->start,
                                JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &where);
@@ -122,7 +120,7 @@ static void replace(const struct json_document *document, struct json_span span,
 
 static size_t before_space(const char *text, size_t at)
 {
-    while (strchr(SPACE, text[at - 1]))
+    while (strchr(JSON_BLANKS, text[at - 1]))
         at--;
     return at;
 }
@@ -203,7 +201,7 @@ bool json_edit(struct buffer *text, const struct json_edit *edit, struct error *
     buffer_add(&plain, buffer_text(text), text->size);
     buffer_add_text(&plain, " ");
     blank_comments(plain.data);
-    if (strspn(plain.data, SPACE) == plain.size) {
+    if (strspn(plain.data, JSON_BLANKS) == plain.size) {
         bool ends_line = text->size == 0 || text->data[text->size - 1] == '\n';
         buffer_add_text(text, ends_line ? "{}\n" : "\n{}\n");
         return json_edit(text, edit, error);
@@ -211,7 +209,7 @@ bool json_edit(struct buffer *text, const struct json_edit *edit, struct error *
     OWNED_JSON json_t *checked = json_parse_object(plain.data, text->size, error);
     if (!checked)
         return false;
-    struct json_span top = {strspn(plain.data, SPACE), before_space(plain.data, text->size)};
+    struct json_span top = {strspn(plain.data, JSON_BLANKS), before_space(plain.data, text->size)};
     return edit_below(&(struct json_document){text, plain.data}, top, edit->keys, edit, error);
 }
 

@@ -10,12 +10,14 @@
 #include "engine/base/file.h"
 #include "engine/base/map.h"
 #include "engine/proposal/server/fifo_rotation.h"
-#include "engine/proposal/server/folder.h"
 #include "engine/proposal/server/request.h"
 #include "engine/proposal/wire.h"
 
-/* A call's file is left alone for this long, as its client may be about to open the reply pipe. */
+/* A client's file is left alone for this long, as its client may be about to open the reply pipe.
+ */
 enum { SWEEP_GRACE = 2000 };
+
+enum { PRIVATE_MODE = 0700, SHARED_MODE = S_ISGID | S_ISVTX | 0730, PARENT_MODE = 0755 };
 
 struct caller {
     struct inbox *inbox;
@@ -31,7 +33,7 @@ struct inbox {
     struct loop *loop;
     int folder;
     int lifeline;
-    struct lanes *lanes;
+    struct fifo_rotation *rotation;
     LIST_HEAD(, caller) callers;
     size_t caller_count;
     size_t caller_limit;
@@ -63,8 +65,7 @@ static void on_caller_close(void *context, UNUSED const struct error *error)
     if (!caller->ended)
         setup->on_gone(setup->context, caller);
     if (caller->is_unannounced)
-        request_remove_files(caller->inbox->folder,
-                             &(struct frame){.data = caller->pipe_name.text});
+        request_remove_files(caller->inbox->folder, caller->pipe_name.text);
     caller_free(caller);
 }
 
@@ -127,12 +128,13 @@ static void deliver(const struct inbox *inbox, struct request *request, const st
     request_free(request);
 }
 
-/* Returns whether all of the call was read. */
-static bool receive_call(struct inbox *inbox, const struct frame *frame, struct request *request)
+/* Returns whether all of the request was read. */
+static bool receive_announced(struct inbox *inbox, const struct buffer *line,
+                              struct request *request)
 {
     struct error error = {0};
-    struct label pipe_name = request_file(frame, WIRE_REPLY);
-    int reply = request_open_reply(inbox->folder, frame, request, &error);
+    struct label pipe_name = request_file(line->data, WIRE_REPLY);
+    int reply = request_open_reply(inbox->folder, line->data, request, &error);
     if (reply < 0) {
         unlinkat(inbox->folder, pipe_name.text, 0);
         request->route = ROUTE_JSON;
@@ -148,19 +150,19 @@ static bool receive_call(struct inbox *inbox, const struct frame *frame, struct 
         caller_free(request->caller); /* at once, as one read may hold hundreds more */
         return false;
     }
-    bool whole = request_read_call(inbox->folder, frame, request, &error);
+    bool whole = request_read_announced(inbox->folder, line, request, &error);
     deliver(inbox, request, whole ? NULL : &error);
     return whole;
 }
 
-static void on_frame(void *context, const struct frame *frame)
+static void on_frame(void *context, struct frame *frame)
 {
     struct inbox *inbox = context;
     struct request request = {
         .route = frame->route, .uid = is_shared(inbox) ? -1 : (int64_t)geteuid(), .inputs = -1};
     if (frame->route == ROUTE_CLIENT) {
-        if (!receive_call(inbox, frame, &request))
-            request_remove_files(inbox->folder, frame);
+        if (!receive_announced(inbox, &frame->text, &request))
+            request_remove_files(inbox->folder, frame->text.data);
     } else {
         struct error error = {0};
         deliver(inbox, &request, request_read_plain(frame, &request, &error) ? NULL : &error);
@@ -168,13 +170,13 @@ static void on_frame(void *context, const struct frame *frame)
 }
 
 /* Whether the client still lives shows in its reply pipe, which is kept open to see it leave. */
-static bool watch_unannounced(struct inbox *inbox, const struct frame *frame)
+static bool watch_unannounced(struct inbox *inbox, const char *token)
 {
     struct error ignored;
-    int reply = request_open_reply(inbox->folder, frame, &(struct request){0}, &ignored);
+    int reply = request_open_reply(inbox->folder, token, &(struct request){0}, &ignored);
     if (reply < 0)
         return false;
-    struct caller *caller = caller_new(inbox, reply, request_file(frame, WIRE_REPLY));
+    struct caller *caller = caller_new(inbox, reply, request_file(token, WIRE_REPLY));
     caller->ended = caller->is_unannounced = true;
     return true;
 }
@@ -186,7 +188,7 @@ static bool is_young(int folder, const char *name)
            llabs(clock_now() - clock_milliseconds(status.st_ctim)) < SWEEP_GRACE;
 }
 
-/* One event starts the timer, so the calls that follow pay nothing. */
+/* One event starts the timer, so the requests that follow pay nothing. */
 static void await_new_file(const struct inbox *inbox)
 {
     OWNED_MEMORY char *path = text_format("/proc/self/fd/%d", inbox->folder);
@@ -202,7 +204,7 @@ static void on_new_file(void *context, UNUSED int events)
     timer_start(inbox->sweep_timer, SWEEP_GRACE);
 }
 
-/* Removes the files of clients that were killed before they had announced their calls. */
+/* Removes the files of clients that were killed before they had announced their requests. */
 static void sweep(void *context)
 {
     struct inbox *inbox = context;
@@ -214,13 +216,12 @@ static void sweep(void *context)
     for (struct caller *at = LIST_FIRST(&inbox->callers); at; at = LIST_NEXT(at, link))
         map_set(&known, at->pipe_name.text, at);
     list_each (name, &names) {
-        struct frame frame = {.data = *name};
-        if (!wire_is_call_file(*name) || map_get(&known, request_file(&frame, WIRE_REPLY).text))
+        if (!wire_is_request_file(*name) || map_get(&known, request_file(*name, WIRE_REPLY).text))
             continue;
         if (is_young(inbox->folder, *name) || inbox->caller_count >= inbox->caller_limit)
             timer_start(inbox->sweep_timer, SWEEP_GRACE);
-        else if (watch_unannounced(inbox, &frame))
-            map_set(&known, request_file(&frame, WIRE_REPLY).text, inbox);
+        else if (watch_unannounced(inbox, *name))
+            map_set(&known, request_file(*name, WIRE_REPLY).text, inbox);
         else
             unlinkat(inbox->folder, *name, 0);
     }
@@ -251,17 +252,106 @@ static bool open_pipes(struct inbox *inbox, struct error *error)
 {
     if (!is_shared(inbox))
         spares_stock(inbox->folder);
-    struct lanes_setup setup = {.folder = inbox->folder,
-                                .mode = is_shared(inbox) ? 0620 : 0600,
-                                .group = inbox->setup.group,
-                                .handler = on_frame,
-                                .context = inbox};
-    inbox->lanes = lanes_open(inbox->loop, &setup, error);
-    if (!inbox->lanes)
+    struct fifo_rotation_setup setup = {.folder = inbox->folder,
+                                        .mode = is_shared(inbox) ? 0620 : 0600,
+                                        .group = inbox->setup.group,
+                                        .handler = on_frame,
+                                        .context = inbox};
+    inbox->rotation = fifo_rotation_open(inbox->loop, &setup, error);
+    if (!inbox->rotation)
         return false;
     start_sweeping(inbox);
-    inbox->lifeline = pipe_replace(inbox->folder, GATE_LIFELINE, setup.mode, error);
+    inbox->lifeline = fifo_replace(inbox->folder, GATE_LIFELINE, setup.mode, error);
     return inbox->lifeline >= 0;
+}
+
+/* Its mode is about to be changed, so it must not be a folder that serves some other purpose. */
+static bool check_is_ours(int folder, const struct strings *names, struct error *error)
+{
+    struct stat status;
+    if (fstat(folder, &status) < 0)
+        return error_system(error, "cannot examine it");
+    if (status.st_uid != geteuid())
+        return error_set(error, "it belongs to another user, %s", user_label(status.st_uid).text);
+    if (status.st_mode & S_IWOTH)
+        return error_set(error, "every user can write to it; name a new folder, or run chmod o-w");
+    bool is_gate = strings_contain(names, GATE_INBOX) || strings_contain(names, GATE_CARD);
+    list_each (name, names)
+        if (!is_gate && !text_starts(*name, TEMPORARY_PREFIX))
+            return error_set(error, "it holds other files; name a new or empty folder");
+    return true;
+}
+
+/* The state folder's lock covers its own proposers' folder, but not one that stands elsewhere. */
+static bool check_is_unused(const struct inbox_setup *setup, struct error *error)
+{
+    OWNED_FD int lifeline = setup->alias ? lifeline_open(setup->folder) : -1;
+    return lifeline < 0 || error_set(error, "another gate is using it");
+}
+
+static void remove_leftovers(int folder, const struct strings *names)
+{
+    list_each (name, names)
+        if (wire_is_request_file(*name) || text_starts(*name, TEMPORARY_PREFIX))
+            unlinkat(folder, *name, 0);
+}
+
+static bool set_access(int folder, gid_t group, struct error *error)
+{
+    if (group != (gid_t)-1 && fchown(folder, -1, group) < 0)
+        return error_system(error, "cannot give it to a group that this user is not in");
+    return fchmod(folder, group == (gid_t)-1 ? PRIVATE_MODE : SHARED_MODE) == 0 ||
+           error_system(error, "cannot set its mode");
+}
+
+static bool write_card(int folder, const struct gate_card *card, struct error *error)
+{
+    OWNED_JSON json_t *object = schema_to_json(&gate_card_schema, card);
+    OWNED_BUFFER struct buffer text = {0};
+    json_write(&text, object);
+    buffer_add_byte(&text, '\n');
+    return file_replace(folder, GATE_CARD, text.data, text.size, 0640, error);
+}
+
+static bool is_same_folder(int folder, const char *path)
+{
+    struct stat own;
+    struct stat named;
+    return fstat(folder, &own) == 0 && stat(path, &named) == 0 && own.st_dev == named.st_dev &&
+           own.st_ino == named.st_ino;
+}
+
+static bool point_alias(int folder, const struct inbox_setup *setup, struct error *error)
+{
+    if (!setup->alias || is_same_folder(folder, setup->alias))
+        return true;
+    if (path_below(setup->alias, setup->folder))
+        return error_set(error, "it cannot be inside %s", setup->alias);
+    return folder_remove(AT_FDCWD, setup->alias, error) &&
+           (symlink(setup->folder, setup->alias) == 0 ||
+            error_system(error, "cannot link %s to it", setup->alias));
+}
+
+/*
+ * Makes or opens the folder, clears it of earlier requests and writes info.json. A group may make
+ * files in it and use those that it can name, but can neither list it nor touch another's files.
+ */
+static int open_folder(const struct inbox_setup *setup, struct error *error)
+{
+    struct stat status;
+    /* The alias that an earlier start left. */
+    if (!setup->alias && lstat(setup->folder, &status) == 0 && S_ISLNK(status.st_mode))
+        unlink(setup->folder);
+    OWNED_FD int folder = folder_ensure(AT_FDCWD, setup->folder, PARENT_MODE, error);
+    OWNED_STRINGS struct strings names = {0};
+    if (folder < 0 || !folder_list(folder, &names, error) ||
+        !check_is_ours(folder, &names, error) || !check_is_unused(setup, error))
+        return -1;
+    remove_leftovers(folder, &names);
+    if (!set_access(folder, setup->group, error) || !write_card(folder, setup->card, error) ||
+        !point_alias(folder, setup, error))
+        return -1;
+    return take_fd(&folder);
 }
 
 struct inbox *inbox_open(struct loop *loop, const struct inbox_setup *setup, struct error *error)
@@ -272,7 +362,7 @@ struct inbox *inbox_open(struct loop *loop, const struct inbox_setup *setup, str
                             .lifeline = -1,
                             .arrivals = -1,
                             .caller_limit = room_for_callers()};
-    inbox->folder = gate_folder_open(setup, error);
+    inbox->folder = open_folder(setup, error);
     if (inbox->folder >= 0 && open_pipes(inbox, error))
         return inbox;
     error_prefix(error, "the proposers' folder %s", setup->folder);
@@ -292,7 +382,7 @@ void inbox_close(struct inbox *inbox)
     timer_free(inbox->sweep_timer);
     watch_free(inbox->arrivals_watch);
     fd_close(&inbox->arrivals);
-    lanes_close(inbox->lanes);
+    fifo_rotation_close(inbox->rotation);
     fd_close(&inbox->folder);
     free(inbox);
 }

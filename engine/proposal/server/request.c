@@ -5,9 +5,20 @@
 #include <string.h>
 
 #include "engine/base/file.h"
-#include "engine/model/script.h"
-#include "engine/proposal/server/json_boundary.h"
 #include "engine/proposal/wire.h"
+
+/* The "id" that broken JSON seems to hold, even in UTF-16, so that a wait for it says why. */
+static char *find_id(const char *text, size_t size)
+{
+    OWNED_BUFFER struct buffer narrow = {0};
+    for (const char *at = text; at < text + size; at += strlen(at) + 1)
+        buffer_add_text(&narrow, at);
+    const char *key = strstr(buffer_text(&narrow), "\"id\"");
+    const char *value = key ? key + 4 + strspn(key + 4, JSON_BLANKS ":") : "";
+    const char *closing = *value == '"' ? strchr(value + 1, '"') : NULL;
+    OWNED_MEMORY char *id = closing ? text_slice(value + 1, (size_t)(closing - value - 1)) : NULL;
+    return proposal_id_is_valid(id) ? take(id) : NULL;
+}
 
 static bool read_json(const char *text, size_t size, struct request *request, struct error *error)
 {
@@ -22,63 +33,62 @@ static bool read_json(const char *text, size_t size, struct request *request, st
     if (object && proposal_from_json(object, &request->proposal, &request->inputs, error))
         return true;
     if (!request->proposal.id)
-        request->proposal.id = outline_find_id(text, size);
+        request->proposal.id = find_id(text, size);
     return false;
 }
 
-/* Takes the text. Its id is needed at once, to keep the requests about that id in order. */
-static void leave_unparsed(struct request *request, struct buffer *text,
-                           const struct outline *outline)
+/* Of large JSON only the id is read at once, to keep the requests about that id in order. */
+static bool take_json(struct buffer *text, const struct json_scan *scan, struct request *request,
+                      struct error *error)
 {
-    OWNED_JSON json_t *id = outline_id(outline);
+    request->route = ROUTE_JSON;
+    if (text->size <= LARGE_FRAME)
+        return read_json(text->data, text->size, request, error);
+    OWNED_JSON json_t *id = json_scan_id(scan);
     request->proposal.id = text_copy(json_string_value(id));
     request->unparsed = take(*text);
-}
-
-/* So that a wait for the id of a proposal in UTF-16 says why it was refused. Else NULL. */
-static char *id_in_wide_json(const char *text, size_t size)
-{
-    struct error ignored;
-    if (text_check_encoding(text, size, &ignored))
-        return NULL;
-    OWNED_BUFFER struct buffer narrow = {0};
-    for (size_t i = 0; i < size; i++)
-        if (text[i])
-            buffer_add_byte(&narrow, text[i]);
-    return outline_find_id(buffer_text(&narrow), narrow.size);
-}
-
-/* A proposal in a Markdown fence, or under a comment, looked like a script until it had ended. */
-static bool read_raw(const char *text, size_t size, struct request *request, struct error *error)
-{
-    OWNED_BUFFER struct buffer tidy = {0};
-    buffer_add(&tidy, text, size);
-    if (!script_tidy(&tidy, error)) {
-        request->proposal.id = id_in_wide_json(text, size);
-        return false;
-    }
-    if (script_is_json(&tidy)) {
-        request->route = ROUTE_JSON;
-        if (tidy.size <= LARGE_FRAME)
-            return read_json(tidy.data, tidy.size, request, error);
-        struct outline outline = {0};
-        for (const char *at = script_json_start(&tidy); *at && !outline.has_id; at++)
-            outline_step(&outline, *at);
-        leave_unparsed(request, &tidy, &outline);
-        return true;
-    }
-    buffer_add(&request->proposal.code, text, size);
     return true;
 }
 
-bool request_read_plain(const struct frame *frame, struct request *request, struct error *error)
+/* Where the JSON starts if a script is really a proposal, but for comments at its top; or NULL. */
+static const char *proposal_in_script(const char *code)
 {
-    if (frame->large) {
-        leave_unparsed(request, frame->large, frame->outline);
+    code += strspn(code, JSON_BLANKS);
+    while (text_starts(code, "//") || text_starts(code, "/*") || text_starts(code, "# ")) {
+        code = strchrnul(code, '\n');
+        code += strspn(code, JSON_BLANKS);
+    }
+    const char *brace = strrchr(code, '}');
+    bool ends_as_json = brace && !brace[1 + strspn(brace + 1, JSON_BLANKS)];
+    return ends_as_json && strstr(code, "\"code\"") && framer_is_json(code) ? code : NULL;
+}
+
+/* A proposal in a Markdown fence, or under a comment, looked like a script until it had ended. */
+static bool take_raw(struct buffer *text, struct request *request, struct error *error)
+{
+    OWNED_BUFFER struct buffer tidy = {0};
+    buffer_add(&tidy, text->data, text->size);
+    if (!script_tidy(&tidy, error)) {
+        struct error ignored;
+        if (!text_check_encoding(text->data, text->size, &ignored))
+            request->proposal.id = find_id(text->data, text->size);
+        return false;
+    }
+    const char *json = proposal_in_script(tidy.data);
+    if (!json) {
+        request->proposal.code = take(*text);
         return true;
     }
-    return (frame->route == ROUTE_RAW ? read_raw : read_json)(frame->data, frame->size, request,
-                                                              error);
+    struct json_scan scan = {0};
+    while (*json && !scan.has_id)
+        json_scan_step(&scan, *json++);
+    return take_json(&tidy, &scan, request, error);
+}
+
+bool request_read_plain(struct frame *frame, struct request *request, struct error *error)
+{
+    return frame->route == ROUTE_RAW ? take_raw(&frame->text, request, error)
+                                     : take_json(&frame->text, frame->scan, request, error);
 }
 
 bool request_parse(struct request *request, struct error *error)
@@ -95,16 +105,16 @@ void request_free(struct request *request)
     fd_close(&request->inputs);
 }
 
-struct label request_file(const struct frame *frame, const char *ending)
+struct label request_file(const char *token, const char *ending)
 {
     struct label name;
     _Static_assert(sizeof(name.text) >= TOKEN_LENGTH + sizeof(WIRE_INPUTS), "the name fits");
-    snprintf(name.text, sizeof(name.text), "%.*s%s", TOKEN_LENGTH, frame->data, ending);
+    snprintf(name.text, sizeof(name.text), "%.*s%s", TOKEN_LENGTH, token, ending);
     return name;
 }
 
 /* A second link would be a way to borrow a file, and with it its owner's name. */
-static int open_call_file(int folder, const char *name, int access, struct stat *status,
+static int open_announced(int folder, const char *name, int access, struct stat *status,
                           struct error *error)
 {
     OWNED_FD int file = openat(folder, name,
@@ -118,12 +128,11 @@ static int open_call_file(int folder, const char *name, int access, struct stat 
     return -1;
 }
 
-int request_open_reply(int folder, const struct frame *frame, struct request *request,
-                       struct error *error)
+int request_open_reply(int folder, const char *token, struct request *request, struct error *error)
 {
-    struct label name = request_file(frame, WIRE_REPLY);
+    struct label name = request_file(token, WIRE_REPLY);
     struct stat status;
-    OWNED_FD int reply = open_call_file(folder, name.text, O_WRONLY, &status, error);
+    OWNED_FD int reply = open_announced(folder, name.text, O_WRONLY, &status, error);
     if (reply < 0)
         return -1;
     if (!S_ISFIFO(status.st_mode) || !(status.st_mode & REPLY_MODE_BIT)) {
@@ -138,7 +147,7 @@ int request_open_reply(int folder, const struct frame *frame, struct request *re
 static int take_file(int folder, const char *name, int64_t uid, int64_t limit, struct error *error)
 {
     struct stat status;
-    OWNED_FD int file = open_call_file(folder, name, O_RDONLY, &status, error);
+    OWNED_FD int file = open_announced(folder, name, O_RDONLY, &status, error);
     unlinkat(folder, name, 0);
     if (file < 0)
         return -1;
@@ -162,10 +171,10 @@ static bool read_envelope(const char *text, size_t size, struct envelope *envelo
 }
 
 /* No more is read than it takes to refuse a script that is too large. */
-static bool read_body(int folder, const struct frame *frame, int64_t uid, struct envelope *envelope,
+static bool read_body(int folder, const char *token, int64_t uid, struct envelope *envelope,
                       struct error *error)
 {
-    OWNED_FD int file = take_file(folder, request_file(frame, WIRE_BODY).text, uid, JSON_LIMIT,
+    OWNED_FD int file = take_file(folder, request_file(token, WIRE_BODY).text, uid, JSON_LIMIT,
                                   error);
     if (file < 0)
         return false;
@@ -184,14 +193,14 @@ static bool read_body(int folder, const struct frame *frame, int64_t uid, struct
     return true;
 }
 
-bool request_read_call(int folder, const struct frame *frame, struct request *request,
-                       struct error *error)
+bool request_read_announced(int folder, const struct buffer *line, struct request *request,
+                            struct error *error)
 {
     struct envelope envelope = {0};
-    size_t inline_size = frame->size - TOKEN_LENGTH;
+    size_t inline_size = line->size - TOKEN_LENGTH;
     bool whole = inline_size > 0
-                     ? read_envelope(frame->data + TOKEN_LENGTH, inline_size, &envelope, error)
-                     : read_body(folder, frame, request->uid, &envelope, error);
+                     ? read_envelope(line->data + TOKEN_LENGTH, inline_size, &envelope, error)
+                     : read_body(folder, line->data, request->uid, &envelope, error);
     request->kind = envelope.kind;
     request->detached = envelope.detached;
     request->wants_files = envelope.wants_files;
@@ -200,13 +209,13 @@ bool request_read_call(int folder, const struct frame *frame, struct request *re
     request->proposal = envelope.proposal;
     if (!whole || !envelope.has_inputs)
         return whole;
-    request->inputs = take_file(folder, request_file(frame, WIRE_INPUTS).text, request->uid,
+    request->inputs = take_file(folder, request_file(line->data, WIRE_INPUTS).text, request->uid,
                                 INPUTS_LIMIT, error);
     return request->inputs >= 0 || error_wrap(error, "inputs");
 }
 
-void request_remove_files(int folder, const struct frame *frame)
+void request_remove_files(int folder, const char *token)
 {
-    unlinkat(folder, request_file(frame, WIRE_BODY).text, 0);
-    unlinkat(folder, request_file(frame, WIRE_INPUTS).text, 0);
+    unlinkat(folder, request_file(token, WIRE_BODY).text, 0);
+    unlinkat(folder, request_file(token, WIRE_INPUTS).text, 0);
 }
