@@ -70,8 +70,8 @@ static void wait_or_withdraw(struct intake *intake, const struct request *reques
     if (entry &&
         (request->kind == REQUEST_WAIT || decide_withdraw(entry, request->uid, NULL, &error)))
         proposers_add(entry, request, false);
-    else if (request->caller)
-        caller_refuse(request->caller, error.text);
+    else if (request->requester)
+        requester_refuse(request->requester, error.text);
 }
 
 static char *unused_id(struct intake *intake, struct error *error)
@@ -293,8 +293,8 @@ static bool defer(struct arrival *arrival, struct error *error)
     if (!check_proposal(arrival, error) ||
         !(request->proposal.id = unused_id(arrival->intake, error)))
         return false;
-    caller_finish(request->caller,
-                  &(struct result){.id = request->proposal.id, .report.exit_code = -1});
+    requester_finish(request->requester,
+                     &(struct result){.id = request->proposal.id, .report.exit_code = -1});
     struct deferral deferral = {
         .proposal = request->proposal, .language = arrival->language, .uid = request->uid};
     deferred_add(&arrival->intake->deferred, deferral, clock_steady());
@@ -332,8 +332,9 @@ static bool admit(struct arrival *arrival)
     if (request->kind == REQUEST_WAIT || request->kind == REQUEST_WITHDRAW) {
         if (resolve_deferred(arrival))
             return true;
-        caller_refuse(request->caller, "nothing ran: the agent never started that command, so "
-                                       "another hook or its own permissions may have refused it");
+        requester_refuse(request->requester,
+                         "nothing ran: the agent never started that command, so "
+                         "another hook or its own permissions may have refused it");
         return false;
     }
     bool is_sound = (request->kind == REQUEST_DEFER ? defer : check_proposal)(arrival, &error);
@@ -362,20 +363,20 @@ static void on_request(void *context, struct request *request)
         begin(intake, arrival);
 }
 
-static void on_gone(void *context, struct caller *caller)
+static void on_gone(void *context, struct requester *requester)
 {
     struct intake *intake = context;
     struct arrival *arrival;
     TAILQ_FOREACH (arrival, &intake->arrivals, link) {
-        if (arrival->request.caller == caller) {
-            arrival->request.caller = NULL;
-            arrival->abandoned = request_needs_its_caller(&arrival->request);
+        if (arrival->request.requester == requester) {
+            arrival->request.requester = NULL;
+            arrival->abandoned = request_needs_its_requester(&arrival->request);
             if (arrival->abandoned && arrival->task)
                 kill(arrival->task, SIGKILL); /* before it stores what no record will name */
             return;
         }
     }
-    struct entry *orphan = proposers_drop(intake->proposers, caller);
+    struct entry *orphan = proposers_drop(intake->proposers, requester);
     struct error ignored;
     if (orphan)
         decide_withdraw(orphan, orphan->story->proposed.uid, "the proposer was interrupted",
@@ -393,13 +394,13 @@ bool intake_listen(struct intake *intake, gid_t group, struct error *error)
         if (parts_interpreter(parts, language, error))
             strings_add(&languages, language_names[language]);
     }
-    struct gate_card card = {SIGNOFF_VERSION, settings->workspace, languages, settings->limits,
+    struct gate_info info = {SIGNOFF_VERSION, settings->workspace, languages, settings->limits,
                              settings->sessions};
     struct inbox_setup setup = {
         .folder = folder,
         .alias = settings->gate ? usual : NULL,
         .group = group,
-        .card = &card,
+        .info = &info,
         .on_request = on_request,
         .on_gone = on_gone,
         .context = intake,

@@ -28,7 +28,7 @@ struct proposers {
 enum reply_kind { REPLY_NONE, REPLY_UPDATE, REPLY_LAST, REPLY_WITH_FILES };
 
 struct waiter {
-    struct caller *caller;
+    struct requester *requester;
     bool is_needed; /* its leaving withdraws the proposal */
     bool once;      /* it wants the present state only */
     bool wants_files;
@@ -84,14 +84,14 @@ void proposers_refuse(struct proposers *proposers, const struct request *request
                            "proposal_id", short_text(proposal->id), "name",
                            short_text(proposal->name), "agent", short_text(proposal->agent)));
     parts_notice(parts, "refused a proposal: %s", reason);
-    if (request->caller)
-        caller_refuse(request->caller, reason);
+    if (request->requester)
+        requester_refuse(request->requester, reason);
     if (!proposal_id_is_valid(proposal->id))
         return;
     if (proposers->refusals.count == REMEMBERED_REFUSALS)
         forget_refusal(proposers, 0);
-    *list_add(&proposers->refusals) = (struct refusal){text_copy(proposal->id), request->uid,
-                                                       text_copy(reason), request->caller != NULL};
+    *list_add(&proposers->refusals) = (struct refusal){
+        text_copy(proposal->id), request->uid, text_copy(reason), request->requester != NULL};
 }
 
 void proposers_forget_refusals(struct proposers *proposers, const char *id)
@@ -134,14 +134,14 @@ struct entry *proposers_find_own(struct proposers *proposers, const struct reque
     return NULL;
 }
 
-bool request_needs_its_caller(const struct request *request)
+bool request_needs_its_requester(const struct request *request)
 {
     return !request->detached && !request->claims;
 }
 
 void proposers_add(struct entry *entry, const struct request *request, bool is_first)
 {
-    if (!request->caller)
+    if (!request->requester)
         return;
     if (!entry->audience) {
         entry->audience = NEW(struct audience);
@@ -149,8 +149,8 @@ void proposers_add(struct entry *entry, const struct request *request, bool is_f
         entry_hold(entry);
     }
     *list_add(&entry->audience->waiters) = (struct waiter){
-        .caller = request->caller,
-        .is_needed = is_first && request_needs_its_caller(request),
+        .requester = request->requester,
+        .is_needed = is_first && request_needs_its_requester(request),
         .once = request->detached,
         .wants_files = request->wants_files,
         .told = -1,
@@ -165,14 +165,14 @@ static void end_audience(struct entry *entry)
     entry_release(entry);
 }
 
-struct entry *proposers_drop(struct proposers *proposers, const struct caller *caller)
+struct entry *proposers_drop(struct proposers *proposers, const struct requester *requester)
 {
     struct entry *entry;
     TAILQ_FOREACH_REVERSE(entry, &proposers->queue->entries, entries, link)
     {
         for (size_t i = 0; entry->audience && i < entry->audience->waiters.count; i++) {
             struct waiter waiter = entry->audience->waiters.items[i];
-            if (waiter.caller != caller)
+            if (waiter.requester != requester)
                 continue;
             list_remove(&entry->audience->waiters, i);
             entry_unsettle(entry);
@@ -191,7 +191,7 @@ void proposers_free(struct proposers *proposers, const char *reason)
         OWNED_MEMORY char *text = text_format(
             "%s; once it is back, `signoff wait %s` tells how this stands", reason, entry->row.id);
         list_each (waiter, &entry->audience->waiters)
-            caller_refuse(waiter->caller, text);
+            requester_refuse(waiter->requester, text);
         end_audience(entry);
     }
     while (proposers->refusals.count > 0)
@@ -227,7 +227,7 @@ static bool make_reply(void *context, void *answer, struct error *error)
     if (audience->making == REPLY_WITH_FILES &&
         (files[KEPT_FILES] = held_kept_bundle(entry->queue->parts->held, entry->row.id, error)) < 0)
         return error_wrap(error, "cannot return the files of %s", entry->row.id);
-    files[ENCODED_REPLY] = caller_encode(&result, audience->making != REPLY_UPDATE, error);
+    files[ENCODED_REPLY] = requester_encode(&result, audience->making != REPLY_UPDATE, error);
     return files[ENCODED_REPLY] >= 0;
 }
 
@@ -241,9 +241,10 @@ static void on_reply_made(void *context, void *answer, const struct error *failu
         if (!take(waiter->is_served))
             continue;
         if (!failure)
-            caller_send_encoded(waiter->caller, files[ENCODED_REPLY], files[KEPT_FILES], is_last);
+            requester_send_encoded(waiter->requester, files[ENCODED_REPLY], files[KEPT_FILES],
+                                   is_last);
         else if (is_last)
-            caller_refuse(waiter->caller, failure->text);
+            requester_refuse(waiter->requester, failure->text);
         if (is_last)
             list_remove(&audience->waiters, i);
     }

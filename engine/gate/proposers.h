@@ -10,17 +10,19 @@ struct proposers *proposers_new(struct queue *queue);
 /* Those who still wait are told the reason. */
 void proposers_free(struct proposers *proposers, const char *reason);
 
-/* Does a proposal end when the caller that brought it leaves? Interrupting a wait ends nothing. */
-bool request_needs_its_caller(const struct request *request);
+/* Does a proposal end when the requester that brought it leaves? Interrupting a wait ends nothing.
+ */
+bool request_needs_its_requester(const struct request *request);
 
-/* The request's caller, if it has one, waits for the entry. `is_first` if it brought the entry. */
+/* The request's requester, if it has one, waits for the entry. `is_first` if it brought the entry.
+ */
 void proposers_add(struct entry *entry, const struct request *request, bool is_first);
 /* For the turn: tells those who wait what is new to them. */
 void proposers_tell(struct proposers *proposers, struct entry *entry);
-/* Forgets a caller that has gone. Returns the entry that needed it, if one did. */
-struct entry *proposers_drop(struct proposers *proposers, const struct caller *caller);
+/* Forgets a requester that has gone. Returns the entry that needed it, if one did. */
+struct entry *proposers_drop(struct proposers *proposers, const struct requester *requester);
 
-/* Logs that a proposal never entered the queue, and ends its caller. */
+/* Logs that a proposal never entered the queue, and ends its requester. */
 void proposers_refuse(struct proposers *proposers, const struct request *request,
                       const char *reason);
 void proposers_forget_refusals(struct proposers *proposers, const char *id);

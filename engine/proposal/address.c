@@ -6,28 +6,28 @@
 #include "engine/base/file.h"
 #include "engine/base/hash.h"
 
-const struct schema gate_card_schema = SCHEMA(gate_card,
-    FIELD(gate_card, version, FIELD_STRING),
-    FIELD(gate_card, workspace, FIELD_STRING, .always = true),
-    FIELD(gate_card, languages, FIELD_STRINGS, .always = true),
-    FIELD(gate_card, sessions, FIELD_BOOL, .always = true),
-    FIELD(gate_card, limits, FIELD_OBJECT, .schema = &limits_schema));
+const struct schema gate_info_schema = SCHEMA(gate_info,
+    FIELD(gate_info, version, FIELD_STRING),
+    FIELD(gate_info, workspace, FIELD_STRING, .always = true),
+    FIELD(gate_info, languages, FIELD_STRINGS, .always = true),
+    FIELD(gate_info, sessions, FIELD_BOOL, .always = true),
+    FIELD(gate_info, limits, FIELD_OBJECT, .schema = &limits_schema));
 
-void gate_card_free(struct gate_card *card)
+void gate_info_free(struct gate_info *info)
 {
-    schema_free(&gate_card_schema, card);
+    schema_free(&gate_info_schema, info);
 }
 
-bool gate_card_read(const char *folder, struct gate_card *card, struct error *error)
+bool gate_info_read(const char *folder, struct gate_info *info, struct error *error)
 {
-    OWNED_MEMORY char *path = text_format("%s/" GATE_CARD, folder);
+    OWNED_MEMORY char *path = text_format("%s/" GATE_INFO, folder);
     OWNED_JSON json_t *object = json_read_object(AT_FDCWD, path, error);
-    return object && schema_from_json(&gate_card_schema, object, card, error);
+    return object && schema_from_json(&gate_info_schema, object, info, error);
 }
 
-int lifeline_open(const char *folder)
+int liveness_fifo_open(const char *folder)
 {
-    OWNED_MEMORY char *path = text_format("%s/" GATE_LIFELINE, folder);
+    OWNED_MEMORY char *path = text_format("%s/" GATE_LIVENESS_FIFO, folder);
     return open(path, O_WRONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
 }
 
@@ -66,19 +66,19 @@ struct gate_search {
 static void consider_gate(struct gate_search *search, const char *state)
 {
     OWNED_MEMORY char *folder = text_format("%s/" GATE_FOLDER, state);
-    OWNED_CARD struct gate_card card = {0};
+    OWNED_GATE_INFO struct gate_info info = {0};
     struct error ignored;
-    if (!gate_card_read(folder, &card, &ignored))
+    if (!gate_info_read(folder, &info, &ignored))
         return;
-    OWNED_FD int lifeline = lifeline_open(folder);
-    bool runs = lifeline >= 0;
-    if (card.workspace && !(search->cwd && path_below(card.workspace, search->cwd))) {
+    OWNED_FD int liveness_fifo = liveness_fifo_open(folder);
+    bool runs = liveness_fifo >= 0;
+    if (info.workspace && !(search->cwd && path_below(info.workspace, search->cwd))) {
         strings_add_owned(&search->others,
                           text_format("--dir %s (%s for %s)", state, runs ? "running" : "stopped",
-                                      card.workspace));
+                                      info.workspace));
         return;
     }
-    size_t depth = card.workspace ? strlen(card.workspace) : 0;
+    size_t depth = info.workspace ? strlen(info.workspace) : 0;
     if (search->best && (runs == search->best_runs ? depth < search->best_depth : !runs))
         return;
     text_replace(&search->best, state);

@@ -4,7 +4,7 @@
 #include "engine/model/run.h"
 
 /* gate/info.json */
-struct gate_card {
+struct gate_info {
     char *version;
     char *workspace;          /* or NULL */
     struct strings languages; /* those that have an interpreter */
@@ -12,7 +12,7 @@ struct gate_card {
     bool sessions;
 };
 
-extern const struct schema gate_card_schema;
+extern const struct schema gate_info_schema;
 
 /* Where state folders are unless --dir says otherwise. The caller frees it. */
 char *address_states_folder(void);
@@ -30,19 +30,19 @@ char *address_find(const char *dir, const char *cwd, struct error *error);
 /* The names in a proposers' folder, which is GATE_FOLDER in the state folder unless moved. */
 #define GATE_FOLDER "gate"
 #define GATE_INBOX "inbox"
-#define GATE_CARD "info.json"
-#define GATE_LIFELINE "alive"
+#define GATE_INFO "info.json"
+#define GATE_LIVENESS_FIFO "alive"
 
 #define HOW_TO_START "start one in another terminal with `signoff` or `signoff serve`"
 
-#define OWNED_CARD OWNED(gate_card_free)
+#define OWNED_GATE_INFO OWNED(gate_info_free)
 
-void gate_card_free(struct gate_card *card);
-/* Fills a zeroed card from a proposers' folder. */
-bool gate_card_read(const char *folder, struct gate_card *card, struct error *error);
+void gate_info_free(struct gate_info *info);
+/* Fills a zeroed info from a proposers' folder. */
+bool gate_info_read(const char *folder, struct gate_info *info, struct error *error);
 
 /*
  * A descriptor that polls as POLLERR once the engine behind a proposers' folder has ended. Returns
  * -1 with errno set: ENXIO or ENOENT if none is running.
  */
-int lifeline_open(const char *folder);
+int liveness_fifo_open(const char *folder);

@@ -310,19 +310,19 @@ static bool read_script(const struct invocation *invocation, struct proposal *pr
 
 static void warn_unless_sessions(const struct client *client)
 {
-    OWNED_CARD struct gate_card card = {0};
+    OWNED_GATE_INFO struct gate_info info = {0};
     struct error ignored;
-    if (client_read_card(client, &card, &ignored) && !card.sessions)
+    if (client_read_info(client, &info, &ignored) && !info.sessions)
         fputs("signoff: this gate runs without --sessions, so nothing carries over\n", stderr);
 }
 
 /* It is exact only where files may come back, as that takes a moment. */
 static int64_t sending_time(const struct submit_options *options, const struct client *client)
 {
-    OWNED_CARD struct gate_card card = {0};
+    OWNED_GATE_INFO struct gate_info info = {0};
     struct error ignored;
     bool may_fetch = options->output.out || options->no_wait || options->input.count > 0;
-    return may_fetch && client_read_card(client, &card, &ignored) && !card.workspace ? clock_fence()
+    return may_fetch && client_read_info(client, &info, &ignored) && !info.workspace ? clock_fence()
                                                                                      : clock_now();
 }
 
@@ -414,31 +414,31 @@ struct info_options {
 static const struct schema info_options_schema = SCHEMA(info_options,
     FIELD(info_options, json, FIELD_BOOL, .help = "print it as one line of JSON"));
 
-static void print_card(const char *address, const struct gate_card *card, bool as_json)
+static void print_card(const char *address, const struct gate_info *info, bool as_json)
 {
     if (as_json) {
-        json_t *object = schema_to_json(&gate_card_schema, card);
+        json_t *object = schema_to_json(&gate_info_schema, info);
         json_object_set_new(object, "dir", json_text(address));
         print_json(object);
         return;
     }
-    OWNED_MEMORY char *languages = strings_join(&card->languages, ", ");
+    OWNED_MEMORY char *languages = strings_join(&info->languages, ", ");
     print_line(stdout, "gate       %s", address);
-    print_line(stdout, "workspace  %s", card->workspace ?: "none");
+    print_line(stdout, "workspace  %s", info->workspace ?: "none");
     print_line(stdout, "languages  %s", languages);
     print_line(stdout, "limits     %s, %s of memory, %s of disk",
-               duration_label(card->limits.timeout).text, size_label(card->limits.memory).text,
-               size_label(card->limits.disk).text);
+               duration_label(info->limits.timeout).text, size_label(info->limits.memory).text,
+               size_label(info->limits.disk).text);
 }
 
 static int run_info(const struct invocation *invocation, struct error *error)
 {
     const struct info_options *options = invocation->options;
-    OWNED_CARD struct gate_card card = {0};
+    OWNED_GATE_INFO struct gate_info info = {0};
     struct client *client = client_open(invocation->dir, NULL, error);
-    bool found = client && client_read_card(client, &card, error);
+    bool found = client && client_read_info(client, &info, error);
     if (found)
-        print_card(client_address(client), &card, options->json);
+        print_card(client_address(client), &info, options->json);
     client_close(client);
     return found ? 0 : -1;
 }

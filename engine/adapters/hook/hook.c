@@ -43,7 +43,7 @@ struct hook {
     struct shell_event event;
     char *program;
     struct client *client;
-    struct gate_card card;
+    struct gate_info info;
     char *folder; /* where the command is to run */
     char *id;
     struct loop *loop;
@@ -53,7 +53,7 @@ struct hook {
 static void hook_free(struct hook *hook)
 {
     schema_free(&shell_event_schema, &hook->event);
-    gate_card_free(&hook->card);
+    gate_info_free(&hook->info);
     client_close(hook->client);
     loop_free(hook->loop);
     free(hook->program);
@@ -75,14 +75,14 @@ static bool find_folder(struct hook *hook, struct error *error)
 static bool find_gate(struct hook *hook, const char *dir, struct error *error)
 {
     hook->client = client_open(dir, hook->folder, error);
-    if (hook->client && !client_read_card(hook->client, &hook->card, error))
+    if (hook->client && !client_read_info(hook->client, &hook->info, error))
         return false;
-    if (hook->card.workspace && path_below(hook->card.workspace, hook->folder))
+    if (hook->info.workspace && path_below(hook->info.workspace, hook->folder))
         return true;
     if (hook->client)
         error_format(error, "the gate at %s has %s%s", client_address(hook->client),
-                     hook->card.workspace ? "the workspace " : "no workspace",
-                     hook->card.workspace ?: "");
+                     hook->info.workspace ? "the workspace " : "no workspace",
+                     hook->info.workspace ?: "");
     return error_wrap(error,
                       "it needs a gate whose workspace holds %s (ask the user to run `signoff "
                       "--workspace .` in the project)",
@@ -158,7 +158,7 @@ static bool ask_gate(struct hook *hook, enum request_kind kind, struct proposal 
 static int64_t time_limit(const struct hook *hook)
 {
     double wanted = json_number_value(json_object_get(hook->input, "timeout"));
-    return wanted >= 1 && wanted < (double)hook->card.limits.timeout ? (int64_t)wanted : 0;
+    return wanted >= 1 && wanted < (double)hook->info.limits.timeout ? (int64_t)wanted : 0;
 }
 
 /*

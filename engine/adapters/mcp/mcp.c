@@ -77,29 +77,29 @@ static json_t *object_schema(const struct parameter *parameters)
                      parameters->name);
 }
 
-static void add_particulars(struct buffer *text, const struct gate_card *card)
+static void add_particulars(struct buffer *text, const struct gate_info *info)
 {
-    if (card->workspace)
+    if (info->workspace)
         buffer_format(text,
                       "The script sees the workspace %s, less its secret files. Its changes there "
                       "take effect only if they are kept.",
-                      card->workspace);
+                      info->workspace);
     else
         buffer_add_text(text, "The script starts in an empty folder that holds only `inputs`. The "
                               "files it writes there come back as content, if they are kept.");
-    OWNED_MEMORY char *languages = strings_join(&card->languages, ", ");
+    OWNED_MEMORY char *languages = strings_join(&info->languages, ", ");
     buffer_format(text, " Installed: %s. Usual limits: %s, %s of memory, %s of disk.", languages,
-                  duration_label(card->limits.timeout).text, size_label(card->limits.memory).text,
-                  size_label(card->limits.disk).text);
+                  duration_label(info->limits.timeout).text, size_label(info->limits.memory).text,
+                  size_label(info->limits.disk).text);
 }
 
 static void add_gate(struct buffer *text, const char *dir)
 {
     struct error ignored;
-    OWNED_CARD struct gate_card card = {0};
+    OWNED_GATE_INFO struct gate_info info = {0};
     struct client *client = client_open(dir, NULL, &ignored);
-    if (client && client_read_card(client, &card, &ignored))
-        add_particulars(text, &card);
+    if (client && client_read_info(client, &info, &ignored))
+        add_particulars(text, &info);
     else
         buffer_add_text(text, "If the person has shared a workspace, the script sees it and kept "
                               "changes land there. Otherwise it starts in an empty folder that "

@@ -166,10 +166,11 @@ static bool read_arguments(struct open_call *call, const struct tool_call *tool,
 /* A gate may start or stop at any time, but calls in quick succession need not each search. */
 static bool find_gate(struct tool_calls *calls, struct error *error)
 {
-    OWNED_FD int lifeline = calls->client && clock_steady() - calls->found_at < LOOKUP_MILLISECONDS
-                                ? lifeline_open(client_folder(calls->client))
-                                : -1;
-    if (lifeline >= 0)
+    OWNED_FD int liveness_fifo = calls->client &&
+                                         clock_steady() - calls->found_at < LOOKUP_MILLISECONDS
+                                     ? liveness_fifo_open(client_folder(calls->client))
+                                     : -1;
+    if (liveness_fifo >= 0)
         return true;
     client_close(calls->client);
     calls->client = client_open(calls->dir, NULL, error);

@@ -89,9 +89,9 @@ static void add_hook(const struct agent_setup *setup, struct config_files *confi
 static json_t *proposers_folder(const struct agent_setup *setup)
 {
     struct error ignored;
-    OWNED_CARD struct gate_card card = {0};
+    OWNED_GATE_INFO struct gate_info info = {0};
     struct client *client = client_open(setup->dir, NULL, &ignored);
-    bool is_usable = client && client_read_card(client, &card, &ignored) && card.workspace;
+    bool is_usable = client && client_read_info(client, &info, &ignored) && info.workspace;
     OWNED_MEMORY char *here = getcwd(NULL, 0);
     OWNED_MEMORY char *state = address_for_gate(setup->dir, here);
     OWNED_MEMORY char *folder = is_usable ? text_copy(client_folder(client))

@@ -43,13 +43,13 @@ struct client *client_open(const char *dir, const char *cwd, struct error *error
     client->address = make_absolute(found);
     /* The folder itself comes first: in a shared one, anybody could make a "gate" of their own. */
     client->folder = text_copy(client->address);
-    OWNED_FD int lifeline = lifeline_open(client->folder);
-    if (lifeline < 0 && errno == ENOENT) {
+    OWNED_FD int liveness_fifo = liveness_fifo_open(client->folder);
+    if (liveness_fifo < 0 && errno == ENOENT) {
         free(client->folder);
         client->folder = text_format("%s/" GATE_FOLDER, client->address);
-        lifeline = lifeline_open(client->folder);
+        liveness_fifo = liveness_fifo_open(client->folder);
     }
-    if (lifeline >= 0)
+    if (liveness_fifo >= 0)
         return client;
     explain_absence(client, error);
     client_close(client);
@@ -75,9 +75,9 @@ const char *client_folder(const struct client *client)
     return client->folder;
 }
 
-bool client_read_card(const struct client *client, struct gate_card *card, struct error *error)
+bool client_read_info(const struct client *client, struct gate_info *info, struct error *error)
 {
-    return gate_card_read(client->folder, card, error);
+    return gate_info_read(client->folder, info, error);
 }
 
 struct exchange {
@@ -87,10 +87,10 @@ struct exchange {
     bool is_shared;
     struct buffer announcement;
     int inbox;
-    int lifeline;
+    int liveness_fifo;
     int reply; /* the channel's */
     struct watch *inbox_watch;
-    struct watch *lifeline_watch;
+    struct watch *liveness_watch;
     struct channel *channel;
 };
 
@@ -107,7 +107,7 @@ void exchange_abandon(struct exchange *exchange)
     if (!exchange)
         return;
     watch_free(exchange->inbox_watch);
-    watch_free(exchange->lifeline_watch);
+    watch_free(exchange->liveness_watch);
     if (exchange->channel)
         channel_free(exchange->channel);
     else
@@ -116,7 +116,7 @@ void exchange_abandon(struct exchange *exchange)
     if (exchange->announcement.size > 0 || !exchange->channel)
         remove_files(exchange);
     fd_close(&exchange->inbox);
-    fd_close(&exchange->lifeline);
+    fd_close(&exchange->liveness_fifo);
     buffer_free(&exchange->announcement);
     free(exchange->stem);
     free(exchange);
@@ -171,7 +171,7 @@ static void on_reply_close(void *context, const struct error *error)
 static void on_engine_gone(void *context, UNUSED int events)
 {
     struct exchange *exchange = context;
-    watch_free(take(exchange->lifeline_watch));
+    watch_free(take(exchange->liveness_watch));
     if (poll(&(struct pollfd){.fd = exchange->reply, .events = POLLIN}, 1, 0) <= 0)
         lose_gate(exchange, NULL);
 }
@@ -281,8 +281,8 @@ static bool send_request(struct exchange *exchange, const struct client *client,
                          const struct request *request, struct error *error)
 {
     struct stat status;
-    exchange->lifeline = lifeline_open(client->folder);
-    if (exchange->lifeline < 0 || fstat(exchange->lifeline, &status) < 0)
+    exchange->liveness_fifo = liveness_fifo_open(client->folder);
+    if (exchange->liveness_fifo < 0 || fstat(exchange->liveness_fifo, &status) < 0)
         return explain_absence(client, error);
     exchange->is_guest = status.st_uid != geteuid();
     exchange->is_shared = status.st_mode & S_IWGRP;
@@ -303,7 +303,7 @@ struct exchange *client_send(struct client *client, struct loop *loop,
                              struct error *error)
 {
     struct exchange *exchange = NEW(struct exchange);
-    *exchange = (struct exchange){.events = *events, .inbox = -1, .lifeline = -1, .reply = -1};
+    *exchange = (struct exchange){.events = *events, .inbox = -1, .liveness_fifo = -1, .reply = -1};
     exchange->stem = text_format("%s/%s", client->folder, hash_random(TOKEN_LENGTH).hex);
     if (!send_request(exchange, client, request, error)) {
         exchange_abandon(exchange);
@@ -311,7 +311,8 @@ struct exchange *client_send(struct client *client, struct loop *loop,
     }
     if (exchange->inbox >= 0)
         exchange->inbox_watch = watch_new(loop, exchange->inbox, POLLOUT, on_inbox_room, exchange);
-    exchange->lifeline_watch = watch_new(loop, exchange->lifeline, 0, on_engine_gone, exchange);
+    exchange->liveness_watch = watch_new(loop, exchange->liveness_fifo, 0, on_engine_gone,
+                                         exchange);
     struct channel_setup setup = {.input = exchange->reply,
                                   .output = -1,
                                   .line_limit = SIZE_MAX,

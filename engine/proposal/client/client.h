@@ -15,7 +15,7 @@ void client_close(struct client *client);
 /* The absolute path that names this gate as --dir. */
 const char *client_address(const struct client *client);
 const char *client_folder(const struct client *client); /* the proposers' folder */
-bool client_read_card(const struct client *client, struct gate_card *card, struct error *error);
+bool client_read_info(const struct client *client, struct gate_info *info, struct error *error);
 
 /* Results and files are borrowed. Called from the loop. */
 struct exchange_events {

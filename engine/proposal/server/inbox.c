@@ -19,24 +19,24 @@ enum { SWEEP_GRACE = 2000 };
 
 enum { PRIVATE_MODE = 0700, SHARED_MODE = S_ISGID | S_ISVTX | 0730, PARENT_MODE = 0755 };
 
-struct caller {
+struct requester {
     struct inbox *inbox;
     struct channel *channel;
     struct label pipe_name;
     bool ended;          /* it lives on only until its last reply is out */
     bool is_unannounced; /* found by a sweep, and only watched */
-    LIST_ENTRY(caller) link;
+    LIST_ENTRY(requester) link;
 };
 
 struct inbox {
     struct inbox_setup setup;
     struct loop *loop;
     int folder;
-    int lifeline;
+    int liveness_fifo;
     struct fifo_rotation *rotation;
-    LIST_HEAD(, caller) callers;
-    size_t caller_count;
-    size_t caller_limit;
+    LIST_HEAD(, requester) requesters;
+    size_t requester_count;
+    size_t requester_limit;
     int arrivals; /* inotify; without it, what a killed client leaves stays until the next start */
     struct watch *arrivals_watch;
     struct timer *sweep_timer;
@@ -47,77 +47,77 @@ static bool is_shared(const struct inbox *inbox)
     return inbox->setup.group != (gid_t)-1;
 }
 
-static void caller_free(struct caller *caller)
+static void requester_free(struct requester *requester)
 {
-    struct inbox *inbox = caller->inbox;
-    inbox->caller_count--;
-    LIST_REMOVE(caller, link);
-    channel_free(caller->channel);
-    if (is_shared(inbox) || !spare_return(inbox->folder, caller->pipe_name.text))
-        unlinkat(inbox->folder, caller->pipe_name.text, 0);
-    free(caller);
+    struct inbox *inbox = requester->inbox;
+    inbox->requester_count--;
+    LIST_REMOVE(requester, link);
+    channel_free(requester->channel);
+    if (is_shared(inbox) || !spare_return(inbox->folder, requester->pipe_name.text))
+        unlinkat(inbox->folder, requester->pipe_name.text, 0);
+    free(requester);
 }
 
-static void on_caller_close(void *context, UNUSED const struct error *error)
+static void on_requester_close(void *context, UNUSED const struct error *error)
 {
-    struct caller *caller = context;
-    const struct inbox_setup *setup = &caller->inbox->setup;
-    if (!caller->ended)
-        setup->on_gone(setup->context, caller);
-    if (caller->is_unannounced)
-        request_remove_files(caller->inbox->folder, caller->pipe_name.text);
-    caller_free(caller);
+    struct requester *requester = context;
+    const struct inbox_setup *setup = &requester->inbox->setup;
+    if (!requester->ended)
+        setup->on_gone(setup->context, requester);
+    if (requester->is_unannounced)
+        request_remove_files(requester->inbox->folder, requester->pipe_name.text);
+    requester_free(requester);
 }
 
-static struct caller *caller_new(struct inbox *inbox, int reply, struct label pipe_name)
+static struct requester *requester_new(struct inbox *inbox, int reply, struct label pipe_name)
 {
-    struct caller *caller = NEW(struct caller);
+    struct requester *requester = NEW(struct requester);
     struct channel_setup setup = {
-        .input = -1, .output = reply, .on_close = on_caller_close, .context = caller};
-    caller->inbox = inbox;
-    caller->pipe_name = pipe_name;
-    caller->channel = channel_new(inbox->loop, &setup);
-    LIST_INSERT_HEAD(&inbox->callers, caller, link);
-    inbox->caller_count++;
-    return caller;
+        .input = -1, .output = reply, .on_close = on_requester_close, .context = requester};
+    requester->inbox = inbox;
+    requester->pipe_name = pipe_name;
+    requester->channel = channel_new(inbox->loop, &setup);
+    LIST_INSERT_HEAD(&inbox->requesters, requester, link);
+    inbox->requester_count++;
+    return requester;
 }
 
-static void end_caller(struct caller *caller)
+static void end_requester(struct requester *requester)
 {
-    caller->ended = true;
-    channel_finish(caller->channel);
+    requester->ended = true;
+    channel_finish(requester->channel);
 }
 
-void caller_finish(struct caller *caller, const struct result *result)
+void requester_finish(struct requester *requester, const struct result *result)
 {
     struct reply reply = {.last = true, .result = *result};
-    channel_send(caller->channel, schema_to_json(&reply_schema, &reply), -1);
-    end_caller(caller);
+    channel_send(requester->channel, schema_to_json(&reply_schema, &reply), -1);
+    end_requester(requester);
 }
 
-void caller_refuse(struct caller *caller, const char *reason)
+void requester_refuse(struct requester *requester, const char *reason)
 {
     struct reply reply = {.last = true, .refusal = (char *)reason};
-    channel_send(caller->channel, schema_to_json(&reply_schema, &reply), -1);
-    end_caller(caller);
+    channel_send(requester->channel, schema_to_json(&reply_schema, &reply), -1);
+    end_requester(requester);
 }
 
-int caller_encode(const struct result *result, bool is_last, struct error *error)
+int requester_encode(const struct result *result, bool is_last, struct error *error)
 {
     struct reply reply = {.last = is_last, .result = *result};
     return channel_encode(schema_to_json(&reply_schema, &reply), error);
 }
 
-void caller_send_encoded(struct caller *caller, int encoded, int files, bool is_last)
+void requester_send_encoded(struct requester *requester, int encoded, int files, bool is_last)
 {
     int bundle = files < 0 ? -1 : fcntl(files, F_DUPFD_CLOEXEC, 0);
     if (files >= 0 && bundle < 0) {
-        caller_refuse(caller, "the gate has too many files open to return yours; wait again");
+        requester_refuse(requester, "the gate has too many files open to return yours; wait again");
         return;
     }
-    channel_send_encoded(caller->channel, encoded, bundle);
+    channel_send_encoded(requester->channel, encoded, bundle);
     if (is_last)
-        end_caller(caller);
+        end_requester(requester);
 }
 
 static void deliver(const struct inbox *inbox, struct request *request, const struct error *fault)
@@ -142,12 +142,12 @@ static bool receive_announced(struct inbox *inbox, const struct buffer *line,
             deliver(inbox, request, &error);
         return false;
     }
-    request->caller = caller_new(inbox, reply, pipe_name);
-    if (inbox->caller_count > inbox->caller_limit) {
+    request->requester = requester_new(inbox, reply, pipe_name);
+    if (inbox->requester_count > inbox->requester_limit) {
         error_format(&error, "too many proposers are waiting at this gate; try again later, or "
                              "raise its limit on open files");
         deliver(inbox, request, &error);
-        caller_free(request->caller); /* at once, as one read may hold hundreds more */
+        requester_free(request->requester); /* at once, as one read may hold hundreds more */
         return false;
     }
     bool whole = request_read_announced(inbox->folder, line, request, &error);
@@ -176,8 +176,8 @@ static bool watch_unannounced(struct inbox *inbox, const char *token)
     int reply = request_open_reply(inbox->folder, token, &(struct request){0}, &ignored);
     if (reply < 0)
         return false;
-    struct caller *caller = caller_new(inbox, reply, request_file(token, WIRE_REPLY));
-    caller->ended = caller->is_unannounced = true;
+    struct requester *requester = requester_new(inbox, reply, request_file(token, WIRE_REPLY));
+    requester->ended = requester->is_unannounced = true;
     return true;
 }
 
@@ -213,12 +213,12 @@ static void sweep(void *context)
     OWNED_MAP struct map known = {0};
     await_new_file(inbox);
     folder_list(inbox->folder, &names, &ignored);
-    for (struct caller *at = LIST_FIRST(&inbox->callers); at; at = LIST_NEXT(at, link))
+    for (struct requester *at = LIST_FIRST(&inbox->requesters); at; at = LIST_NEXT(at, link))
         map_set(&known, at->pipe_name.text, at);
     list_each (name, &names) {
         if (!wire_is_request_file(*name) || map_get(&known, request_file(*name, WIRE_REPLY).text))
             continue;
-        if (is_young(inbox->folder, *name) || inbox->caller_count >= inbox->caller_limit)
+        if (is_young(inbox->folder, *name) || inbox->requester_count >= inbox->requester_limit)
             timer_start(inbox->sweep_timer, SWEEP_GRACE);
         else if (watch_unannounced(inbox, *name))
             map_set(&known, request_file(*name, WIRE_REPLY).text, inbox);
@@ -237,17 +237,17 @@ static void start_sweeping(struct inbox *inbox)
 }
 
 /*
- * Callers may have half of the descriptors, so that the gate can always log, run and answer. Each
- * takes up to two: its reply pipe, and the files that it sends or gets back.
+ * Requesters may have half of the descriptors, so that the gate can always log, run and answer.
+ * Each takes up to two: its reply pipe, and the files that it sends or gets back.
  */
-static size_t room_for_callers(void)
+static size_t room_for_requesters(void)
 {
     struct rlimit files = {0};
     getrlimit(RLIMIT_NOFILE, &files);
     return files.rlim_cur / 4;
 }
 
-/* The lifeline comes last: a client takes it to mean that the gate is ready. */
+/* The liveness FIFO comes last: a client takes it to mean that the gate is ready. */
 static bool open_pipes(struct inbox *inbox, struct error *error)
 {
     if (!is_shared(inbox))
@@ -261,8 +261,8 @@ static bool open_pipes(struct inbox *inbox, struct error *error)
     if (!inbox->rotation)
         return false;
     start_sweeping(inbox);
-    inbox->lifeline = fifo_replace(inbox->folder, GATE_LIFELINE, setup.mode, error);
-    return inbox->lifeline >= 0;
+    inbox->liveness_fifo = fifo_replace(inbox->folder, GATE_LIVENESS_FIFO, setup.mode, error);
+    return inbox->liveness_fifo >= 0;
 }
 
 /* Its mode is about to be changed, so it must not be a folder that serves some other purpose. */
@@ -275,7 +275,7 @@ static bool check_is_ours(int folder, const struct strings *names, struct error 
         return error_set(error, "it belongs to another user, %s", user_label(status.st_uid).text);
     if (status.st_mode & S_IWOTH)
         return error_set(error, "every user can write to it; name a new folder, or run chmod o-w");
-    bool is_gate = strings_contain(names, GATE_INBOX) || strings_contain(names, GATE_CARD);
+    bool is_gate = strings_contain(names, GATE_INBOX) || strings_contain(names, GATE_INFO);
     list_each (name, names)
         if (!is_gate && !text_starts(*name, TEMPORARY_PREFIX))
             return error_set(error, "it holds other files; name a new or empty folder");
@@ -285,8 +285,8 @@ static bool check_is_ours(int folder, const struct strings *names, struct error 
 /* The state folder's lock covers its own proposers' folder, but not one that stands elsewhere. */
 static bool check_is_unused(const struct inbox_setup *setup, struct error *error)
 {
-    OWNED_FD int lifeline = setup->alias ? lifeline_open(setup->folder) : -1;
-    return lifeline < 0 || error_set(error, "another gate is using it");
+    OWNED_FD int liveness_fifo = setup->alias ? liveness_fifo_open(setup->folder) : -1;
+    return liveness_fifo < 0 || error_set(error, "another gate is using it");
 }
 
 static void remove_leftovers(int folder, const struct strings *names)
@@ -304,13 +304,13 @@ static bool set_access(int folder, gid_t group, struct error *error)
            error_system(error, "cannot set its mode");
 }
 
-static bool write_card(int folder, const struct gate_card *card, struct error *error)
+static bool write_info(int folder, const struct gate_info *info, struct error *error)
 {
-    OWNED_JSON json_t *object = schema_to_json(&gate_card_schema, card);
+    OWNED_JSON json_t *object = schema_to_json(&gate_info_schema, info);
     OWNED_BUFFER struct buffer text = {0};
     json_write(&text, object);
     buffer_add_byte(&text, '\n');
-    return file_replace(folder, GATE_CARD, text.data, text.size, 0640, error);
+    return file_replace(folder, GATE_INFO, text.data, text.size, 0640, error);
 }
 
 static bool is_same_folder(int folder, const char *path)
@@ -348,7 +348,7 @@ static int open_folder(const struct inbox_setup *setup, struct error *error)
         !check_is_ours(folder, &names, error) || !check_is_unused(setup, error))
         return -1;
     remove_leftovers(folder, &names);
-    if (!set_access(folder, setup->group, error) || !write_card(folder, setup->card, error) ||
+    if (!set_access(folder, setup->group, error) || !write_info(folder, setup->info, error) ||
         !point_alias(folder, setup, error))
         return -1;
     return take_fd(&folder);
@@ -359,9 +359,9 @@ struct inbox *inbox_open(struct loop *loop, const struct inbox_setup *setup, str
     struct inbox *inbox = NEW(struct inbox);
     *inbox = (struct inbox){.setup = *setup,
                             .loop = loop,
-                            .lifeline = -1,
+                            .liveness_fifo = -1,
                             .arrivals = -1,
-                            .caller_limit = room_for_callers()};
+                            .requester_limit = room_for_requesters()};
     inbox->folder = open_folder(setup, error);
     if (inbox->folder >= 0 && open_pipes(inbox, error))
         return inbox;
@@ -374,11 +374,12 @@ void inbox_close(struct inbox *inbox)
 {
     if (!inbox)
         return;
-    for (struct caller *caller = LIST_FIRST(&inbox->callers), *next; caller; caller = next) {
-        next = LIST_NEXT(caller, link);
-        caller_free(caller);
+    for (struct requester *requester = LIST_FIRST(&inbox->requesters), *next; requester;
+         requester = next) {
+        next = LIST_NEXT(requester, link);
+        requester_free(requester);
     }
-    fd_close(&inbox->lifeline);
+    fd_close(&inbox->liveness_fifo);
     timer_free(inbox->sweep_timer);
     watch_free(inbox->arrivals_watch);
     fd_close(&inbox->arrivals);

@@ -12,7 +12,7 @@
 #include "engine/proposal/address.h"
 
 struct inbox;
-struct caller; /* a client that waits for replies */
+struct requester; /* a client that waits for replies */
 
 /* A deferred proposal gets an id, and nothing else happens until a wait claims it. */
 enum request_kind { REQUEST_PROPOSE, REQUEST_WAIT, REQUEST_WITHDRAW, REQUEST_DEFER };
@@ -23,13 +23,13 @@ struct request {
     int64_t uid;              /* -1 where a shared pipe names no sender */
     struct proposal proposal; /* only its id, unless proposing; not yet prepared */
     int inputs;               /* an untrusted bundle, or -1 */
-    bool detached;            /* answer once; the proposal then stands without its caller */
+    bool detached;            /* answer once; the proposal then stands without its requester */
     bool wants_files;
     bool claims;            /* a wait that proposes what its sender deferred under this id */
     int64_t sent_at;        /* when its sender began to read its inputs, or else when it arrived */
     struct buffer unparsed; /* large JSON, of which only the id has been read */
-    struct caller *caller;  /* NULL unless the route is ROUTE_CLIENT */
-    const char *malformed;  /* if set, the cause; the other members hold what could be read */
+    struct requester *requester; /* NULL unless the route is ROUTE_CLIENT */
+    const char *malformed;       /* if set, the cause; the other members hold what could be read */
 };
 
 void request_free(struct request *request);
@@ -40,25 +40,25 @@ struct inbox_setup {
     const char *folder; /* the proposers' folder */
     gid_t group;        /* whose members may propose too, or -1 */
     const char *alias;  /* its usual path, to be made a link if it stands elsewhere; or NULL */
-    const struct gate_card *card;
+    const struct gate_info *info;
     /*
-     * The request is borrowed; take() what you need. Its caller is yours until you end it, which
+     * The request is borrowed; take() what you need. Its requester is yours until you end it, which
      * for a malformed request must be at once.
      */
     void (*on_request)(void *context, struct request *request);
-    /* A caller that you had not ended went away. It is freed after this. */
-    void (*on_gone)(void *context, struct caller *caller);
+    /* A requester that you had not ended went away. It is freed after this. */
+    void (*on_gone)(void *context, struct requester *requester);
     void *context;
 };
 
 struct inbox *inbox_open(struct loop *loop, const struct inbox_setup *setup, struct error *error);
-/* Also drops every caller, without on_gone. */
+/* Also drops every requester, without on_gone. */
 void inbox_close(struct inbox *inbox);
 
-/* None of these blocks or calls on_gone. These two end the caller. */
-void caller_finish(struct caller *caller, const struct result *result);
-void caller_refuse(struct caller *caller, const char *reason);
-/* A reply as a file, which a task can make and several callers can be sent. */
-int caller_encode(const struct result *result, bool is_last, struct error *error);
-/* Borrows that file, and `files`, a bundle or -1. The last reply ends the caller. */
-void caller_send_encoded(struct caller *caller, int encoded, int files, bool is_last);
+/* None of these blocks or calls on_gone. These two end the requester. */
+void requester_finish(struct requester *requester, const struct result *result);
+void requester_refuse(struct requester *requester, const char *reason);
+/* A reply as a file, which a task can make and several requesters can be sent. */
+int requester_encode(const struct result *result, bool is_last, struct error *error);
+/* Borrows that file, and `files`, a bundle or -1. The last reply ends the requester. */
+void requester_send_encoded(struct requester *requester, int encoded, int files, bool is_last);

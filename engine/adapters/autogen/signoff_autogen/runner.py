@@ -85,10 +85,10 @@ class Runner:
             name = declared_name(code, folder)
         except ValueError:
             return Outcome(1, "Filename is not in the workspace")
-        status, card = await self._call(folder, "info", "--json")
+        status, info = await self._call(folder, "info", "--json")
         if status != 0:
-            return Outcome(BROKEN, f"Nothing ran. {card}")
-        workspace = json.loads(card)["workspace"]
+            return Outcome(BROKEN, f"Nothing ran. {info}")
+        workspace = json.loads(info)["workspace"]
         if workspace and not folder.is_relative_to(workspace):
             return Outcome(BROKEN, f"Nothing ran: {folder} is outside the workspace {workspace}.")
         result = await self._propose(code, language, name, folder, send_files=not workspace)
