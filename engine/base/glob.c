@@ -1,6 +1,5 @@
 #include "engine/base/glob.h"
 
-#include <ctype.h>
 #include <fnmatch.h>
 #include <string.h>
 
@@ -17,7 +16,9 @@ static const char *next_part(const char *path)
 /* Rules out most pairs cheaply: a walk tries over a hundred globs on each file. */
 static bool bytes_may_match(unsigned char in_glob, unsigned char in_path)
 {
-    return tolower(in_glob) == tolower(in_path) || strchr("*?[]\\", in_glob);
+    enum { CASE_BIT = 'a' ^ 'A' };
+    return (in_glob | CASE_BIT) == (in_path | CASE_BIT) || in_glob == '*' || in_glob == '?' ||
+           in_glob == '[' || in_glob == ']' || in_glob == '\\';
 }
 
 static bool first_parts_match(const char *glob, const char *path, int options)
@@ -102,8 +103,11 @@ bool glob_table_matches(const char *const *globs, const char *path)
     for (const char *glob; length > 0 && (glob = *globs); globs++) {
         if (!bytes_may_match(glob[strlen(glob) - 1], name[length - 1]))
             continue;
+        bool is_one_part = !strchr(glob, '/');
+        if (is_one_part && !bytes_may_match(*glob, *name))
+            continue;
         int options = ANY_DEPTH | (strpbrk(glob, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") ? 0 : ANY_CASE);
-        if (matches(glob, strchr(glob, '/') ? path : name, options))
+        if (matches(glob, is_one_part ? name : path, options))
             return true;
     }
     return false;

@@ -358,7 +358,7 @@ struct run_view *workspace_enter(struct workspace *workspace, secret_handler *on
                                  void *context, struct error *error)
 {
     if (workspace->refresh.under_way || workspace->scan.stale) {
-        error_format(error, "the workspace %s is not yet surveyed", workspace->settings.path);
+        error_format(error, "the workspace %s is not yet scanned", workspace->settings.path);
         return NULL;
     }
     struct run_view *view = NEW(struct run_view);

@@ -89,7 +89,7 @@ static bool remove_journal(int folder, struct error *error)
 static bool try_to_commit(int folder, const struct plan *plan, struct applied *applied,
                           bool *committed, struct error *error)
 {
-    /* 1. The journal comes before all that it takes a journal to find and clean up. */
+    /* 1. The journal comes first, since only it tells recovery what there is to clean up. */
     if (!write_journal(folder, &plan->journal, error))
         return false;
     /* 2. Staging makes only new names. A crash or a full disk here costs nobody a file. */

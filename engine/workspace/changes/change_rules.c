@@ -7,47 +7,41 @@
 #include "engine/base/u64_map.h"
 #include "engine/workspace/node.h"
 
-enum treatment {
-    IGNORE, /* not a change, unless it goes with the folder that it is in */
-    WARN,   /* a person must look */
-};
-
 /* The first rule that matches the end of a path decides, for that path and all below it. */
 static const struct change_rule {
-    enum treatment treatment;
-    const char *why;
+    const char *warning; /* NULL: no change at all, unless it goes with the folder that it is in */
     const char *const *globs;
 } rules[] = {
-    {IGNORE, NULL, WORDS("__pycache__", STAGED_PREFIX "*")},
-    {WARN, "Git runs hooks by itself",
+    {NULL, WORDS("__pycache__", STAGED_PREFIX "*")},
+    {"Git runs hooks by itself",
      WORDS(".git/hooks", ".githooks", ".git-hooks", "githooks", ".husky", ".pre-commit-config.y*ml",
            "lefthook*.y*ml", ".lefthook*", ".lintstagedrc*", ".hg")},
-    {WARN, "Git's settings can name programs that it runs by itself",
+    {"Git's settings can name programs that it runs by itself",
      WORDS("*.git", "HEAD", ".gitconfig", ".config/git", ".gitmodules", ".gitattributes",
            ".lfsconfig")},
-    {WARN, "a shell or a login runs this by itself",
+    {"a shell or a login runs this by itself",
      WORDS(".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases", ".profile",
            ".zshrc", ".zshenv", ".zprofile", ".zlogin", ".zlogout", ".kshrc", ".cshrc", ".tcshrc",
            ".login", ".config/fish", "config.fish", ".xprofile", ".xinitrc", ".pam_environment",
            ".config/autostart", ".config/systemd", ".ssh", ".tmux.conf", ".envrc", ".direnv",
            ".autoenv*", "mise.toml", ".mise.toml", "mise.local.toml", ".mise.local.toml", ".mise")},
-    {WARN, "tools load this by themselves, and it can make them run programs",
+    {"tools load this by themselves, and it can make them run programs",
      WORDS(".env", ".env.local", ".npmrc", ".yarnrc", ".yarnrc.yml", ".pnpmfile.cjs",
            ".cargo/config", ".cargo/config.toml", ".ripgreprc", ".gdbinit", ".lldbinit", ".pdbrc",
            ".rprofile", ".irbrc", ".pryrc", "sitecustomize.py", "usercustomize.py",
            "site-packages/*.pth")},
-    {WARN, "editors act on their settings by themselves",
+    {"editors act on their settings by themselves",
      WORDS(".vscode", "*.code-workspace", ".devcontainer", ".devcontainer.json", ".idea", ".zed",
            ".helix", ".vim", ".vimrc", ".lvimrc", ".exrc", ".nvimrc", ".nvim.lua", ".lazy.lua",
            ".config/nvim", ".dir-locals.el", ".emacs", ".emacs.d", ".gitpod.yml")},
-    {WARN, "agents act on their settings and instructions by themselves",
+    {"agents act on their settings and instructions by themselves",
      WORDS(".claude", ".claude.json", ".codex", ".gemini", ".cursor", ".windsurf", ".continue",
            ".roo", ".kiro", ".agents", ".opencode", "opencode.json*", ".mcp.json",
            ".aider.conf.yml", ".cursorrules", ".windsurfrules", ".clinerules", "CLAUDE.md",
            "CLAUDE.local.md", "AGENTS.md", "AGENTS.override.md", "GEMINI.md",
            ".github/copilot-instructions.md", ".github/instructions", ".github/hooks",
            ".config/signoff")},
-    {WARN, "CI runs this by itself",
+    {"CI runs this by itself",
      WORDS(".github/workflows", ".github/actions", ".gitlab-ci.y*ml", ".gitlab/ci", ".circleci",
            ".travis.yml", "jenkinsfile", "azure-pipelines.y*ml", "bitbucket-pipelines.yml",
            ".buildkite", ".drone.yml", ".woodpecker*", ".gitea/workflows", ".forgejo/workflows",
@@ -82,7 +76,7 @@ const char *change_rules_warning(const char *path)
         *slash = '\0';
         rule = find_rule(above, false);
     }
-    return rule ? rule->why : NULL;
+    return rule ? rule->warning : NULL;
 }
 
 static uint64_t inode_at(int top, const char *path)
@@ -142,9 +136,9 @@ void change_rules_judge_path(const struct baseline *baseline, struct delta *delt
         return;
     const struct change_rule *rule = find_rule(delta->path,
                                                delta->after.state.type == FILE_SYMLINK);
-    delta->ignored = rule && rule->treatment == IGNORE && !goes_with_folder;
+    delta->ignored = rule && !rule->warning && !goes_with_folder;
     delta->hidden = (parent && parent->hidden) || change_rules_is_hidden(baseline, delta->path);
-    delta->warning = rule && rule->treatment == WARN ? rule->why : parent ? parent->warning : NULL;
+    delta->warning = rule && rule->warning ? rule->warning : parent ? parent->warning : NULL;
 }
 
 static const char *why_not(const struct baseline *baseline, const struct delta *delta)

@@ -7,9 +7,9 @@
 #include "engine/workspace/git/settings.h"
 
 /* The first glob that matches the path, or a folder above it, decides. */
-static const struct {
+static const struct git_role_rule {
     enum git_role role;
-    bool own;
+    bool per_worktree;
     const char *const *globs;
 } roles[] = {
     {GIT_IGNORED, false, WORDS("*.lock", "*/.*")},
@@ -30,29 +30,29 @@ static const struct {
      WORDS("MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "MERGE_AUTOSTASH", "SQUASH_MSG",
            "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "BISECT_*")},
     {GIT_SEQUENCER, true, WORDS("rebase-merge", "rebase-apply", "sequencer")},
+    {GIT_FOREIGN, false, NULL},
 };
 
-static size_t find_role(const char *path)
+static const struct git_role_rule *find_role(const char *path)
 {
-    for (size_t i = 0; i < COUNT_OF(roles); i++) {
-        for (const char *const *glob = roles[i].globs; *glob; glob++) {
+    const struct git_role_rule *rule = roles;
+    for (; rule->globs; rule++) {
+        for (const char *const *glob = rule->globs; *glob; glob++) {
             if (fnmatch(*glob, path, FNM_LEADING_DIR) == 0)
-                return i;
+                return rule;
         }
     }
-    return COUNT_OF(roles);
+    return rule;
 }
 
 enum git_role git_role_of(const char *path)
 {
-    size_t found = find_role(path);
-    return found < COUNT_OF(roles) ? roles[found].role : GIT_FOREIGN;
+    return find_role(path)->role;
 }
 
 bool git_is_per_worktree(const char *path)
 {
-    size_t found = find_role(path);
-    return found < COUNT_OF(roles) && roles[found].own;
+    return find_role(path)->per_worktree;
 }
 
 static void file_free(struct git_file *file)

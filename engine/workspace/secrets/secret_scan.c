@@ -9,9 +9,7 @@
 
 /* One walk, of the whole tree or of what an event names. */
 struct secret_pass {
-    struct secret_scan *scan;
-    char *prefix;
-    bool whole;
+    char *prefix; /* NULL for the whole tree */
     bool is_second;
     struct tree_walk *walk;
     struct {
@@ -30,15 +28,12 @@ static void end_pass(struct secret_scan *scan)
     free(pass->zones.items);
 }
 
-/* Without a prefix it is of the whole tree. */
-static struct secret_pass *begin_pass(struct secret_scan *scan, const char *prefix,
-                                      enum secret_zone above)
+static void begin_pass(struct secret_scan *scan, const char *prefix, enum secret_zone above)
 {
     end_pass(scan);
     scan->pass = NEW(struct secret_pass);
-    *scan->pass = (struct secret_pass){scan, text_copy(prefix), !prefix};
+    scan->pass->prefix = text_copy(prefix);
     *list_add(&scan->pass->zones) = above;
-    return scan->pass;
 }
 
 static void forget_paths(struct secret_scan *scan)
@@ -138,24 +133,22 @@ static void note_secret(struct secret_scan *scan, const struct tree_node *node, 
 }
 
 /* Between whole walks a known inode may since have gone to another file. */
-static bool is_other_name(struct secret_pass *pass, const struct tree_node *node)
+static bool is_other_name(struct secret_scan *scan, const struct tree_node *node)
 {
-    struct secret_scan *scan = pass->scan;
     if (path_set_holds(&scan->aliased, node->path))
         return true;
     bool linked = can_leak(node) && node->status.st_nlink > 1 &&
                   u64_map_get(&scan->inodes, fingerprint_inode(&node->status));
-    scan->stale |= linked && !pass->whole;
-    return linked && pass->whole;
+    scan->stale |= linked && scan->pass->prefix;
+    return linked && !scan->pass->prefix;
 }
 
-static enum secret_zone judge(struct secret_pass *pass, const struct tree_node *node,
+static enum secret_zone judge(struct secret_scan *scan, const struct tree_node *node,
                               enum secret_zone above)
 {
-    const struct workspace_settings *settings = pass->scan->settings;
     struct secret_candidate candidate = secrets_candidate(node);
-    enum secret_zone zone = secrets_judge(settings, above, &candidate);
-    bool exposed = zone < ZONE_HIDDEN && zone != ZONE_SHOWN && is_other_name(pass, node);
+    enum secret_zone zone = secrets_judge(scan->settings, above, &candidate);
+    bool exposed = zone < ZONE_HIDDEN && zone != ZONE_SHOWN && is_other_name(scan, node);
     return exposed ? ZONE_HIDDEN : zone;
 }
 
@@ -180,14 +173,13 @@ static bool is_object_store(const struct tree_node *node)
 }
 
 /* Hidden folders are entered too, for the inodes in them. */
-static enum tree_step examine(struct secret_pass *pass, const struct tree_node *node)
+static enum tree_step examine(struct secret_scan *scan, const struct tree_node *node)
 {
-    struct secret_scan *scan = pass->scan;
-    enum secret_zone above = pass->zones.items[pass->zones.count - 1];
+    enum secret_zone above = scan->pass->zones.items[scan->pass->zones.count - 1];
     bool folder = S_ISDIR(node->status.st_mode);
     /* A script could open by name what we cannot list. */
     bool closed = folder && !node_allows(node, R_OK | X_OK);
-    enum secret_zone zone = closed ? ZONE_HIDDEN : judge(pass, node, above);
+    enum secret_zone zone = closed ? ZONE_HIDDEN : judge(scan, node, above);
     bool is_entered = folder && !closed && above != ZONE_CONCEALED && !is_object_store(node);
     if (zone >= ZONE_HIDDEN)
         note_secret(scan, node, is_entered);
@@ -202,39 +194,39 @@ static enum tree_step examine(struct secret_pass *pass, const struct tree_node *
         return TREE_SKIP;
     if (zone != ZONE_CONCEALED)
         watch(scan, node, zone);
-    *list_add(&pass->zones) = zone;
+    *list_add(&scan->pass->zones) = zone;
     return TREE_CONTINUE;
 }
 
 static enum tree_step enter(void *context, const struct tree_node *found,
                             UNUSED struct error *error)
 {
-    struct secret_pass *pass = context;
-    OWNED_MEMORY char *path = pass->whole ? NULL : path_join(pass->prefix, found->path);
+    struct secret_scan *scan = context;
+    OWNED_MEMORY char *path = scan->pass->prefix ? path_join(scan->pass->prefix, found->path)
+                                                 : NULL;
     struct tree_node node = *found;
     node.path = path ? path : found->path;
-    return text_starts(node.name, STAGED_PREFIX) ? TREE_SKIP : examine(pass, &node);
+    return text_starts(node.name, STAGED_PREFIX) ? TREE_SKIP : examine(scan, &node);
 }
 
 static enum tree_step leave(void *context, UNUSED const struct tree_node *node,
                             UNUSED struct error *error)
 {
-    ((struct secret_pass *)context)->zones.count--;
+    ((struct secret_scan *)context)->pass->zones.count--;
     return TREE_CONTINUE;
 }
 
 static bool begin_whole(struct secret_scan *scan, bool is_second, struct error *error)
 {
-    struct secret_pass *pass = begin_pass(scan, NULL, ZONE_OPEN);
+    begin_pass(scan, NULL, ZONE_OPEN);
     struct tree_node top = {scan->top, ".", ""};
-    pass->is_second = is_second;
+    scan->pass->is_second = is_second;
     if (fstat(scan->top, &top.status) < 0)
         return error_system(error, "cannot examine it");
     scan->top_status = top.status;
     forget_paths(scan);
     watch(scan, &top, ZONE_OPEN);
-    pass->walk = tree_walk_begin(scan->top, enter, leave, pass, error);
-    return pass->walk != NULL;
+    return (scan->pass->walk = tree_walk_begin(scan->top, enter, leave, scan, error)) != NULL;
 }
 
 static bool give_up(struct secret_scan *scan)
@@ -263,7 +255,7 @@ bool secret_scan_begin(struct secret_scan *scan, struct error *error)
 bool secret_scan_step(struct secret_scan *scan, struct error *error)
 {
     struct secret_pass *pass = scan->pass;
-    bool whole = pass->whole;
+    bool whole = !pass->prefix;
     if (!tree_walk_is_over(pass->walk))
         return tree_walk_step(pass->walk, error) || give_up(scan) || !whole;
     if (whole && scan->stale && !pass->is_second)
@@ -323,13 +315,13 @@ static bool look_again(struct secret_scan *scan, const struct file_event *event,
     path_set_remove(&scan->read_only, event->path);
     path_set_remove(&scan->foreign, event->path);
     enum file_type type = tree_node_type(&node);
-    struct secret_pass *pass = begin_pass(scan, event->path, event->above);
-    bool is_entered = type != FILE_NONE && examine(pass, &node) != TREE_SKIP;
+    begin_pass(scan, event->path, event->above);
+    bool is_entered = type != FILE_NONE && examine(scan, &node) != TREE_SKIP;
     if (type != FILE_REGULAR || node.status.st_size == 0)
         note_transient(scan, event, type == FILE_NONE);
     OWNED_FD int folder = is_entered ? node_open(&node) : -1;
     if (folder >= 0)
-        return (pass->walk = tree_walk_begin(folder, enter, leave, pass, error)) != NULL;
+        return (scan->pass->walk = tree_walk_begin(folder, enter, leave, scan, error)) != NULL;
     bool is_complete = !is_entered || tree_is_absent(errno);
     end_pass(scan);
     return is_complete;
