@@ -13,7 +13,7 @@ char *phrase_format(const char *format, va_list arguments)
     return must_exist(vasprintf(&text, format, arguments) < 0 ? NULL : text);
 }
 
-PRINTF_LIKE(1) static struct label phrase(const char *format, ...)
+struct label phrase(const char *format, ...)
 {
     OWNED_MEMORY char *text = FORMATTED(format);
     struct label label;
@@ -28,7 +28,7 @@ struct label phrase_count(size_t count, const char *noun)
 
 struct label phrase_size(int64_t bytes)
 {
-    return bytes < 1024 ? phrase_count((size_t)bytes, "byte") : size_label(bytes);
+    return bytes < 1024 ? phrase_count(bytes, "byte") : size_label(bytes);
 }
 
 struct label phrase_duration(int64_t milliseconds)
@@ -47,6 +47,15 @@ struct label phrase_time(int64_t time)
     struct label label = {0};
     bool today = then.tm_year == now.tm_year && then.tm_yday == now.tm_yday;
     (void)strftime(label.text, sizeof label.text, today ? "%H:%M" : "%b %e", &then);
+    return label;
+}
+
+struct label phrase_date(int64_t time)
+{
+    struct label label = {0};
+    struct tm parts = {0};
+    localtime_r(&(time_t){time / 1000}, &parts);
+    strftime(label.text, sizeof(label.text), "%Y-%m-%d %H:%M:%S", &parts);
     return label;
 }
 
@@ -70,7 +79,7 @@ struct label phrase_outcome(const struct row *row)
     case STATUS_HELD:
         if (row->changes_status == CHANGES_CONFLICT)
             return phrase("conflict");
-        return phrase_count((size_t)row->change_count, "change");
+        return phrase_count(row->change_count, "change");
     case STATUS_DONE:
         return finished_outcome(row);
     default:

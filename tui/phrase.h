@@ -1,4 +1,4 @@
-/* Short wordings that several views share. */
+/* Short wordings that the console, the subcommands and the export share. */
 #pragma once
 
 #include <stdarg.h>
@@ -18,6 +18,8 @@
 char *phrase_format(const char *format, va_list arguments)
     __attribute__((format(printf, 1, 0), returns_nonnull));
 
+/* As printf, for a few words. */
+struct label phrase(const char *format, ...) PRINTF_LIKE(1);
 /* "1 file", "2 files". */
 struct label phrase_count(size_t count, const char *noun);
 /* "12 bytes", "1.5K". */
@@ -26,6 +28,8 @@ struct label phrase_size(int64_t bytes);
 struct label phrase_duration(int64_t milliseconds);
 /* The time of day, or the date once that is not today. Unlike an age, it needs no timer. */
 struct label phrase_time(int64_t time);
+/* To the second, in the local zone. */
+struct label phrase_date(int64_t time);
 /* A word or two on where a proposal stands: "3 files", "exit 1", "rejected". */
 struct label phrase_outcome(const struct row *row);
 /* Why a run ended: "exited with status 1", "stopped at the time limit". */

@@ -216,6 +216,13 @@ const struct vote *story_vote(const struct story *story, enum question question)
     return &none;
 }
 
+const struct remark *story_last_remark(const struct story *story)
+{
+    const struct field *part = part_of(story->last_event);
+    return part->schema == &remark_schema ? (const void *)((const char *)story + part->offset)
+                                          : NULL;
+}
+
 const struct actor *story_decider(const struct story *story)
 {
     return story->dropped.actor.kind ? &story->dropped.actor

@@ -199,6 +199,8 @@ const struct version *story_version(const struct story *story);
 const char *story_digest(const struct story *story, enum question question);
 /* The last vote on the question. If there is none, one whose actor is ACTOR_NONE. */
 const struct vote *story_vote(const struct story *story, enum question question);
+/* What its last event added, if that is a remark; or NULL. */
+const struct remark *story_last_remark(const struct story *story);
 /* Who ended the wait for approval, by a vote or otherwise. */
 const struct actor *story_decider(const struct story *story);
 /* Did --keep-new keep some files, and were the rest then discarded? */

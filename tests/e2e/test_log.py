@@ -120,7 +120,7 @@ def test_a_story_is_told_whole(me, state):
     assert re.findall(r"^\d{4}\S+ \S+  (\S+)", told, re.M) == [
         "proposed", "approved", "finished", "keeping", "kept", "undoing", "undone"]
     for fact in ["tidy.sh", "from writer", "tidy the notes", "1 | echo new line > notes.txt",
-                 f"uid {me.uid}, login uid", "rule set", "/sh", "memory 2G", "approve=ask",
+                 f"uid {me.uid}, login uid", "Rule set", "/sh", "memory 2G", "approve=ask",
                  "exit 0", "-old line", "+new line"]:
         assert fact in told, fact
     assert "| 3000" in me.run("log", "large").stdout

@@ -76,7 +76,7 @@ def test_the_console_says_whose_each_is_and_when_it_is_not_in_force(me, open_con
     gate.open()
     gate.run("approve", gate.propose("sort a"), "--prefix", "sort", check=True)
     console = open_console(gate)
-    console.sees("2 standing approvals")
+    console.sees("1 standing approval")
     console.press("P")
     first, _, second = console.sees(f"sort … for {name}").rpartition("sort … for")
     assert f"exactly echo same for {name}" in first

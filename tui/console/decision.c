@@ -4,7 +4,6 @@
 
 #include "tui/console/selection.h"
 #include "tui/console/state.h"
-#include "tui/console/views/facts.h"
 #include "tui/console/widgets/listing.h"
 #include "tui/console/widgets/row_list.h"
 #include "tui/phrase.h"
@@ -22,7 +21,7 @@ static void on_accepted(const struct console_request *sent, UNUSED struct contro
                         UNUSED int file)
 {
     struct console *console = sent->console;
-    if (sent->index == OPERATION_KEEP && console->summary.workspace)
+    if (sent->index == OPERATION_KEEP && console->summary.sandbox.workspace)
         text_replace(&console->last_kept, sent->text);
     if (sent->index == OPERATION_APPROVE)
         text_replace(&console->last_approved, sent->text);
@@ -39,7 +38,10 @@ static void on_refused(const struct console_request *sent, const char *why)
 /* Sends a decision on the selected proposal. Takes the words for when it has been accepted. */
 static void send_decision(struct console *console, struct control_request request, char *success)
 {
+    const struct story *story = &console->selection.detail.story;
+    enum question question = story->status == STATUS_PENDING ? QUESTION_RUN : QUESTION_KEEP;
     request.id = console->selection.id;
+    request.digest = (char *)story_digest(story, question); /* of what is on screen */
     console->selection.deciding = true;
     console->selection.followed = true;
     console->focus = PANE_QUEUE;
@@ -54,7 +56,6 @@ static void approve(struct console *console, int approval)
     const struct detail *detail = &console->selection.detail;
     struct control_request request = {
         .operation = OPERATION_APPROVE,
-        .digest = story_version(&detail->story)->digest,
         .hosts = approval & APPROVE_HOSTS ? detail->story.proposed.hosts : (struct strings){0},
         .keep = approval & APPROVE_KEEPING,
         .always = approval & APPROVE_EXACTLY,
@@ -126,7 +127,7 @@ void decision_approve(struct console *console, int approval)
         approve(console, approval);
         return;
     }
-    facts_add_grants(&text, &detail->story, &console->summary);
+    info_add_heading(&text, &detail->story, true);
     const struct choice choices[] = {
         {'y', wants_hosts ? "with the hosts" : "approve", approve, approval | APPROVE_HOSTS},
         {wants_hosts ? 'w' : 0, "without", approve, approval},

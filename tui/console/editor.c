@@ -146,7 +146,7 @@ void editor_open(struct console *console, UNUSED int unused)
     const struct detail *detail = &console->selection.detail;
     OWNED_EDITOR struct editor *editor = NEW(struct editor);
     editor->id = text_copy(console->selection.id);
-    editor->digest = text_copy(story_version(&detail->story)->digest);
+    editor->digest = text_copy(story_digest(&detail->story, QUESTION_RUN));
     editor->unedited = hash_bytes(detail->script.data, detail->script.size);
     struct error error;
     if (start(console, editor, &error))

@@ -18,7 +18,7 @@ static char *describe_bounds(const struct console *console)
 {
     const struct story *story = &console->selection.detail.story;
     const struct limits *limits = console->selection.loaded ? &story->proposed.limits
-                                                            : &console->summary.limits;
+                                                            : &console->summary.sandbox.limits;
     bool is_asking = story->status == STATUS_PENDING;
     size_t hosts = is_asking ? story->proposed.hosts.count
                              : story_vote(story, QUESTION_RUN)->hosts.count;
@@ -43,7 +43,7 @@ static void draw_header(const struct console *console, struct pen pen)
     OWNED_MEMORY char *bounds = describe_bounds(console);
     if (pen_room(&pen) >= columns_in(bounds) + LEAST_PATH)
         pen_write_last(&pen, STYLE_FAINT, "%s", bounds);
-    const char *workspace = console->summary.workspace;
+    const char *workspace = console->summary.sandbox.workspace;
     OWNED_MEMORY char *place = phrase_path(workspace ? workspace : "no workspace");
     pen_write_path(&pen, workspace ? STYLE_BOLD : STYLE_FAINT, place);
 }

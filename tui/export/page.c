@@ -4,11 +4,14 @@
 #include <locale.h>
 #include <stdarg.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
+#include "engine/base/u64_map.h"
 #include "tui/export/timeline.h"
 #include "tui/export/verdict.h"
+#include "tui/phrase.h"
 #include "tui/render.h"
 
 /* The page shows this much of each; the rest is in the log and blobs beside it. */
@@ -68,7 +71,7 @@ static void add_flags(struct buffer *out, const struct flags *flags, int64_t lin
 
 static const char *line_class(const struct fact *fact, const char *line)
 {
-    if (fact->kind != FACT_DIFF)
+    if (fact->kind != BODY_DIFF)
         return "";
     return *line == '+'   ? " class=\"added\""
            : *line == '-' ? " class=\"removed\""
@@ -78,7 +81,7 @@ static const char *line_class(const struct fact *fact, const char *line)
 
 static void add_lines(struct buffer *out, const struct fact *fact, size_t shown)
 {
-    const char *text = buffer_text(&fact->text);
+    const char *text = buffer_text(&fact->body);
     const char *end = text + shown;
     size_t next_flag = 0;
     for (int64_t number = 1; text < end; number++) {
@@ -93,41 +96,41 @@ static void add_lines(struct buffer *out, const struct fact *fact, size_t shown)
     add_flags(out, &fact->flags, INT64_MAX, &next_flag);
 }
 
-static void add_block(struct buffer *out, const struct fact *fact)
+static void add_body(struct buffer *out, const struct fact *fact)
 {
-    size_t limit = fact->kind == FACT_TEXT ? TEXT_SHOWN : SCRIPT_SHOWN;
-    size_t shown = fact->text.size < limit ? fact->text.size : limit;
-    html(out, "<dd><div class=\"block%s\">", fact->kind == FACT_SCRIPT ? " script" : "");
-    add_lines(out, fact, shown);
-    html(out, "</div><small>sha256 %s</small>", fact->sha256);
-    if (shown < fact->text.size)
+    size_t limit = fact->kind == BODY_TEXT ? TEXT_SHOWN : SCRIPT_SHOWN;
+    html(out, "<div class=\"block%s\">", fact->kind == BODY_SCRIPT ? " script" : "");
+    add_lines(out, fact, MIN(fact->body.size, limit));
+    html(out, "</div>");
+    if (fact->body.size > limit)
         html(out,
-             "<p class=\"warning\">Only the first %s of %s is shown. All of it is in " BLOBS_FOLDER
-             "/%s.</p>",
-             size_label((int64_t)shown).text, size_label((int64_t)fact->text.size).text,
-             fact->sha256);
-    html(out, "</dd>\n");
+             "<p class=\"warning\">Only the first %s of %s is shown. All of it is in the record "
+             "beside this page.</p>",
+             size_label((int64_t)limit).text, size_label((int64_t)fact->body.size).text);
 }
 
 static void add_facts(struct buffer *out, const struct timeline_step *step)
 {
-    int64_t plain = 0;
+    OWNED(u64_map_free) struct u64_map counts = {0}; /* by label, so no list crowds others out */
+    int64_t left_out = 0;
     list_each (fact, &step->facts) {
-        if (fact->kind == FACT_PLAIN && ++plain > FACTS_SHOWN)
-            continue;
-        html(out, "<dt>%s</dt>", fact->label);
-        if (fact->kind != FACT_PLAIN && fact->kind != FACT_WARNING) {
-            add_block(out, fact);
+        uint64_t key = text_key(fact->label);
+        int64_t count = u64_map_get(&counts, key) + 1;
+        u64_map_set(&counts, key, count);
+        if (!fact->weight && !fact->kind && count > FACTS_SHOWN) {
+            left_out++;
             continue;
         }
-        html(out, "<dd class=\"%s\">", fact->kind == FACT_WARNING ? "warning" : "plain");
+        html(out, "<dt>%s</dt><dd class=\"%s\">", fact->label, fact->weight ? "warning" : "plain");
         add_text(out, buffer_text(&fact->text), fact->text.size, false);
+        if (fact->kind)
+            add_body(out, fact);
         html(out, "</dd>\n");
     }
-    if (plain > FACTS_SHOWN)
+    if (left_out > 0)
         html(out,
              "<dt>not shown</dt><dd class=\"warning\">%s of this record; see " AUDIT_FILE "</dd>",
-             count_label(plain - FACTS_SHOWN, "more item").text);
+             phrase_count(left_out, "more item").text);
 }
 
 /* An item of a list, with all its facts. */
@@ -296,7 +299,7 @@ static void add_stories_heading(struct buffer *out, int64_t shown, int64_t all)
         html(out,
              "<p class=\"warning\">This page shows %s of the %s in the log. The options of "
              "<code>signoff log export</code> choose others.</p>",
-             count_label(shown, "proposal").text, count_label(all, "proposal").text);
+             phrase_count(shown, "proposal").text, phrase_count(all, "proposal").text);
     for (size_t i = 0; i < COUNT_OF(views); i++)
         html(out, "<input type=\"radio\" name=\"view\" id=\"%s\"%s><label for=\"%s\">%s</label>\n",
              views[i][0], i == 0 ? " checked" : "", views[i][0], views[i][1]);
@@ -338,7 +341,7 @@ static void add_gate(struct buffer *out, const struct page *page, struct log_tot
     html(out,
          "<h2>The gate itself</h2><details class=\"gate\"><summary>Starts and their settings, "
          "standing approvals, refused input, prunes and crashes: %s%s</summary><ol>\n",
-         shown < all ? "the last " : "", count_label(shown, "record").text);
+         shown < all ? "the last " : "", phrase_count(shown, "record").text);
     for (int64_t i = all - shown; i < all; i++)
         add_timeline(out, page, &(struct offsets){&totals->gate_records[i % GATE_RECORDS_SHOWN], 1},
                      add_gate_record);

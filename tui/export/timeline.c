@@ -6,8 +6,7 @@
 #include "engine/audit/stories.h"
 #include "engine/base/clock.h"
 #include "engine/base/u64_map.h"
-#include "tui/export/facts.h"
-#include "tui/export/verdict.h"
+#include "tui/phrase.h"
 
 enum { TITLE_LIMIT = 48 };
 
@@ -21,7 +20,7 @@ static void add(struct buffer *out, const char *lead, const char *text)
 static void add_count(struct buffer *out, size_t count, const char *noun)
 {
     if (count > 0)
-        add(out, "", count_label((int64_t)count, noun).text);
+        add(out, "", phrase_count(count, noun).text);
 }
 
 static void add_ending(struct buffer *out, const struct run_report *report)
@@ -123,47 +122,78 @@ char *timeline_outcome(const struct story *story)
     return buffer_take(&out);
 }
 
-static void step_free(struct timeline_step *step)
-{
-    list_each (fact, &step->facts) {
-        free(fact->label);
-        buffer_free(&fact->text);
-        free(fact->sha256);
-        flags_free(&fact->flags);
-    }
-    free(step->facts.items);
-    free(step->event);
-    free(step->headline);
-}
-
 void timeline_free(struct timeline *timeline)
 {
-    list_each (step, &timeline->steps)
-        step_free(step);
+    list_each (step, &timeline->steps) {
+        description_free(&step->facts);
+        free(step->event);
+        free(step->headline);
+    }
     free(timeline->steps.items);
     story_free(&timeline->story);
 }
 
-/* A record that does not fit its story is still shown, with the reason. */
-static void add_step(struct timeline *timeline, struct step_source telling, int64_t seq)
+static void add_value(struct buffer *out, const json_t *value)
 {
-    struct timeline_step *step = telling.step = list_add(&timeline->steps);
-    step->seq = seq;
-    clock_parse(json_member_text(telling.record, "time"), &step->time);
-    step->event = text_copy(json_member_text(telling.record, "event"));
-    step->headline = timeline_headline(telling.record);
-    struct error error;
-    if (text_index(event_names, step->event) >= 0) {
-        if (story_apply(&timeline->story, telling.record, &error)) {
-            story_load(telling.blobs, &timeline->story, &error);
-            telling.story = &timeline->story;
-        } else {
-            struct fact *fact = list_add(&step->facts);
-            *fact = (struct fact){text_copy("fault"), FACT_WARNING};
-            buffer_add_text(&fact->text, error.text);
-        }
+    if (json_is_string(value))
+        buffer_add(out, json_string_value(value), json_string_length(value));
+    else
+        json_write(out, value);
+}
+
+static struct buffer *start_fact(struct description *facts, const char *label)
+{
+    return &description_add(facts, FACT_PLAIN, label, "%s", "")->text;
+}
+
+static void describe_settings(struct description *facts, const json_t *started)
+{
+    struct buffer *out = start_fact(facts, "Settings");
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach (json_object_get(started, "settings"), key, value) {
+        buffer_format(out, "%s%s=", out->size ? " " : "", key);
+        add_value(out, value);
     }
-    facts_tell(&telling);
+}
+
+/* For a record that is no part of a story: what its headline has not said, under its own keys. */
+static void describe_members(struct description *facts, const json_t *record)
+{
+    const char *const *told = WORDS("by", "message", "version", "settings", "blobs");
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach ((json_t *)record, key, value) {
+        if (text_index(told, key) >= 0 || text_index(record_envelope_keys, key) >= 0)
+            continue;
+        if (!json_is_array(value))
+            add_value(start_fact(facts, key), value);
+        for (size_t i = 0; i < json_array_size(value); i++)
+            add_value(start_fact(facts, key), json_array_get(value, i));
+    }
+    if (json_is_object(json_object_get(record, "settings")))
+        describe_settings(facts, record);
+}
+
+/* A record that does not fit its story is still shown, with the reason. */
+static void describe_record(struct description *facts, struct story *story, const json_t *record,
+                            const json_t *started)
+{
+    struct error error;
+    bool is_event = text_index(event_names, json_member_text(record, "event")) >= 0;
+    if (!is_event || !story_apply(story, record, &error)) {
+        if (is_event)
+            description_add(facts, FACT_WARNING, "Fault", "%s", error.text);
+        describe_members(facts, record);
+        return;
+    }
+    if (json_object_get(record, "overflow") && !story_load(facts->blobs, story, &error))
+        description_add(facts, FACT_WARNING, "Missing", "%s", error.text);
+    describe_last_event(facts, story);
+    int64_t settings = story_vote(story, QUESTION_RUN)->settings;
+    if (story->last_event == EVENT_APPROVED &&
+        text_equal(json_member_text(started, "time"), clock_label(settings).text))
+        describe_settings(facts, started);
 }
 
 bool timeline_read(struct timeline *timeline, int log, struct blobs *blobs,
@@ -181,10 +211,15 @@ bool timeline_read(struct timeline *timeline, int log, struct blobs *blobs,
         if (span_is(record.event, STARTED_EVENT) && offsets->count > 1) {
             json_decref(started);
             started = take(object);
-        } else {
-            add_step(timeline, (struct step_source){NULL, blobs, object, NULL, started},
-                     record.seq);
+            continue;
         }
+        struct timeline_step *step = list_add(&timeline->steps);
+        *step = (struct timeline_step){.seq = record.seq,
+                                       .event = text_slice(record.event.data, record.event.size),
+                                       .headline = timeline_headline(object),
+                                       .facts.blobs = blobs};
+        clock_parse(json_member_text(object, "time"), &step->time);
+        describe_record(&step->facts, &timeline->story, object, started);
     }
     return true;
 }

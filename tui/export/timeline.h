@@ -4,30 +4,15 @@
  */
 #pragma once
 
-#include "engine/audit/blobs.h"
 #include "engine/audit/reader.h"
-#include "engine/model/story.h"
-
-enum fact_kind { FACT_PLAIN, FACT_WARNING, FACT_SCRIPT, FACT_DIFF, FACT_TEXT };
-
-/* The first two kinds are one line, the others many. */
-struct fact {
-    char *label;
-    enum fact_kind kind;
-    struct buffer text;
-    char *sha256;       /* of content */
-    struct flags flags; /* in a script */
-};
+#include "tui/description.h"
 
 struct timeline_step {
     int64_t seq;
     int64_t time;
     char *event;
     char *headline;
-    struct {
-        struct fact *items;
-        size_t count;
-    } facts;
+    struct description facts;
 };
 
 struct timeline {

@@ -1,17 +1,10 @@
 #include "tui/export/verdict.h"
 
 #include <inttypes.h>
-#include <stdio.h>
+
+#include "tui/phrase.h"
 
 #define say(sentences, ...) strings_add_owned(sentences, text_format(__VA_ARGS__))
-
-struct label count_label(int64_t count, const char *noun)
-{
-    struct label label;
-    snprintf(label.text, sizeof(label.text), "%" PRId64 " %s%s", count, noun,
-             count == 1 ? "" : "s");
-    return label;
-}
 
 static void explain_anchor(struct strings *sentences, int64_t last,
                            const struct checkpoint *expected)
@@ -23,24 +16,24 @@ static void explain_anchor(struct strings *sentences, int64_t last,
         say(sentences, "The checkpoint matches the last record, so the whole log is anchored.");
     else
         say(sentences, "The checkpoint matches record %" PRId64 "; the rest (%s) is unanchored.",
-            expected->seq, count_label(last - expected->seq, "record").text);
+            expected->seq, phrase_count(last - expected->seq, "record").text);
 }
 
 static void explain_good(struct strings *sentences, const struct verdict *verdict)
 {
     say(sentences, "OK: %s and %s checked; the chain is unbroken.",
-        count_label(verdict->head.seq, "record").text, count_label(verdict->blobs, "blob").text);
+        phrase_count(verdict->head.seq, "record").text, phrase_count(verdict->blobs, "blob").text);
     if (verdict->pruned > 0)
         say(sentences, "Pruned, as the log records: %s.",
-            count_label(verdict->pruned, "blob").text);
+            phrase_count(verdict->pruned, "blob").text);
     if (verdict->recoveries > 0)
         say(sentences, "Set aside after a crash: %s.",
-            count_label(verdict->recoveries, "torn line").text);
+            phrase_count(verdict->recoveries, "torn line").text);
     if (verdict->torn_bytes > 0)
         say(sentences,
             "The last line is torn (%s): a crash cut a write short, or a running gate is making "
             "one. It is not a record, and the gate sets it aside when it next starts.",
-            count_label(verdict->torn_bytes, "byte").text);
+            phrase_count(verdict->torn_bytes, "byte").text);
 }
 
 struct strings verdict_explain(const struct verdict *verdict, const struct checkpoint *expected)

@@ -92,6 +92,7 @@ bool detail_of(const struct controls *controls, struct entry *entry, struct deta
     } parts[] = {
         {&story_version(story)->script, &detail->script},
         {story->edited.version.digest ? &story->proposed.version.script : &none, &detail->original},
+        {&story->edited.diff, &detail->edit},
         {&story->proposed.context, &detail->context},
         {&story->finished.out, &detail->out},
         {&story->finished.err, &detail->err},
@@ -140,14 +141,6 @@ bool detail_holds_text(const struct entry *entry, const char *text)
 
 #define SAY(strings, ...) strings_add_owned(strings, text_format(__VA_ARGS__))
 
-static void say_list(struct strings *words, const char *lead, const struct strings *items,
-                     const char *tail)
-{
-    OWNED_MEMORY char *joined = strings_join(items, ", ");
-    if (items->count > 0)
-        SAY(words, "%s%s%s", lead, joined, tail);
-}
-
 static void say_count(struct strings *words, size_t count, const char *thing)
 {
     if (count > 0)
@@ -179,40 +172,19 @@ static void add_modes(const struct controls *controls, struct strings *modes)
             strings_add(modes, switches[i].words);
     }
     say_count(modes, settings->policy.rules.count, "policy rule");
-    say_count(modes, controls->standing->list.count, "standing approval");
+    size_t in_force = 0;
+    list_each (standing, &controls->standing->list)
+        in_force += !standing->suspended;
+    say_count(modes, in_force, "standing approval");
     say_count(modes, settings->policy.allow_host.count, "allowed host");
     say_count(modes, settings->toolchain.count, "toolchain");
-    say_list(modes, "keep new ", &settings->policy.keep_new, "");
+    OWNED_MEMORY char *keep_new = strings_join(&settings->policy.keep_new, ", ");
+    if (*keep_new)
+        SAY(modes, "keep new %s", keep_new);
     if (workspace_unwatched(parts->workspace))
         SAY(modes, "workspace walked for each run");
     if (settings->policy.expire)
         SAY(modes, "expire %s", duration_label(settings->policy.expire).text);
-}
-
-static void add_sandbox(const struct settings *settings, struct strings *sentences)
-{
-    OWNED_STRINGS struct strings variables = settings_variable_names(settings);
-    if (settings->runner)
-        SAY(sentences, "Runs elsewhere, through: %s", settings->runner);
-    if (settings->workspace)
-        SAY(sentences, "Sees %s, less its secrets; writes go to a copy.", settings->workspace);
-    else
-        SAY(sentences, "Starts in an empty folder that holds only its inputs.");
-    if (settings->rootfs)
-        SAY(sentences, "Reads its programs from the image %s.", settings->rootfs);
-    else
-        SAY(sentences, "Reads the system's programs, and nothing of your home.");
-    SAY(sentences, "Has no network, but for hosts that you grant.");
-    say_list(sentences, "May be granted ", &settings->policy.allow_host, " by policy.");
-    say_list(sentences, "Also reads ", &settings->expose, ".");
-    say_list(sentences, "Also sees ", &settings->show, ", though they look like secrets.");
-    say_list(sentences, "Does not see ", &settings->hide, ".");
-    say_list(sentences, "Is given the variables ", &variables, ".");
-    say_list(sentences, "Reads the toolchains ", &settings->toolchain, ".");
-    say_list(sentences, "Keeps what it writes to ", &settings->scratch,
-             " from run to run, outside the workspace.");
-    if (settings->git)
-        SAY(sentences, "Uses the git repository, without its credentials or hooks.");
 }
 
 void summary_of(const struct controls *controls, struct summary *summary)
@@ -221,10 +193,9 @@ void summary_of(const struct controls *controls, struct summary *summary)
     *summary = (struct summary){
         .state_folder = text_copy(parts->state.path),
         .inbox = text_copy(controls->inbox_path),
-        .workspace = text_copy(parts->settings->workspace),
         .own_engine = controls->own_engine,
-        .limits = parts->settings->limits,
     };
     add_modes(controls, &summary->modes);
-    add_sandbox(parts->settings, &summary->sandbox);
+    schema_copy(&profile_schema, &summary->sandbox, &parts->profile);
+    strings_add_all(&summary->allowed_hosts, &parts->settings->policy.allow_host);
 }

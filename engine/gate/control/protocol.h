@@ -50,11 +50,10 @@ struct control_request {
 struct summary {
     char *state_folder;
     char *inbox;
-    char *workspace;
     bool own_engine; /* it stops when this console leaves */
-    struct limits limits;
-    struct strings modes;   /* a few words for each thing that is not the default */
-    struct strings sandbox; /* a sentence for each thing that every run may or may not do */
+    struct profile sandbox;
+    struct strings allowed_hosts; /* that policy may grant */
+    struct strings modes;         /* a few words for each thing that is not the default */
 };
 
 /* A proposal, for a queue. */
@@ -87,11 +86,12 @@ struct rows {
     size_t count;
 };
 
-/* A proposal, for reading. */
+/* A proposal, for reading. In place of a text that was pruned stands the cause, in brackets. */
 struct detail {
     struct story story;
     struct buffer script;   /* as it now stands */
     struct buffer original; /* as proposed, if it was edited */
+    struct buffer edit;     /* the diff from that */
     struct buffer context;
     int64_t revision;   /* from 1 */
     char *previous_id;  /* of the script that this one revises, or NULL */

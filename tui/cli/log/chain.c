@@ -7,6 +7,7 @@
 #include "tui/cli/log/source.h"
 #include "tui/cli/operator.h"
 #include "tui/export/verdict.h"
+#include "tui/phrase.h"
 #include "tui/render.h"
 
 struct verify_options {
@@ -161,8 +162,8 @@ static int run_prune(const struct invocation *invocation, struct error *error)
         print_json(json_pack("{sI ss}", "removed", (json_int_t)removed, "before",
                              clock_label(before).text));
     else
-        print_line(stdout, "Pruned %s from before %s.", count_label(removed, "blob").text,
-                   log_time_label(before).text);
+        print_line(stdout, "Pruned %s from before %s.", phrase_count(removed, "blob").text,
+                   phrase_date(before).text);
     return 0;
 }
 

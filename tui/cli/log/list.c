@@ -7,10 +7,11 @@
 #include <sys/stat.h>
 
 #include "engine/base/clock.h"
-#include "tui/cli/listing.h"
 #include "tui/cli/log/filter.h"
 #include "tui/cli/log/source.h"
+#include "tui/description.h"
 #include "tui/export/timeline.h"
+#include "tui/phrase.h"
 #include "tui/render.h"
 
 struct id_search {
@@ -57,17 +58,9 @@ static char *log_find_id(const struct log_source *source, const char *start, str
 static void print_step(const struct timeline_step *step)
 {
     putchar('\n');
-    print_line(stdout, "%s  %s  %s  (record %" PRId64 ")", log_time_label(step->time).text,
+    print_line(stdout, "%s  %s  %s  (record %" PRId64 ")", phrase_date(step->time).text,
                step->event, step->headline, step->seq);
-    list_each (fact, &step->facts) {
-        if (fact->kind == FACT_PLAIN || fact->kind == FACT_WARNING) {
-            print_line(stdout, "%c %-12s %s", fact->kind == FACT_WARNING ? '!' : ' ', fact->label,
-                       buffer_text(&fact->text));
-        } else {
-            print_line(stdout, "  %-12s sha256 %s", fact->label, fact->sha256);
-            print_script(&fact->text, fact->kind == FACT_SCRIPT ? &fact->flags : NULL);
-        }
-    }
+    description_print(&step->facts);
 }
 
 static bool has_id(void *id, const struct record *record)
@@ -146,7 +139,7 @@ static void print_summary(const struct record *record, const json_t *object)
     int64_t time = 0;
     clock_parse(json_member_text(object, "time"), &time);
     OWNED_MEMORY char *headline = timeline_headline(object);
-    print_line(stdout, "%s  %-8.*s  %-9.*s  %s", log_time_label(time).text, (int)record->id.size,
+    print_line(stdout, "%s  %-8.*s  %-9.*s  %s", phrase_date(time).text, (int)record->id.size,
                record->id.data, (int)record->event.size, record->event.data, headline);
 }
 

@@ -98,12 +98,3 @@ bool log_parse_time(const char *text, int64_t *time, struct error *error)
     *time = *time < 0 ? 0 : *time;
     return true;
 }
-
-struct label log_time_label(int64_t time)
-{
-    struct label label = {0};
-    struct tm parts = {0};
-    localtime_r(&(time_t){time / 1000}, &parts);
-    strftime(label.text, sizeof(label.text), "%Y-%m-%d %H:%M:%S", &parts);
-    return label;
-}

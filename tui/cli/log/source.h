@@ -21,5 +21,3 @@ void log_source_free(struct log_source *source);
 
 /* A date and perhaps a time (local unless it says), "today", "yesterday", or an age such as 2h. */
 bool log_parse_time(const char *text, int64_t *time, struct error *error);
-/* To the second, in the local zone. */
-struct label log_time_label(int64_t time);

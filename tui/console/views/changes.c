@@ -3,7 +3,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "tui/console/views/facts.h"
 #include "tui/console/views/preview.h"
 #include "tui/phrase.h"
 
@@ -161,7 +160,7 @@ static void add_folder(struct document *document, const struct change_list *list
 static void build(struct console *console, struct document *document)
 {
     const struct change_list *list = &console->selection.changes;
-    facts_add_state(document, &console->selection.detail.story);
+    info_add_state(document, &console->selection.detail.story);
     add_verdict(document, console);
     list_each (row, &list->rows) {
         document_line(document, LINE_RULE);

@@ -62,8 +62,7 @@ static void draw_columns(struct pen *pen, const struct row *row)
         return;
     struct pen flags = pen_split(pen, FLAGS_WIDTH);
     if (row->flag_count > 0)
-        pen_write_last(&flags, STYLE_FAINT, "%s",
-                       phrase_count((size_t)row->flag_count, "flag").text);
+        pen_write_last(&flags, STYLE_FAINT, "%s", phrase_count(row->flag_count, "flag").text);
     if (row->agent) {
         struct pen agent = pen_split(pen, MIN(pen_room(pen) / 3, AGENT_WIDTH));
         pen_write(&agent, STYLE_FAINT, " %s", row->agent);

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "tui/console/state.h"
-#include "tui/console/views/facts.h"
 #include "tui/phrase.h"
 
 enum { TAIL_BYTES = 4096 };
@@ -31,12 +30,12 @@ static void build_output(struct console *console, struct document *document)
 {
     const struct selection *selection = &console->selection;
     const struct story *story = &selection->detail.story;
-    facts_add_state(document, story);
+    info_add_state(document, story);
     if (story->finished.report.dropped_bytes > 0)
         document_say(document, STYLE_YELLOW, "The output limit cut %s from the middle.",
                      phrase_size(story->finished.report.dropped_bytes).text);
-    facts_end(document,
-              selection->output_cut ? "Only the latest output, until the run ends" : NULL);
+    info_end_heading(document,
+                     selection->output_cut ? "Only the latest output, until the run ends" : NULL);
     add_lines(selection, 0, true, document);
     if (selection->output.size == 0)
         document_say(document, STYLE_FAINT, "No output%s.",
@@ -110,7 +109,7 @@ static void add_usage(struct document *document, const struct run_report *report
 static void build_observed(struct console *console, struct document *document)
 {
     const struct story *story = &console->selection.detail.story;
-    facts_add_state(document, story);
+    info_add_state(document, story);
     add_usage(document, &story->finished.report,
               story_vote(story, QUESTION_RUN)->in_favour ? &story_vote(story, QUESTION_RUN)->limits
                                                          : &story->proposed.limits);

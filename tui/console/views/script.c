@@ -4,7 +4,6 @@
 #include <sys/param.h>
 
 #include "tui/console/state.h"
-#include "tui/console/views/facts.h"
 #include "tui/console/widgets/listing.h"
 
 enum { COMPARED_BYTES = 200 };
@@ -70,14 +69,15 @@ static void build(struct console *console, struct document *document, bool as_di
         new_flags[flag - flags->items] = is_new(detail, flag);
     struct listing_source source = {&detail->script, detail->story.proposed.language, *flags,
                                     new_flags};
-    facts_add_state(document, &detail->story);
-    facts_add_request(document, &detail->story, &console->summary, false);
+    info_add_state(document, &detail->story);
+    info_add_heading(document, &detail->story, false);
     if (!as_diff || !earlier.script) {
-        facts_end(document, earlier.script && !differs(detail) ? "The same as before" : NULL);
+        info_end_heading(document,
+                         earlier.script && !differs(detail) ? "The same as before" : NULL);
         listing_add(document, &source);
         return;
     }
-    facts_end(document, earlier.caption);
+    info_end_heading(document, earlier.caption);
     OWNED_DIFF struct diff diff = diff_lines(buffer_text(earlier.script), earlier.script->size,
                                              buffer_text(&detail->script), detail->script.size);
     listing_add_diff(document, earlier.script, &source, &diff, SIZE_MAX);

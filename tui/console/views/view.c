@@ -34,8 +34,7 @@ static void build_welcome(struct console *console, struct document *document)
     document_line(document, LINE_PROSE);
     add_command(document, "cat job.py > ", summary->inbox);
     document_heading(document, "The sandbox");
-    list_each (sentence, &summary->sandbox)
-        document_item(document, STYLE_PLAIN, theme_sign(SIGN_DOT), *sentence);
+    info_add_sandbox(document, summary);
 }
 
 static const struct view view_welcome = {.title = "The gate is open", .build = build_welcome};
@@ -102,7 +101,7 @@ static const struct view view_standing = {
 /* The files in the workspace that scripts do not see. */
 static void build_hidden(struct console *console, struct document *document)
 {
-    if (!console->summary.workspace)
+    if (!console->summary.sandbox.workspace)
         document_say(document, STYLE_PLAIN,
                      "There is no workspace: scripts see only their inputs.");
     else if (console->hidden.count == 0)

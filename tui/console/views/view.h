@@ -59,3 +59,12 @@ void queue_pane_draw(struct console *console, struct area area);
 const struct row *queue_pane_row(const struct console *console, int row);
 /* The end of the output, for a small pane; in run.c. */
 void output_tail_build(const struct console *console, struct document *document);
+
+/* Lines that head several views, in info.c. The state is nothing while it waits for approval. */
+void info_add_state(struct document *document, const struct story *story);
+/* The brief facts: who asks, why, and whatever is not at its default. */
+void info_add_heading(struct document *document, const struct story *story, bool only_grants);
+/* With a caption for what follows, or NULL. */
+void info_end_heading(struct document *document, const char *caption);
+/* The gate's present sandbox. */
+void info_add_sandbox(struct document *document, const struct summary *summary);
