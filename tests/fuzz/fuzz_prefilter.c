@@ -1,6 +1,7 @@
 /* A regex, a NUL and a text: if PCRE2 finds a match, the prefilter must pass it. */
 #include <assert.h>
 
+#include "engine/base/text.h"
 #include "engine/scan/rules/patterns.h"
 #include "tests/fuzz/fuzz.h"
 

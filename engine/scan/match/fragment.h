@@ -39,8 +39,7 @@ struct fragment {
     unsigned char *marks;
     char *folder; /* where the code has moved to, as path_resolve spells it */
     struct fragment *parent;
-    struct excerpt
-        source; /* the code and its places in the parent; empty for the script as given */
+    struct excerpt source; /* the code and its places in the parent; empty for a script as given */
     int depth;
     struct {
         struct fragment *items;
