@@ -148,16 +148,20 @@ def with_mounts(user, *pairs):
     return ["unshare", *own, "--mount", "sh", "-c", mounts + 'exec "$@"', "sh"]
 
 
-def test_listeners_and_pipes_among_the_system_folders_are_out_of_reach(user):
+SYSTEM_FOLDERS = ["/usr/src", "/etc/terminfo", "/var/lib/dpkg"]
+
+
+@pytest.mark.parametrize("place", SYSTEM_FOLDERS)
+def test_listeners_and_pipes_among_the_system_folders_are_out_of_reach(user, place):
     folder = user.folder(user.base / "installed")
     user.write(folder / "program", "shown")
     os.mkfifo(folder / "pipe")
     user.own(folder / "pipe")
-    wrapper = with_mounts(user, (folder, "/usr/src"))
-    code = """
-probe("program", lambda: read("/usr/src/program"))
-probe("socket", lambda: dial(socket.AF_UNIX, "/usr/src/s"))
-probe("pipe", lambda: os.open("/usr/src/pipe", os.O_WRONLY | os.O_NONBLOCK))
+    wrapper = with_mounts(user, (folder, place))
+    code = f"""
+probe("program", lambda: read("{place}/program"))
+probe("socket", lambda: dial(socket.AF_UNIX, "{place}/s"))
+probe("pipe", lambda: os.open("{place}/pipe", os.O_WRONLY | os.O_NONBLOCK))
 """
     with open(os.open(folder / "pipe", os.O_RDONLY | os.O_NONBLOCK)), \
             unix_listener(user, folder / "s"):
@@ -166,13 +170,16 @@ probe("pipe", lambda: os.open("/usr/src/pipe", os.O_WRONLY | os.O_NONBLOCK))
         assert inside(user.serve(*AT_ONCE, wrapper=wrapper), code) == {"program"}
 
 
-def test_what_is_installed_between_runs_is_seen(me):
+@pytest.mark.parametrize("place", SYSTEM_FOLDERS)
+def test_what_is_installed_between_runs_is_seen(me, place):
     folder = me.folder(me.base / "installed")
-    gate = me.serve(*AT_ONCE, wrapper=with_mounts(me, (folder, "/usr/src")))
-    assert gate.submit("cat /usr/src/program")["exit_code"] == 1
-    for version in "one", "two":
-        me.write(folder / "new", version).rename(folder / "program")
-        assert gate.submit("cat /usr/src/program")["stdout"] == version
+    gate = me.serve(*AT_ONCE, wrapper=with_mounts(me, (folder, place)))
+    for name in "program", "new/program":
+        assert gate.submit(f"cat {place}/{name}")["exit_code"] == 1
+        for version in "one", "two":
+            path = folder / name
+            me.write(path.with_name("next"), version).rename(path)
+            assert gate.submit(f"cat {place}/{name}")["stdout"] == version
 
 
 def private_files(user):

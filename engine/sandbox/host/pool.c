@@ -13,6 +13,7 @@
 #include "engine/base/mounts.h"
 #include "engine/base/process.h"
 #include "engine/sandbox/cgroup.h"
+#include "engine/sandbox/launcher/mount_plan.h"
 
 enum { TIDY_AFTER_MS = 2, HURRY_WITHIN_MS = 10 };
 
@@ -27,7 +28,8 @@ struct pool {
     int socket;
     int mounts; /* from mounts_watch */
     uint64_t mount_changes;
-    struct build_request usual; /* what the spares were built to */
+    struct strings shared_folders; /* from mount_plan_shared_folders */
+    struct build_request usual;    /* what the spares were built to */
     struct sandboxes spares;
     struct sandboxes used;
     struct timer *tidy;
@@ -152,7 +154,21 @@ static int64_t host_stamp(struct pool *pool)
         stamp = stamp_path(stamp, plan->rootfs);
     list_each (path, &plan->exposed)
         stamp = stamp_path(stamp, *path);
+    list_each (path, &pool->shared_folders)
+        stamp = stamp_path(stamp, *path);
     return (int64_t)(stamp >> 16);
+}
+
+/* A change may have brought new folders to look at, and outdates the spares. */
+static void follow_host(struct pool *pool)
+{
+    if (host_stamp(pool) == pool->usual.stamp)
+        return;
+    sandboxes_close(&pool->spares);
+    strings_free(&pool->shared_folders);
+    if (!pool->setup.plan.rootfs)
+        mount_plan_shared_folders(&pool->shared_folders);
+    pool->usual.stamp = host_stamp(pool);
 }
 
 static bool run_trial(struct pool *pool, struct sandbox_features *features, struct error *error)
@@ -176,7 +192,8 @@ struct pool *pool_open(struct loop *loop, const struct launcher_setup *setup,
     *pool = (struct pool){.setup = *setup, .socket = -1, .mounts = mounts_watch()};
     const struct sandbox_plan *plan = &pool->setup.plan;
     pool->usual = (struct build_request){
-        .limits = plan->limits, .needs_host = plan->workspace != NULL, .stamp = host_stamp(pool)};
+        .limits = plan->limits, .needs_host = plan->workspace != NULL, .stamp = -1};
+    follow_host(pool);
     pool->tidy = timer_new(loop, on_tidy, pool);
     if (!start_launcher(pool, error) || !run_trial(pool, features, error)) {
         pool_close(pool);
@@ -192,6 +209,7 @@ void pool_close(struct pool *pool)
     sandboxes_close(&pool->used);
     stop_launcher(pool);
     fd_close(&pool->mounts);
+    strings_free(&pool->shared_folders);
     timer_free(pool->tidy);
     schema_free(&launcher_setup_schema, &pool->setup);
     free(pool);
@@ -236,10 +254,7 @@ static bool launcher_is_gone(const struct pool *pool)
 bool pool_take(struct pool *pool, const struct sandbox_spec *spec, struct init_link *init,
                struct error *error)
 {
-    int64_t stamp = host_stamp(pool);
-    if (stamp != pool->usual.stamp)
-        sandboxes_close(&pool->spares);
-    pool->usual.stamp = stamp;
+    follow_host(pool);
     int64_t now = clock_steady();
     pool->hurried = now - pool->last_start < HURRY_WITHIN_MS;
     pool->last_start = now;

@@ -1,5 +1,6 @@
 #include "engine/sandbox/launcher/mount_plan.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
@@ -179,25 +180,30 @@ static bool holds_own_mount(const char *folder)
     return false;
 }
 
+/* Is this a part of the system where programs are installed? */
+static bool has_programs(const char *path)
+{
+    return lies_in_none(WORDS("/etc", "/var", "/sys"), path) ||
+           !lies_in_none(WORDS("/var/lib/gems", "/var/lib/ghc"), path);
+}
+
 /*
  * An overlay cuts off sockets and pipes, but stops at a mount, and remembers what it has looked up.
- * So where programs are installed, each sandbox gets a new one. The folders of /etc and /var are
- * too many for that: an image's get one for all, and the host's, which are picked by name, none.
+ * So where programs are installed, each sandbox gets a new one. The other folders of /etc and /var
+ * are too many for that, and get one for all. /sys can hold neither sockets nor pipes.
  */
 static void show_folder(const struct planner *planner, const char *source)
 {
     const char *path = source + planner->prefix;
-    bool has_programs = lies_in_none(WORDS("/etc", "/var", "/sys"), path);
     if (any_below(&planner->omitted, source) || holds_own_mount(path) ||
         mounts_any_below(&planner->host->mounts, source))
         show_in_parts(planner, source);
     else if (planner->source == SOURCE_EXPOSED)
         add_shown(planner, MOUNT_OVERLAY, source, source);
-    else if (has_programs)
+    else if (has_programs(path))
         add_entry(planner->programs, MOUNT_SYSTEM, path, source);
     else
-        add_shown(planner, planner->source == SOURCE_IMAGE ? MOUNT_SYSTEM : MOUNT_BIND, source,
-                  source);
+        add_shown(planner, path_below("/sys", path) ? MOUNT_BIND : MOUNT_SYSTEM, source, source);
 }
 
 static void show(const struct planner *planner, const char *source)
@@ -236,6 +242,44 @@ static void show_top(struct planner planner, const char *top, const struct strin
     strings_free(&planner.omitted);
 }
 
+static void find_host_system(struct strings *paths)
+{
+    for (size_t i = 0; i < COUNT_OF(host_system); i++) {
+        glob_t found = {0};
+        glob(host_system[i], GLOB_BRACE, NULL, &found);
+        for (size_t match = 0; match < found.gl_pathc; match++)
+            strings_add(paths, found.gl_pathv[match]);
+        globfree(&found);
+    }
+}
+
+static void add_with_subfolders(struct strings *folders, const char *path)
+{
+    struct stat status;
+    DIR *folder = lstat(path, &status) == 0 && S_ISDIR(status.st_mode) ? opendir(path) : NULL;
+    if (!folder)
+        return;
+    strings_add(folders, path);
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        if ((entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN) &&
+            !text_equal(entry->d_name, ".") && !text_equal(entry->d_name, "..")) {
+            OWNED_MEMORY char *inner = text_format("%s/%s", path, entry->d_name);
+            add_with_subfolders(folders, inner);
+        }
+    }
+    closedir(folder);
+}
+
+void mount_plan_shared_folders(struct strings *folders)
+{
+    OWNED_STRINGS struct strings paths = {0};
+    find_host_system(&paths);
+    list_each (path, &paths) {
+        if (!has_programs(*path))
+            add_with_subfolders(folders, *path);
+    }
+}
+
 /* Some sites keep homes below /usr. */
 static void show_host(struct mount_plan *result, const struct host_layout *host,
                       struct mount_entries *programs)
@@ -244,14 +288,10 @@ static void show_host(struct mount_plan *result, const struct host_layout *host,
     if (host->home && path_below("/usr", host->home))
         strings_add(&omitted, host->home);
     add_table(&result->shared, host_skeleton, COUNT_OF(host_skeleton));
-    for (size_t i = 0; i < COUNT_OF(host_system); i++) {
-        glob_t found = {0};
-        glob(host_system[i], GLOB_BRACE, NULL, &found);
-        for (size_t match = 0; match < found.gl_pathc; match++)
-            show_top((struct planner){result, host, SOURCE_HOST, programs}, found.gl_pathv[match],
-                     &omitted);
-        globfree(&found);
-    }
+    OWNED_STRINGS struct strings paths = {0};
+    find_host_system(&paths);
+    list_each (path, &paths)
+        show_top((struct planner){result, host, SOURCE_HOST, programs}, *path, &omitted);
 }
 
 /* The image gives way wherever something else must be mounted. */

@@ -14,3 +14,7 @@ struct mount_plan {
 bool mount_plan_make(const struct launcher_setup *setup, const struct identity *identity,
                      struct mount_plan *mounts, struct error *error);
 void mount_plan_free(struct mount_plan *mounts);
+
+/* Adds the host's folders that all sandboxes see through one overlay. A plan holds only as long as
+ * no name in any of them changes. */
+void mount_plan_shared_folders(struct strings *folders);
