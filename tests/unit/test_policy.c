@@ -170,6 +170,8 @@ static void no_prefix_is_offered_that_would_cover_everything(UNUSED void **state
         {"python3 /dev/stdin; python3 ../a.py; python3 -m timeit 1; python3 -i a.py", ""},
         {"some-new-tool; ./ls; npx cowsay; uv run sh; npm exec a; npm run env a", ""},
         {"git rebase main; git config a b; git -c a=b diff; git bisect run a; go run .", ""},
+        {"mypy --python-executable ./a b; python3 -m mypy --install-types", ""},
+        {"mypy --python-version 3.11 --ignore-missing-imports a", "mypy"},
         {"sort --compress=sh; rg --pre sh a; git grep -nOsh a; go test --exec=sh", ""},
         {"make CC=sh; make -kf -; make --ev=a; cargo test --config a; npm test --script-sh=a", ""},
         {"node --test --import a; python3 -m pytest --tx a; echo a | git commit", "echo"},

@@ -107,6 +107,7 @@ static const struct program programs[] = {
     /* Programs that run the project's own code, and with these options any. */
     {"make gmake", .runs = "-E --eval -f --file --makefile", .runs_variables = true},
     {"npm pnpm yarn", .runs = "--script-shell --node-options --config --userconfig --globalconfig"},
+    {"mypy", .runs = "--python-executable --install-types"},
     {"cargo", .runs = "-Z --config"},
     {"go", .long_options = true,
      .runs = "-exec -toolexec -vettool -ldflags -gcflags -asmflags -gccgoflags -compiler"},
