@@ -10,7 +10,7 @@ enum { MARK_SIZE = sizeof(BYTE_ORDER_MARK) - 1, LOOKAHEAD = 256 };
 enum opening { OPENING_UNSURE, OPENING_JSON, OPENING_SCRIPT };
 
 /* The message that the framer's text starts with. */
-struct arrival {
+struct partial_frame {
     size_t read; /* how far it has been looked at */
     enum opening opening;
     struct json_scan scan;
@@ -23,7 +23,7 @@ struct framer {
     void *context;
     struct buffer announcement; /* the start of what may be one */
     struct buffer text;         /* all that is not an announcement */
-    struct arrival message;
+    struct partial_frame message;
     size_t frames; /* these two count from the last end-of-file */
     size_t closes;
 };
@@ -170,7 +170,7 @@ static bool lift_proposals(struct framer *framer, struct buffer *text, size_t wr
 /* Emits the message as far as it was read. It keeps the buffer, as a copy could stall the loop. */
 static void hand_over(struct framer *framer)
 {
-    struct arrival *message = &framer->message;
+    struct partial_frame *message = &framer->message;
     OWNED_BUFFER struct buffer text = take(framer->text);
     buffer_add(&framer->text, buffer_text(&text) + message->read, text.size - message->read);
     buffer_resize(&text, take(message->read));
@@ -186,14 +186,14 @@ static void hand_over(struct framer *framer)
 static bool finish_message(struct framer *framer)
 {
     hand_over(framer);
-    framer->message = (struct arrival){0};
+    framer->message = (struct partial_frame){0};
     return true;
 }
 
 /* This and read_json return whether there may be more to do with the text in hand. */
 static bool read_opening(struct framer *framer, bool whole)
 {
-    struct arrival *message = &framer->message;
+    struct partial_frame *message = &framer->message;
     message->read += strspn(buffer_text(&framer->text) + message->read, JSON_BLANKS);
     const char *next = buffer_text(&framer->text) + message->read;
     size_t left = framer->text.size - message->read;
@@ -210,7 +210,7 @@ static bool read_opening(struct framer *framer, bool whole)
 }
 
 /* Is a "{" here no part of the message? So a broken line does not take the next one with it. */
-static bool allows_no_object(const struct arrival *message)
+static bool allows_no_object(const struct partial_frame *message)
 {
     const struct json_scan *scan = &message->scan;
     if (scan->broken)
@@ -220,7 +220,7 @@ static bool allows_no_object(const struct arrival *message)
 
 static bool read_json(struct framer *framer, bool whole)
 {
-    struct arrival *message = &framer->message;
+    struct partial_frame *message = &framer->message;
     while (message->read < framer->text.size) {
         const char *next = framer->text.data + message->read;
         if (*next == '{' && allows_no_object(message)) {
@@ -240,7 +240,7 @@ static bool read_json(struct framer *framer, bool whole)
 /* A message is handed over, to be refused, as soon as it passes its limit. */
 static void read_text(struct framer *framer, bool whole)
 {
-    struct arrival *message = &framer->message;
+    struct partial_frame *message = &framer->message;
     while (message->opening != OPENING_SCRIPT &&
            (message->opening == OPENING_JSON ? read_json : read_opening)(framer, whole))
         continue;
@@ -319,7 +319,7 @@ static void settle(struct framer *framer, bool is_open)
 {
     release_announcement(framer);
     if (lift_proposals(framer, &framer->text, framer->closes + is_open))
-        framer->message = (struct arrival){0};
+        framer->message = (struct partial_frame){0};
     if (is_open && framer->frames >= framer->closes) {
         conclude_json(framer);
         return;
@@ -341,7 +341,7 @@ void framer_end(struct framer *framer)
 
 bool framer_is_busy(const struct framer *framer)
 {
-    const struct arrival *message = &framer->message;
+    const struct partial_frame *message = &framer->message;
     return message->opening != OPENING_UNSURE || message->read < framer->text.size ||
            framer->announcement.size > 0;
 }
