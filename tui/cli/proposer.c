@@ -45,7 +45,7 @@ static char *wait_command(const struct proposer *proposer, const char *id)
     buffer_format(&command, "signoff wait %s", id);
     if (proposer->names_gate) {
         buffer_add_text(&command, " --dir ");
-        text_add_quoted(&command, client_address(proposer->client));
+        text_add_quoted(&command, proposer->client->address);
     }
     return buffer_take(&command);
 }
@@ -414,7 +414,7 @@ struct info_options {
 static const struct schema info_options_schema = SCHEMA(info_options,
     FIELD(info_options, json, FIELD_BOOL, .help = "print it as one line of JSON"));
 
-static void print_card(const char *address, const struct gate_info *info, bool as_json)
+static void print_info(const char *address, const struct gate_info *info, bool as_json)
 {
     if (as_json) {
         json_t *object = schema_to_json(&gate_info_schema, info);
@@ -438,7 +438,7 @@ static int run_info(const struct invocation *invocation, struct error *error)
     struct client *client = client_open(invocation->dir, NULL, error);
     bool found = client && client_read_info(client, &info, error);
     if (found)
-        print_card(client_address(client), &info, options->json);
+        print_info(client->address, &info, options->json);
     client_close(client);
     return found ? 0 : -1;
 }

@@ -50,6 +50,29 @@ struct hook {
     struct error *error;
 };
 
+const char *const agent_names[] = {"claude", "codex", "gemini", NULL};
+
+bool agent_from_name(const char *name, enum agent *agent, struct error *error)
+{
+    int index = text_index(agent_names, name);
+    if (index < 0)
+        return error_set(error, "unknown agent \"%s\": choose claude, codex or gemini", name);
+    *agent = index;
+    return true;
+}
+
+char *agent_program(struct error *error)
+{
+    OWNED_MEMORY char *path = realpath("/proc/self/exe", NULL);
+    if (!path)
+        error_format_errno(error, "cannot find this program's own path");
+    else if (!text_is_utf8(path, strlen(path)))
+        error_format(error, "agents cannot name %s, which is not UTF-8: move it", path);
+    else
+        return take(path);
+    return NULL;
+}
+
 static void hook_free(struct hook *hook)
 {
     schema_free(&shell_event_schema, &hook->event);
@@ -80,7 +103,7 @@ static bool find_gate(struct hook *hook, const char *dir, struct error *error)
     if (hook->info.workspace && path_below(hook->info.workspace, hook->folder))
         return true;
     if (hook->client)
-        error_format(error, "the gate at %s has %s%s", client_address(hook->client),
+        error_format(error, "the gate at %s has %s%s", hook->client->address,
                      hook->info.workspace ? "the workspace " : "no workspace",
                      hook->info.workspace ?: "");
     return error_wrap(error,
@@ -97,7 +120,7 @@ static char *wait_command(const struct hook *hook, const char *program, const ch
     buffer_format(&command, " wait %s", id);
     if (names_gate) {
         buffer_add_text(&command, " --dir ");
-        text_add_quoted(&command, client_address(hook->client));
+        text_add_quoted(&command, hook->client->address);
     }
     return buffer_take(&command);
 }
@@ -203,7 +226,7 @@ static json_t *reroute(enum agent agent, const json_t *event, const char *dir, s
         !(hook.program = agent_program(error)) || !find_folder(&hook, error) ||
         !find_gate(&hook, dir, error))
         return NULL;
-    const char *address = client_address(hook.client);
+    const char *address = hook.client->address;
     if (!text_is_utf8(address, strlen(address))) {
         error_format(error, "agents cannot name %s, which is not UTF-8: use --dir", address);
         return NULL;

@@ -168,7 +168,7 @@ static bool find_gate(struct tool_calls *calls, struct error *error)
 {
     OWNED_FD int liveness_fifo = calls->client &&
                                          clock_steady() - calls->found_at < LOOKUP_MILLISECONDS
-                                     ? liveness_fifo_open(client_folder(calls->client))
+                                     ? liveness_fifo_open(calls->client->folder)
                                      : -1;
     if (liveness_fifo >= 0)
         return true;

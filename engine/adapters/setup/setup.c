@@ -94,7 +94,7 @@ static json_t *proposers_folder(const struct agent_setup *setup)
     bool is_usable = client && client_read_info(client, &info, &ignored) && info.workspace;
     OWNED_MEMORY char *here = getcwd(NULL, 0);
     OWNED_MEMORY char *state = address_for_gate(setup->dir, here);
-    OWNED_MEMORY char *folder = is_usable ? text_copy(client_folder(client))
+    OWNED_MEMORY char *folder = is_usable ? text_copy(client->folder)
                                           : text_format("%s/" GATE_FOLDER, state);
     client_close(client);
     return json_text(folder);

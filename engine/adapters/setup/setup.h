@@ -1,7 +1,7 @@
 /* The settings that make an agent use the gate, in the project that is the current folder. */
 #pragma once
 
-#include "engine/adapters/agent.h"
+#include "engine/adapters/hook/hook.h"
 #include "engine/adapters/setup/config_edit.h"
 
 struct agent_setup {

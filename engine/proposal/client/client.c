@@ -9,11 +9,6 @@
 #include "engine/base/hash.h"
 #include "engine/proposal/wire.h"
 
-struct client {
-    char *address;
-    char *folder; /* the proposers' folder */
-};
-
 /* Fails, saying by errno why one of the gate's pipes did not open. */
 static bool explain_absence(const struct client *client, struct error *error)
 {
@@ -63,16 +58,6 @@ void client_close(struct client *client)
     free(client->address);
     free(client->folder);
     free(client);
-}
-
-const char *client_address(const struct client *client)
-{
-    return client->address;
-}
-
-const char *client_folder(const struct client *client)
-{
-    return client->folder;
 }
 
 bool client_read_info(const struct client *client, struct gate_info *info, struct error *error)

@@ -3,7 +3,11 @@
 
 #include "engine/proposal/server/inbox.h"
 
-struct client;
+struct client {
+    char *address; /* the absolute path that names this gate as --dir */
+    char *folder;  /* the proposers' folder */
+};
+
 struct exchange; /* one request, and the replies to it */
 
 /*
@@ -12,9 +16,6 @@ struct exchange; /* one request, and the replies to it */
  */
 struct client *client_open(const char *dir, const char *cwd, struct error *error);
 void client_close(struct client *client);
-/* The absolute path that names this gate as --dir. */
-const char *client_address(const struct client *client);
-const char *client_folder(const struct client *client); /* the proposers' folder */
 bool client_read_info(const struct client *client, struct gate_info *info, struct error *error);
 
 /* Results and files are borrowed. Called from the loop. */
