@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
 
@@ -228,8 +227,7 @@ static bool succeeds_in_time(char *const *argv)
     pid_t child = process_start(argv, (const int[]){-1, -1, -1}, true, &ignored);
     if (child < 0)
         return false;
-    OWNED_FD int process = (int)syscall(SYS_pidfd_open, child, 0);
-    if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){process, POLLIN}, 1, PATIENCE_MS)) <= 0)
+    if (!kernel_await_exit(child, PATIENCE_MS))
         kill(child, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
     return status == 0;

@@ -1,7 +1,9 @@
 #include "engine/sandbox/kernel.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/sched.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -21,6 +23,13 @@ pid_t kernel_fork(uint64_t namespaces, int cgroup)
     struct clone_args arguments = {
         .flags = namespaces | CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = cgroup};
     return (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
+}
+
+bool kernel_await_exit(pid_t process, int milliseconds)
+{
+    OWNED_FD int handle = (int)syscall(SYS_pidfd_open, process, 0);
+    return handle >= 0 &&
+           TEMP_FAILURE_RETRY(poll(&(struct pollfd){handle, POLLIN}, 1, milliseconds)) > 0;
 }
 
 int kernel_watch_children(struct error *error)
@@ -134,14 +143,4 @@ uint64_t mount_id(int folder, const char *name)
     struct statx status = {0};
     statx(folder, name, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, STATX_MNT_ID, &status);
     return status.stx_mnt_id;
-}
-
-bool any_below(const struct strings *paths, const char *folder)
-{
-    list_each (path, paths) {
-        const char *rest = path_below(folder, *path);
-        if (rest && *rest)
-            return true;
-    }
-    return false;
 }

@@ -18,6 +18,8 @@ struct progress_hook {
 /* As fork(), with new namespaces, and into a cgroup unless that is -1. */
 pid_t kernel_fork(uint64_t namespaces, int cgroup);
 
+/* Whether a child ended in time. It is not reaped. */
+bool kernel_await_exit(pid_t process, int milliseconds);
 /* Blocks SIGCHLD, and opens a signalfd for it that does not block. */
 int kernel_watch_children(struct error *error);
 
@@ -47,6 +49,3 @@ bool mount_detach(const char *path);
 bool mount_pivot(const char *path, struct error *error);
 /* Which mount `name` in `folder` ("" for itself) is on, following no link; 0 if it is missing. */
 uint64_t mount_id(int folder, const char *name);
-
-/* Is any of the paths strictly below `folder`? */
-bool any_below(const struct strings *paths, const char *folder);

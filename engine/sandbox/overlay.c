@@ -116,7 +116,7 @@ bool layer_hide(int layer, const struct layers *below, const char *path, struct 
     if (!tree_path_is_plain(path))
         return error_set(error, "cannot hide \"%s\", which is not a plain relative path", path);
     const char *name = path_name(path);
-    OWNED_MEMORY char *folder = text_slice(path, name == path ? 0 : (size_t)(name - path - 1));
+    OWNED_MEMORY char *folder = path_parent(path);
     struct stat status;
     if (*folder && !(layers_find(below, folder, &status) && S_ISDIR(status.st_mode)))
         return true;

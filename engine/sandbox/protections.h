@@ -22,7 +22,7 @@ struct protections {
 };
 
 enum mount_kind {
-    MOUNT_FOLDER,  /* empty, but for the places below it */
+    MOUNT_FOLDER,  /* empty, but for the entries below it */
     MOUNT_LINK,    /* a symlink to the source */
     MOUNT_COPY,    /* of a host file */
     MOUNT_TEXT,    /* a generated file; the source is its text */

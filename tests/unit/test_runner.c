@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "engine/base/bundle/bundle.h"
+#include "engine/proxy/proxy.h"
 #include "engine/sandbox/runner.h"
 #include "tests/unit/support.h"
 
@@ -140,7 +141,7 @@ static void a_later_command_is_confined_and_observed_like_the_first(UNUSED void 
 {
     static const char report[] =
         "grep -E '^(Cap|NoNewPrivs|Seccomp|TracerPid|Uid|Gid|Groups|Sig[BI]|Cpus_all)' "
-        "/proc/$$/status\n"
+        "/proc/self/status\n"
         "cd /proc/$$; cat limits oom_score_adj cgroup uid_map; ls fd; readlink ns/[imnptu]*\n"
         "ls /proc/1/fd 2> /dev/null || echo init is closed; ls /proc/$$/root/dev/pts\n"
         "{ echo > /etc/canary; } 2> /dev/null\n";
@@ -166,6 +167,37 @@ static void a_command_cannot_replace_a_later_script(UNUSED void **state)
                         "mkdir " SANDBOX_SCRIPTS "/2 && echo made"));
     assert_string_equal(buffer_text(&fixture.outcome.out), "");
     assert_string_equal(run(&fixture, shell("[ -w \"$0\" ] || echo approved")), "approved\n");
+    fixture_close(&fixture);
+}
+
+/* The proxy refuses the request itself, so nothing is looked up or dialled. */
+static void each_command_has_only_its_own_proxy(UNUSED void **state)
+{
+    struct fixture fixture;
+    struct command_spec ask = shell(
+        "exec 2> /dev/null; 3<> /dev/tcp/127.0.0.1/61080 || exit 7\n"
+        "exec 3<> /dev/tcp/127.0.0.1/61080\n"
+        "printf 'CONNECT 127.0.0.1:2 HTTP/1.1\\r\\n\\r\\n' >&3; cat <&3");
+    ask.language = LANGUAGE_BASH;
+    struct command_spec granted = ask;
+    granted.hosts = (struct strings){(char *[]){"127.0.0.1:1", NULL}, 1};
+    fixture_open(&fixture, NULL);
+    assert_contains(run(&fixture, granted), " 403 ");
+    run(&fixture, ask);
+    assert_int_equal(fixture.outcome.report.exit_code, 7);
+    assert_contains(run(&fixture, granted), " 403 ");
+    fixture_close(&fixture);
+}
+
+static void a_starting_folder_is_not_looked_up_among_inits_descriptors(UNUSED void **state)
+{
+    struct fixture fixture;
+    struct command_spec command = shell("printf %s \"$PWD\"");
+    fixture_open(&fixture, NULL);
+    for (int fd = 0; fd < 32; fd++) {
+        OWNED_MEMORY char *path = command.start = text_format("/proc/self/fd/%d", fd);
+        assert_string_equal(run(&fixture, command), fixture.project);
+    }
     fixture_close(&fixture);
 }
 
@@ -217,11 +249,15 @@ int main(UNUSED int count, char **words)
 {
     if (text_equal(words[0], SANDBOX_LAUNCHER))
         return sandbox_launcher_main();
+    if (text_equal(words[0], PROXY_PROCESS))
+        return proxy_main();
     signal(SIGPIPE, SIG_IGN);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_second_command_sees_what_the_first_left),
         cmocka_unit_test(a_later_command_is_confined_and_observed_like_the_first),
         cmocka_unit_test(a_command_cannot_replace_a_later_script),
+        cmocka_unit_test(each_command_has_only_its_own_proxy),
+        cmocka_unit_test(a_starting_folder_is_not_looked_up_among_inits_descriptors),
         cmocka_unit_test(a_cancel_ends_one_command_and_the_sandbox_goes_on),
         cmocka_unit_test(requests_fail_after_the_sandbox_has),
         cmocka_unit_test(a_worker_refuses_a_second_command),

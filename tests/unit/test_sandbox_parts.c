@@ -3,9 +3,11 @@
 #include <sys/socket.h>
 #include <time.h>
 
+#include "engine/base/file.h"
 #include "engine/sandbox/host/capture.h"
 #include "engine/sandbox/init/observe/dns_stub.h"
 #include "engine/sandbox/init/observe/syscall_args.h"
+#include "engine/sandbox/init/snapshot.h"
 #include "engine/sandbox/protocol.h"
 #include "tests/unit/support.h"
 
@@ -95,12 +97,46 @@ static void giving_back_a_socket_does_not_linger(UNUSED void **state)
     assert_true(client < 0 && time(NULL) - before < LINGER_SECONDS - 1);
 }
 
+static void assert_snapshot_differs_by(struct snapshot *snapshot, int folder, const char *expected)
+{
+    struct error error = {0};
+    OWNED_FD int bundle = fd_from_bytes("", 0, &error);
+    OWNED_ENTRIES struct bundle_entries entries = {0};
+    OWNED_BUFFER struct buffer seen = {0};
+    assert_works(
+        snapshot_bundle(snapshot, folder, &(struct bundle_writer){bundle, 1 << 20}, &error));
+    assert_works(bundle_list(bundle, &entries, &error));
+    list_each (entry, &entries) {
+        if (entry->type != FILE_FOLDER)
+            buffer_format(&seen, " %c%s", entry->type == FILE_NONE ? '-' : '+', entry->path);
+    }
+    assert_string_equal(buffer_text(&seen), expected);
+}
+
+static void a_snapshot_can_be_compared_again(UNUSED void **state)
+{
+    struct error error = {0};
+    struct snapshot snapshot = {0};
+    OWNED_SCRATCH struct scratch scratch = scratch_new();
+    for (const char *const *path = WORDS("a/b", "a-b", "a.c", "a0"); *path; path++)
+        scratch_write(&scratch, *path, "old");
+    assert_works(snapshot_take(scratch.fd, &snapshot, &error));
+    assert_snapshot_differs_by(&snapshot, scratch.fd, "");
+    scratch_write(&scratch, "new", "new");
+    assert_int_equal(unlinkat(scratch.fd, "a/b", 0), 0);
+    assert_snapshot_differs_by(&snapshot, scratch.fd, " +new -a/b");
+    list_each (entry, &snapshot)
+        free(entry->path);
+    free(snapshot.items);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(output_keeps_both_ends_however_it_arrives),
         cmocka_unit_test(a_long_message_keeps_its_descriptors_in_place),
         cmocka_unit_test(the_resolver_reads_only_whole_questions),
+        cmocka_unit_test(a_snapshot_can_be_compared_again),
         cmocka_unit_test(giving_back_a_socket_does_not_linger),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -130,7 +130,7 @@ static void command_free(struct local_command **owned)
 /* Processes take a while to give back much memory: allow a millisecond for each megabyte. */
 static int64_t time_to_stop(const struct local_sandbox *local)
 {
-    return OBEY_MS + MIN(local->limits.memory >> 20, COPY_MS);
+    return GRACE_MS + MIN(local->limits.memory >> 20, COPY_MS);
 }
 
 /* A cancellation or a kill has a deadline of its own, which init cannot put off. */

@@ -1,21 +1,19 @@
 #include "engine/sandbox/host/pool.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "engine/base/clock.h"
-#include "engine/base/file.h"
+#include "engine/base/confine.h"
 #include "engine/base/mounts.h"
-#include "engine/base/process.h"
 #include "engine/sandbox/cgroup.h"
+#include "engine/sandbox/kernel.h"
 #include "engine/sandbox/launcher/mount_plan.h"
 
-enum { TIDY_AFTER_MS = 2, HURRY_WITHIN_MS = 10 };
+enum { RECYCLE_AFTER_MS = 2, UNDER_LOAD_MS = 10 };
 
 struct sandboxes {
     struct init_link *items;
@@ -32,10 +30,10 @@ struct pool {
     struct build_request usual;    /* what the spares were built to */
     struct sandboxes spares;
     struct sandboxes used;
-    struct timer *tidy;
+    struct timer *recycle;
     int64_t built;
     int64_t last_start;
-    bool hurried; /* jobs come faster than one spare can be replaced */
+    bool under_load; /* jobs come faster than one spare can be replaced */
 };
 
 static void sandboxes_close(struct sandboxes *sandboxes)
@@ -61,10 +59,9 @@ static bool await_answer(int socket, struct message *answer, struct error *error
 /* One that waits for a dead file system may outlast even SIGKILL, and is then left behind. */
 static void reap_launcher(pid_t launcher)
 {
-    OWNED_FD int process = (int)syscall(SYS_pidfd_open, launcher, 0);
-    if (process < 0 || !is_readable_within(process, OBEY_MS)) {
+    if (!kernel_await_exit(launcher, GRACE_MS)) {
         kill(launcher, SIGKILL);
-        is_readable_within(process, OBEY_MS);
+        kernel_await_exit(launcher, GRACE_MS);
     }
     waitpid(launcher, NULL, WNOHANG);
 }
@@ -80,20 +77,15 @@ static void stop_launcher(struct pool *pool)
 
 static bool start_launcher(struct pool *pool, struct error *error)
 {
-    int pair[2];
     stop_launcher(pool);
-    if (!message_pair(pair, error))
+    pool->launcher = confine_start(SANDBOX_LAUNCHER, &pool->socket, error);
+    if (pool->launcher < 0)
         return false;
-    pool->socket = pair[0];
-    setsockopt(pool->socket, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){OBEY_MS / 1000},
+    setsockopt(pool->socket, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){GRACE_MS / 1000},
                sizeof(struct timeval));
-    pool->launcher = process_start_self(SANDBOX_LAUNCHER, pair[1], error);
-    fd_close(&pair[1]);
-    if (pool->launcher > 0)
-        cgroup_request_scope(pool->launcher);
+    cgroup_request_scope(pool->launcher);
     OWNED_MESSAGE struct message answer = {.fds = {-1, -1, -1}};
-    return pool->launcher > 0 &&
-           message_send(pool->socket, MESSAGE_SETUP, &launcher_setup_schema, &pool->setup, NULL,
+    return message_send(pool->socket, MESSAGE_SETUP, &launcher_setup_schema, &pool->setup, NULL,
                         error) &&
            await_answer(pool->socket, &answer, error);
 }
@@ -114,17 +106,17 @@ static bool build(struct pool *pool, struct build_request request, struct init_l
     return true;
 }
 
-/* A failure shows when a job needs the sandbox. */
+/* A failure shows when the sandbox is opened. */
 static void refill(struct pool *pool)
 {
     struct init_link init;
     struct error ignored;
-    size_t wanted = pool->hurried ? 2 : 1;
+    size_t wanted = pool->under_load ? 2 : 1;
     while (pool->spares.count < wanted && build(pool, pool->usual, &init, &ignored))
         *list_add(&pool->spares) = init;
 }
 
-static void on_tidy(void *context)
+static void on_recycle(void *context)
 {
     struct pool *pool = context;
     list_each (init, &pool->used)
@@ -194,7 +186,7 @@ struct pool *pool_open(struct loop *loop, const struct launcher_setup *setup,
     pool->usual = (struct build_request){
         .limits = plan->limits, .needs_host = plan->workspace != NULL, .stamp = -1};
     follow_host(pool);
-    pool->tidy = timer_new(loop, on_tidy, pool);
+    pool->recycle = timer_new(loop, on_recycle, pool);
     if (!start_launcher(pool, error) || !run_trial(pool, features, error)) {
         pool_close(pool);
         return NULL;
@@ -210,7 +202,7 @@ void pool_close(struct pool *pool)
     stop_launcher(pool);
     fd_close(&pool->mounts);
     strings_free(&pool->shared_folders);
-    timer_free(pool->tidy);
+    timer_free(pool->recycle);
     schema_free(&launcher_setup_schema, &pool->setup);
     free(pool);
 }
@@ -256,9 +248,9 @@ bool pool_take(struct pool *pool, const struct sandbox_spec *spec, struct init_l
 {
     follow_host(pool);
     int64_t now = clock_steady();
-    pool->hurried = now - pool->last_start < HURRY_WITHIN_MS;
+    pool->under_load = now - pool->last_start < UNDER_LOAD_MS;
     pool->last_start = now;
-    timer_start(pool->tidy, TIDY_AFTER_MS);
+    timer_start(pool->recycle, RECYCLE_AFTER_MS);
     if (send_open(pool, spec, init, error))
         return true;
     /* The spare was dead, and the others or the launcher may be too. */
@@ -288,5 +280,5 @@ void pool_retire(struct pool *pool, struct init_link *init)
     *list_add(&pool->used) = *init;
     init->socket = -1;
     /* Under load there is no idle moment to wait for. */
-    timer_start(pool->tidy, pool->hurried && pool->spares.count == 0 ? 0 : TIDY_AFTER_MS);
+    timer_start(pool->recycle, pool->under_load && pool->spares.count == 0 ? 0 : RECYCLE_AFTER_MS);
 }

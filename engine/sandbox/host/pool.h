@@ -4,7 +4,7 @@
 #include "engine/sandbox/protocol.h"
 
 /* The longest that the launcher or an init may take to build a sandbox, and to obey a request. */
-enum { BUILD_MS = 30000, OBEY_MS = 5000 };
+enum { BUILD_MS = 30000, GRACE_MS = 5000 };
 
 /* A sandbox, perhaps still being built. It ends when its socket is closed. */
 struct init_link {

@@ -1,17 +1,11 @@
 #include "engine/sandbox/init/snapshot.h"
 
 #include <linux/magic.h>
-#include <string.h>
 #include <sys/vfs.h>
 #include <time.h>
 
+#include "engine/base/path.h"
 #include "engine/base/tree.h"
-
-/* An entry begins with its path. */
-static int by_path(const void *left, const void *right)
-{
-    return strcmp(*(char *const *)left, *(char *const *)right);
-}
 
 static bool is_later(struct timespec time, struct timespec than)
 {
@@ -46,11 +40,8 @@ bool snapshot_take(int folder, struct snapshot *snapshot, struct error *error)
 {
     struct statfs system;
     snapshot->in_memory = fstatfs(folder, &system) == 0 && system.f_type == TMPFS_MAGIC;
-    if (!tree_walk(folder, record_node, NULL, snapshot, error))
-        return false;
-    if (snapshot->count > 1)
-        qsort(snapshot->items, snapshot->count, sizeof *snapshot->items, by_path);
-    return wait_for_tick(folder, snapshot->latest, error);
+    return tree_walk(folder, record_node, NULL, snapshot, error) &&
+           wait_for_tick(folder, snapshot->latest, error);
 }
 
 bool snapshot_is_older(const struct snapshot *snapshot, const struct stat *status)
@@ -65,9 +56,9 @@ struct snapshot_diff {
 
 static struct snapshot_entry *find_entry(const struct snapshot *snapshot, const char *path)
 {
-    return snapshot->count == 0
-               ? NULL
-               : bsearch(&path, snapshot->items, snapshot->count, sizeof *snapshot->items, by_path);
+    size_t at = path_position(snapshot->items, snapshot->count, sizeof *snapshot->items, path);
+    return at < snapshot->count && text_equal(snapshot->items[at].path, path) ? &snapshot->items[at]
+                                                                              : NULL;
 }
 
 /* A file in a renamed folder keeps its times, so it is known by its inode too. */
@@ -98,9 +89,8 @@ static enum tree_step compare_node(void *context, const struct tree_node *node, 
 /* Removing a folder, or putting a file in its place, already says that its contents are gone. */
 static bool parent_remains(const struct snapshot *snapshot, const char *path)
 {
-    const char *slash = strrchr(path, '/');
-    OWNED_MEMORY char *parent = slash ? text_slice(path, (size_t)(slash - path)) : NULL;
-    return !parent || S_ISDIR(find_entry(snapshot, parent)->mode_now);
+    OWNED_MEMORY char *parent = path_parent(path);
+    return !*parent || S_ISDIR(find_entry(snapshot, parent)->mode_now);
 }
 
 bool snapshot_bundle(struct snapshot *snapshot, int folder, struct bundle_writer *writer,

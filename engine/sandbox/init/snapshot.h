@@ -13,7 +13,7 @@ struct snapshot_entry {
 
 /* How a folder stood before a run that writes straight into it. */
 struct snapshot {
-    struct snapshot_entry *items;
+    struct snapshot_entry *items; /* in tree order */
     size_t count;
     struct timespec latest; /* every change after the snapshot is later than this */
     bool in_memory;

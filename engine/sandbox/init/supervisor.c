@@ -32,7 +32,7 @@ static void stop_for(struct supervisor *supervisor, enum stop_reason reason)
         supervisor->stop = reason;
 }
 
-static bool keep_watch(void *context)
+static bool within_limits(void *context)
 {
     struct supervisor *supervisor = context;
     supervisor->watchdog.has_memory_files = supervisor->notify.made_memory_files;
@@ -102,8 +102,8 @@ static void serve_until_stop(struct supervisor *supervisor, int stream)
                                {given->dns_stub, POLLIN},
                                {given->engine, POLLIN},
                                {stream}};
-    for (bool behind = supervisor->ended; !sources[STREAM].revents && keep_watch(supervisor);) {
-        poll(sources, COUNT_OF(sources), behind ? 0 : watchdog_patience(&supervisor->watchdog));
+    for (bool behind = supervisor->ended; !sources[STREAM].revents && within_limits(supervisor);) {
+        poll(sources, COUNT_OF(sources), behind ? 0 : watchdog_timeout(&supervisor->watchdog));
         if (sources[CALLS].revents & POLLIN)
             notify_receive(&supervisor->notify);
         else if (sources[CALLS].revents)
@@ -196,7 +196,7 @@ void supervise(const struct supervision *given, struct outcome *outcome)
                             .folder = given->folder->path,
                             .has_proxy = given->has_proxy,
                             .writer_folder = -1},
-        .notify.fixup = {.folder = given->folder, .progress = {keep_watch, &supervisor}},
+        .notify.fixup = {.folder = given->folder, .progress = {within_limits, &supervisor}},
         .watchdog = {.limits = *given->limits,
                      .folder = given->folder,
                      .cgroup = &given->child->cgroup,

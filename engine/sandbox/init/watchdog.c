@@ -57,7 +57,7 @@ static bool disk_is_full(struct watchdog *watchdog, int64_t nameless)
  * Among dozens of busy processes init gets little CPU, and they would outrun a slow count. So they
  * are halted, and go on when init next calls waitpid.
  */
-static bool keep_ahead(void *context)
+static bool halt_if_late(void *context)
 {
     struct watchdog *watchdog = context;
     if (watchdog->halt_at && clock_steady() > watchdog->halt_at) {
@@ -73,7 +73,7 @@ static struct proc_usage read_usage(struct watchdog *watchdog, bool exact)
     return proc_usage_read((struct proc_usage_request){exact,
                                                        watchdog->has_memory_files,
                                                        folder->on_disk ? folder->path : NULL,
-                                                       {keep_ahead, watchdog}});
+                                                       {halt_if_late, watchdog}});
 }
 
 static int64_t host_shared(void)
@@ -88,15 +88,15 @@ static int64_t host_shared(void)
  * workers fill an array and exit. The host's total does. Its changes are put down to the run as far
  * as the run's own page faults and unmappings explain them, and never beyond its mappings' size.
  */
-static void follow_unreached(struct watchdog *watchdog, const struct proc_usage *rough,
-                             int64_t faulted)
+static void track_unmapped_shmem(struct watchdog *watchdog, const struct proc_usage *rough,
+                                 int64_t faulted)
 {
     struct memory_poll *poll = &watchdog->poll;
     bool is_full;
     int64_t shared = host_shared() - store_use(watchdog, &is_full) - rough->memory_files;
     int64_t unmapped = MAX(poll->rough.mapped - rough->mapped, 0);
-    poll->unreached += MAX(MIN(shared - poll->other_shared, faulted), -unmapped);
-    poll->unreached = MAX(MIN(poll->unreached, shared), 0);
+    poll->unmapped_shmem += MAX(MIN(shared - poll->other_shared, faulted), -unmapped);
+    poll->unmapped_shmem = MAX(MIN(poll->unmapped_shmem, shared), 0);
     poll->other_shared = shared;
 }
 
@@ -105,8 +105,9 @@ static void count_exactly(struct watchdog *watchdog)
     struct memory_poll *poll = &watchdog->poll;
     clock_t before = clock();
     poll->exact = read_usage(watchdog, true);
-    poll->unreached = MIN(poll->unreached, poll->exact.mapped_size);
-    poll->counted = proc_usage_memory(&poll->exact) + MAX(poll->unreached - poll->exact.mapped, 0);
+    poll->unmapped_shmem = MIN(poll->unmapped_shmem, poll->exact.mapped_size);
+    poll->counted = proc_usage_memory(&poll->exact) +
+                    MAX(poll->unmapped_shmem - poll->exact.mapped, 0);
     poll->growth = 0;
     int64_t pause = pause_after(before);
     poll->next_exact = clock_steady() + MAX(pause, EXACT_PAUSE_MS);
@@ -117,15 +118,15 @@ static void count_exactly(struct watchdog *watchdog)
  * made now and then, and at once when the run may have grown past its limit since the last. Page
  * faults show the growth that a rough count misses: shared pages that are copied on a write.
  */
-static bool polled_memory_is_spent(struct watchdog *watchdog, const struct proc_usage *rough)
+static bool polled_memory_is_over(struct watchdog *watchdog, const struct proc_usage *rough)
 {
     struct memory_poll *poll = &watchdog->poll;
     int64_t limit = watchdog->limits.memory;
     int64_t faulted = MAX(rough->faults - poll->rough.faults, 0);
-    follow_unreached(watchdog, rough, faulted);
+    track_unmapped_shmem(watchdog, rough, faulted);
     poll->growth += MAX(proc_usage_memory(rough) - proc_usage_memory(&poll->rough), faulted);
     poll->rough = *rough;
-    watchdog->memory = MIN(proc_usage_memory(rough) + poll->exact.pipes + poll->unreached,
+    watchdog->memory = MIN(proc_usage_memory(rough) + poll->exact.pipes + poll->unmapped_shmem,
                            poll->counted + poll->growth);
     bool is_urgent = watchdog->memory > limit && poll->growth > limit / 16;
     if (!is_urgent && clock_steady() < poll->next_exact)
@@ -142,7 +143,7 @@ static bool polled_memory_is_spent(struct watchdog *watchdog, const struct proc_
 }
 
 /* The charge is read twice, so that a file that grows or goes meanwhile is not taken for memory. */
-static bool cgroup_is_spent(struct watchdog *watchdog, const struct proc_usage *usage)
+static bool cgroup_is_over(struct watchdog *watchdog, const struct proc_usage *usage)
 {
     const struct cgroup *cgroup = watchdog->cgroup;
     bool is_full;
@@ -172,7 +173,7 @@ static bool stays_at_process_limit(struct watchdog *watchdog, const struct proc_
     return watchdog->process_limit_since && now - watchdog->process_limit_since >= PROCESS_LIMIT_MS;
 }
 
-static enum stop_reason look(struct watchdog *watchdog, bool processes_left)
+static enum stop_reason check_limits(struct watchdog *watchdog, bool processes_left)
 {
     clock_t before = clock();
     int64_t now = clock_steady();
@@ -180,9 +181,9 @@ static enum stop_reason look(struct watchdog *watchdog, bool processes_left)
     watchdog->halt_at = is_polled ? now + leeway(watchdog) : 0;
     struct proc_usage usage = processes_left ? read_usage(watchdog, false) : (struct proc_usage){0};
     int64_t rest = pause_after(before);
-    bool is_spent = is_polled ? processes_left && polled_memory_is_spent(watchdog, &usage)
-                              : cgroup_is_spent(watchdog, &usage);
-    enum stop_reason reason = is_spent                                         ? STOP_MEMORY
+    bool is_over = is_polled ? processes_left && polled_memory_is_over(watchdog, &usage)
+                             : cgroup_is_over(watchdog, &usage);
+    enum stop_reason reason = is_over                                          ? STOP_MEMORY
                               : disk_is_full(watchdog, usage.nameless_on_disk) ? STOP_DISK
                               : stays_at_process_limit(watchdog, &usage, now)  ? STOP_PROCESSES
                                                                                : STOP_NONE;
@@ -195,7 +196,7 @@ static enum stop_reason look(struct watchdog *watchdog, bool processes_left)
 enum stop_reason watchdog_round(struct watchdog *watchdog, bool processes_left)
 {
     watchdog->next_walk = 0;
-    return look(watchdog, processes_left);
+    return check_limits(watchdog, processes_left);
 }
 
 void watchdog_start(struct watchdog *watchdog)
@@ -206,7 +207,7 @@ void watchdog_start(struct watchdog *watchdog)
     watchdog->poll.other_shared = INT64_MAX / 2;
 }
 
-int watchdog_patience(const struct watchdog *watchdog)
+int watchdog_timeout(const struct watchdog *watchdog)
 {
     int64_t now = clock_steady();
     int64_t left = watchdog->limits.timeout - (now - watchdog->started);
@@ -218,5 +219,5 @@ enum stop_reason watchdog_check(struct watchdog *watchdog)
     int64_t now = clock_steady();
     if (now - watchdog->started >= watchdog->limits.timeout)
         return STOP_TIMEOUT;
-    return now >= watchdog->next_round ? look(watchdog, true) : STOP_NONE;
+    return now >= watchdog->next_round ? check_limits(watchdog, true) : STOP_NONE;
 }

@@ -12,8 +12,8 @@ struct memory_poll {
     int64_t counted;         /* by that */
     int64_t growth;          /* at most, since then */
     int64_t next_exact;
-    int64_t other_shared; /* the host's shared memory, less the run's files */
-    int64_t unreached;    /* the part of that which is taken to lie behind the run's mappings */
+    int64_t other_shared;   /* the host's shared memory, less the run's files */
+    int64_t unmapped_shmem; /* the part of that which is taken to lie behind the run's mappings */
 };
 
 struct watchdog {
@@ -37,7 +37,7 @@ struct watchdog {
 
 void watchdog_start(struct watchdog *watchdog);
 /* Milliseconds until it wants to look again. */
-int watchdog_patience(const struct watchdog *watchdog);
+int watchdog_timeout(const struct watchdog *watchdog);
 /* The limit that has been passed, if it is time to look. */
 enum stop_reason watchdog_check(struct watchdog *watchdog);
 /* Looks now. `processes_left` says whether there is more to count than files. */

@@ -226,21 +226,16 @@ bool workdir_mount(struct workdir *folder, const struct sandbox_spec *spec, stru
            error_wrap(error, "cannot give the script %s", folder->path);
 }
 
-static char *script_path(const struct workdir *folder, const char *name)
-{
-    return text_format("%s%s%s", folder->script_place, *folder->script_place ? "/" : "", name);
-}
-
 /* The script stands in for a file of its name only if that file is the same script. */
 static char *free_script_path(const struct workdir *folder, const struct command_spec *command)
 {
     struct stat status;
-    char *path = script_path(folder, command->name);
+    char *path = path_join(folder->script_place, command->name);
     while (layers_find(&folder->lowers, path, &status) &&
            !layers_hold(&folder->lowers, path, &command->script)) {
         OWNED_MEMORY char *name = text_format("proposed-%s", path_name(path));
         free(path);
-        path = script_path(folder, name);
+        path = path_join(folder->script_place, name);
     }
     return path;
 }

@@ -10,7 +10,6 @@
 #include "engine/base/file.h"
 #include "engine/base/mounts.h"
 #include "engine/sandbox/init/observe/dns_stub.h"
-#include "engine/sandbox/kernel.h"
 
 /*
  * The host's system. Of /etc it has only what programs need in order to run, never what may hold a
@@ -95,7 +94,7 @@ struct host_layout {
 
 enum mount_origin { SOURCE_HOST, SOURCE_IMAGE, SOURCE_EXPOSED };
 
-/* How host paths become places. */
+/* How host paths become mount entries. */
 struct planner {
     struct mount_plan *result;
     const struct host_layout *host;
@@ -116,6 +115,16 @@ static void add_table(struct mount_entries *entries, const struct mount_entry *t
 {
     for (size_t i = 0; i < count; i++)
         add_entry(entries, table[i].kind, table[i].path, table[i].source);
+}
+
+static bool any_below(const struct strings *paths, const char *folder)
+{
+    list_each (path, paths) {
+        const char *rest = path_below(folder, *path);
+        if (rest && *rest)
+            return true;
+    }
+    return false;
 }
 
 static bool lies_in_none(const char *const *folders, const char *path)

@@ -77,8 +77,8 @@ static bool begin_detach(struct notify *notify, const struct syscall_args *call,
  * Java and others let garbage pile up to a quarter of the machine's memory, and sort takes what is
  * free. So the machine is said to be of a size at which they stay within the run's limit.
  */
-static int describe_machine(const struct notify *notify, const struct syscall_args *call,
-                            uint64_t id)
+static int emulate_sysinfo(const struct notify *notify, const struct syscall_args *call,
+                           uint64_t id)
 {
     enum { LIMITS_PER_MACHINE = 3 };
     struct sysinfo machine;
@@ -98,7 +98,7 @@ static int result_of(struct notify *notify, const struct syscall_args *call, uin
     case SYSCALL_SET_AFFINITY:
         return set_affinity(notify, call);
     case SYSCALL_SYSINFO:
-        return describe_machine(notify, call, id);
+        return emulate_sysinfo(notify, call, id);
     case SYSCALL_RENAME:
     case SYSCALL_LINK:
         return rename_fixup_syscall(&notify->fixup, call);
