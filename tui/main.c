@@ -23,8 +23,7 @@ static void *allocate_json(size_t size)
     return must_exist(malloc(size));
 }
 
-/* A closed standard descriptor would otherwise be taken by the next file opened, the log perhaps.
- */
+/* A closed standard descriptor would otherwise go to the next file opened, the log perhaps. */
 static void fill_standard_descriptors(void)
 {
     for (int fd = 0; fd < 3; fd++) {

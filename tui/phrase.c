@@ -7,12 +7,6 @@
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
 
-char *phrase_format(const char *format, va_list arguments)
-{
-    char *text = NULL;
-    return must_exist(vasprintf(&text, format, arguments) < 0 ? NULL : text);
-}
-
 struct label phrase(const char *format, ...)
 {
     OWNED_MEMORY char *text = FORMATTED(format);

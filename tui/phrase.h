@@ -1,22 +1,7 @@
 /* Short wordings that the console, the subcommands and the export share. */
 #pragma once
 
-#include <stdarg.h>
-
 #include "engine/gate/control/protocol.h"
-
-/* In a function like printf: the formatted text, which the caller frees. */
-#define FORMATTED(format)                                                                          \
-    ({                                                                                             \
-        va_list arguments_;                                                                        \
-        va_start(arguments_, format);                                                              \
-        char *formatted_ = phrase_format(format, arguments_);                                      \
-        va_end(arguments_);                                                                        \
-        formatted_;                                                                                \
-    })
-
-char *phrase_format(const char *format, va_list arguments)
-    __attribute__((format(printf, 1, 0), returns_nonnull));
 
 /* As printf, for a few words. */
 struct label phrase(const char *format, ...) PRINTF_LIKE(1);

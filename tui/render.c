@@ -1,11 +1,13 @@
 #include "tui/render.h"
 
+#include <errno.h>
 #include <langinfo.h>
 #include <locale.h>
-#include <stdarg.h>
 #include <string.h>
 #include <utf8proc.h>
 #include <wchar.h>
+
+#include "engine/base/file.h"
 
 enum {
     DELETE = 0x7F,
@@ -198,13 +200,8 @@ static void print(FILE *stream, const char *text, size_t size, escape_writer *wr
 
 void print_line(FILE *stream, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    char *formatted = NULL;
-    int size = vasprintf(&formatted, format, arguments);
-    va_end(arguments);
-    OWNED_MEMORY char *text = must_exist(size < 0 ? NULL : formatted);
-    print(stream, text, (size_t)size, escape_in_line, "\n");
+    OWNED_MEMORY char *text = FORMATTED(format);
+    print(stream, text, strlen(text), escape_in_line, "\n");
 }
 
 void print_block(FILE *stream, const char *text, size_t size)
@@ -218,4 +215,17 @@ void print_json(json_t *value)
     json_write(&line, value);
     json_decref(value);
     print(stdout, line.data, line.size, escape_in_json, "\n");
+}
+
+/* A reader that has seen enough, as head(1) does, is no failure. */
+bool print_bytes(FILE *stream, const struct buffer *bytes, struct error *error)
+{
+    if (bytes->size == 0)
+        return true;
+    if (!isatty(fileno(stream)))
+        return fd_write_all(fileno(stream), bytes->data, bytes->size, error) ||
+               error->number == EPIPE || error_wrap(error, "the output");
+    print_block(stream, bytes->data, bytes->size);
+    fflush(stream);
+    return true;
 }

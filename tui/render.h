@@ -39,3 +39,5 @@ void print_line(FILE *stream, const char *format, ...) PRINTF_LIKE(2);
 void print_block(FILE *stream, const char *text, size_t size);
 /* One line of JSON on stdout, with \u escapes for what a terminal would act on. Takes the value. */
 void print_json(json_t *value);
+/* Exact bytes for a program, and rendered ones for a terminal. */
+bool print_bytes(FILE *stream, const struct buffer *bytes, struct error *error);

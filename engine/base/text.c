@@ -19,14 +19,15 @@ char *text_slice(const char *text, size_t size)
     return must_exist(strndup(text, size));
 }
 
-char *text_format(const char *format, ...)
+char *text_format_list(const char *format, va_list arguments)
 {
     char *text = NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    int size = vasprintf(&text, format, arguments);
-    va_end(arguments);
-    return must_exist(size < 0 ? NULL : text);
+    return must_exist(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+}
+
+char *text_format(const char *format, ...)
+{
+    return FORMATTED(format);
 }
 
 void text_replace(char **place, const char *text)

@@ -1,6 +1,7 @@
 /* C strings, lists of them, and the spellings of sizes and times. */
 #pragma once
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -10,6 +11,18 @@
 char *text_copy(const char *text);
 char *text_slice(const char *text, size_t size);
 char *text_format(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));
+/* In a function like printf: the formatted text, which the caller frees. */
+#define FORMATTED(format)                                                                          \
+    ({                                                                                             \
+        va_list arguments_;                                                                        \
+        va_start(arguments_, format);                                                              \
+        char *formatted_ = text_format_list(format, arguments_);                                   \
+        va_end(arguments_);                                                                        \
+        formatted_;                                                                                \
+    })
+
+char *text_format_list(const char *format, va_list arguments)
+    __attribute__((format(printf, 1, 0), returns_nonnull));
 /* Frees *place and puts a copy of `text` there. */
 void text_replace(char **place, const char *text);
 

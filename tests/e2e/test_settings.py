@@ -76,6 +76,10 @@ def test_every_command_has_help(me):
 @pytest.mark.parametrize("words, complaint", [
     (["aprove"], 'no command "aprove"'),
     (["approve"], "expected ID"),
+    (["approve", "a", "b"], 'did not expect "b"'),
+    (["edit", "a"], "expected ID FILE|-"),
+    (["submit", "a", "b", "--", "c"], 'did not expect "b"'),
+    (["undo", "a", "--code", "x"], "no option --code"),
     (["list", "--frob"], "no option --frob"),
     (["serve", "--memory"], "--memory needs a value"),
     (["serve", "--memory", "lots"], '--memory: "lots" is not a size'),

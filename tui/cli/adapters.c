@@ -77,8 +77,6 @@ const struct command command_hook = {
         "it has the agent run `signoff wait ID`, which proposes that command. For an unknown\n"
         "tool with a command, and on any error, it exits with 2, which blocks the tool.",
     .options = &hook_options_schema,
-    .least_operands = 1,
-    .most_operands = 1,
     .failure = EXIT_BLOCK,
     .run = run_hook,
 };
@@ -108,7 +106,6 @@ static int run_mcp(const struct invocation *invocation, struct error *error)
 
 const struct command command_mcp = {
     .name = "mcp",
-    .operands = "",
     .summary = "Offer an agent the tools run_script, wait_for_result and withdraw over MCP",
     .details = "An agent starts it and speaks to it on standard input; see `signoff setup`.\n"
                "When the input ends, whatever it proposed that is not over is withdrawn.",

@@ -205,11 +205,20 @@ static bool take_option(const struct parser *parser, int code, struct invocation
 static bool check_operands(const struct command *command, const struct strings *operands,
                            struct error *error)
 {
-    if (operands->count < (size_t)command->least_operands)
+    OWNED_MEMORY char *usage = text_copy(command->operands ?: "");
+    size_t least = 0;
+    size_t most = 0;
+    for (char *rest = usage, *word; (word = strsep(&rest, " ")) && !text_equal(word, "[--");) {
+        if (!*word || text_equal(word, "--"))
+            continue;
+        least += *word != '[';
+        most = strstr(word, "...") ? SIZE_MAX : most + 1;
+    }
+    if (operands->count < least)
         return error_set(error, "expected %s", command->operands);
-    if (command->most_operands >= 0 && operands->count > (size_t)command->most_operands)
+    if (operands->count > most)
         return error_set(error, *command->name ? "did not expect \"%s\"" : "no command \"%s\"",
-                         operands->items[command->most_operands]);
+                         operands->items[most]);
     return true;
 }
 
@@ -218,6 +227,7 @@ bool invocation_parse(const struct command *command, int count, char **words,
 {
     OWNED(parser_free) struct parser parser = parser_new(command);
     invocation->options = must_allocate(1, command->options ? command->options->size : 1);
+    invocation->command = command;
     invocation->given = json_object();
     char **argv = words - 1;
     for (int at = optind, code;
@@ -232,8 +242,9 @@ bool invocation_parse(const struct command *command, int count, char **words,
         else if (!take_option(&parser, code, invocation, error))
             return false;
     }
+    bool takes_rest = strstr(command->operands ?: "", "[-- ");
     for (; optind <= count; optind++)
-        strings_add(command->takes_rest ? &invocation->rest : &invocation->operands, argv[optind]);
+        strings_add(takes_rest ? &invocation->rest : &invocation->operands, argv[optind]);
     return invocation->wants_help || check_operands(command, &invocation->operands, error);
 }
 
@@ -286,8 +297,7 @@ static void print_subcommands(const struct command *command)
 void print_help(const struct command *command)
 {
     printf("Usage: signoff %s%s[OPTIONS]%s%s\n\n%s\n", command->name, *command->name ? " " : "",
-           command->operands && *command->operands ? " " : "",
-           command->operands ? command->operands : "", command->summary);
+           command->operands ? " " : "", command->operands ?: "", command->summary);
     if (command->details)
         printf("\n%s%s", command->details, text_ends(command->details, "\n") ? "" : "\n");
     print_subcommands(command);

@@ -6,6 +6,7 @@
 #include "engine/base/schema.h"
 
 struct invocation {
+    const struct command *command;
     const char *dir;         /* --dir, which every command takes; or NULL */
     void *options;           /* the command's own struct, zeroed and then filled */
     const json_t *given;     /* the options that were given, by field name */
@@ -16,14 +17,16 @@ struct invocation {
 
 struct command {
     const char *name; /* one word, or two as in "log verify" */
+    /*
+     * As usage gives them, or NULL. [This] is optional and THIS... repeats. With "[-- ARGS]" at the
+     * end, the words after "--" are the invocation's `rest`.
+     */
     const char *operands;
     const char *summary;
     const char *details;          /* more for --help, or NULL */
     const struct schema *options; /* or NULL */
-    int least_operands;
-    int most_operands; /* -1 for any number */
-    bool takes_rest;   /* otherwise words after "--" are operands */
-    int failure;       /* the exit status for bad usage and for -1 from run; EXIT_BROKEN if 0 */
+    int argument;                 /* for a `run` that serves several commands */
+    int failure; /* the exit status for bad usage and for -1 from run; EXIT_BROKEN if 0 */
     /* Returns the exit status, or -1 with an error for main to print. */
     int (*run)(const struct invocation *invocation, struct error *error);
 };

@@ -32,8 +32,8 @@ static void offer_ids(struct completion *completion, const char *dir)
 {
     OWNED_CONTROL_REPLY struct control_reply reply = {0};
     struct error ignored;
-    operator_ask(&(struct invocation){dir}, &(struct control_request){OPERATION_LIST}, &reply, NULL,
-                 &ignored);
+    operator_ask(&(struct invocation){.dir = dir}, &(struct control_request){OPERATION_LIST},
+                 &reply, &ignored);
     list_each (row, &reply.rows) {
         if (*completion->start || !status_is_final(row->status))
             offer(completion, row->id, row->name);
@@ -105,8 +105,6 @@ static int run(const struct invocation *invocation, UNUSED struct error *error)
 const struct command command_complete = {
     .name = "complete",
     .operands = "-- WORD...",
-    .least_operands = 1,
-    .most_operands = -1,
     .summary = "Print what could complete the last word (for shells)",
     .run = run,
 };

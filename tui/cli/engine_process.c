@@ -8,14 +8,13 @@
 #include <sys/wait.h>
 
 #include "engine/base/file.h"
-#include "engine/base/loop.h"
 #include "engine/base/process.h"
-#include "engine/base/text.h"
 #include "engine/gate/control/client.h"
 #include "engine/gate/gate.h"
 #include "engine/proposal/address.h"
 #include "tui/cli/command.h"
 #include "tui/console/console.h"
+#include "tui/phrase.h"
 #include "tui/render.h"
 
 /*
@@ -108,11 +107,11 @@ static void on_waiting(void *context, const struct row *row)
 {
     struct engine_process *engine = context;
     bool is_held = row->status == STATUS_HELD;
-    long long count = is_held ? row->change_count : row->flag_count;
+    struct label count = is_held ? phrase_count(row->change_count, "change")
+                                 : phrase_count(row->flag_count, "flag");
     /* Our own words come first, so that no name can pass for an option. */
-    OWNED_MEMORY char *text = text_format("%s %s: %lld %s%s", is_held ? "Review" : "Approve",
-                                          row->name, count, is_held ? "change" : "flag",
-                                          count == 1 ? "" : "s");
+    OWNED_MEMORY char *text = text_format("%s %s: %s", is_held ? "Review" : "Approve", row->name,
+                                          count.text);
     OWNED_MEMORY char *line = text_format("%s  %s", row->id, text);
     say(stdout, "waiting ", line);
     notify_command_run(&engine->notifier, "signoff", text);

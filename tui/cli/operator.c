@@ -8,6 +8,7 @@
 #include "engine/gate/gate.h"
 #include "engine/proposal/address.h"
 #include "tui/cli/log/source.h"
+#include "tui/phrase.h"
 #include "tui/render.h"
 
 const struct schema format_options_schema = SCHEMA(format_options,
@@ -35,26 +36,38 @@ void operator_disconnect(struct operator_client *gate)
 }
 
 bool operator_ask(const struct invocation *invocation, const struct control_request *request,
-                  struct control_reply *reply, int *file, struct error *error)
+                  struct control_reply *reply, struct error *error)
 {
     OWNED_OPERATOR struct operator_client gate = {0};
     OWNED_CONTROL_REPLY struct control_reply unwanted = {0};
     return operator_connect(&gate, invocation, error) &&
-           control_client_ask(gate.client, request, reply ?: &unwanted, file, error);
+           control_client_ask(gate.client, request, reply ?: &unwanted, NULL, error);
 }
 
-/* Sends a request about the id in the first operand and says what was done. For a command's run. */
-static int operator_decide(const struct invocation *invocation, struct control_request request,
-                           const char *done, struct error *error)
+/* Sends the command's operation, with its options, about the id in the first operand. */
+static int decide(const struct invocation *invocation, struct error *error)
 {
+    static const char *const done[OPERATION_COUNT] = {
+        [OPERATION_APPROVE] = "approved", [OPERATION_REJECT] = "rejected",
+        [OPERATION_EDIT] = "edited",      [OPERATION_STOP] = "stopping",
+        [OPERATION_KEEP] = "kept",        [OPERATION_DISCARD] = "discarded",
+        [OPERATION_UNDO] = "undid",       [OPERATION_REVOKE] = "revoked",
+    };
+    struct control_request request = *(const struct control_request *)invocation->options;
+    request.operation = invocation->command->argument;
     request.id = invocation->operands.items[0];
-    if (!operator_ask(invocation, &request, NULL, NULL, error))
+    if (request.operation == OPERATION_KEEP)
+        request.paths = (struct strings){invocation->operands.items + 1,
+                                         invocation->operands.count - 1};
+    if (!operator_ask(invocation, &request, NULL, error))
         return -1;
-    print_line(stdout, "%s %s", done, request.id);
+    print_line(stdout, "%s %s", done[request.operation], request.id);
     return 0;
 }
 
-#define ONE_ID .operands = "ID", .least_operands = 1, .most_operands = 1
+/* A field without help is no option, so these commands have none. `edit` fills it from a file. */
+static const struct schema no_options = SCHEMA(control_request,
+    FIELD(control_request, code, FIELD_BYTES));
 
 #define DIGEST_OPTION                                                                              \
     FIELD(control_request, digest, FIELD_STRING, .value_name = "D",                                \
@@ -75,136 +88,90 @@ static const struct schema approve_options = SCHEMA(control_request,
                 .help = "approve commands that start so, until the gate stops"),
     FIELD(control_request, save, FIELD_BOOL, .help = "let those prefixes outlast the gate"));
 
-static int approve(const struct invocation *invocation, struct error *error)
-{
-    struct control_request request = *(const struct control_request *)invocation->options;
-    request.operation = OPERATION_APPROVE;
-    return operator_decide(invocation, request, "approved", error);
-}
-
 const struct command command_approve = {
     .name = "approve",
-    ONE_ID,
+    .operands = "ID",
     .summary = "Let a waiting script run",
     .options = &approve_options,
-    .run = approve,
+    .run = decide,
+    .argument = OPERATION_APPROVE,
 };
 
 static const struct schema reason_options = SCHEMA(control_request,
     MESSAGE_OPTION("the reason, for the proposer and the log"));
 
-static struct control_request with_reason(const struct invocation *invocation,
-                                          enum operation operation)
-{
-    return (struct control_request){
-        operation, .text = ((const struct control_request *)invocation->options)->text};
-}
-
-static int reject(const struct invocation *invocation, struct error *error)
-{
-    return operator_decide(invocation, with_reason(invocation, OPERATION_REJECT), "rejected",
-                           error);
-}
-
 const struct command command_reject = {
     .name = "reject",
-    ONE_ID,
+    .operands = "ID",
     .summary = "Refuse a waiting script",
     .options = &reason_options,
-    .run = reject,
+    .run = decide,
+    .argument = OPERATION_REJECT,
 };
 
 static int edit(const struct invocation *invocation, struct error *error)
 {
     const char *path = invocation->operands.items[1];
-    OWNED_BUFFER struct buffer code = {0};
-    if (!(text_equal(path, "-") ? fd_read_all(STDIN_FILENO, SCRIPT_LIMIT, &code, error)
-                                : file_read(AT_FDCWD, path, SCRIPT_LIMIT, &code, error)))
-        return -1;
-    return operator_decide(invocation, (struct control_request){OPERATION_EDIT, .code = code},
-                           "edited", error);
+    struct buffer *code = &((struct control_request *)invocation->options)->code;
+    bool is_read = text_equal(path, "-") ? fd_read_all(STDIN_FILENO, SCRIPT_LIMIT, code, error)
+                                         : file_read(AT_FDCWD, path, SCRIPT_LIMIT, code, error);
+    return is_read ? decide(invocation, error) : -1;
 }
 
 const struct command command_edit = {
     .name = "edit",
     .operands = "ID FILE|-",
-    .least_operands = 2,
-    .most_operands = 2,
     .summary = "Replace a waiting script, which still needs approval",
+    .options = &no_options,
     .run = edit,
+    .argument = OPERATION_EDIT,
 };
-
-static int stop(const struct invocation *invocation, struct error *error)
-{
-    return operator_decide(invocation, with_reason(invocation, OPERATION_STOP), "stopping", error);
-}
 
 const struct command command_stop = {
     .name = "stop",
-    ONE_ID,
+    .operands = "ID",
     .summary = "Stop a running script",
     .options = &reason_options,
-    .run = stop,
+    .run = decide,
+    .argument = OPERATION_STOP,
 };
 
 static const struct schema keep_options = SCHEMA(control_request, DIGEST_OPTION, NOTE_OPTION);
 
-static int keep(const struct invocation *invocation, struct error *error)
-{
-    struct control_request request = *(const struct control_request *)invocation->options;
-    request.operation = OPERATION_KEEP;
-    request.paths = (struct strings){invocation->operands.items + 1,
-                                     invocation->operands.count - 1};
-    return operator_decide(invocation, request, "kept", error);
-}
-
 const struct command command_keep = {
     .name = "keep",
     .operands = "ID [PATH...]",
-    .least_operands = 1,
-    .most_operands = -1,
     .summary = "Keep what a run changed, or only those paths",
     .options = &keep_options,
-    .run = keep,
+    .run = decide,
+    .argument = OPERATION_KEEP,
 };
-
-static int discard(const struct invocation *invocation, struct error *error)
-{
-    return operator_decide(invocation, with_reason(invocation, OPERATION_DISCARD), "discarded",
-                           error);
-}
 
 const struct command command_discard = {
     .name = "discard",
-    ONE_ID,
+    .operands = "ID",
     .summary = "Throw away what a run changed",
     .options = &reason_options,
-    .run = discard,
+    .run = decide,
+    .argument = OPERATION_DISCARD,
 };
-
-static int undo(const struct invocation *invocation, struct error *error)
-{
-    return operator_decide(invocation, (struct control_request){OPERATION_UNDO}, "undid", error);
-}
 
 const struct command command_undo = {
     .name = "undo",
-    ONE_ID,
+    .operands = "ID",
     .summary = "Put back what a kept change replaced",
-    .run = undo,
+    .options = &no_options,
+    .run = decide,
+    .argument = OPERATION_UNDO,
 };
-
-static int revoke_standing(const struct invocation *invocation, struct error *error)
-{
-    return operator_decide(invocation, (struct control_request){OPERATION_REVOKE}, "revoked",
-                           error);
-}
 
 const struct command command_revoke = {
     .name = "revoke",
-    ONE_ID,
+    .operands = "ID",
     .summary = "End a standing approval",
-    .run = revoke_standing,
+    .options = &no_options,
+    .run = decide,
+    .argument = OPERATION_REVOKE,
 };
 
 enum { RECENT_SHOWN = 20 };
@@ -221,19 +188,6 @@ static struct label age_label(int64_t time)
     return duration_label(age < unit ? unit : age - age % unit);
 }
 
-static char *standing_of(const struct row *row)
-{
-    if (row->status == STATUS_HELD)
-        return text_format("%lld change%s", (long long)row->change_count,
-                           row->change_count == 1 ? "" : "s");
-    if (row->status != STATUS_DONE)
-        return text_copy("");
-    if (row->changes_status != CHANGES_NONE)
-        return text_copy(changes_status_names[row->changes_status]);
-    return row->stop_reason == STOP_EXIT ? text_format("exit %lld", (long long)row->exit_code)
-                                         : text_copy(stop_reason_names[row->stop_reason]);
-}
-
 static void print_rows(const struct rows *rows)
 {
     size_t past = 0;
@@ -246,9 +200,10 @@ static void print_rows(const struct rows *rows)
     list_each (row, rows) {
         if (status_is_final(row->status) && past-- > RECENT_SHOWN)
             continue;
-        OWNED_MEMORY char *standing = standing_of(row);
+        bool has_run = row->status == STATUS_HELD || row->status == STATUS_DONE;
         print_line(stdout, "%-10s %-9s %-11s %-6s %4s  %s%s%s", row->id, status_names[row->status],
-                   standing, row->severity ? severity_names[row->severity] : "-",
+                   has_run ? phrase_outcome(row).text : "",
+                   row->severity ? severity_names[row->severity] : "-",
                    age_label(row->proposed_at).text, row->name, row->agent ? "  from " : "",
                    row->agent ?: "");
     }
@@ -291,7 +246,7 @@ const struct command command_list = {
 static int hidden(const struct invocation *invocation, struct error *error)
 {
     OWNED_CONTROL_REPLY struct control_reply reply = {0};
-    if (!operator_ask(invocation, &(struct control_request){OPERATION_HIDDEN}, &reply, NULL, error))
+    if (!operator_ask(invocation, &(struct control_request){OPERATION_HIDDEN}, &reply, error))
         return -1;
     list_each (path, &reply.paths) {
         if (wants_json(invocation))
@@ -312,8 +267,7 @@ const struct command command_hidden = {
 static int standing(const struct invocation *invocation, struct error *error)
 {
     OWNED_CONTROL_REPLY struct control_reply reply = {0};
-    if (!operator_ask(invocation, &(struct control_request){OPERATION_STANDING}, &reply, NULL,
-                      error))
+    if (!operator_ask(invocation, &(struct control_request){OPERATION_STANDING}, &reply, error))
         return -1;
     list_each (approval, &reply.standing) {
         if (wants_json(invocation))
@@ -343,8 +297,7 @@ static bool reset(const struct invocation *invocation, struct error *error)
     OWNED_SOURCE struct log_source source = NO_SOURCE;
     if (!log_source_open(&source, invocation->dir, error))
         return false;
-    return operator_ask(invocation, &(struct control_request){OPERATION_RESET}, NULL, NULL,
-                        error) ||
+    return operator_ask(invocation, &(struct control_request){OPERATION_RESET}, NULL, error) ||
            (error->number == ECONNREFUSED && gate_reset_stopped(source.path, error));
 }
 

@@ -16,9 +16,9 @@ bool operator_connect(struct operator_client *gate, const struct invocation *inv
                       struct error *error);
 void operator_disconnect(struct operator_client *gate);
 
-/* Connects for one request. `reply` and `file` may be NULL. */
+/* Connects for one request. `reply` may be NULL. */
 bool operator_ask(const struct invocation *invocation, const struct control_request *request,
-                  struct control_reply *reply, int *file, struct error *error);
+                  struct control_reply *reply, struct error *error);
 
 /* For commands whose only option is --json. */
 struct format_options {

@@ -14,8 +14,8 @@ struct output_options {
     bool json;
 };
 
-#define JSON_OPTION(owner)                                                                         \
-    FIELD(owner, json, FIELD_BOOL, .help = "print the result as one line of JSON")
+#define JSON_OPTION                                                                                \
+    FIELD(output_options, json, FIELD_BOOL, .help = "print the result as one line of JSON")
 
 #define EXIT_STATUS_HELP                                                                           \
     "The exit status is the script's own, or 124 if it timed out, 125 if signoff itself failed,\n" \
@@ -24,7 +24,8 @@ struct output_options {
 static const struct schema output_schema = SCHEMA(output_options,
     FIELD(output_options, out, FIELD_STRING, .value_name = "DIR",
           .help = "where kept files go, if the gate has no workspace"),
-    JSON_OPTION(output_options));
+    JSON_OPTION);
+static const struct schema json_schema = SCHEMA(output_options, JSON_OPTION);
 
 struct proposer {
     const struct client *client;
@@ -71,19 +72,6 @@ static void on_update(void *context, const struct result *result)
                    result->id, result->message ? ": " : "", result->message ?: "");
 }
 
-/* A reader that has seen enough, as head(1) does, is no failure. */
-static bool pass_on(FILE *stream, const struct buffer *bytes, struct error *error)
-{
-    if (bytes->size == 0)
-        return true;
-    if (!isatty(fileno(stream)))
-        return fd_write_all(fileno(stream), bytes->data, bytes->size, error) ||
-               error->number == EPIPE || error_wrap(error, "the script's output");
-    print_block(stream, bytes->data, bytes->size);
-    fflush(stream);
-    return true;
-}
-
 static void explain(const struct result *result)
 {
     OWNED_STRINGS struct strings sentences = {0};
@@ -97,10 +85,10 @@ static void explain(const struct result *result)
 
 static bool tell_in_words(const struct result *result, struct error *error)
 {
-    if (!pass_on(stdout, &result->out, error) || !pass_on(stderr, &result->err, error))
+    if (!print_bytes(stdout, &result->out, error) || !print_bytes(stderr, &result->err, error))
         return false;
     explain(result);
-    return pass_on(stderr, &result->edit, error);
+    return print_bytes(stderr, &result->edit, error);
 }
 
 static bool unpack(int files, const char *out, int64_t since, struct error *error)
@@ -222,15 +210,16 @@ static int proposer_call(const struct invocation *invocation, struct client *cli
 }
 
 /* The same for a request that is no more than its kind and the id in the command's operand. */
-static int proposer_call_about(const struct invocation *invocation, enum request_kind kind,
-                               const struct output_options *output, struct error *error)
+static int call_about_id(const struct invocation *invocation, struct error *error)
 {
+    enum request_kind kind = invocation->command->argument;
     struct request request = {.kind = kind,
                               .proposal.id = invocation->operands.items[0],
                               .inputs = -1,
                               .claims = kind == REQUEST_WAIT};
     struct client *client = client_open(invocation->dir, NULL, error);
-    int status = client ? proposer_call(invocation, client, request, output, error) : -1;
+    int status = client ? proposer_call(invocation, client, request, invocation->options, error)
+                        : -1;
     client_close(client);
     return status;
 }
@@ -368,15 +357,8 @@ const struct command command_submit = {
     .summary = "Propose a script, wait until it is over and pass on its output",
     .details = "Interrupting it withdraws the proposal, or cancels its run.\n" EXIT_STATUS_HELP,
     .options = &submit_schema,
-    .most_operands = 1,
-    .takes_rest = true,
     .run = run_submit,
 };
-
-static int run_wait(const struct invocation *invocation, struct error *error)
-{
-    return proposer_call_about(invocation, REQUEST_WAIT, invocation->options, error);
-}
 
 const struct command command_wait = {
     .name = "wait",
@@ -384,35 +366,18 @@ const struct command command_wait = {
     .summary = "Wait for a proposal's result, or fetch it again",
     .details = "Interrupting it withdraws nothing.\n" EXIT_STATUS_HELP,
     .options = &output_schema,
-    .least_operands = 1,
-    .most_operands = 1,
-    .run = run_wait,
+    .run = call_about_id,
+    .argument = REQUEST_WAIT,
 };
-
-static const struct schema withdraw_schema = SCHEMA(output_options,
-    JSON_OPTION(output_options));
-
-static int run_withdraw(const struct invocation *invocation, struct error *error)
-{
-    return proposer_call_about(invocation, REQUEST_WITHDRAW, invocation->options, error);
-}
 
 const struct command command_withdraw = {
     .name = "withdraw",
     .operands = "ID",
     .summary = "Take back your own proposal, or cancel its run",
-    .options = &withdraw_schema,
-    .least_operands = 1,
-    .most_operands = 1,
-    .run = run_withdraw,
+    .options = &json_schema,
+    .run = call_about_id,
+    .argument = REQUEST_WITHDRAW,
 };
-
-struct info_options {
-    bool json;
-};
-
-static const struct schema info_options_schema = SCHEMA(info_options,
-    FIELD(info_options, json, FIELD_BOOL, .help = "print it as one line of JSON"));
 
 static void print_info(const char *address, const struct gate_info *info, bool as_json)
 {
@@ -433,7 +398,7 @@ static void print_info(const char *address, const struct gate_info *info, bool a
 
 static int run_info(const struct invocation *invocation, struct error *error)
 {
-    const struct info_options *options = invocation->options;
+    const struct output_options *options = invocation->options;
     OWNED_GATE_INFO struct gate_info info = {0};
     struct client *client = client_open(invocation->dir, NULL, error);
     bool found = client && client_read_info(client, &info, error);
@@ -445,8 +410,7 @@ static int run_info(const struct invocation *invocation, struct error *error)
 
 const struct command command_info = {
     .name = "info",
-    .operands = "",
     .summary = "Show the gate that a proposal from here would go to",
-    .options = &info_options_schema,
+    .options = &json_schema,
     .run = run_info,
 };

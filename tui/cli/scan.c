@@ -229,7 +229,6 @@ const struct command command_scan = {
     .summary = "Apply the risk rules to files, folders or standard input",
     .details = "Runs nothing. Exits 1 if anything is flagged, and 2 if something cannot be read.",
     .options = &scan_options_schema,
-    .most_operands = -1,
     .failure = EXIT_TROUBLE,
     .run = run_scan,
 };
@@ -364,7 +363,6 @@ const struct command command_rules = {
     .summary = "List the risk rules, or explain one",
     .details = "A rule that is named by its whole id is shown with its patterns and examples.",
     .options = &rules_options_schema,
-    .most_operands = -1,
     .failure = 2,
     .run = run_list,
 };
@@ -375,7 +373,6 @@ const struct command command_rules_test = {
     .summary = "Check each rule against its examples",
     .details = "Exits 1 if an example fails, and 2 if a pack or setting is refused.",
     .options = &rules_options_schema,
-    .most_operands = -1,
     .failure = 2,
     .run = run_test,
 };

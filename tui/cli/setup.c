@@ -204,6 +204,5 @@ const struct command command_setup = {
     .details = "Run it in the project's folder: the settings are that project's alone. It also\n"
                "suggests the gate's own settings for the project; without an agent, only those.",
     .options = &setup_options_schema,
-    .most_operands = 1,
     .run = run_setup,
 };

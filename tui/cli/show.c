@@ -116,17 +116,11 @@ static bool fetch_file(struct control_client *client, const struct control_reque
            fd_read_all(file, SIZE_MAX, bytes, error);
 }
 
-/* Exact bytes for a program, rendered ones for a terminal. */
 static bool print_file(struct control_client *client, const struct control_request *request,
                        struct error *error)
 {
     OWNED_BUFFER struct buffer bytes = {0};
-    if (!fetch_file(client, request, &bytes, error))
-        return false;
-    if (!isatty(STDOUT_FILENO))
-        return fd_write_all(STDOUT_FILENO, bytes.data, bytes.size, error);
-    print_block(stdout, bytes.data, bytes.size);
-    return true;
+    return fetch_file(client, request, &bytes, error) && print_bytes(stdout, &bytes, error);
 }
 
 /* It is ASCII, with every control character but DEL escaped. */
@@ -182,8 +176,6 @@ static int run(const struct invocation *invocation, struct error *error)
 const struct command command_show = {
     .name = "show",
     .operands = "ID",
-    .least_operands = 1,
-    .most_operands = 1,
     .summary = "Show a proposal: its script, flags, output and changes",
     .options = &options_schema,
     .run = run,

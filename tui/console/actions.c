@@ -5,9 +5,7 @@
 
 #include "tui/console/decision.h"
 #include "tui/console/editor.h"
-#include "tui/console/files.h"
 #include "tui/console/selection.h"
-#include "tui/console/state.h"
 #include "tui/console/widgets/row_list.h"
 #include "tui/console/widgets/terminal.h"
 
@@ -226,16 +224,15 @@ static void move_search(struct console *console, UNUSED int unused)
     console_prompt(console, "Search:", "find", on_sought);
 }
 
-static void on_found(const struct console_request *sent, struct control_reply *reply,
-                     UNUSED int file)
+static void on_found(const struct console_request *sent)
 {
     struct console *console = sent->console;
-    if (reply->rows.count == 0) {
+    if (sent->reply->rows.count == 0) {
         console_say(console, STYLE_CAUTION, "Nothing in the history holds \"%s\".", sent->text);
         return;
     }
     text_replace(&console->history_query, sent->text);
-    row_list_fill(&console->history, &reply->rows);
+    row_list_fill(&console->history, &sent->reply->rows);
     console->page = VIEW_NONE;
     console->focus = PANE_QUEUE;
     console->zoomed = false;
@@ -290,14 +287,14 @@ const struct key_action actions[] = {
      .guard = GUARD_DECIDING, .section = "The changes that a run made"},
     {{'r'}, "r", "discard them all, with a reason for the agent", decision_refuse, OPERATION_DISCARD,
      WHEN_HELD, "discard", .guard = GUARD_ALONE, .takes_reason = true},
-    {{'\n'}, "Enter", "open or close a folder, a summary or a long diff", files_open, 0,
+    {{'\n'}, "Enter", "open or close a folder, a summary or a long diff", decision_open_file, 0,
      WHEN_FOLDED,
      "open"},
-    {{' '}, "Space", "tick or untick a file", files_toggle, 0, WHEN_CHOOSING, "tick",
+    {{' '}, "Space", "tick or untick a file", decision_tick_file, 0, WHEN_CHOOSING, "tick",
      .guard = GUARD_NOT_TYPED},
-    {{'t'}, "t", "tick or untick all", files_toggle_all, 0, WHEN_CHOOSING, NULL,
+    {{'t'}, "t", "tick or untick all", decision_tick_all, 0, WHEN_CHOOSING, NULL,
      "No held changes are in view.", GUARD_ALONE},
-    {{'w'}, "w", "write a copy of a file somewhere, to look at", files_copy_out, 0, WHEN_FILES,
+    {{'w'}, "w", "write a copy of a file somewhere, to look at", decision_copy_file, 0, WHEN_FILES,
      NULL,
      "No changed files are in view.", GUARD_ALONE},
     {{'u'}, "u", "undo changes that were kept", decision_undo, 0, WHEN_UNDOABLE, "undo",
@@ -373,8 +370,8 @@ static unsigned selection_situation(const struct console *console)
     situation |= story_allows(story, EVENT_UNDOING, &unused) ? WHEN_UNDOABLE : 0;
     if (selection->view == VIEW_CHANGES)
         situation |= WHEN_FILES | (situation & WHEN_HELD ? WHEN_CHOOSING : 0) |
-                     (files_current_opens(console) ? WHEN_FOLDED : 0);
-    else if (console->pagers[selection->view].document.marks.count > 0)
+                     (decision_file_opens(console) ? WHEN_FOLDED : 0);
+    else if (console->selection.pagers[selection->view].document.marks.count > 0)
         situation |= WHEN_FLAGS;
     return situation;
 }

@@ -58,7 +58,7 @@ static void take_summary(struct console *console, struct summary *summary)
     console->summary = take(*summary);
     console->modes.is_built = false;
     console->pagers[VIEW_WELCOME].is_built = false;
-    console->pagers[VIEW_INFO].is_built = false;
+    console->selection.pagers[VIEW_INFO].is_built = false;
     if (console->page && views[console->page]->on_open)
         views[console->page]->on_open(console);
 }
@@ -108,20 +108,20 @@ static void consider_arrival(struct console *console, const struct row *row, boo
     selection_select(console, row->id);
 }
 
-static void take_row(struct console *console, struct row *event)
+static void take_row(struct console *console, struct row *fresh)
 {
-    const struct row *old = row_list_find(&console->queue, event->id);
-    bool arrives = row_section(event) == SECTION_WAITING &&
+    const struct row *old = row_list_find(&console->queue, fresh->id);
+    bool arrives = row_section(fresh) == SECTION_WAITING &&
                    (!old || row_section(old) != SECTION_WAITING);
-    bool alerts = event->alert_count > (old ? old->alert_count : 0);
-    if (row_list_find(&console->history, event->id)) {
+    bool alerts = fresh->alert_count > (old ? old->alert_count : 0);
+    if (row_list_find(&console->history, fresh->id)) {
         struct row copy;
-        schema_copy(&row_schema, &copy, event);
+        schema_copy(&row_schema, &copy, fresh);
         row_list_put(&console->history, &copy);
     }
-    selection_forget(console, event->id);
-    OWNED_MEMORY char *id = text_copy(event->id);
-    row_list_put(&console->queue, event);
+    selection_forget(console, fresh->id);
+    OWNED_MEMORY char *id = text_copy(fresh->id);
+    row_list_put(&console->queue, fresh);
     const struct row *row = row_list_find(&console->queue, id);
     if (alerts)
         console_notice(console, "ALERT on %s: its observed view (b) says what it did.", row->name);
@@ -133,12 +133,11 @@ static void take_row(struct console *console, struct row *event)
     row_list_trim(&console->queue, console->selection.id);
 }
 
-static void on_watching(const struct console_request *sent, struct control_reply *reply,
-                        UNUSED int file)
+static void on_watching(const struct console_request *sent)
 {
     struct console *console = sent->console;
-    take_summary(console, &reply->summary);
-    row_list_fill(&console->queue, &reply->rows);
+    take_summary(console, &sent->reply->summary);
+    row_list_fill(&console->queue, &sent->reply->rows);
     if (console->queue.count > 0 && row_section(console->queue.items) != SECTION_DONE)
         selection_select(console, console->queue.items->id);
 }
@@ -229,7 +228,7 @@ static void serve_operator(struct console *console)
     editor_abandon(console);
 }
 
-static bool close_session(struct console *console, struct error *error)
+static bool quit_engine(struct console *console, struct error *error)
 {
     OWNED_CONTROL_REPLY struct control_reply reply = {0};
     if (control_client_ask(console->client, &(struct control_request){OPERATION_QUIT}, &reply, NULL,
@@ -286,5 +285,5 @@ bool console_run(int socket, struct error *error)
     if (!route_signals(&console, error) || !terminal_open(error))
         return false;
     serve_operator(&console);
-    return close_session(&console, error);
+    return quit_engine(&console, error);
 }

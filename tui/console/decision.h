@@ -1,5 +1,4 @@
-/* The actions that decide: with one key where nothing calls for a second thought, or after a
- * question. */
+/* The actions that decide: at once where nothing calls for a second thought, or after asking. */
 #pragma once
 
 #include "tui/console/state.h"
@@ -24,3 +23,10 @@ void decision_keep(struct console *console, int unused);
 void decision_undo(struct console *console, int unused);
 void decision_revoke(struct console *console, int unused);
 void decision_quit(struct console *console, int unused);
+
+/* On the changed file that the changes view points at. */
+bool decision_file_opens(const struct console *console);
+void decision_open_file(struct console *console, int unused);
+void decision_tick_file(struct console *console, int unused);
+void decision_tick_all(struct console *console, int unused);
+void decision_copy_file(struct console *console, int unused);

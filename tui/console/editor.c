@@ -8,7 +8,6 @@
 #include "engine/base/hash.h"
 #include "engine/base/process.h"
 #include "tui/console/selection.h"
-#include "tui/console/state.h"
 #include "tui/console/widgets/terminal.h"
 
 struct editor {
@@ -41,8 +40,7 @@ static void editor_release(struct editor **place)
 
 #define OWNED_EDITOR OWNED(editor_release)
 
-static void on_edit_taken(const struct console_request *sent, UNUSED struct control_reply *reply,
-                          UNUSED int file)
+static void on_edit_taken(const struct console_request *sent)
 {
     remove_folder(sent->text);
     sent->console->selection.deciding = false;

@@ -5,8 +5,6 @@
 
 #include "engine/base/clock.h"
 #include "tui/console/actions.h"
-#include "tui/console/selection.h"
-#include "tui/console/state.h"
 #include "tui/console/widgets/row_list.h"
 #include "tui/console/widgets/terminal.h"
 #include "tui/phrase.h"

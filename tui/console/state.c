@@ -80,10 +80,12 @@ static void on_reply(void *context, struct control_reply *reply, int file)
 {
     OWNED_MEMORY struct console_request *sent = context;
     struct console *console = sent->console;
+    sent->reply = reply;
+    sent->file = file;
     if (!reply->error && sent->success)
         console_say(console, STYLE_GREEN, "%s", sent->success);
     if (!reply->error && sent->on_done)
-        sent->on_done(sent, reply, file);
+        sent->on_done(sent);
     else if (reply->error && sent->on_refused)
         sent->on_refused(sent, reply->error);
     else if (reply->error)

@@ -27,10 +27,10 @@ struct selection {
     char *failure;             /* why it cannot be loaded */
     enum view_id view;
     struct detail detail;
-    struct buffer output; /* both streams, as they came */
-    struct buffer output_styles;
+    struct document output; /* both streams as they came: text and styles, but no lines */
     bool output_cut;
     struct change_list changes;
+    struct pager pagers[VIEW_LAST_TAB + 1];
 };
 
 struct choice {
@@ -54,8 +54,8 @@ struct dialog {
 /* A request on its way to the engine. Unless it has a handler for that, a refusal is said. */
 struct console_request {
     char *success; /* owned: what to tell the operator then, or NULL */
-    /* Either may be NULL. The reply and the file are borrowed. */
-    void (*on_done)(const struct console_request *sent, struct control_reply *reply, int file);
+    /* Either may be NULL. */
+    void (*on_done)(const struct console_request *sent);
     void (*on_refused)(const struct console_request *sent, const char *why);
     char *text; /* owned, for the handlers */
     size_t index;
@@ -63,6 +63,9 @@ struct console_request {
     /* Filled in on sending. */
     struct console *console;
     unsigned serial;
+    /* Lent to on_done. */
+    struct control_reply *reply;
+    int file;
 };
 
 /* A key that waits to act, in case it turns out to begin a sentence. */
@@ -86,16 +89,16 @@ struct console {
 
     struct selection selection;
     struct {
-        struct cached_selection *items;
+        struct selection *items;
         size_t count;
-    } cache;
+    } cache;         /* see selection.c */
     unsigned serial; /* changes whenever the selection, or what can be decided about it, does */
     bool fetching;
     char *last_approved;
     char *last_kept;
     char *reason; /* for the rejection or discard in hand, or NULL */
 
-    struct pager pagers[VIEW_COUNT];
+    struct pager pagers[VIEW_COUNT]; /* of the pages; the selection has those of its tabs */
     struct pager output_tail;
     struct pager modes;
     struct pager message;
@@ -166,7 +169,8 @@ static inline enum view_id console_view(const struct console *console)
 
 static inline struct pager *console_pager(struct console *console)
 {
-    return &console->pagers[console_view(console)];
+    enum view_id view = console_view(console);
+    return view <= VIEW_LAST_TAB ? &console->selection.pagers[view] : &console->pagers[view];
 }
 
 /* The pane that keys go to. */

@@ -9,7 +9,6 @@
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
 #include "engine/base/u64_map.h"
-#include "tui/export/timeline.h"
 #include "tui/export/verdict.h"
 #include "tui/phrase.h"
 #include "tui/render.h"

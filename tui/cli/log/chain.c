@@ -69,7 +69,6 @@ const struct command command_log_verify = {
                "if anything has been changed. Only --expect catches a cut tail or a log that was\n"
                "rewritten whole.",
     .options = &verify_schema,
-    .most_operands = 1,
     .run = run_verify,
 };
 
@@ -134,7 +133,7 @@ static bool prune(const struct invocation *invocation, int64_t before, int64_t *
     struct control_request request = {.operation = OPERATION_PRUNE, .before = before};
     if (!log_source_open(&source, invocation->dir, error))
         return false;
-    if (!operator_ask(invocation, &request, &reply, NULL, error))
+    if (!operator_ask(invocation, &request, &reply, error))
         return error->number == ECONNREFUSED &&
                gate_prune_stopped(source.path, before, removed, error);
     *removed = reply.count;

@@ -169,6 +169,5 @@ const struct command command_log_export = {
                "machine. Filters choose only what the page shows. Exits with 1 if the log does\n"
                "not verify; the export is written all the same, and the page says so.",
     .options = &export_schema,
-    .most_operands = 1,
     .run = run,
 };

@@ -4,8 +4,6 @@
 #include <pcre2.h>
 #include <sys/mman.h>
 
-#include "engine/audit/blobs.h"
-#include "engine/audit/record.h"
 #include "engine/base/clock.h"
 #include "engine/base/u64_map.h"
 #include "engine/model/flag.h"

@@ -311,6 +311,5 @@ const struct command command_log = {
                "the script, flags, decisions, output and changes. Times choose single records;\n"
                "the other filters choose whole proposals.",
     .options = &log_schema,
-    .most_operands = 1,
     .run = run,
 };

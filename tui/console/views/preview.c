@@ -5,7 +5,6 @@
 #include <sys/param.h>
 
 #include "engine/base/file.h"
-#include "tui/console/state.h"
 #include "tui/console/widgets/listing.h"
 #include "tui/phrase.h"
 
@@ -132,7 +131,7 @@ static void finish(struct console *console, struct change_item *item, struct doc
     item->preview = take(*preview);
     item->state = PREVIEW_READY;
     buffer_free(&item->before);
-    console->pagers[VIEW_CHANGES].is_built = false;
+    console->selection.pagers[VIEW_CHANGES].is_built = false;
     console_repaint(console, 0);
 }
 
@@ -150,14 +149,13 @@ static void on_no_side(const struct console_request *sent, const char *why)
 }
 
 /* The item that this side is for, or NULL if it is no longer wanted. */
-static struct change_item *read_side(const struct console_request *sent, int file,
-                                     struct buffer *text)
+static struct change_item *read_side(const struct console_request *sent, struct buffer *text)
 {
     if (!console_request_is_current(sent))
         return NULL;
     struct change_item *item = &sent->console->selection.changes.items[sent->index];
     struct error error;
-    if (item->state == PREVIEW_LOADING && !fd_read_all(file, TABLE_LIMIT, text, &error))
+    if (item->state == PREVIEW_LOADING && !fd_read_all(sent->file, TABLE_LIMIT, text, &error))
         give_up(sent->console, item, error.text);
     return item->state == PREVIEW_LOADING ? item : NULL;
 }
@@ -174,22 +172,20 @@ static bool has_text(const struct file_state *state)
     return state->type == FILE_REGULAR && state->size > 0 && !state->binary;
 }
 
-static void on_after(const struct console_request *sent, UNUSED struct control_reply *reply,
-                     int file)
+static void on_after(const struct console_request *sent)
 {
     OWNED_BUFFER struct buffer after = {0};
-    struct change_item *item = read_side(sent, file, &after);
+    struct change_item *item = read_side(sent, &after);
     if (item)
         compare(sent->console, item, &after);
 }
 
 static void fetch(struct console *console, size_t index, enum side side);
 
-static void on_before(const struct console_request *sent, UNUSED struct control_reply *reply,
-                      int file)
+static void on_before(const struct console_request *sent)
 {
     OWNED_BUFFER struct buffer before = {0};
-    struct change_item *item = read_side(sent, file, &before);
+    struct change_item *item = read_side(sent, &before);
     if (!item)
         return;
     buffer_free(&item->before);
@@ -227,17 +223,16 @@ void preview_load(struct console *console, size_t index)
         fetch(console, index, has_text(before) ? SIDE_BEFORE : SIDE_AFTER);
 }
 
-static void on_patch(const struct console_request *sent, UNUSED struct control_reply *reply,
-                     int file)
+static void on_patch(const struct console_request *sent)
 {
     OWNED_BUFFER struct buffer patch = {0};
     struct error unread;
-    if (!console_request_is_current(sent) || !fd_read_all(file, DIFF_LIMIT, &patch, &unread) ||
-        !patch.size)
+    if (!console_request_is_current(sent) ||
+        !fd_read_all(sent->file, DIFF_LIMIT, &patch, &unread) || !patch.size)
         return;
     document_heading(&sent->console->selection.changes.patch, "What was discarded");
     preview_add_patch(&sent->console->selection.changes.patch, patch.data);
-    sent->console->pagers[VIEW_CHANGES].is_built = false;
+    sent->console->selection.pagers[VIEW_CHANGES].is_built = false;
 }
 
 void preview_load_patch(struct console *console)

@@ -10,10 +10,10 @@ enum { TAIL_BYTES = 4096 };
 static void add_lines(const struct selection *selection, size_t at, bool with_margin,
                       struct document *document)
 {
-    const struct buffer *output = &selection->output;
+    const struct buffer *output = &selection->output.text;
     while (at < output->size) {
         const char *text = output->data + at;
-        const char *styles = selection->output_styles.data + at;
+        const char *styles = selection->output.styles.data + at;
         const char *newline = memchr(text, '\n', output->size - at);
         size_t size = newline ? (size_t)(newline - text) : output->size - at;
         document_line(document, LINE_CODE);
@@ -37,14 +37,14 @@ static void build_output(struct console *console, struct document *document)
     info_end_heading(document,
                      selection->output_cut ? "Only the latest output, until the run ends" : NULL);
     add_lines(selection, 0, true, document);
-    if (selection->output.size == 0)
+    if (selection->output.text.size == 0)
         document_say(document, STYLE_FAINT, "No output%s.",
                      story->status == STATUS_RUNNING ? " yet" : "");
 }
 
 void output_tail_build(const struct console *console, struct document *document)
 {
-    size_t size = console->selection.output.size;
+    size_t size = console->selection.output.text.size;
     add_lines(&console->selection, size > TAIL_BYTES ? size - TAIL_BYTES : 0, false, document);
 }
 

@@ -75,12 +75,11 @@ static void build_standing(struct console *console, struct document *document)
                      "There are none. On a script that waits, p offers one.");
 }
 
-static void on_standing(const struct console_request *sent, struct control_reply *reply,
-                        UNUSED int file)
+static void on_standing(const struct console_request *sent)
 {
     struct console *console = sent->console;
     schema_free_list(&standing_schema, &console->standing);
-    console->standing = take(reply->standing);
+    console->standing = take(sent->reply->standing);
     console->pagers[VIEW_STANDING].is_built = false;
     guard_shown(&console->guard, clock_steady());
 }
@@ -113,12 +112,11 @@ static void build_hidden(struct console *console, struct document *document)
         document_item(document, STYLE_PLAIN, " ", *path);
 }
 
-static void on_hidden(const struct console_request *sent, struct control_reply *reply,
-                      UNUSED int file)
+static void on_hidden(const struct console_request *sent)
 {
     struct console *console = sent->console;
     strings_free(&console->hidden);
-    console->hidden = take(reply->paths);
+    console->hidden = take(sent->reply->paths);
     console->pagers[VIEW_HIDDEN].is_built = false;
 }
 

@@ -3,27 +3,16 @@
 #include <string.h>
 
 #include "engine/base/file.h"
+#include "engine/base/map.h"
 
 enum { FOLDED_FROM = 8 }; /* changes below a new or removed folder */
 
-static int by_text(const void *left, const void *right)
+static struct map set_of(const struct strings *paths)
 {
-    return strcmp(*(char *const *)left, *(char *const *)right);
-}
-
-static struct strings sorted(const struct strings *paths)
-{
-    struct strings copy = {0};
-    strings_add_all(&copy, paths);
-    if (copy.count > 0)
-        qsort((void *)copy.items, copy.count, sizeof *copy.items, by_text);
-    return copy;
-}
-
-static bool holds(const struct strings *paths, const char *path)
-{
-    return paths->count > 0 && bsearch((const void *)&path, (const void *)paths->items,
-                                       paths->count, sizeof *paths->items, by_text);
+    struct map set = {0};
+    list_each (path, paths)
+        map_set(&set, *path, *path);
+    return set;
 }
 
 /* The item, with all that lies below it. */
@@ -67,19 +56,19 @@ static void arrange(struct change_list *list)
 void change_list_fill(struct change_list *list, const struct story *story,
                       const struct change_list *earlier)
 {
-    OWNED_STRINGS struct strings reviewed = sorted(&story->kept.paths);
-    OWNED_STRINGS struct strings conflicts = sorted(&story->conflict.paths);
-    OWNED_STRINGS struct strings kept_new = sorted(&story->kept_new.paths);
+    OWNED_MAP struct map reviewed = set_of(&story->kept.paths);
+    OWNED_MAP struct map conflicts = set_of(&story->conflict.paths);
+    OWNED_MAP struct map kept_new = set_of(&story->kept_new.paths);
     bool was_kept = story->changes_status == CHANGES_KEPT ||
                     story->changes_status == CHANGES_UNDONE;
     list_each (change, &story->finished.changes) {
-        bool is_named = holds(&reviewed, change->path);
+        bool is_named = map_get(&reviewed, change->path);
         *list_add(list) = (struct change_item){
             .change = change,
-            .left_out = was_kept && reviewed.count > 0 && !is_named,
+            .left_out = was_kept && story->kept.paths.count > 0 && !is_named,
             .conflicts = story->changes_status == CHANGES_CONFLICT &&
-                         holds(&conflicts, change->path),
-            .already_kept = holds(&kept_new, change->path),
+                         map_get(&conflicts, change->path),
+            .already_kept = map_get(&kept_new, change->path),
         };
     }
     bool carries_over = !was_kept && earlier->count == list->count;
@@ -154,8 +143,8 @@ void change_list_paths(const struct change_list *list, struct strings *paths)
         for (const char *slash = path; item->left_out && (slash = strchr(slash, '/')); slash++)
             strings_add_owned(&spoilt, text_slice(path, (size_t)(slash - path)));
     }
-    OWNED_STRINGS struct strings folders = sorted(&spoilt);
+    OWNED_MAP struct map folders = set_of(&spoilt);
     list_each (item, list)
-        if (change_is_chosen(item) && !holds(&folders, item->change->path))
+        if (change_is_chosen(item) && !map_get(&folders, item->change->path))
             strings_add(paths, item->change->path);
 }

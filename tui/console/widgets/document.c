@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "tui/phrase.h"
-
 enum { LABEL_WIDTH = 8 };
 
 void document_free(struct document *document)

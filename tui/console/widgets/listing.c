@@ -4,8 +4,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "engine/base/diff/diff.h"
-#include "engine/model/language.h"
 #include "engine/scan/lexer.h"
 #include "tui/console/widgets/theme.h"
 #include "tui/phrase.h"

@@ -4,8 +4,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "tui/phrase.h"
-
 enum { LONGEST_PATH = 1024 }; /* bytes that any row could show */
 
 bool area_holds(struct area area, int row, int column)

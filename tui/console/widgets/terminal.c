@@ -1,16 +1,12 @@
 #include "tui/console/widgets/terminal.h"
 
-#include <curses.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <sys/ioctl.h>
 #include <term.h>
 #include <termios.h>
-#include <unistd.h>
 
 #include "engine/base/clock.h"
-#include "engine/base/memory.h"
 #include "tui/console/widgets/theme.h"
 #include "tui/render.h"
 
@@ -19,8 +15,7 @@
 static const int fatal_signals[] = {SIGSEGV, SIGBUS,  SIGABRT, SIGILL,  SIGFPE,  SIGTRAP,
                                     SIGSYS,  SIGXCPU, SIGXFSZ, SIGALRM, SIGUSR1, SIGUSR2};
 
-/* What gives the terminal back when a signal is about to kill the console, as curses then cannot.
- */
+/* Gives the terminal back when a signal is about to kill the console, as curses then cannot. */
 static struct {
     volatile sig_atomic_t is_needed;
     struct termios modes;
