@@ -268,9 +268,9 @@ static void describe_session(struct description *description, const struct propo
     }
     say_content(description, "Its /tmp", BODY_NONE, &proposed->tmp);
     if (proposed->start) {
-        OWNED_MEMORY char *start = description->blobs ? text_copy(proposed->start)
-                                                      : phrase_path(proposed->start);
-        say(description, "Folder", "%s", start)->is_brief = proposed->session || !is_usual;
+        struct fact *fact = say(description, "Folder", "%s", proposed->start);
+        fact->is_brief = proposed->session || !is_usual;
+        fact->is_path = true;
     }
     list_each (variable, &proposed->variables)
         say(description, "Exported", "%s", *variable)->is_brief = true;

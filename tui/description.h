@@ -21,6 +21,7 @@ struct fact {
     enum fact_weight weight;
     bool is_brief; /* the heading above a script shows it */
     bool is_prose; /* it may have several lines, and that heading may show only its start */
+    bool is_path;  /* so a narrow screen may put ~ for the home folder */
     struct buffer text;
     size_t aside; /* where the rest of the text matters less, or 0 */
 

@@ -86,10 +86,13 @@ static void add_fact(struct document *document, const struct fact *fact, bool wh
     const char *text = buffer_text(&fact->text);
     size_t size = fact->is_prose && !whole ? abridged_size(&fact->text) : fact->text.size;
     size_t aside = fact->aside ?: size;
+    OWNED_MEMORY char *path = fact->is_path ? phrase_path(text) : NULL;
     document_field(document, fact->weight ? styles[fact->weight] | STYLE_BOLD : STYLE_FAINT,
                    fact->label);
     if (fact->is_prose)
         document_add_paragraphs(document, text, aside);
+    else if (path)
+        document_write(document, STYLE_PLAIN, "%s", path);
     else
         document_add(document, styles[fact->weight], text, aside);
     document_add(document, STYLE_FAINT, text + aside, size - aside);
