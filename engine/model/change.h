@@ -25,9 +25,10 @@ struct change {
     char *from; /* the old path of a renamed file */
     struct file_state before;
     struct file_state after;
-    char *warning; /* why a person must look, even when changes are kept without asking */
-    char *skipped; /* why it is never applied */
-    char *group;   /* changes with the same title are one row, kept or left together */
+    char *warning;          /* why a person must look, even when changes are kept without asking */
+    char *skipped;          /* why it is never applied */
+    char *group;            /* changes with the same title are one row, kept or left together */
+    struct strings made_by; /* in a draft: the commands that wrote to it, the latest last */
 };
 
 struct changes {
