@@ -67,7 +67,8 @@ test-unit: $(UNIT_TESTS)
 test-e2e: $(BUILD)/signoff
 	SIGNOFF_BINARY=$(abspath $<) $(PYTHON) -B -m pytest -p no:cacheprovider tests/e2e $(PYTEST_FLAGS)
 
-lint: tidy
+lint: tidy $(BUILD)/signoff
+	$(PYTHON) tests/structure.py $(BUILD)
 	clang-format --dry-run -Werror $$(find engine tui tests -name '*.[ch]')
 	shellcheck $$(git grep -lE '^#!/.*\b(ba)?sh$$' -- ':!*.c' ':!*.py' ':!*.md')
 	$(PYTHON) -m flake8
