@@ -19,5 +19,6 @@ const struct schema change_schema = SCHEMA(change,
     FIELD(change, after, FIELD_OBJECT, .schema = &file_state_schema),
     FIELD(change, warning, FIELD_STRING),
     FIELD(change, skipped, FIELD_STRING),
+    FIELD(change, routine, FIELD_BOOL),
     FIELD(change, group, FIELD_STRING),
     FIELD(change, made_by, FIELD_STRINGS));

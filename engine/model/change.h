@@ -27,6 +27,7 @@ struct change {
     struct file_state after;
     char *warning;          /* why a person must look, even when changes are kept without asking */
     char *skipped;          /* why it is never applied */
+    bool routine;           /* a set of only such changes is kept without a look */
     char *group;            /* changes with the same title are one row, kept or left together */
     struct strings made_by; /* in a draft: the commands that wrote to it, the latest last */
 };

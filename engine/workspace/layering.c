@@ -5,7 +5,7 @@
 
 #include "engine/base/file.h"
 #include "engine/base/glob.h"
-#include "engine/workspace/git/repository.h"
+#include "engine/workspace/git/stand_in/repository.h"
 #include "engine/workspace/scratch.h"
 
 #define GIT_RUNS "git" /* below the state folder, with a folder for each run */

@@ -4,7 +4,7 @@
  */
 #include <string.h>
 
-#include "engine/workspace/git/collect.h"
+#include "engine/workspace/git/stand_in/collect.h"
 #include "tests/fuzz/fuzz.h"
 
 #define COMMIT "1111111111111111111111111111111111111111"

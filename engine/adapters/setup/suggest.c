@@ -7,7 +7,7 @@
 #include "engine/base/file.h"
 #include "engine/base/glob.h"
 #include "engine/sandbox/interpreters/toolchain.h"
-#include "engine/workspace/git/repository.h"
+#include "engine/workspace/git/stand_in/repository.h"
 
 enum { IGNORE_FILE_LIMIT = 1 << 20 };
 

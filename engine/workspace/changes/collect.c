@@ -9,7 +9,7 @@
 #include "engine/base/map.h"
 #include "engine/workspace/changes/change_rules.h"
 #include "engine/workspace/changes/content.h"
-#include "engine/workspace/git/repository.h"
+#include "engine/workspace/git/stand_in/repository.h"
 #include "engine/workspace/node.h"
 
 #define CONTENT_NAME "content"

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "engine/base/path.h"
-#include "engine/workspace/git/settings.h"
+#include "engine/workspace/git/stand_in/settings.h"
 
 /* The first glob that matches the path, or a folder above it, decides. */
 static const struct git_role_rule {

@@ -1,7 +1,7 @@
 /* The small files in which Git keeps its state, in memory, and which of them a run may change. */
 #pragma once
 
-#include "engine/workspace/git/repository.h"
+#include "engine/workspace/git/stand_in/repository.h"
 
 enum git_role {
     GIT_FOREIGN,   /* neither shown nor kept: settings, hooks, and whatever is unknown */

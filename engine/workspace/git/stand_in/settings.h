@@ -1,7 +1,7 @@
 /* The few Git settings that a script gets: none holds a credential or names a program. */
 #pragma once
 
-#include "engine/workspace/git/repository.h"
+#include "engine/workspace/git/stand_in/repository.h"
 
 struct git_settings {
     struct buffer config; /* the text of a config file */

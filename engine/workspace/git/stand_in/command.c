@@ -1,4 +1,4 @@
-#include "engine/workspace/git/command.h"
+#include "engine/workspace/git/stand_in/command.h"
 
 #include <errno.h>
 #include <fcntl.h>

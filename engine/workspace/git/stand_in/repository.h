@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "engine/workspace/changes/changeset.h"
+#include "engine/workspace/git/git_changes.h"
 #include "engine/workspace/git/index_file.h"
 
 /* Below a run's own folder. */
@@ -39,17 +39,6 @@ bool repository_prepare(const struct repository *repository, const char *folder,
                         const struct strings *hidden, const char *objects_inside,
                         struct error *error);
 
-/* What a run did to the repository, ready to join its change set. */
-struct git_changes {
-    const struct repository *repository;
-    struct deltas deltas; /* the first is .git itself; none if nothing changed */
-    int contents;         /* the bundle whose entries the deltas count */
-    char *description;    /* a title, and below it the details */
-};
-
-#define OWNED_GIT_CHANGES(name) OWNED(git_changes_free) struct git_changes name = {.contents = -1}
-
-void git_changes_free(struct git_changes *git_changes);
 /* Fails if the run left the repository in a state that cannot be kept. Notes are for proposers. */
 bool repository_collect(const struct repository *repository, const char *folder, int written,
                         struct git_changes *git_changes, struct strings *notes,

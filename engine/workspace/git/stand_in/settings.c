@@ -1,4 +1,4 @@
-#include "engine/workspace/git/settings.h"
+#include "engine/workspace/git/stand_in/settings.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>
@@ -6,7 +6,7 @@
 
 #include "engine/base/file.h"
 #include "engine/base/u64_map.h"
-#include "engine/workspace/git/command.h"
+#include "engine/workspace/git/stand_in/command.h"
 
 #define COPY ".settings"
 

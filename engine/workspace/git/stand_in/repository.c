@@ -1,13 +1,13 @@
 /* Finding the repository, and whether scripts can be given it. */
-#include "engine/workspace/git/repository.h"
+#include "engine/workspace/git/stand_in/repository.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 
 #include "engine/base/file.h"
-#include "engine/workspace/git/command.h"
-#include "engine/workspace/git/settings.h"
+#include "engine/workspace/git/stand_in/command.h"
+#include "engine/workspace/git/stand_in/settings.h"
 
 /* Never one that a script could have written. */
 static char *find_program(const char *workspace)

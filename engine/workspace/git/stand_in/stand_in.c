@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "engine/base/file.h"
-#include "engine/workspace/git/command.h"
 #include "engine/workspace/git/files.h"
-#include "engine/workspace/git/settings.h"
+#include "engine/workspace/git/stand_in/command.h"
+#include "engine/workspace/git/stand_in/settings.h"
 #include "engine/workspace/node.h"
 
 enum { IGNORE_FILE_LIMIT = 1 << 20, SMALL_FILE_LIMIT = 8 << 10 };

@@ -1,5 +1,5 @@
 /* Reads what a run left in its stand-in for .git, and works out what the real files become. */
-#include "engine/workspace/git/collect.h"
+#include "engine/workspace/git/stand_in/collect.h"
 
 #include <fcntl.h>
 #include <string.h>

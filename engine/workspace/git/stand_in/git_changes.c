@@ -8,8 +8,8 @@
 
 #include "engine/base/file.h"
 #include "engine/workspace/changes/content.h"
-#include "engine/workspace/git/collect.h"
 #include "engine/workspace/git/index_file.h"
+#include "engine/workspace/git/stand_in/collect.h"
 #include "engine/workspace/node.h"
 
 struct git_changes_builder {

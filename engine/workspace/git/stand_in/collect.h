@@ -1,8 +1,8 @@
 /* The steps of repository_collect, and what they share. */
 #pragma once
 
-#include "engine/workspace/git/command.h"
 #include "engine/workspace/git/files.h"
+#include "engine/workspace/git/stand_in/command.h"
 
 #define GIT_CHECKED_OBJECTS "checked" /* below a run's own folder */
 #define GIT_SYMBOLIC "ref: "

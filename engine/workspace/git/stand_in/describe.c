@@ -4,7 +4,7 @@
 
 #include "engine/base/diff/diff.h"
 #include "engine/workspace/changes/change_rules.h"
-#include "engine/workspace/git/collect.h"
+#include "engine/workspace/git/stand_in/collect.h"
 
 enum { SHORT_NAME = 7, DIFF_LIMIT = 100 << 10, LISTED_LIMIT = 50, SUBJECT_LIMIT = 100 };
 

@@ -1,7 +1,7 @@
 /* Refs are compared by value, so that packing them is no change, and written back by us. */
 #include <string.h>
 
-#include "engine/workspace/git/collect.h"
+#include "engine/workspace/git/stand_in/collect.h"
 
 #define PACKED "packed-refs"
 

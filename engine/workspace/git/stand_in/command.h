@@ -1,7 +1,7 @@
 /* Runs the host's git and waits for it, within limits of time, memory and output. */
 #pragma once
 
-#include "engine/workspace/git/repository.h"
+#include "engine/workspace/git/stand_in/repository.h"
 
 struct git_call {
     const struct repository *repository;
