@@ -56,10 +56,11 @@ void decisions_free(struct decisions *decisions)
     free(decisions);
 }
 
+/* Even if the log fails, a running entry has an execution. The turn then never starts it. */
 static void approve(struct decisions *decisions, struct entry *entry, const struct vote *vote)
 {
-    if (entry_vote(entry, EVENT_APPROVED, vote))
-        executions_add(decisions->executions, entry);
+    entry_vote(entry, EVENT_APPROVED, vote);
+    executions_add(decisions->executions, entry);
 }
 
 bool decide_reject(struct entry *entry, const struct vote *vote, struct error *error)
@@ -93,7 +94,8 @@ void decide_by_policy(struct decisions *decisions, struct entry *entry)
 /* A vote must name the sandbox that the script would now run in. */
 static void restate(struct entry *entry)
 {
-    const struct profile *sandbox = &entry->queue->parts->profile;
+    const struct parts *parts = entry->queue->parts;
+    const struct profile *sandbox = &parts->profile;
     struct story now = *entry->story;
     ((struct version *)story_version(&now))->sandbox = *sandbox;
     struct restated restated = {.digest = statement_digest(&now, QUESTION_RUN)};
@@ -102,6 +104,10 @@ static void restate(struct entry *entry)
         return;
     }
     schema_copy(&profile_schema, &restated.sandbox, sandbox);
+    struct error error;
+    if (version_is_format_1(story_version(entry->story)) &&
+        !prepare_prefixes(parts, entry->story, &restated.prefixes, &error))
+        parts_notice(parts, "no prefixes are offered for %s: %s", entry->row.id, error.text);
     entry_record(entry, EVENT_RESTATED, &restated);
 }
 

@@ -46,24 +46,31 @@ static bool is_unseen(void *context, const char *path)
            !strings_contain(&scanned->parts->seen_files, hash_bytes(bytes.data, bytes.size).hex);
 }
 
-/* Settles `language` if it is still unknown. */
-static bool prepare_version(const struct parts *parts, const struct proposed *proposed,
-                            const struct buffer *code, enum language *language,
-                            struct version *version, struct error *error)
+static bool scan_script(const struct parts *parts, const struct proposed *proposed,
+                        const struct buffer *code, enum language language,
+                        struct scan_report *report, struct error *error)
 {
     const char *folder = proposed->workspace ?: SANDBOX_FOLDER;
     const char *start = proposed->start ? path_below(folder, proposed->start) : NULL;
     struct scan_input input = {
         .code = buffer_text(code),
         .size = code->size,
-        .language = *language,
+        .language = language,
         .workspace = folder,
         .start = start && *start ? start : NULL,
         .is_unseen = is_unseen,
         .context = &(struct scan_context){parts, proposed},
     };
+    return scanner_scan(parts->scanner, &input, report, error);
+}
+
+/* Settles `language` if it is still unknown. */
+static bool prepare_version(const struct parts *parts, const struct proposed *proposed,
+                            const struct buffer *code, enum language *language,
+                            struct version *version, struct error *error)
+{
     struct scan_report report = {0};
-    if (!scanner_scan(parts->scanner, &input, &report, error))
+    if (!scan_script(parts, proposed, code, *language, &report, error))
         return false;
     *language = report.language;
     version->flags = report.flags;
@@ -180,4 +187,20 @@ bool prepare_edit(const struct parts *parts, const struct proposed *proposed,
     OWNED_BUFFER struct buffer text = {0};
     diff_unified(&text, &diff, before, after);
     return blobs_put(parts->blobs, buffer_text(&text), text.size, &edited->diff, error);
+}
+
+bool prepare_prefixes(const struct parts *parts, const struct story *story,
+                      struct strings *prefixes, struct error *error)
+{
+    const struct proposed *proposed = &story->proposed;
+    OWNED_BUFFER struct buffer code = {0};
+    struct scan_report report = {0};
+    if (!language_is_shell(proposed->language))
+        return true;
+    if (!blobs_read(parts->blobs, &story_version(story)->script, &code, error) ||
+        !scan_script(parts, proposed, &code, proposed->language, &report, error))
+        return false;
+    *prefixes = report.prefixes;
+    flags_free(&report.flags);
+    return true;
 }

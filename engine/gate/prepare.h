@@ -10,3 +10,6 @@ bool prepare_proposal(const struct parts *parts, const struct request *request,
 /* The inputs must be loaded. */
 bool prepare_edit(const struct parts *parts, const struct proposed *proposed,
                   const struct buffer *code, struct edited *edited, struct error *error);
+/* Scans a stored script again, for its command prefixes alone. */
+bool prepare_prefixes(const struct parts *parts, const struct story *story,
+                      struct strings *prefixes, struct error *error);

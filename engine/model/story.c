@@ -118,11 +118,18 @@ static void *place_part(struct story *story, enum event event, void *part)
     return place;
 }
 
+bool version_is_format_1(const struct version *version)
+{
+    return !version->work_digest;
+}
+
 static void restate(struct story *story)
 {
     struct version *version = (struct version *)story_version(story);
-    if (!version->work_digest) /* format 1 had no statements, and this was its digest */
-        version->work_digest = text_copy(version->digest);
+    if (version_is_format_1(version)) {
+        version->work_digest = text_copy(version->digest); /* which is all that it covered */
+        strings_add_all(&version->prefixes, &story->restated.prefixes);
+    }
     text_replace(&version->digest, story->restated.digest);
     schema_free(&profile_schema, &version->sandbox);
     schema_copy(&profile_schema, &version->sandbox, &story->restated.sandbox);

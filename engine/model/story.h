@@ -61,6 +61,7 @@ struct edited {
 struct restated {
     struct profile sandbox;
     char *digest;
+    struct strings prefixes; /* only for a version of format 1 */
 };
 
 /* What a proposal raises: may it run, and are its changes kept. See statement.h. */
@@ -170,7 +171,6 @@ struct story {
     struct remark not_applied;
 };
 
-extern const struct schema version_schema;
 extern const struct schema proposed_schema;
 extern const struct schema edited_schema;
 extern const struct schema vote_schema;
@@ -195,6 +195,8 @@ bool story_apply(struct story *story, const json_t *record, struct error *error)
 
 /* The script as it now stands: the last edit, or else the proposal. */
 const struct version *story_version(const struct story *story);
+/* Is it as 0.1.0 logged it, with no statement and no prefixes, and not yet restated? */
+bool version_is_format_1(const struct version *version);
 /* The digest that a vote on the question must name now, or NULL if it has not arisen. */
 const char *story_digest(const struct story *story, enum question question);
 /* The last vote on the question. If there is none, one whose actor is ACTOR_NONE. */

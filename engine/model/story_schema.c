@@ -9,7 +9,7 @@ const char *const event_names[] = {
 
 const char *const question_names[] = {"", "run", "keep", NULL};
 
-const struct schema version_schema = SCHEMA(version,
+static const struct schema version_schema = SCHEMA(version,
     FIELD(version, script, FIELD_OBJECT, .schema = &content_schema, .erasable = true),
     FIELD(version, flags, FIELD_LIST, .schema = &flag_schema, .always = true, .erasable = true),
     FIELD(version, rules, FIELD_STRING),
@@ -54,7 +54,8 @@ const struct schema edited_schema = SCHEMA(edited,
 
 static const struct schema restated_schema = SCHEMA(restated,
     FIELD(restated, sandbox, FIELD_OBJECT, .schema = &profile_schema),
-    FIELD(restated, digest, FIELD_STRING));
+    FIELD(restated, digest, FIELD_STRING),
+    FIELD_NAMED("command_prefixes", restated, prefixes, FIELD_STRINGS, .erasable = true));
 
 const struct schema vote_schema = SCHEMA(vote,
     FIELD(vote, question, FIELD_CHOICE, .choices = question_names),

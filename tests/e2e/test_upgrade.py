@@ -10,8 +10,8 @@ from old_state import FILES, HOME, LONG_SCRIPT, project_gate, relocated_user
 
 ARCHIVE = Path(os.environ.get("SIGNOFF_OLD_STATE", Path(__file__).with_name("state-0.1.0.tar.gz")))
 OLD_BINARY = os.environ.get("SIGNOFF_OLD_BINARY")
-# As CHANGELOG.md says, a waiting proposal gets a new digest, and no prefixes are offered for it.
-RESTATED = {"digest", "prefixes"}
+# As CHANGELOG.md says, a waiting proposal gets a new digest.
+RESTATED = {"digest"}
 
 
 @pytest.fixture
@@ -127,6 +127,12 @@ def test_waiting_proposals_run_and_used_ids_do_not(gate):
                         "--reason", "the reason for long")
     assert again["stdout"].endswith("\n1100\n")
     assert gate.run("log", "long", "--json").stdout.count('"event":"finished"') == 1
+
+
+def test_a_prefix_is_taken_from_a_waiting_proposal(gate):
+    assert gate.show("edited")["prefixes"] == ["echo"]
+    gate.run("approve", "edited", "--prefix", "echo", check=True)
+    assert gate.submit("echo again")["stdout"] == "again\n"
 
 
 def test_inputs_and_results_wait_at_a_gate_without_a_workspace(owner):
