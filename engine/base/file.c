@@ -51,6 +51,20 @@ bool fd_read_all(int fd, size_t limit, struct buffer *out, struct error *error)
     }
 }
 
+int64_t fd_read_at(int fd, int64_t offset, void *data, size_t size, struct error *error)
+{
+    size_t done = 0;
+    for (ssize_t count = 1; done < size && count > 0; done += (size_t)count) {
+        count = TEMP_FAILURE_RETRY(
+            pread(fd, (char *)data + done, size - done, offset + (off_t)done));
+        if (count < 0) {
+            error_format_errno(error, "cannot read");
+            return -1;
+        }
+    }
+    return (int64_t)done;
+}
+
 bool fd_write_all(int fd, const void *data, size_t size, struct error *error)
 {
     for (size_t done = 0; done < size;) {

@@ -8,6 +8,8 @@
 
 /* Adds everything up to end-of-file to `out`. Past `limit` bytes it fails with EFBIG. */
 bool fd_read_all(int fd, size_t limit, struct buffer *out, struct error *error);
+/* Reads `size` bytes at an offset, or fewer at the end of the file. Returns how many, or -1. */
+int64_t fd_read_at(int fd, int64_t offset, void *data, size_t size, struct error *error);
 /* Waits where the descriptor would block. */
 bool fd_write_all(int fd, const void *data, size_t size, struct error *error);
 /* Copies up to `size` bytes between the descriptors' offsets. Returns how many, or -1. */

@@ -11,9 +11,9 @@
 #include "tests/unit/support.h"
 
 static const char *const watched_calls[] = {
-    "write",     "ftruncate", "mkdirat",   "symlinkat", "linkat",    "unlinkat", "renameat",
-    "renameat2", "chmod",     "fchmod",    "fchmodat",  "fchmodat2", "fchownat", "utimensat",
-    "fsetxattr", "fsync",     "fdatasync", "syncfs",    NULL,
+    "write",     "copy_file_range", "ftruncate", "mkdirat",   "symlinkat", "linkat",    "unlinkat",
+    "renameat",  "renameat2",       "chmod",     "fchmod",    "fchmodat",  "fchmodat2", "fchownat",
+    "utimensat", "fsetxattr",       "fsync",     "fdatasync", "syncfs",    NULL,
 };
 
 struct supervision {

@@ -212,7 +212,7 @@ static void prunes_old_sets_and_refuses_unknown_formats(UNUSED void **state)
     struct error error;
     OWNED_PROJECT struct project project = project_new("");
     project_collect(&project, "a=1");
-    project_shell(&project, "sed -i 's/\"format\":1/\"format\":9/' ../held/run.changes");
+    project_shell(&project, "sed -i 's/\"format\":2/\"format\":9/' ../held/run.changes");
     assert_fails(held_keep(project.held, "run", NULL, &project.applied, &error), "format 9");
     assert_works(held_prune(project.base.fd, clock_now() - 99999, LIST("other"), &error));
     assert_works(held_prune(project.base.fd, INT64_MAX, LIST("run"), &error));

@@ -43,17 +43,7 @@ _Static_assert(FILE_NONE == 0 && FILE_REGULAR == 1 && FILE_FOLDER == 2 && FILE_S
                    FILE_SPECIAL == 4,
                "stored bundles hold these numbers");
 
-/* `size` bytes that belong at `offset` in a file and stand at `source` in the descriptor `fd`. */
-struct byte_range {
-    int fd;
-    int64_t source;
-    int64_t offset;
-    int64_t size;
-};
-
-typedef bool range_visitor(void *context, const struct byte_range *range, struct error *error);
-
-enum { COPY_CHUNK = 128 << 10, NANOSECONDS_PER_SECOND = 1000000000 };
+enum { NANOSECONDS_PER_SECOND = 1000000000 };
 
 struct bundle_reader {
     int fd;
@@ -73,26 +63,11 @@ static bool reader_start(struct bundle_reader *reader, int bundle, int64_t offse
     return true;
 }
 
-static bool read_at(int fd, int64_t offset, void *data, size_t size, struct error *error)
-{
-    for (size_t done = 0; done < size;) {
-        ssize_t count = TEMP_FAILURE_RETRY(
-            pread(fd, (char *)data + done, size - done, offset + (off_t)done));
-        if (count < 0)
-            return error_system(error, "cannot read");
-        if (count == 0)
-            return error_set(error, "the data is cut short");
-        done += (size_t)count;
-    }
-    return true;
-}
-
 static bool read_next(struct bundle_reader *reader, void *data, size_t size, struct error *error)
 {
-    if (!read_at(reader->fd, reader->offset, data, size, error))
-        return false;
+    int64_t count = fd_read_at(reader->fd, reader->offset, data, size, error);
     reader->offset += (int64_t)size;
-    return true;
+    return count == (int64_t)size || (count >= 0 && error_set(error, "the data is cut short"));
 }
 
 static bool read_name(struct bundle_reader *reader, uint64_t size, char **name, struct error *error)
@@ -120,9 +95,9 @@ static bool check_entry(const struct bundle_entry *entry, struct error *error)
     return true;
 }
 
-/* `visit` may be NULL. */
-static bool read_extents(struct bundle_reader *reader, uint64_t file_size, range_visitor *visit,
-                         void *context, struct error *error)
+/* `extents` may be NULL. */
+static bool read_extents(struct bundle_reader *reader, uint64_t file_size, struct extents *extents,
+                         struct error *error)
 {
     for (uint64_t end = 0; end < file_size;) {
         struct bundle_extent extent;
@@ -133,11 +108,11 @@ static bool read_extents(struct bundle_reader *reader, uint64_t file_size, range
         if (offset < end || offset > file_size || size > file_size - offset ||
             (size == 0 && offset != file_size))
             return error_set(error, "a file's data is out of place");
-        struct byte_range range = {reader->fd, reader->offset, (int64_t)offset, (int64_t)size};
+        struct extent range = {reader->fd, reader->offset, (int64_t)offset, (int64_t)size};
         if (range.size > reader->size - reader->offset)
             return error_set(error, "the data is cut short");
-        if (visit && !visit(context, &range, error))
-            return false;
+        if (extents && size)
+            *list_add(extents) = range;
         reader->offset += range.size;
         end = offset + size;
     }
@@ -173,7 +148,7 @@ static bool read_entry(struct bundle_reader *reader, struct bundle_entry *entry,
         !check_entry(entry, error))
         return false;
     entry->data_offset = reader->offset;
-    return entry->type != FILE_REGULAR || read_extents(reader, entry->size, NULL, NULL, error);
+    return entry->type != FILE_REGULAR || read_extents(reader, entry->size, NULL, error);
 }
 
 bool bundle_list(int bundle, struct bundle_entries *entries, struct error *error)
@@ -201,67 +176,32 @@ void bundle_entries_free(struct bundle_entries *entries)
     *entries = (struct bundle_entries){0};
 }
 
-/* Checks each extent of a regular file anew, since the bundle may have changed, and visits it. */
-static bool each_range(int bundle, const struct bundle_entry *entry, range_visitor *visit,
-                       void *context, struct error *error)
+/* Checks them anew, since the bundle may have changed. */
+bool bundle_extents(int bundle, const struct bundle_entry *entry, struct extents *extents,
+                    struct error *error)
 {
     struct bundle_reader reader;
-    return entry->type != FILE_REGULAR ||
-           (reader_start(&reader, bundle, entry->data_offset, error) &&
-            read_extents(&reader, entry->size, visit, context, error));
-}
-
-/* Writes the range's bytes at the offset of `to`. */
-static bool copy_range(const struct byte_range *range, int to, struct error *error)
-{
-    OWNED_MEMORY char *chunk = must_resize(NULL, MIN(range->size, COPY_CHUNK) + 1, 1);
-    for (int64_t done = 0; done < range->size; done += COPY_CHUNK) {
-        size_t size = MIN(range->size - done, COPY_CHUNK);
-        if (!read_at(range->fd, range->source + done, chunk, size, error) ||
-            !fd_write_all(to, chunk, size, error))
-            return false;
-    }
-    return true;
-}
-
-static bool range_to_file(void *context, const struct byte_range *range, struct error *error)
-{
-    int file = *(int *)context;
-    if (range->size == 0)
-        return ftruncate(file, range->offset) == 0 || error_system(error, "cannot write");
-    if (lseek(file, range->offset, SEEK_SET) < 0)
-        return error_system(error, "cannot write");
-    return copy_range(range, file, error);
+    if (entry->type != FILE_REGULAR)
+        return true;
+    extents->size = entry->size;
+    return reader_start(&reader, bundle, entry->data_offset, error) &&
+           read_extents(&reader, entry->size, extents, error);
 }
 
 bool bundle_extract(int bundle, const struct bundle_entry *entry, int file, struct error *error)
 {
-    return each_range(bundle, entry, range_to_file, &file, error);
-}
-
-/* The bytes of a file from `offset` up to `end` belong in `content`. */
-struct window {
-    char *content;
-    int64_t offset;
-    int64_t end;
-};
-
-static bool range_to_memory(void *context, const struct byte_range *range, struct error *error)
-{
-    const struct window *window = context;
-    int64_t from = MAX(range->offset, window->offset);
-    int64_t to = MIN(range->offset + range->size, window->end);
-    return from >= to || read_at(range->fd, range->source + (from - range->offset),
-                                 window->content + (from - window->offset), to - from, error);
+    OWNED_EXTENTS struct extents content = {0};
+    return bundle_extents(bundle, entry, &content, error) && extents_write(&content, file, error);
 }
 
 bool bundle_read_part(int bundle, const struct bundle_entry *entry, int64_t offset, size_t size,
                       struct buffer *out, struct error *error)
 {
+    OWNED_EXTENTS struct extents content = {0};
     size = entry->type == FILE_REGULAR ? MIN(size, (size_t)MAX(entry->size - offset, 0)) : 0;
-    struct window window = {buffer_reserve(out, size + 1), offset, offset + (int64_t)size};
-    memset(window.content, 0, size);
-    bool complete = each_range(bundle, entry, range_to_memory, &window, error);
+    char *room = buffer_reserve(out, size + 1);
+    bool complete = bundle_extents(bundle, entry, &content, error) &&
+                    extents_read(&content, offset, room, size, error);
     buffer_resize(out, out->size + (complete ? size : 0));
     return complete;
 }
@@ -324,11 +264,17 @@ static bool write_extent(struct bundle_writer *writer, int64_t offset, int64_t s
     return write_bytes(writer, &extent, sizeof extent, error);
 }
 
-static bool write_range(void *context, const struct byte_range *range, struct error *error)
+static bool write_content(struct bundle_writer *writer, const struct extents *content,
+                          struct error *error)
 {
-    struct bundle_writer *writer = context;
-    return write_extent(writer, range->offset, range->size, error) &&
-           claim_room(writer, range->size, error) && copy_range(range, writer->fd, error);
+    int64_t end = 0;
+    list_each (extent, content) {
+        if (!write_extent(writer, extent->offset, extent->size, error) ||
+            !claim_room(writer, extent->size, error) || !extent_copy(extent, writer->fd, error))
+            return false;
+        end = extent->offset + extent->size;
+    }
+    return end == content->size || write_extent(writer, content->size, 0, error);
 }
 
 bool bundle_add(struct bundle_writer *writer, const struct bundle_entry *entry, const void *content,
@@ -345,30 +291,25 @@ bool bundle_add(struct bundle_writer *writer, const struct bundle_entry *entry, 
 bool bundle_add_from(struct bundle_writer *writer, int bundle, const struct bundle_entry *entry,
                      struct error *error)
 {
-    return write_header(writer, entry, error) &&
-           each_range(bundle, entry, write_range, writer, error);
+    OWNED_EXTENTS struct extents content = {0};
+    return bundle_extents(bundle, entry, &content, error) && write_header(writer, entry, error) &&
+           write_content(writer, &content, error);
 }
 
-/* Where the next data or hole begins, or `size` if none does before that. */
-static int64_t seek_within(int file, int64_t from, int whence, int64_t size)
+/* A reflink needs whole blocks on both sides, so the name is as long as it takes to reach one. */
+bool bundle_add_nameless(struct bundle_writer *writer, const struct extents *content,
+                         struct error *error)
 {
-    int64_t found = lseek(file, from, whence);
-    return found > size || (found < 0 && errno == ENXIO) ? size : found;
-}
-
-static bool write_content(struct bundle_writer *writer, int file, int64_t size, struct error *error)
-{
-    for (int64_t end = 0; end < size;) {
-        int64_t start = seek_within(file, end, SEEK_DATA, size);
-        end = start < 0 || start == size ? start : seek_within(file, start, SEEK_HOLE, size);
-        if (end < 0)
-            return error_system(error, "cannot find its data");
-        if (end == start && end < size)
-            return error_set(error, "it changed while it was read");
-        if (!write_range(writer, &(struct byte_range){file, start, start, end - start}, error))
-            return false;
-    }
-    return true;
+    enum {
+        DISK_BLOCK = 4096,
+        HEADERS = sizeof(struct bundle_header) + sizeof(struct bundle_extent)
+    };
+    size_t length = content->size < REFLINK_WORTH
+                        ? 1
+                        : DISK_BLOCK - (writer->size + HEADERS) % DISK_BLOCK;
+    OWNED_MEMORY char *name = memset(must_allocate(length + 1, 1), '_', length);
+    struct bundle_entry entry = {name, FILE_REGULAR, 0600, .size = content->size};
+    return write_header(writer, &entry, error) && write_content(writer, content, error);
 }
 
 static struct bundle_entry describe(const char *path, enum file_type type,
@@ -392,7 +333,9 @@ static bool add_regular(struct bundle_writer *writer, const struct tree_node *no
     if (!S_ISREG(status.st_mode))
         return error_set(error, "it changed while it was read");
     struct bundle_entry entry = describe(node->path, FILE_REGULAR, &status);
-    return write_header(writer, &entry, error) && write_content(writer, file, entry.size, error);
+    OWNED_EXTENTS struct extents content = {0};
+    return extents_of_file(file, entry.size, &content, error) &&
+           write_header(writer, &entry, error) && write_content(writer, &content, error);
 }
 
 static bool add_other(struct bundle_writer *writer, const struct tree_node *node,

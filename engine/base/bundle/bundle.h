@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "engine/base/bundle/extents.h"
 #include "engine/base/text.h"
 #include "engine/base/tree.h"
 
@@ -44,6 +45,9 @@ bool bundle_add_file(struct bundle_writer *writer, int folder, const char *name,
 /* An entry of another bundle. */
 bool bundle_add_from(struct bundle_writer *writer, int bundle, const struct bundle_entry *entry,
                      struct error *error);
+/* A regular file that is known by its place in the list, and never unpacked. */
+bool bundle_add_nameless(struct bundle_writer *writer, const struct extents *content,
+                         struct error *error);
 /* All below an open folder, under `prefix` ("" for none), less what `wanted` (or NULL) refuses. */
 typedef bool bundle_filter(void *context, const char *path, const struct stat *status);
 bool bundle_add_tree(struct bundle_writer *writer, int folder, const char *prefix,
@@ -51,6 +55,9 @@ bool bundle_add_tree(struct bundle_writer *writer, int folder, const char *prefi
 
 bool bundle_list(int bundle, struct bundle_entries *entries, struct error *error);
 void bundle_entries_free(struct bundle_entries *entries);
+/* Fills an empty list. It stays empty unless the entry is a regular file. */
+bool bundle_extents(int bundle, const struct bundle_entry *entry, struct extents *extents,
+                    struct error *error);
 /* A regular file's content: into an empty file, or into memory (EFBIG past `limit`). */
 bool bundle_extract(int bundle, const struct bundle_entry *entry, int file, struct error *error);
 bool bundle_read(int bundle, const struct bundle_entry *entry, size_t limit, struct buffer *out,

@@ -8,6 +8,7 @@
 #include <sys/xattr.h>
 
 #include "engine/base/file.h"
+#include "engine/workspace/changes/blocks.h"
 #include "engine/workspace/changes/content.h"
 #include "engine/workspace/node.h"
 
@@ -101,7 +102,7 @@ static int create(const struct tree_node *node, const struct file_state *state)
 {
     int flags = O_NOFOLLOW | O_CLOEXEC;
     if (state->type == FILE_REGULAR)
-        return openat(node->folder, node->name, flags | O_WRONLY | O_CREAT | O_EXCL, 0600);
+        return openat(node->folder, node->name, flags | O_RDWR | O_CREAT | O_EXCL, 0600);
     if (state->type == FILE_FOLDER)
         return mkdirat(node->folder, node->name, S_IRWXU) < 0
                    ? -1
@@ -161,7 +162,8 @@ static bool fill_file(const struct plan *plan, const struct delta *delta, int fi
     const struct file_version *to = plan_to(plan, delta);
     int64_t mode = has_owner ? to->state.mode : mode_without_set_id(to->state.mode);
     bool replaces = plan_from(plan, delta)->state.type == FILE_REGULAR;
-    return bundle_extract(plan->set.bundle, changeset_content(&plan->set, to), file, error) &&
+    return blocks_rebuild(&plan->set, delta, plan_undoes(plan) ? SIDE_BEFORE : SIDE_AFTER,
+                          plan->top, file, error) &&
            (!replaces || copy_attributes(plan, delta, file, error)) &&
            (fchmod(file, mode) == 0 || error_system(error, "cannot set its mode"));
 }
@@ -188,7 +190,7 @@ static bool stage_delta(const struct plan *plan, const struct delta *delta, cons
            batch_add(batch, node.folder, error);
 }
 
-bool apply_stage(const struct plan *plan, struct error *error)
+bool apply_stage(const struct plan *plan, struct strings *conflicts, struct error *error)
 {
     OWNED(batch_free) struct sync_batch batch = {0};
     list_each (unit, &plan->set.deltas) {
@@ -197,9 +199,13 @@ bool apply_stage(const struct plan *plan, struct error *error)
         struct deltas subtree = deltas_subtree(&plan->set.deltas, unit);
         list_each (delta, &subtree) {
             OWNED_MEMORY char *path = plan_path(plan, unit, delta, STAGED);
-            if (plan_includes(plan, delta) && plan_to(plan, delta)->state.type != FILE_NONE &&
-                !stage_delta(plan, delta, path, &batch, error))
+            if (!plan_includes(plan, delta) || plan_to(plan, delta)->state.type == FILE_NONE ||
+                stage_delta(plan, delta, path, &batch, error))
+                continue;
+            if (!delta->shared.count || error->number != ESTALE)
                 return error_wrap(error, "%s", delta->path);
+            strings_add(conflicts, delta->path);
+            return true;
         }
     }
     return batch_sync(&batch, error);

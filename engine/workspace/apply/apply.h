@@ -8,8 +8,11 @@
 
 /* Gives the read-only folders on the way their owner's permissions. Can be repeated. */
 bool apply_make_writable(const struct plan *plan, struct error *error);
-/* Builds every unit under its temporary name, and syncs. */
-bool apply_stage(const struct plan *plan, struct error *error);
+/*
+ * Builds every unit under its temporary name, and syncs. Stops at a large file that no longer has
+ * the blocks that were not held: a conflict.
+ */
+bool apply_stage(const struct plan *plan, struct strings *conflicts, struct error *error);
 /* Swaps every unit, and syncs. Stops at a path where something has come or gone: a conflict. */
 bool apply_swap(const struct plan *plan, struct strings *conflicts, struct error *error);
 /* Only after all was staged: takes back the units that were swapped, and syncs. Can be repeated. */

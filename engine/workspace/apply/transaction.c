@@ -93,8 +93,10 @@ static bool try_to_commit(int folder, const struct plan *plan, struct applied *a
     if (!write_journal(folder, &plan->journal, error))
         return false;
     /* 2. Staging makes only new names. A crash or a full disk here costs nobody a file. */
-    if (!apply_make_writable(plan, error) || !apply_stage(plan, error))
+    if (!apply_make_writable(plan, error) || !apply_stage(plan, &applied->conflicts, error))
         return false;
+    if (applied->conflicts.count)
+        return true;
     /* 3. Only now that every unit is whole on disk can recovery tell a swapped one by content. */
     if (!sync_after(folder, linkat(folder, JOURNAL, folder, SWAPPING, 0), error))
         return false;

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "engine/base/path.h"
 
@@ -12,6 +13,11 @@ static const struct schema file_version_schema = SCHEMA(file_version,
     FIELD(file_version, seconds, FIELD_NUMBER),
     FIELD(file_version, nanoseconds, FIELD_NUMBER),
     FIELD(file_version, content, FIELD_NUMBER));
+
+static const struct schema shared_run_schema = SCHEMA(shared_run,
+    FIELD(shared_run, before, FIELD_NUMBER),
+    FIELD(shared_run, after, FIELD_NUMBER),
+    FIELD(shared_run, size, FIELD_NUMBER));
 
 const struct schema delta_schema = SCHEMA(delta,
     FIELD(delta, path, FIELD_STRING, .required = true),
@@ -23,7 +29,8 @@ const struct schema delta_schema = SCHEMA(delta,
     FIELD(delta, quiet, FIELD_BOOL),
     FIELD(delta, disturbed, FIELD_BOOL),
     FIELD(delta, repository, FIELD_BOOL),
-    FIELD(delta, skipped, FIELD_STRING));
+    FIELD(delta, skipped, FIELD_STRING),
+    FIELD(delta, shared, FIELD_LIST, .schema = &shared_run_schema));
 
 static const struct schema changeset_schema = SCHEMA(changeset,
     FIELD(changeset, format, FIELD_NUMBER),
@@ -43,8 +50,8 @@ void changeset_free(struct changeset *set)
 bool changeset_check_format(const json_t *stored, struct error *error)
 {
     long long format = json_integer_value(json_object_get(stored, "format"));
-    return format == HELD_FORMAT ||
-           error_set(error, "it has format %lld, and this signoff reads format %d", format,
+    return (format >= 1 && format <= HELD_FORMAT) ||
+           error_set(error, "it has format %lld, and this signoff reads formats 1 to %d", format,
                      HELD_FORMAT);
 }
 
@@ -56,12 +63,28 @@ static bool side_is_sound(const struct changeset *set, const struct delta *delta
            (side->state.type != FILE_SYMLINK || side->state.target || delta->skipped);
 }
 
+/* Runs rise, and lie within each side that is a file. */
+static bool runs_are_sound(const struct changeset *set, const struct delta *delta)
+{
+    int64_t size = MAX(delta->before.state.size, delta->after.state.size);
+    struct shared_run end = {0};
+    list_each (run, &delta->shared) {
+        if (!set->workspace || run->before < end.before || run->after < end.after ||
+            run->size <= 0 ||
+            run->size > (delta->partner ? size : delta->before.state.size) - run->before ||
+            run->size > (delta->partner ? size : delta->after.state.size) - run->after)
+            return false;
+        end = (struct shared_run){run->before + run->size, run->after + run->size};
+    }
+    return true;
+}
+
 static bool check_deltas(const struct changeset *set, struct error *error)
 {
     list_each (delta, &set->deltas) {
         if (!side_is_sound(set, delta, &delta->before) ||
-            !side_is_sound(set, delta, &delta->after) || delta->partner < 0 ||
-            delta->partner > (int64_t)set->deltas.count)
+            !side_is_sound(set, delta, &delta->after) || !runs_are_sound(set, delta) ||
+            delta->partner < 0 || delta->partner > (int64_t)set->deltas.count)
             return error_set(error, "the record of %s is damaged", delta->path);
     }
     return true;
@@ -166,6 +189,11 @@ const struct delta *delta_origin(const struct deltas *deltas, const struct delta
 {
     bool arrives = delta->partner && delta->before.state.type == FILE_NONE;
     return arrives ? &deltas->items[delta->partner - 1] : delta;
+}
+
+const struct file_version *delta_side(const struct delta *delta, enum side side)
+{
+    return side == SIDE_BEFORE ? &delta->before : &delta->after;
 }
 
 bool delta_is_listed(const struct delta *delta)

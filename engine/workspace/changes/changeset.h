@@ -7,7 +7,7 @@
 #include "engine/base/bundle/bundle.h"
 #include "engine/workspace/changes/held.h"
 
-enum { HELD_FORMAT = 1 };
+enum { HELD_FORMAT = 2 }; /* format 1 is the same without shared runs */
 
 #define CHANGESET_NAME "%s.changes" /* in the held folder, by id */
 #define GIT_NAME ".git"
@@ -19,6 +19,18 @@ struct file_version {
     int64_t seconds; /* of its modification time */
     int64_t nanoseconds;
     int64_t content; /* which entry of the bundle, from 1; 0 for none */
+};
+
+/* Bytes that both sides of a large file have, at these offsets. See blocks.h. */
+struct shared_run {
+    int64_t before;
+    int64_t after;
+    int64_t size;
+};
+
+struct shared_runs {
+    struct shared_run *items;
+    size_t count;
 };
 
 /* What happens at one path. A rename is a deletion and an addition that are partners. */
@@ -33,6 +45,7 @@ struct delta {
     bool disturbed;  /* someone else changed it during the run */
     bool repository; /* it comes from struct git_changes */
     char *skipped;
+    struct shared_runs shared; /* the same in both partners */
 
     /* Not stored. */
     struct delta *parent; /* NULL at the top; set by deltas_link */
@@ -81,7 +94,7 @@ bool changeset_add_manifest(struct bundle_writer *writer, const struct changeset
 /* Where one side of a regular file is in a loaded set. */
 const struct bundle_entry *changeset_content(const struct changeset *set,
                                              const struct file_version *side);
-/* Fails unless stored JSON has the format that this program writes. */
+/* Fails unless stored JSON has a format that this program reads. */
 bool changeset_check_format(const json_t *stored, struct error *error);
 
 /* A list of files goes into a line of the log and into every result, so its size has a limit. */
@@ -100,6 +113,7 @@ struct delta *deltas_find(const struct deltas *deltas, const char *path);
 struct deltas deltas_subtree(const struct deltas *deltas, const struct delta *top);
 /* The delta that has this one's `before`: the old path of a renamed file, or else itself. */
 const struct delta *delta_origin(const struct deltas *deltas, const struct delta *delta);
+const struct file_version *delta_side(const struct delta *delta, enum side side);
 /* Is it a change of its own in the list that people see? Those of a repository are one. */
 bool delta_is_listed(const struct delta *delta);
 bool delta_is_git_index(const struct delta *delta);

@@ -3,16 +3,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <sys/statvfs.h>
 
 #include "engine/base/file.h"
 #include "engine/base/map.h"
+#include "engine/workspace/changes/blocks.h"
 #include "engine/workspace/changes/change_rules.h"
 #include "engine/workspace/changes/content.h"
 #include "engine/workspace/git/stand_in/repository.h"
 #include "engine/workspace/node.h"
-
-#define CONTENT_NAME "content"
 
 enum { USUAL_FOLDER_MODE = 0755 };
 
@@ -270,31 +270,76 @@ struct changeset_writer {
     int64_t count; /* of entries so far */
 };
 
+static struct delta *destination_of(const struct changeset *set, struct delta *delta)
+{
+    return delta->partner ? &set->deltas.items[delta->partner - 1] : delta;
+}
+
+/* Leaves *file at -1 if it is no longer the file that was hashed. */
+static bool open_before(const struct changeset_writer *storing, const struct delta *delta,
+                        int *file, struct extents *content, struct error *error)
+{
+    OWNED_NODE(node);
+    return node_find(storing->baseline->top, delta->path, &node, error) &&
+           (fingerprint_status(&node.status) != delta->fingerprint ||
+            (*file = content_open_node(&node, content, error)) >= 0 ||
+            error_wrap(error, "%s", delta->path));
+}
+
+/* Only where the workspace has the old file now, and can be read for the new one after a keep. */
+static bool find_shared(const struct changeset_writer *storing, struct delta *delta,
+                        struct error *error)
+{
+    struct delta *to = destination_of(storing->set, delta);
+    if (!storing->set->workspace || delta->before.state.type != FILE_REGULAR ||
+        to->after.state.type != FILE_REGULAR || !(to->after.state.mode & S_IRUSR) || delta->quiet ||
+        delta->repository || delta->skipped || delta->disturbed)
+        return true;
+    if (content_equal(&delta->before.state, &to->after.state)) {
+        blocks_share_all(delta->before.state.size, &delta->shared);
+        if (to != delta)
+            blocks_share_all(delta->before.state.size, &to->shared);
+        return true;
+    }
+    OWNED_FD int file = -1;
+    OWNED_EXTENTS struct extents before = {0};
+    OWNED_EXTENTS struct extents after = {0};
+    return delta->before.state.size < SHARING_WORTH ||
+           (open_before(storing, delta, &file, &before, error) &&
+            bundle_extents(storing->set->bundle, delta->written, &after, error) &&
+            blocks_find_shared(&before, &after, &delta->shared, error));
+}
+
+static bool store_side(struct changeset_writer *storing, struct delta *delta, enum side side,
+                       const struct extents *content, struct error *error)
+{
+    OWNED_EXTENTS struct extents held = {0};
+    blocks_omit_shared(content, &delta->shared, side, &held);
+    (side == SIDE_BEFORE ? &delta->before : &delta->after)->content = ++storing->count;
+    return bundle_add_nameless(&storing->writer, &held, error) ||
+           error_wrap(error, "%s", delta->path);
+}
+
 static bool store_after(struct changeset_writer *storing, struct delta *delta, struct error *error)
 {
-    if (delta->after.state.type != FILE_REGULAR || delta->quiet || delta->repository)
-        return true;
-    struct bundle_entry entry = *delta->written;
-    entry.path = CONTENT_NAME;
-    delta->after.content = ++storing->count;
-    return bundle_add_from(&storing->writer, storing->set->bundle, &entry, error);
+    OWNED_EXTENTS struct extents content = {0};
+    return delta->after.state.type != FILE_REGULAR || delta->quiet || delta->repository ||
+           (bundle_extents(storing->set->bundle, delta->written, &content, error) &&
+            store_side(storing, delta, SIDE_AFTER, &content, error));
 }
 
 /* A file that changes between being hashed and being copied is a conflict like any other. */
 static bool copy_before(struct changeset_writer *storing, struct delta *delta, struct error *error)
 {
-    int top = storing->baseline->top;
+    OWNED_FD int file = -1;
+    OWNED_EXTENTS struct extents content = {0};
     OWNED_NODE(node);
-    delta->before.content = ++storing->count;
-    if (!node_find(top, delta->path, &node, error))
+    if (!open_before(storing, delta, &file, &content, error))
         return false;
-    struct bundle_entry nothing = {CONTENT_NAME, FILE_REGULAR};
-    bool copied = fingerprint_status(&node.status) == delta->fingerprint
-                      ? bundle_add_file(&storing->writer, node.folder, node.name, CONTENT_NAME,
-                                        error)
-                      : bundle_add(&storing->writer, &nothing, NULL, error);
-    if (!copied || !node_find(top, delta->path, &node, error))
-        return error_wrap(error, "%s", delta->path);
+    content.size = delta->shared.count ? delta->before.state.size : content.size;
+    if (!store_side(storing, delta, SIDE_BEFORE, &content, error) ||
+        !node_find(storing->baseline->top, delta->path, &node, error))
+        return false;
     delta->disturbed |= fingerprint_status(&node.status) != delta->fingerprint;
     return true;
 }
@@ -305,8 +350,7 @@ static bool store_before(struct changeset_writer *storing, struct delta *delta, 
     if (delta->before.state.type != FILE_REGULAR || delta->quiet || delta->repository ||
         (delta->skipped && !delta->before.state.sha256))
         return true;
-    const struct delta *moved_to = delta->partner ? &storing->set->deltas.items[delta->partner - 1]
-                                                  : delta;
+    const struct delta *moved_to = destination_of(storing->set, delta);
     if (!content_equal(&delta->before.state, &moved_to->after.state))
         return copy_before(storing, delta, error);
     delta->before.content = moved_to->after.content;
@@ -318,8 +362,10 @@ static bool check_room(const struct changeset_writer *storing, struct error *err
 {
     struct statvfs disk;
     int64_t needed = 0;
-    list_each (delta, &storing->set->deltas)
-        needed += delta->quiet || delta->partner ? 0 : delta->disk_size;
+    list_each (delta, &storing->set->deltas) {
+        if (!delta->quiet && !delta->partner)
+            needed += MAX(delta->disk_size - blocks_shared_size(&delta->shared), 0);
+    }
     if (fstatvfs(storing->writer.fd, &disk) < 0 || disk.f_blocks == 0)
         return true;
     int64_t room = (int64_t)(disk.f_bavail * disk.f_frsize);
@@ -344,8 +390,11 @@ static bool store_git_contents(struct changeset_writer *storing, struct error *e
 
 static bool fill(struct changeset_writer *storing, struct error *error)
 {
-    bool stored = check_room(storing, error) &&
-                  (!storing->set->git_folder || store_git_contents(storing, error));
+    bool stored = true;
+    list_each (delta, &storing->set->deltas)
+        stored = stored && find_shared(storing, delta, error);
+    stored = stored && check_room(storing, error) &&
+             (!storing->set->git_folder || store_git_contents(storing, error));
     list_each (delta, &storing->set->deltas)
         stored = stored && store_after(storing, delta, error);
     list_each (delta, &storing->set->deltas)

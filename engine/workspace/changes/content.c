@@ -1,29 +1,24 @@
 #include "engine/workspace/changes/content.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "engine/base/file.h"
 #include "engine/base/hash.h"
 #include "engine/workspace/node.h"
 
 #define WITH_GAPS "gaps:"
 
-enum { BLOCK = 64 << 10, IN_MEMORY_LIMIT = 16 << 20 };
+enum { BLOCK = 64 << 10 };
 
 static bool is_zero(const char *data, size_t size)
 {
     return data[0] == 0 && memcmp(data, data + 1, size - 1) == 0;
 }
 
-/* The start of the next block that may hold data, or of the last part, which is less than a block.
- */
-static int64_t skip_holes(int file, int64_t offset, int64_t size)
+/* The start of the next block that has data, or of the last part, which is less than a block. */
+static int64_t skip_holes(const struct extents *content, int64_t offset)
 {
-    int64_t data = lseek(file, offset, SEEK_DATA);
-    data = data >= 0 ? MIN(data, size) : errno == ENXIO ? size : offset;
+    int64_t data = extents_next_data(content, offset);
     return MAX(offset, data - data % BLOCK);
 }
 
@@ -35,7 +30,7 @@ static char *spell_digest(struct hasher *data, struct hasher *places, bool has_g
     return has_gaps ? text_format(WITH_GAPS "%s", hasher_finish(places).hex) : text_copy(plain.hex);
 }
 
-static bool digest(int file, struct file_state *state, struct error *error)
+static bool digest(const struct extents *content, struct file_state *state, struct error *error)
 {
     char block[BLOCK];
     struct hasher data;
@@ -43,16 +38,15 @@ static bool digest(int file, struct file_state *state, struct error *error)
     bool has_gaps = false;
     hasher_start(&data);
     hasher_start(&places);
+    state->size = content->size;
     for (int64_t at = 0; at < state->size;) {
-        ssize_t count = pread(file, block, MIN(state->size - at, BLOCK), at);
-        if (count < 0)
-            return error_system(error, "cannot read it");
-        if (count == 0)
-            break;
+        int64_t count = MIN(state->size - at, BLOCK);
+        if (!extents_read(content, at, block, count, error))
+            return false;
         state->binary = state->binary || memchr(block, 0, count);
         if (count == BLOCK && is_zero(block, count)) {
             has_gaps = true;
-            at = skip_holes(file, at + count, state->size);
+            at = skip_holes(content, at + count);
             continue;
         }
         hasher_add(&places, &at, sizeof(at));
@@ -61,6 +55,15 @@ static bool digest(int file, struct file_state *state, struct error *error)
     }
     state->sha256 = spell_digest(&data, &places, has_gaps);
     return true;
+}
+
+int content_open_node(const struct tree_node *node, struct extents *content, struct error *error)
+{
+    OWNED_FD int file = node_open(node);
+    if (file < 0)
+        error_format_errno(error, "cannot open it");
+    return file >= 0 && extents_of_file(file, node->status.st_size, content, error) ? take_fd(&file)
+                                                                                    : -1;
 }
 
 static bool describe_node(const struct tree_node *node, struct file_state *state,
@@ -73,8 +76,9 @@ static bool describe_node(const struct tree_node *node, struct file_state *state
     if (state->type != FILE_REGULAR)
         return true;
     state->size = node->status.st_size;
-    OWNED_FD int file = node_open(node);
-    return file >= 0 ? digest(file, state, error) : error_system(error, "cannot open it");
+    OWNED_EXTENTS struct extents content = {0};
+    OWNED_FD int file = content_open_node(node, &content, error);
+    return file >= 0 && digest(&content, state, error);
 }
 
 bool content_describe_node(const struct tree_node *node, struct file_state *state,
@@ -92,9 +96,20 @@ bool content_describe_entry(int bundle, const struct bundle_entry *entry, struct
         state->mode = mode_without_set_id(entry->mode);
     if (entry->type != FILE_REGULAR)
         return true;
-    state->size = entry->size;
-    OWNED_FD int file = content_open(bundle, entry, -1, error);
-    return (file >= 0 && digest(file, state, error)) || error_wrap(error, "%s", entry->path);
+    OWNED_EXTENTS struct extents content = {0};
+    return (bundle_extents(bundle, entry, &content, error) && digest(&content, state, error)) ||
+           error_wrap(error, "%s", entry->path);
+}
+
+bool content_check(int file, const struct file_state *expected, bool *same, struct error *error)
+{
+    struct file_state state = {0};
+    OWNED_EXTENTS struct extents content = {0};
+    bool known = extents_of_file(file, expected->size, &content, error) &&
+                 digest(&content, &state, error);
+    *same = known && text_equal(state.sha256, expected->sha256);
+    free(state.sha256);
+    return known;
 }
 
 void file_state_publish(struct file_state *to, const struct file_state *from)
@@ -113,17 +128,4 @@ bool content_equal(const struct file_state *left, const struct file_state *right
 int64_t mode_without_set_id(int64_t mode)
 {
     return mode & (ACCESSPERMS | S_ISVTX);
-}
-
-int content_open(int bundle, const struct bundle_entry *entry, int folder, struct error *error)
-{
-    OWNED_FD int file = -1;
-    if (folder >= 0 && entry->size > IN_MEMORY_LIMIT)
-        file = openat(folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-    if (file < 0)
-        file = fd_from_bytes(NULL, 0, error);
-    if (file < 0 || !bundle_extract(bundle, entry, file, error))
-        return -1;
-    lseek(file, 0, SEEK_SET);
-    return take_fd(&file);
 }

@@ -14,10 +14,12 @@ bool content_describe_entry(int bundle, const struct bundle_entry *entry, struct
                             struct error *error);
 void file_state_publish(struct file_state *to, const struct file_state *from);
 
+/* Has a file of the expected size the expected bytes too? */
+bool content_check(int file, const struct file_state *expected, bool *same, struct error *error);
 /* The same type, and the same bytes or target. */
 bool content_equal(const struct file_state *left, const struct file_state *right);
 /* The bits of a mode that a script can change. */
 int64_t mode_without_set_id(int64_t mode);
 
-/* A nameless copy of a regular file's content. A large one lies on the disk of `folder` (or -1). */
-int content_open(int bundle, const struct bundle_entry *entry, int folder, struct error *error);
+/* Opens a regular file, and fills an empty list that borrows the descriptor. */
+int content_open_node(const struct tree_node *node, struct extents *content, struct error *error);

@@ -9,8 +9,8 @@
 #include "engine/base/file.h"
 #include "engine/base/hash.h"
 #include "engine/workspace/apply/transaction.h"
+#include "engine/workspace/changes/blocks.h"
 #include "engine/workspace/changes/collect.h"
-#include "engine/workspace/changes/content.h"
 #include "engine/workspace/changes/patch.h"
 
 #define HELD_FOLDER "held"
@@ -136,13 +136,10 @@ int held_open_file(struct held *held, const char *id, const char *path, enum sid
     if (!load_plan(held, id, &plan, error))
         return -1;
     const struct delta *delta = deltas_find(&plan.set.deltas, path);
-    const struct bundle_entry *entry = NULL;
-    if (delta)
-        entry = changeset_content(&plan.set, side == SIDE_AFTER
-                                                 ? &delta->after
-                                                 : &delta_origin(&plan.set.deltas, delta)->before);
-    if (entry)
-        return content_open(plan.set.bundle, entry, held->folder, error);
+    if (delta && side == SIDE_BEFORE)
+        delta = delta_origin(&plan.set.deltas, delta);
+    if (delta && delta_side(delta, side)->content)
+        return blocks_open(&plan.set, delta, side, held->folder, error);
     error_format(error, "the changes hold no file %s from %s the run", path,
                  side == SIDE_AFTER ? "after" : "before");
     return -1;

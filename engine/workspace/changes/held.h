@@ -33,7 +33,7 @@ struct finished_run {
 bool held_collect(struct held *held, const struct finished_run *run, struct changes *changes,
                   struct error *error);
 enum held_state held_state(struct held *held, const char *id);
-/* The content of one changed regular file, as a file to read. */
+/* The content of one changed regular file, as a file to read. May fail with ESTALE: blocks.h. */
 int held_open_file(struct held *held, const char *id, const char *path, enum side side,
                    struct error *error);
 /* The whole change set as patch(1) applies it with -p1, as a file to read. */

@@ -1,9 +1,13 @@
 #include "engine/workspace/changes/patch.h"
 
+#include <errno.h>
+
 #include "engine/base/diff/diff.h"
+#include "engine/base/file.h"
+#include "engine/workspace/changes/blocks.h"
 #include "engine/workspace/changes/content.h"
 
-enum { TEXT_LIMIT = 64 << 20, PATCH_LIMIT = 256 << 20 };
+enum { TEXT_LIMIT = 64 << 20, PATCH_LIMIT = 256 << 20, CONTEXT_ALLOWANCE = 1 << 20 };
 
 /* Git's names for an empty file and for none. patch(1) needs them to delete an empty file. */
 #define EMPTY_BLOB "e69de29"
@@ -16,6 +20,7 @@ struct patch_section {
     const char *new_path;
     const struct file_version *before;
     const struct file_version *after;
+    const struct delta *in_part; /* if only the blocks that differ are held */
 };
 
 static const struct file_version *if_file(const struct file_version *side)
@@ -38,13 +43,19 @@ static bool is_empty_file(const struct file_version *side)
     return side && side->state.type == FILE_REGULAR && side->state.size == 0;
 }
 
-static bool read_side(const struct changeset *set, const struct file_version *side,
-                      struct buffer *text, struct error *error)
+static bool read_side(const struct patch_section *section, enum side side, struct buffer *text,
+                      struct error *error)
 {
-    if (side && side->state.type == FILE_SYMLINK)
-        buffer_add_text(text, side->state.target);
-    return !side || side->state.type == FILE_SYMLINK ||
-           bundle_read(set->bundle, changeset_content(set, side), TEXT_LIMIT, text, error);
+    const struct changeset *set = section->set;
+    const struct file_version *version = side == SIDE_BEFORE ? section->before : section->after;
+    if (section->in_part) {
+        OWNED_FD int file = blocks_open(set, section->in_part, side, -1, error);
+        return file >= 0 && fd_read_all(file, TEXT_LIMIT, text, error);
+    }
+    if (version && version->state.type == FILE_SYMLINK)
+        buffer_add_text(text, version->state.target);
+    return !version || version->state.type == FILE_SYMLINK ||
+           bundle_read(set->bundle, changeset_content(set, version), TEXT_LIMIT, text, error);
 }
 
 static void add_line(struct buffer *out, const char *start, const char *name, const char *rest)
@@ -77,13 +88,30 @@ static bool add_hunks(struct buffer *out, const struct patch_section *section, c
 {
     OWNED_BUFFER struct buffer before = {0};
     OWNED_BUFFER struct buffer after = {0};
-    if (!read_side(section->set, section->before, &before, error) ||
-        !read_side(section->set, section->after, &after, error))
+    if (!read_side(section, SIDE_BEFORE, &before, error) ||
+        !read_side(section, SIDE_AFTER, &after, error))
         return false;
     OWNED_DIFF struct diff diff = diff_lines(buffer_text(&before), before.size, buffer_text(&after),
                                              after.size);
     diff_unified(out, &diff, section->before ? old_name : "/dev/null",
                  section->after ? new_name : "/dev/null");
+    return true;
+}
+
+/* Very long lines would bring back, as context, all that was saved by holding blocks. */
+static bool is_in_proportion(const struct patch_section *section, size_t size)
+{
+    if (!section->in_part)
+        return true;
+    int64_t held = section->before->state.size + section->after->state.size -
+                   2 * blocks_shared_size(&section->in_part->shared);
+    return (int64_t)size <= 2 * held + CONTEXT_ALLOWANCE;
+}
+
+static bool leave_out(struct buffer *out, const struct patch_section *section, const char *reason)
+{
+    buffer_format(out, "# Not in this patch, as %s", reason);
+    add_line(out, ": ", section->new_path, "\n");
     return true;
 }
 
@@ -97,15 +125,16 @@ static bool add_section(struct buffer *out, const struct patch_section *section,
     if (!section->before && !section->after)
         return true;
     bool fits = is_text(section->before) && is_text(section->after) && out->size < PATCH_LIMIT;
-    if (!same && !fits) {
-        add_line(out, "# Not in this patch, as it is binary or too large: ", section->new_path,
-                 "\n");
-        return true;
-    }
+    OWNED_BUFFER struct buffer hunks = {0};
+    if (!same && fits && !add_hunks(&hunks, section, old_name, new_name, error))
+        return error->number == ESTALE && leave_out(out, section, "someone else has changed it");
+    if (!same && !(fits && is_in_proportion(section, hunks.size)))
+        return leave_out(out, section, "it is binary or too large");
     add_line(out, "diff --git ", old_name, " ");
     add_line(out, "", new_name, "\n");
     add_facts(out, section);
-    return same || add_hunks(out, section, old_name, new_name, error);
+    buffer_add(out, buffer_text(&hunks), hunks.size);
+    return true;
 }
 
 /* patch(1) neither moves nor edits a link, so there one goes and another comes. */
@@ -116,8 +145,10 @@ static bool add_delta(struct buffer *out, const struct changeset *set, const str
     const struct file_version *before = if_file(&origin->before);
     const struct file_version *after = if_file(&delta->after);
     if (origin->before.state.type == FILE_REGULAR && delta->after.state.type == FILE_REGULAR)
-        return add_section(
-            out, &(struct patch_section){set, origin->path, delta->path, before, after}, error);
+        return add_section(out,
+                           &(struct patch_section){set, origin->path, delta->path, before, after,
+                                                   delta->shared.count ? delta : NULL},
+                           error);
     return add_section(out, &(struct patch_section){set, origin->path, origin->path, before},
                        error) &&
            add_section(out, &(struct patch_section){set, delta->path, delta->path, NULL, after},
