@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/file.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include "engine/audit/reader.h"
@@ -203,17 +202,11 @@ static bool replay_record(void *context, const struct record *record, struct err
     return true;
 }
 
-static bool note_head(void *context, const struct record *record, UNUSED struct error *error)
-{
-    ((struct audit *)context)->head = record_checkpoint(record);
-    return true;
-}
-
 /* Hashing would be most of the work, so only the last line is hashed. */
 static bool replay(struct audit *audit, struct reader *reader, struct error *error)
 {
     return (reader_each(reader, replay_record, audit, error) &&
-            reader_seek_last(reader, 1, error) && reader_each(reader, note_head, audit, error)) ||
+            reader_find_head(reader, &audit->head, error)) ||
            error_wrap(error,
                       "cannot carry the log on; restore it, or move it aside to start a new one");
 }
@@ -329,10 +322,8 @@ static bool copy_file(int file, int folder, const char *name, struct error *erro
     OWNED_FD int copy = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (copy < 0 || fstat(file, &status) < 0)
         return error_system(error, "cannot copy %s", name);
-    ssize_t sent = 1;
-    for (off_t offset = 0; S_ISREG(status.st_mode) && offset < status.st_size && sent > 0;)
-        sent = sendfile(copy, file, &offset, status.st_size - offset);
-    return sent >= 0 || error_system(error, "cannot copy %s", name);
+    return !S_ISREG(status.st_mode) || fd_copy(file, copy, status.st_size, error) >= 0 ||
+           error_wrap(error, "cannot copy %s", name);
 }
 
 static bool copy_blob(void *to, int folder, const char *sha256, struct error *error)

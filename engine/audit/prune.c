@@ -82,7 +82,7 @@ static bool can_go(const struct prune *prune, int folder, const char *sha256)
     struct stat status;
     return !u64_map_get(&prune->needed, text_key(sha256)) &&
            fstatat(folder, sha256, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-           status.st_mtim.tv_sec * 1000 + status.st_mtim.tv_nsec / 1000000 < prune->before;
+           clock_milliseconds(status.st_mtim) < prune->before;
 }
 
 static bool note_candidate(void *context, int folder, const char *sha256, struct error *error)

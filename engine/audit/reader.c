@@ -143,3 +143,14 @@ bool reader_at(struct reader *reader, int64_t offset, struct record *record, str
         error_format(error, "it has been cut off");
     return reading == READ_RECORD || (reading != READ_FAILED && explain_damage(offset, error));
 }
+
+static bool note_head(void *head, const struct record *record, UNUSED struct error *error)
+{
+    *(struct checkpoint *)head = record_checkpoint(record);
+    return true;
+}
+
+bool reader_find_head(struct reader *reader, struct checkpoint *head, struct error *error)
+{
+    return reader_seek_last(reader, 1, error) && reader_each(reader, note_head, head, error);
+}

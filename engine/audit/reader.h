@@ -20,8 +20,6 @@ struct offsets {
     size_t count;
 };
 
-#define OWNED_OFFSETS OWNED(offsets_free)
-
 void offsets_free(struct offsets *offsets);
 
 enum reading {
@@ -50,3 +48,5 @@ typedef bool record_visitor(void *context, const struct record *record, struct e
 bool reader_each(struct reader *reader, record_visitor *visit, void *context, struct error *error);
 /* The record at an offset where one is known to start. */
 bool reader_at(struct reader *reader, int64_t offset, struct record *record, struct error *error);
+/* Gives the last record's checkpoint. An empty log leaves it as it is. */
+bool reader_find_head(struct reader *reader, struct checkpoint *head, struct error *error);

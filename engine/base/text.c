@@ -30,6 +30,14 @@ char *text_format(const char *format, ...)
     return FORMATTED(format);
 }
 
+char *text_first_line(const char *text, size_t limit)
+{
+    size_t size = strcspn(text, "\n");
+    size = text_utf8_span(text, size < limit ? size : limit);
+    bool is_whole = !text[size + strspn(text + size, "\n")];
+    return text_format("%.*s%s", (int)size, text, is_whole ? "" : " ...");
+}
+
 void text_replace(char **place, const char *text)
 {
     char *copy = text_copy(text);
@@ -63,15 +71,18 @@ int text_index(const char *const *names, const char *name)
     return -1;
 }
 
-/* How many bytes at the start are UTF-8. */
-static size_t utf8_span(const char *data, size_t size)
+size_t text_utf8_span(const char *data, size_t size)
 {
-    const utf8proc_uint8_t *bytes = (const utf8proc_uint8_t *)data;
     size_t at = 0;
     while (at < size) {
-        utf8proc_int32_t character;
-        utf8proc_ssize_t length =
-            bytes[at] < 0x80 ? 1 : utf8proc_iterate(bytes + at, (ssize_t)(size - at), &character);
+        uint64_t eight = UINT64_MAX; /* ASCII passes eight bytes at a time */
+        if (size - at >= sizeof eight)
+            memcpy(&eight, data + at, sizeof eight);
+        int32_t character;
+        ssize_t length = (eight & 0x8080808080808080)
+                             ? utf8proc_iterate((const uint8_t *)data + at, (ssize_t)(size - at),
+                                                &character)
+                             : (ssize_t)sizeof eight;
         if (length < 0)
             break;
         at += (size_t)length;
@@ -81,7 +92,7 @@ static size_t utf8_span(const char *data, size_t size)
 
 bool text_is_utf8(const char *data, size_t size)
 {
-    return utf8_span(data, size) == size;
+    return text_utf8_span(data, size) == size;
 }
 
 /* Without a mark, code and JSON start with ASCII, of which every other byte is then zero. */
@@ -98,7 +109,7 @@ bool text_check_encoding(const char *data, size_t size, struct error *error)
 void text_add_as_utf8(struct buffer *out, const char *data, size_t size)
 {
     for (size_t at = 0; at < size; at++) {
-        size_t span = utf8_span(data + at, size - at);
+        size_t span = text_utf8_span(data + at, size - at);
         buffer_add(out, data + at, span);
         at += span;
         if (at < size)

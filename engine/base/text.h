@@ -10,6 +10,8 @@
 /* These return strings that the caller frees. text_copy(NULL) is NULL. */
 char *text_copy(const char *text);
 char *text_slice(const char *text, size_t size);
+/* At most `limit` bytes of the first line, in whole characters, and " ..." if there is more. */
+char *text_first_line(const char *text, size_t limit);
 char *text_format(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));
 /* In a function like printf: the formatted text, which the caller frees. */
 #define FORMATTED(format)                                                                          \
@@ -37,6 +39,8 @@ int text_index(const char *const *names, const char *name);
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
+/* How many bytes at the start are UTF-8. */
+size_t text_utf8_span(const char *data, size_t size);
 bool text_is_utf8(const char *data, size_t size);
 /* Fails if the text starts as UTF-16 or UTF-32 does, with or without a byte order mark. */
 bool text_check_encoding(const char *data, size_t size, struct error *error);

@@ -25,12 +25,7 @@ static char *title_of(const struct story *story)
     code += strspn(code, " \t\n");
     if (proposed->named || !language_is_shell(proposed->language) || !*code || *code == '#')
         return text_copy(proposed->name);
-    int size = (int)strcspn(code, "\n");
-    if (size > TITLE_LIMIT) {
-        for (size = TITLE_LIMIT; size > 0 && (code[size] & 0xC0) == 0x80;)
-            size--;
-    }
-    return text_format("%.*s%s", size, code, code[size + strspn(code + size, "\n")] ? " ..." : "");
+    return text_first_line(code, TITLE_LIMIT);
 }
 
 static int64_t path_count(const struct remark *remark)

@@ -167,7 +167,7 @@ char *endpoint_text(const struct endpoint *endpoint)
                        endpoint->port);
 }
 
-bool endpoint_covers(const struct endpoint *grant, const struct endpoint *asked)
+static bool endpoint_covers(const struct endpoint *grant, const struct endpoint *asked)
 {
     bool usual_port = asked->port == 80 || asked->port == 443;
     if (grant->port != asked->port && (grant->port || !usual_port))

@@ -31,7 +31,6 @@ bool endpoint_parse(const char *text, struct endpoint *endpoint, struct error *e
 struct endpoints endpoints_parse(const struct strings *texts);
 /* HOST:PORT, which the caller frees. */
 char *endpoint_text(const struct endpoint *endpoint);
-bool endpoint_covers(const struct endpoint *grant, const struct endpoint *asked);
 bool endpoints_cover(const struct endpoints *grants, const struct endpoint *asked);
 
 /* "loopback", "private" and so on; NULL for an ordinary address on the internet. */

@@ -413,16 +413,15 @@ static char *direct_hosts(const struct strings *hosts)
 {
     static const char *const own[] = {"localhost", "127.0.0.1", "::1"};
     OWNED_STRINGS struct strings direct = {0};
+    struct endpoints grants = endpoints_parse(hosts);
     for (size_t i = 0; i < COUNT_OF(own); i++) {
         bool granted = false;
-        list_each (host, hosts) {
-            struct endpoint grant;
-            struct error ignored;
-            granted |= endpoint_parse(*host, &grant, &ignored) && text_equal(grant.host, own[i]);
-        }
+        list_each (grant, &grants)
+            granted |= text_equal(grant->host, own[i]);
         if (!granted)
             strings_add(&direct, own[i]);
     }
+    free(grants.items);
     return strings_join(&direct, ",");
 }
 

@@ -1,6 +1,7 @@
 /*
  * The scanner as a confined process, which holds the rules and can open nothing. The engine calls
- * the client (scanner_client.c), which trusts no answer; scanner_main.c is the process itself.
+ * the client (scanner_client.c), which bounds and checks each answer's form; scanner_main.c is the
+ * process itself.
  */
 #pragma once
 

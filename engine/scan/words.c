@@ -1,8 +1,6 @@
 #include "engine/scan/words.h"
 
-#include <utf8proc.h>
-
-#include "engine/base/memory.h"
+#include "engine/base/text.h"
 
 size_t cursor_find(const struct cursor *cursor, char c)
 {
@@ -61,20 +59,9 @@ char cursor_unescape(struct cursor *cursor)
 char *replace_invalid_utf8(const char *text, size_t size)
 {
     char *valid = NULL;
-    for (size_t at = 0; at < size;) {
-        uint64_t eight = UINT64_MAX;
-        if (size - at >= sizeof eight)
-            memcpy(&eight, text + at, sizeof eight);
-        int32_t character = 0;
-        ssize_t length = eight & 0x8080808080808080
-                             ? utf8proc_iterate((const uint8_t *)text + at, (ssize_t)(size - at),
-                                                &character)
-                             : (ssize_t)sizeof eight;
-        if (length < 0) {
-            valid = valid ? valid : memcpy(must_allocate(size + 1, 1), text, size);
-            valid[at] = '\x1a';
-        }
-        at += length < 0 ? 1 : length;
+    for (size_t at = 0; at < size && (at += text_utf8_span(text + at, size - at)) < size; at++) {
+        valid = valid ? valid : memcpy(must_allocate(size + 1, 1), text, size);
+        valid[at] = '\x1a';
     }
     return valid;
 }

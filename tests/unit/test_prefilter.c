@@ -72,7 +72,7 @@ static void it_never_holds_back_a_match(UNUSED void **state)
 }
 
 /* One that the prefilter gave up on would be run at every character of every script. */
-static void built_in_patterns_compile_and_are_sieved(UNUSED void **state)
+static void built_in_patterns_compile_and_are_prefiltered(UNUSED void **state)
 {
     struct error error;
     struct rules *rules = rules_load(&(struct rule_settings){0}, &error);
@@ -90,7 +90,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(it_holds_back_what_cannot_match),
         cmocka_unit_test(it_never_holds_back_a_match),
-        cmocka_unit_test(built_in_patterns_compile_and_are_sieved),
+        cmocka_unit_test(built_in_patterns_compile_and_are_prefiltered),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

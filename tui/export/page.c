@@ -16,24 +16,19 @@
 /* The page shows this much of each; the rest is in the log and blobs beside it. */
 enum { SCRIPT_SHOWN = 256 << 10, TEXT_SHOWN = 32 << 10, FACTS_SHOWN = 200 };
 
-static void add_escaped(struct buffer *out, const struct buffer *rendered)
+static void add_text(struct buffer *out, const char *text, size_t size, bool keep_tabs)
 {
     static const char special[] = "<>&\"'";
     static const char *const entities[] = {"&lt;", "&gt;", "&amp;", "&quot;", "&#39;"};
-    for (const char *text = buffer_text(rendered); *text;) {
-        size_t size = strcspn(text, special);
-        buffer_add(out, text, size);
-        text += size;
-        if (*text)
-            buffer_add_text(out, entities[strchr(special, *text++) - special]);
-    }
-}
-
-static void add_text(struct buffer *out, const char *text, size_t size, bool keep_tabs)
-{
     OWNED_BUFFER struct buffer rendered = {0};
     (keep_tabs ? render_block : render_line)(&rendered, text, size);
-    add_escaped(out, &rendered);
+    for (const char *rest = buffer_text(&rendered); *rest;) {
+        size_t plain = strcspn(rest, special);
+        buffer_add(out, rest, plain);
+        rest += plain;
+        if (*rest)
+            buffer_add_text(out, entities[strchr(special, *rest++) - special]);
+    }
 }
 
 /* Adds the template as it is, and each argument rendered and escaped. Only %s is understood. */
@@ -110,12 +105,10 @@ static void add_body(struct buffer *out, const struct fact *fact)
 
 static void add_facts(struct buffer *out, const struct timeline_step *step)
 {
-    OWNED(u64_map_free) struct u64_map counts = {0}; /* by label, so no list crowds others out */
+    OWNED_U64_MAP struct u64_map counts = {0}; /* by label, so no list crowds others out */
     int64_t left_out = 0;
     list_each (fact, &step->facts) {
-        uint64_t key = text_key(fact->label);
-        int64_t count = u64_map_get(&counts, key) + 1;
-        u64_map_set(&counts, key, count);
+        int64_t count = ++*u64_map_place(&counts, text_key(fact->label));
         if (!fact->weight && !fact->kind && count > FACTS_SHOWN) {
             left_out++;
             continue;
@@ -132,14 +125,16 @@ static void add_facts(struct buffer *out, const struct timeline_step *step)
              phrase_count(left_out, "more item").text);
 }
 
-/* An item of a list, with all its facts. */
-static void html_step(struct buffer *out, const struct timeline_step *step)
+/* Each is an item of a list, with all its facts. */
+static void add_steps(struct buffer *out, const struct timeline *timeline)
 {
-    html(out, "<li><h3><b>%s</b> <span>%s</span> <small>", step->event, step->headline);
-    html_time(out, step->time);
-    buffer_format(out, " &middot; record %" PRId64 "</small></h3>\n<dl>", step->seq);
-    add_facts(out, step);
-    html(out, "</dl></li>\n");
+    list_each (step, &timeline->steps) {
+        html(out, "<li><h3><b>%s</b> <span>%s</span> <small>", step->event, step->headline);
+        html_time(out, step->time);
+        buffer_format(out, " &middot; record %" PRId64 "</small></h3>\n<dl>", step->seq);
+        add_facts(out, step);
+        html(out, "</dl></li>\n");
+    }
 }
 
 __asm__(".pushsection .rodata\n"
@@ -180,8 +175,7 @@ static const char *const outside[] = {
     "Whether the person who approved a script had read it.",
     "Whether the clock was right. Times are those of the gate's machine, in UTC.",
     "Whether the gate's own user, or root, cut the log or wrote it anew. Only a checkpoint that "
-    "was "
-    "kept elsewhere shows that.",
+    "was kept elsewhere shows that.",
 };
 
 struct log_totals {
@@ -283,8 +277,7 @@ static void add_story(struct buffer *out, const struct timeline *timeline)
          title, or_dash(story->id), or_dash(story->proposed.agent), severity, severity,
          story_decider(story)->kind ? actor_label(story_decider(story)).text : or_dash(NULL),
          story->edited.actor.kind ? ", edited" : "", outcome);
-    list_each (step, &timeline->steps)
-        html_step(out, step);
+    add_steps(out, timeline);
     html(out, "</ol></details>\n");
 }
 
@@ -327,12 +320,6 @@ static void add_timeline(struct buffer *out, const struct page *page, const stru
         html(out, "<p class=\"warning\">%s</p>\n", error.text);
 }
 
-static void add_gate_record(struct buffer *out, const struct timeline *timeline)
-{
-    list_each (step, &timeline->steps)
-        html_step(out, step);
-}
-
 static void add_gate(struct buffer *out, const struct page *page, struct log_totals *totals)
 {
     int64_t all = totals->gate_record_count;
@@ -343,7 +330,7 @@ static void add_gate(struct buffer *out, const struct page *page, struct log_tot
          shown < all ? "the last " : "", phrase_count(shown, "record").text);
     for (int64_t i = all - shown; i < all; i++)
         add_timeline(out, page, &(struct offsets){&totals->gate_records[i % GATE_RECORDS_SHOWN], 1},
-                     add_gate_record);
+                     add_steps);
     html(out, "</ol></details>\n");
 }
 

@@ -1,7 +1,6 @@
 #include "tui/export/timeline.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "engine/audit/stories.h"
 #include "engine/base/clock.h"
@@ -51,11 +50,8 @@ char *timeline_title(const struct proposed *proposed)
     const char *code = buffer_text(&proposed->version.script.text);
     if (proposed->named || !*code)
         return text_copy(proposed->name ? proposed->name : "");
-    size_t size = strcspn(code, "\n");
-    while (size > TITLE_LIMIT || (size > 0 && !text_is_utf8(code, size)))
-        size--;
-    bool whole = code[size + strspn(code + size, "\n")] == '\0';
-    return text_format("`%.*s%s`", (int)size, code, whole ? "" : " ...");
+    OWNED_MEMORY char *line = text_first_line(code, TITLE_LIMIT);
+    return text_format("`%s`", line);
 }
 
 static void add_proposed(struct buffer *out, const json_t *record)
@@ -228,14 +224,9 @@ struct story_finder {
     struct story_index *stories;
     record_test *wanted;
     void *context;
-    struct u64_map places; /* 1 + each id's index in stories */
-    int64_t started;       /* the offset of the last "started" record, or -1 */
+    struct u64_map *places; /* 1 + each id's index in stories */
+    int64_t started;        /* the offset of the last "started" record, or -1 */
 };
-
-static void finder_free(struct story_finder *finder)
-{
-    u64_map_free(&finder->places);
-}
 
 void story_index_free(struct story_index *stories)
 {
@@ -247,14 +238,14 @@ void story_index_free(struct story_index *stories)
 static struct story_offsets *find_story(struct story_finder *finder, const struct record *record)
 {
     struct story_index *stories = finder->stories;
-    int64_t place = u64_map_get(&finder->places, span_key(record->id));
+    int64_t place = u64_map_get(finder->places, span_key(record->id));
     if (place > 0)
         return &stories->items[place - 1];
     if (!finder->wanted(finder->context, record))
         return NULL;
     struct story_offsets *story = list_add(stories);
     story->started = -1;
-    u64_map_set(&finder->places, span_key(record->id), (int64_t)stories->count);
+    u64_map_set(finder->places, span_key(record->id), (int64_t)stories->count);
     return story;
 }
 
@@ -275,6 +266,7 @@ static bool gather(void *context, const struct record *record, struct error *err
 bool story_index_build(struct story_index *stories, struct reader *reader, record_test *wanted,
                        void *context, struct error *error)
 {
-    OWNED(finder_free) struct story_finder finder = {stories, wanted, context, .started = -1};
+    OWNED_U64_MAP struct u64_map places = {0};
+    struct story_finder finder = {stories, wanted, context, &places, .started = -1};
     return reader_each(reader, gather, &finder, error);
 }

@@ -72,18 +72,11 @@ const struct command command_log_verify = {
     .run = run_verify,
 };
 
-static bool note_record(void *checkpoint, const struct record *record, struct error *error UNUSED)
-{
-    *(struct checkpoint *)checkpoint = record_checkpoint(record);
-    return true;
-}
-
 /* The log is synced, as a checkpoint of a record that a power cut then took would cry wolf. */
 static bool read_checkpoint(int log, struct checkpoint *checkpoint, struct error *error)
 {
     OWNED_READER struct reader reader = {.log = log};
-    if (!reader_seek_last(&reader, 1, error) ||
-        !reader_each(&reader, note_record, checkpoint, error))
+    if (!reader_find_head(&reader, checkpoint, error))
         return false;
     return fdatasync(log) == 0 || errno == EROFS || errno == EINVAL ||
            error_system(error, "cannot sync " AUDIT_FILE);
