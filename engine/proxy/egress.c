@@ -425,14 +425,13 @@ static char *direct_hosts(const struct strings *hosts)
     return strings_join(&direct, ",");
 }
 
-void egress_add_environment(const struct strings *hosts, struct strings *environment)
+void egress_add_environment(const struct strings *hosts, int port, struct strings *environment)
 {
     static const char *const names[] = {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"};
     if (!hosts->count)
         return;
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        strings_add_owned(environment,
-                          text_format("%s=http://127.0.0.1:%d", names[i], EGRESS_PORT));
+        strings_add_owned(environment, text_format("%s=http://127.0.0.1:%d", names[i], port));
     OWNED_MEMORY char *direct = direct_hosts(hosts);
     strings_add_owned(environment, text_format("no_proxy=%s", direct));
     strings_add_owned(environment, text_format("NO_PROXY=%s", direct));

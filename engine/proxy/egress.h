@@ -9,7 +9,7 @@
 #include "engine/base/loop.h"
 #include "engine/model/run.h"
 
-/* The sandbox listens here, on 127.0.0.1, if the job has hosts. This is not worth observing. */
+/* A command with hosts gets the first free port from here on, on the sandbox's 127.0.0.1. */
 enum { EGRESS_PORT = 61080 };
 
 struct egress;
@@ -27,4 +27,4 @@ struct egress *egress_start(struct loop *loop, int listener, const struct string
 void egress_stop(struct egress *egress, struct strings *notes);
 
 /* Adds the NAME=VALUE variables that lead programs to the proxy. */
-void egress_add_environment(const struct strings *hosts, struct strings *environment);
+void egress_add_environment(const struct strings *hosts, int port, struct strings *environment);

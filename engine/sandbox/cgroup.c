@@ -159,14 +159,25 @@ int cgroup_claim(void)
     return -1;
 }
 
-bool cgroup_hold_at(const struct cgroup *cgroup, uint64_t bytes)
+static bool write_bytes(int file, uint64_t bytes)
 {
     OWNED_MEMORY char *text = text_format("%ju", (uintmax_t)bytes);
-    return write(cgroup->high, text, strlen(text)) > 0;
+    return write(file, text, strlen(text)) > 0;
+}
+
+bool cgroup_hold_at(const struct cgroup *cgroup, uint64_t bytes)
+{
+    return write_bytes(cgroup->high, bytes);
+}
+
+bool cgroup_set_limits(const struct cgroup *cgroup, const struct limits *limits)
+{
+    return cgroup_hold_at(cgroup, (uint64_t)limits->memory) &&
+           write_bytes(cgroup->max, (uint64_t)limits->memory + (uint64_t)limits->disk);
 }
 
 bool cgroup_make(struct cgroup *cgroup, int claimed, const char *name, const struct limits *limits,
-                 struct error *error)
+                 bool dies_whole, struct error *error)
 {
     int folder = cgroup->folder = folder_ensure(claimed, name, 0755, error);
     if (folder < 0)
@@ -174,11 +185,10 @@ bool cgroup_make(struct cgroup *cgroup, int claimed, const char *name, const str
     /* Opened now, as init will not be allowed to later. */
     cgroup->high = openat(folder, "memory.high", O_WRONLY | O_CLOEXEC);
     cgroup->procs = openat(folder, "cgroup.procs", O_WRONLY | O_CLOEXEC);
-    if (cgroup->high < 0 || !cgroup_hold_at(cgroup, (uint64_t)limits->memory))
-        return error_system(error, "cannot write memory.high");
-    OWNED_MEMORY char *both = text_format("%ju", (uintmax_t)limits->memory + limits->disk);
-    return kernel_write(folder, "memory.max", both, error) &&
-           kernel_write(folder, "memory.oom.group", "1", error) &&
+    cgroup->max = openat(folder, "memory.max", O_WRONLY | O_CLOEXEC);
+    if (cgroup->high < 0 || cgroup->max < 0 || !cgroup_set_limits(cgroup, limits))
+        return error_system(error, "cannot write memory.high and memory.max");
+    return (!dies_whole || kernel_write(folder, "memory.oom.group", "1", error)) &&
            (faccessat(folder, "memory.swap.max", F_OK, 0) < 0 ||
             kernel_write(folder, "memory.swap.max", "0", error));
 }

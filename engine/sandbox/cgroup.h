@@ -24,13 +24,16 @@ int cgroup_claim(void);
 struct cgroup {
     int folder; /* or -1 */
     int high;
+    int max;
     int procs;
     int64_t earlier_kills; /* for memory, before the present command */
 };
 
+/* With `dies_whole`, a kill by the kernel at memory.max takes every process. */
 bool cgroup_make(struct cgroup *cgroup, int claimed, const char *name, const struct limits *limits,
-                 struct error *error);
+                 bool dies_whole, struct error *error);
 bool cgroup_hold_at(const struct cgroup *cgroup, uint64_t bytes);
+bool cgroup_set_limits(const struct cgroup *cgroup, const struct limits *limits);
 /* Moves the caller in, by the right of whoever made the cgroup. Slower than a fork into it. */
 bool cgroup_join(const struct cgroup *cgroup, struct error *error);
 int64_t cgroup_kills(const struct cgroup *cgroup);

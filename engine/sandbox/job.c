@@ -1,6 +1,7 @@
 #include "engine/sandbox/job.h"
 
 #include <signal.h>
+#include <string.h>
 
 const struct schema sandbox_plan_schema = SCHEMA(sandbox_plan,
     FIELD(sandbox_plan, rootfs, FIELD_STRING),
@@ -36,7 +37,8 @@ const struct schema command_spec_schema = SCHEMA(command_spec,
     FIELD(command_spec, environment, FIELD_STRINGS),
     FIELD(command_spec, hosts, FIELD_STRINGS),
     FIELD(command_spec, start, FIELD_STRING),
-    FIELD(command_spec, save_state, FIELD_BOOL));
+    FIELD(command_spec, save_state, FIELD_BOOL),
+    FIELD(command_spec, takes_input, FIELD_BOOL));
 
 const struct schema job_schema = SCHEMA(job,
     FIELD(job, sandbox, FIELD_INLINE, .schema = &sandbox_spec_schema),
@@ -46,7 +48,9 @@ const struct schema outcome_schema = SCHEMA(outcome,
     FIELD(outcome, report, FIELD_OBJECT, .schema = &run_report_schema),
     FIELD(outcome, out, FIELD_BYTES),
     FIELD(outcome, err, FIELD_BYTES),
-    FIELD(outcome, notes, FIELD_STRINGS));
+    FIELD(outcome, notes, FIELD_STRINGS),
+    FIELD(outcome, start, FIELD_STRING),
+    FIELD(outcome, variables, FIELD_STRINGS));
 
 void outcome_free(struct outcome *outcome)
 {
@@ -85,4 +89,19 @@ void outcome_stop(struct outcome *outcome, enum stop_reason reason, const struct
         report->exit_code = reason == STOP_TIMEOUT ? EXIT_TIMED_OUT : EXIT_SIGNALLED + SIGKILL;
     if (note)
         strings_add_owned(&outcome->notes, note);
+}
+
+void variables_set(struct strings *environment, const struct strings *variables)
+{
+    list_each (variable, variables) {
+        size_t name_size = strcspn(*variable, "=") + 1;
+        size_t at = 0;
+        while (at < environment->count &&
+               strncmp(environment->items[at], *variable, name_size) != 0)
+            at++;
+        if (at < environment->count)
+            text_replace(&environment->items[at], *variable);
+        else
+            strings_add(environment, *variable);
+    }
 }

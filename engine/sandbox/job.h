@@ -6,7 +6,7 @@
 
 #define SANDBOX_HOME "/sandbox"
 #define SANDBOX_GIT_OBJECTS "/git-objects"
-/* Read-only. Holds the script of each command after a sandbox's first. */
+/* Read-only. Holds the script of each command of a session. */
 #define SANDBOX_SCRIPTS "/run/scripts"
 
 /*
@@ -59,8 +59,9 @@ struct command_spec {
     struct strings arguments;
     struct strings environment; /* NAME=VALUE, over the plan's */
     struct strings hosts;       /* granted: HOST or HOST:PORT */
-    char *start;     /* an absolute path in the sandbox; if NULL or missing, the folder */
-    bool save_state; /* of a shell script: see SESSION_BEFORE */
+    char *start;      /* an absolute path in the sandbox; if NULL or missing, the folder */
+    bool save_state;  /* of a shell script: see SESSION_BEFORE */
+    bool takes_input; /* its stdin is a pipe, for run_input, in place of /dev/null */
 };
 
 /* A one-off: one command, in a sandbox of its own. */
@@ -75,6 +76,10 @@ struct outcome {
     struct buffer err;
     struct strings notes; /* plain words for the proposer on what the sandbox refused */
     bool sandbox_killed;  /* it hung, and its files are gone */
+
+    /* With save_state, in a session: where a shell script ended (or NULL), and its NAME=VALUEs. */
+    char *start;
+    struct strings variables;
 
     /* Bundles, or -1. */
     int written; /* what to apply to the folder to get what the script left; -1 if untouched */
@@ -95,3 +100,5 @@ extern const struct schema outcome_schema;
 void outcome_free(struct outcome *outcome);
 /* Says that a limit, or a cancellation, ended the run. */
 void outcome_stop(struct outcome *outcome, enum stop_reason reason, const struct limits *limits);
+/* Each NAME=VALUE replaces an earlier one of its name. */
+void variables_set(struct strings *environment, const struct strings *variables);

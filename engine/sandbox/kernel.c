@@ -1,5 +1,6 @@
 #include "engine/sandbox/kernel.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/sched.h>
@@ -77,6 +78,20 @@ struct label fd_path(int fd)
     return label;
 }
 
+int kernel_bind(int type, const char *host, int port, struct error *error)
+{
+    struct sockaddr_in address = {AF_INET, htons(port), {inet_addr(host)}};
+    OWNED_FD int bound = socket(AF_INET, type | SOCK_CLOEXEC, 0);
+    /* An earlier command's connections may linger on the port. */
+    if (type == SOCK_STREAM)
+        setsockopt(bound, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    if (bound >= 0 && bind(bound, (struct sockaddr *)&address, sizeof address) == 0 &&
+        (type != SOCK_STREAM || listen(bound, SOMAXCONN) == 0))
+        return take_fd(&bound);
+    error_format_errno(error, "cannot listen on the sandbox's loopback");
+    return -1;
+}
+
 bool mount_new(const char *type, const char *target, unsigned long flags, const char *options,
                struct error *error)
 {
@@ -105,9 +120,10 @@ bool mount_bind(int folder, const char *source, int target, uint64_t attributes,
            error_system(error, "cannot bind it");
 }
 
-bool mount_idmapped(int source, int target, int user_namespace, struct error *error)
+bool mount_idmapped(int source, int target, int user_namespace, uint64_t attributes,
+                    struct error *error)
 {
-    struct mount_attr change = {.attr_set = MOUNT_HARMLESS | MOUNT_ATTR_IDMAP,
+    struct mount_attr change = {.attr_set = attributes | MOUNT_ATTR_IDMAP,
                                 .userns_fd = user_namespace};
     return attach_copy(source, "", 0, target, &change) ||
            error_system(error, "cannot map its owner");

@@ -34,13 +34,17 @@ int kernel_open_path(int folder, const char *name, uint64_t resolve);
 /* A name for an open descriptor, for calls that take only paths. */
 struct label fd_path(int fd);
 
+/* A socket of this type on a loopback address. A stream socket listens. */
+int kernel_bind(int type, const char *host, int port, struct error *error);
+
 bool mount_new(const char *type, const char *target, unsigned long flags, const char *options,
                struct error *error);
 /* Shows `source` in `folder` ("" for itself), with the mounts below it, at the open `target`. */
 bool mount_bind(int folder, const char *source, int target, uint64_t attributes,
                 struct error *error);
-/* Shows the open `source` alone, read-only, with its owners mapped by a user namespace. */
-bool mount_idmapped(int source, int target, int user_namespace, struct error *error);
+/* Shows the open `source` alone, with its owners mapped by a user namespace. */
+bool mount_idmapped(int source, int target, int user_namespace, uint64_t attributes,
+                    struct error *error);
 bool mount_restrict(const char *path, uint64_t attributes, struct error *error);
 /* Lets the host's mounts and unmounts reach this namespace, and none go back. */
 bool mount_stop_sharing(struct error *error);

@@ -8,12 +8,18 @@ const struct schema launcher_setup_schema = SCHEMA(launcher_setup,
 const struct schema build_request_schema = SCHEMA(build_request,
     FIELD(build_request, limits, FIELD_INLINE, .schema = &limits_schema),
     FIELD(build_request, needs_host, FIELD_BOOL),
+    FIELD(build_request, is_session, FIELD_BOOL),
     FIELD(build_request, stamp, FIELD_NUMBER),
     FIELD(build_request, serial, FIELD_NUMBER));
 
 const struct schema exec_request_schema = SCHEMA(exec_request,
     FIELD(exec_request, command, FIELD_INLINE, .schema = &command_spec_schema),
-    FIELD(exec_request, argv, FIELD_STRINGS));
+    FIELD(exec_request, argv, FIELD_STRINGS),
+    FIELD(exec_request, limits, FIELD_OBJECT, .schema = &limits_schema));
+
+const struct schema session_notice_schema = SCHEMA(session_notice,
+    FIELD(session_notice, number, FIELD_NUMBER),
+    FIELD(session_notice, text, FIELD_STRING));
 
 const struct schema mount_entry_schema = SCHEMA(mount_entry,
     FIELD(mount_entry, kind, FIELD_CHOICE, .choices = mount_kind_names),

@@ -24,14 +24,26 @@ enum sandbox_message {
     MESSAGE_OPEN,  /* struct sandbox_spec; the bundles of inputs and /tmp */
     MESSAGE_RUN,   /* struct exec_request */
     MESSAGE_CANCEL,
+    MESSAGE_INTERRUPT,
     MESSAGE_COLLECT,
+    /*
+     * To a session's init. There OPEN has a struct session_spec, and is answered by READY with a
+     * pidfd of init. RUN brings a socket, which carries all else of that command, and its inputs.
+     */
+    MESSAGE_INSPECT, /* answered by INSPECTED */
+    MESSAGE_STOP,    /* struct session_notice, with a pid */
+    MESSAGE_DIAL,    /* struct session_notice, with a port; answered by DIALLED */
     /* To the engine. */
     MESSAGE_READY,
     MESSAGE_COPYING,   /* it has files to bring in, which may take long */
     MESSAGE_LISTENER,  /* the proxy's socket; or, from a child to init, the seccomp listener */
-    MESSAGE_RUNNING,   /* the command's time has begun; its stdout and stderr */
+    MESSAGE_RUNNING,   /* the command's time has begun; its stdout, stderr and stdin */
     MESSAGE_EXITED,    /* struct outcome */
     MESSAGE_COLLECTED, /* struct outcome; the bundles of what was written and /tmp */
+    MESSAGE_STATUS,    /* struct session_status */
+    MESSAGE_INSPECTED, /* the same */
+    MESSAGE_NOTE,      /* struct session_notice, with a text */
+    MESSAGE_DIALLED,   /* a socket that is connecting, or none */
 };
 
 struct launcher_setup {
@@ -43,17 +55,25 @@ struct launcher_setup {
 struct build_request {
     struct limits limits;
     bool needs_host; /* put off pivot_root until OPEN has named the folder and the inputs */
-    int64_t stamp;   /* changes when the mount plan must be made anew */
+    bool is_session;
+    int64_t stamp; /* changes when the mount plan must be made anew */
     int64_t serial;
 };
 
 struct exec_request {
     struct command_spec command; /* with the whole environment */
     struct strings argv;
+    struct limits limits; /* in a session */
+};
+
+struct session_notice {
+    int64_t number;
+    char *text;
 };
 
 extern const struct schema launcher_setup_schema;
 extern const struct schema build_request_schema;
 extern const struct schema exec_request_schema;
+extern const struct schema session_notice_schema;
 extern const struct schema mount_entry_schema;
 extern const struct schema sandbox_features_schema;

@@ -1,8 +1,9 @@
 /* A one-off, on any runner: open, run, collect and close. */
 #include "engine/sandbox/runner.h"
 
-struct run {
-    LIST_ENTRY(run) link;
+struct one_off {
+    struct run run;
+    LIST_ENTRY(one_off) link;
     const struct runner_type *type;
     struct sandbox *sandbox;
     struct run_events events;
@@ -10,7 +11,7 @@ struct run {
     struct outcome outcome;
 };
 
-static void run_free(struct run *run)
+static void run_free(struct one_off *run)
 {
     LIST_REMOVE(run, link);
     if (run->sandbox)
@@ -22,7 +23,7 @@ static void run_free(struct run *run)
 /* `failure` is NULL if the run has its outcome. */
 static void end(void *context, const struct error *failure)
 {
-    struct run *run = context;
+    struct one_off *run = context;
     run->type->close(take(run->sandbox));
     run->events.on_end(run->events.context, failure ? NULL : &run->outcome, failure);
     run_free(run);
@@ -30,14 +31,14 @@ static void end(void *context, const struct error *failure)
 
 static void pass_output(void *context, enum stream stream, const char *data, size_t size)
 {
-    const struct run *run = context;
+    const struct one_off *run = context;
     if (run->events.on_output)
         run->events.on_output(run->events.context, stream, data, size);
 }
 
 static void keep_outcome(void *context, struct outcome *outcome)
 {
-    struct run *run = context;
+    struct one_off *run = context;
     run->outcome = *outcome;
     *outcome = OUTCOME_EMPTY;
     if (run->outcome.sandbox_killed)
@@ -46,7 +47,7 @@ static void keep_outcome(void *context, struct outcome *outcome)
 
 static void add_changes(void *context, struct outcome *collected)
 {
-    struct run *run = context;
+    struct one_off *run = context;
     enum stop_reason reason = collected->report.stop_reason;
     if (reason != STOP_NONE && reason != run->outcome.report.stop_reason)
         outcome_stop(&run->outcome, reason, &run->limits);
@@ -56,15 +57,38 @@ static void add_changes(void *context, struct outcome *collected)
     end(run, NULL);
 }
 
+static void cancel(struct run *base)
+{
+    const struct one_off *run = (struct one_off *)base;
+    run->type->cancel(run->sandbox);
+}
+
+static bool give_input(struct run *base, const char *data, size_t size, struct error *error)
+{
+    const struct one_off *run = (struct one_off *)base;
+    return run->type->input ? run->type->input(run->sandbox, data, size, error)
+                            : error_set(error, "this runner passes on no input");
+}
+
+static void interrupt(struct run *base)
+{
+    const struct one_off *run = (struct one_off *)base;
+    (run->type->interrupt ?: run->type->cancel)(run->sandbox);
+}
+
 /* The three requests go out together, so that the sandbox never waits for the next. */
 struct run *run_start(struct runner *runner, const struct job *job, const struct run_events *events,
                       struct error *error)
 {
+    static const struct run_type type = {cancel, give_input, interrupt};
     struct sandbox_spec spec = job->sandbox;
     spec.script_folder = job->command.start;
-    struct run *run = NEW(struct run);
-    *run = (struct run){
-        .type = runner->type, .events = *events, .limits = spec.limits, .outcome = OUTCOME_EMPTY};
+    struct one_off *run = NEW(struct one_off);
+    *run = (struct one_off){.run.type = &type,
+                            .type = runner->type,
+                            .events = *events,
+                            .limits = spec.limits,
+                            .outcome = OUTCOME_EMPTY};
     LIST_INSERT_HEAD(&runner->runs, run, link);
     struct sandbox_events own = {.on_output = pass_output,
                                  .on_exit = keep_outcome,
@@ -76,19 +100,29 @@ struct run *run_start(struct runner *runner, const struct job *job, const struct
                                     error_set(error, "the script was not cleared to begin"));
     if (cleared && run->type->run(run->sandbox, &job->command, error) &&
         run->type->collect(run->sandbox, error))
-        return run;
+        return &run->run;
     run_free(run);
     return NULL;
 }
 
 void run_cancel(struct run *run)
 {
-    run->type->cancel(run->sandbox);
+    run->type->cancel(run);
+}
+
+bool run_input(struct run *run, const char *data, size_t size, struct error *error)
+{
+    return run->type->input(run, data, size, error);
+}
+
+void run_interrupt(struct run *run)
+{
+    run->type->interrupt(run);
 }
 
 void runner_close(struct runner *runner)
 {
-    for (struct run *run = LIST_FIRST(&runner->runs), *next; run; run = next) {
+    for (struct one_off *run = LIST_FIRST(&runner->runs), *next; run; run = next) {
         next = LIST_NEXT(run, link);
         run_free(run);
     }

@@ -32,12 +32,15 @@ struct sandbox_events {
 
 struct runner {
     const struct runner_type *type;
-    LIST_HEAD(, run) runs;
+    LIST_HEAD(, one_off) runs;
 };
 
 struct sandbox {
     struct sandbox_events events;
 };
+
+struct session_spec;
+struct session_events;
 
 /* No request waits for an answer, and each borrows its arguments only until it returns. */
 struct runner_type {
@@ -49,10 +52,17 @@ struct runner_type {
     bool (*run)(struct sandbox *sandbox, const struct command_spec *command, struct error *error);
     /* Ends the command soon, with STOP_CANCELLED. */
     void (*cancel)(struct sandbox *sandbox);
+    /* As run_input and run_interrupt. Both may be NULL. */
+    bool (*input)(struct sandbox *sandbox, const char *data, size_t size, struct error *error);
+    void (*interrupt)(struct sandbox *sandbox);
     /* Asks for all changes since `open`. If a command is running, they are taken when it ends. */
     bool (*collect)(struct sandbox *sandbox, struct error *error);
     /* Kills what still runs, without an event. */
     void (*close)(struct sandbox *sandbox);
+    /* See session.h. */
+    struct session_sandbox *(*open_session)(struct runner *runner, const struct session_spec *spec,
+                                            const struct session_events *events,
+                                            struct error *error);
     void (*free)(struct runner *runner);
 };
 
@@ -64,7 +74,7 @@ struct runner *remote_open(struct loop *loop, const struct sandbox_plan *plan, c
 /* Kills the one-offs that still run, without an event. Close any other sandbox first. */
 void runner_close(struct runner *runner);
 
-/* Of a one-off. */
+/* Of a one-off, or of a session's command. */
 struct run_events {
     output_handler *on_output; /* may be NULL */
     /* Called once, with the outcome (borrowed) or why the sandbox failed. The run is then gone. */
@@ -77,6 +87,24 @@ struct run_events {
 struct run *run_start(struct runner *runner, const struct job *job, const struct run_events *events,
                       struct error *error);
 void run_cancel(struct run *run);
+/*
+ * For a command with takes_input; any other reads /dev/null. No bytes is the end. It never waits:
+ * it fails with EAGAIN, and takes nothing, while a megabyte is unread, and with EPIPE after the
+ * end.
+ */
+bool run_input(struct run *run, const char *data, size_t size, struct error *error);
+/* As Ctrl-C: SIGINT to the command's process group. */
+void run_interrupt(struct run *run);
+
+struct run_type {
+    void (*cancel)(struct run *run);
+    bool (*input)(struct run *run, const char *data, size_t size, struct error *error);
+    void (*interrupt)(struct run *run);
+};
+
+struct run {
+    const struct run_type *type;
+};
 
 /*
  * Sandboxes are started by a fresh copy of this program, so that they hold none of the engine's

@@ -204,13 +204,13 @@ static void test_own_servers_bypass_the_proxy_unless_the_hosts_are_granted(UNUSE
 {
     OWNED_STRINGS struct strings hosts = {0};
     OWNED_STRINGS struct strings environment = {0};
-    egress_add_environment(&hosts, &environment);
+    egress_add_environment(&hosts, EGRESS_PORT, &environment);
     assert_int_equal(environment.count, 0);
     strings_add(&hosts, "a.test");
-    egress_add_environment(&hosts, &environment);
+    egress_add_environment(&hosts, EGRESS_PORT, &environment);
     assert_true(strings_contain(&environment, "no_proxy=localhost,127.0.0.1,::1"));
     strings_add(&hosts, "127.0.0.1:8000");
-    egress_add_environment(&hosts, &environment);
+    egress_add_environment(&hosts, EGRESS_PORT, &environment);
     assert_true(strings_contain(&environment, "no_proxy=localhost,::1"));
 }
 

@@ -1,43 +1,11 @@
 /* The built-in runner, in the engine. The sandbox's own side starts in launcher.c. */
-#include "engine/sandbox/runner.h"
+#include "engine/sandbox/host/local_runner.h"
 
 #include <errno.h>
-#include <string.h>
 #include <sys/param.h>
 
-#include "engine/base/clock.h"
-#include "engine/base/file.h"
-#include "engine/proxy/egress.h"
-#include "engine/sandbox/host/capture.h"
-#include "engine/sandbox/host/pool.h"
-
-/* To copy the largest workspace in, or the largest changes out, on a slow disk. */
-enum { COPY_MS = 10 * 60 * 1000 };
-
-struct local_runner {
-    struct runner runner;
-    struct loop *loop;
-    struct interpreters interpreters;
-    struct strings environment;
-    struct sandbox_features features;
-    struct pool *pool;
-};
-
-struct output_pipe {
-    const struct sandbox_events *events;
-    enum stream stream;
-    int fd;
-    struct watch *watch;
-    struct capture capture;
-};
-
-struct local_command {
-    struct output_pipe outputs[STREAM_COUNT];
-    struct strings hosts;
-    struct egress *egress;
-    struct outcome outcome;
-    int64_t began; /* or 0 */
-};
+#include "engine/base/path.h"
+#include "engine/sandbox/host/command.h"
 
 struct local_sandbox {
     struct sandbox sandbox;
@@ -62,77 +30,6 @@ static const char *const base_environment[] = {
     "LANG=C.UTF-8",         "TERM=xterm",   "TMPDIR=/tmp",
 };
 
-/* Each variable replaces an earlier one of its name. */
-static void set_variables(struct strings *environment, const struct strings *variables)
-{
-    list_each (variable, variables) {
-        size_t name_size = strcspn(*variable, "=") + 1;
-        size_t at = 0;
-        while (at < environment->count &&
-               strncmp(environment->items[at], *variable, name_size) != 0)
-            at++;
-        if (at < environment->count)
-            text_replace(&environment->items[at], *variable);
-        else
-            strings_add(environment, *variable);
-    }
-}
-
-/* Returns whether there was anything to read. */
-static bool read_output(struct output_pipe *output)
-{
-    char data[1 << 16];
-    ssize_t size = read(output->fd, data, sizeof data);
-    if (size == 0)
-        watch_free(take(output->watch));
-    size_t shown = size > 0 ? capture_add(&output->capture, data, (size_t)size) : 0;
-    if (shown > 0)
-        output->events->on_output(output->events->context, output->stream, data, shown);
-    return size > 0;
-}
-
-static void on_output(void *context, UNUSED int events)
-{
-    read_output(context);
-}
-
-static void finish_output(struct output_pipe *output, struct buffer *kept, struct outcome *outcome)
-{
-    while (read_output(output))
-        continue;
-    long long dropped = capture_finish(&output->capture);
-    *kept = take(output->capture.kept);
-    outcome->report.dropped_bytes += dropped;
-    if (dropped > 0)
-        strings_add_owned(
-            &outcome->notes,
-            text_format("%s was too long: %lld bytes were dropped after its first %zu",
-                        output->stream == STREAM_OUT ? "stdout" : "stderr", dropped,
-                        capture_head_size(&output->capture)));
-}
-
-static void command_free(struct local_command **owned)
-{
-    struct local_command *command = take(*owned);
-    if (!command)
-        return;
-    egress_stop(command->egress, &command->outcome.notes);
-    for (int stream = 0; stream < STREAM_COUNT; stream++) {
-        watch_free(command->outputs[stream].watch);
-        fd_close(&command->outputs[stream].fd);
-        buffer_free(&command->outputs[stream].capture.kept);
-    }
-    strings_free(&command->hosts);
-    outcome_free(&command->outcome);
-    free(command);
-}
-
-/* Processes take a while to give back much memory: allow a millisecond for each megabyte. */
-static int64_t time_to_stop(const struct local_sandbox *local)
-{
-    return GRACE_MS + MIN(local->limits.memory >> 20, COPY_MS);
-}
-
 /* A cancellation or a kill has a deadline of its own, which init cannot put off. */
 static void allow_time(struct local_sandbox *local, int64_t milliseconds)
 {
@@ -150,19 +47,16 @@ static void disconnect(struct local_sandbox *local)
 static void report_failure(struct local_sandbox *local, const struct error *failure)
 {
     disconnect(local);
-    command_free(&local->command);
+    local_command_free(&local->command);
     local->sandbox.events.on_failure(local->sandbox.events.context, failure);
 }
 
 static void report_exit(struct local_sandbox *local)
 {
-    struct outcome *outcome = &local->command->outcome;
-    finish_output(&local->command->outputs[STREAM_OUT], &outcome->out, outcome);
-    finish_output(&local->command->outputs[STREAM_ERR], &outcome->err, outcome);
-    OWNED(command_free) struct local_command *command = take(local->command);
+    OWNED(local_command_free) struct local_command *command = take(local->command);
     if (local->collecting)
         allow_time(local, COPY_MS);
-    local->sandbox.events.on_exit(local->sandbox.events.context, outcome);
+    local->sandbox.events.on_exit(local->sandbox.events.context, &command->outcome);
 }
 
 /* The output is with the engine. All else that was done in the sandbox went with it. */
@@ -184,8 +78,7 @@ static void report_killed(struct local_sandbox *local)
     strings_add(&outcome->notes, "the sandbox stopped answering and was killed, so any files that "
                                  "the script wrote are gone");
     if (command) {
-        egress_stop(take(command->egress), &outcome->notes);
-        outcome->report.wall_ms = command->began ? clock_steady() - command->began : 0;
+        local_command_abandon(command);
         report_exit(local);
     } else {
         local->sandbox.events.on_collected(local->sandbox.events.context, outcome);
@@ -198,28 +91,17 @@ static void begin_copying(struct local_sandbox *local)
     allow_time(local, COPY_MS);
 }
 
-static void begin_command(struct local_sandbox *local, struct message *message)
+static bool hear_of_command(struct local_sandbox *local, struct message *message,
+                            struct error *error)
 {
-    for (int stream = 0; stream < STREAM_COUNT; stream++) {
-        struct output_pipe *output = &local->command->outputs[stream];
-        output->fd = take_fd(&message->fds[stream]);
-        output->watch = watch_new(local->runner->loop, output->fd, POLLIN, on_output, output);
-    }
-    local->command->began = clock_steady();
-    local->copying = false;
-    allow_time(local, local->limits.timeout + time_to_stop(local));
-}
-
-/* Init's report is read over the proxy's. */
-static bool end_command(struct local_sandbox *local, struct message *message, struct error *error)
-{
-    struct outcome *outcome = &local->command->outcome;
-    egress_stop(take(local->command->egress), &outcome->notes);
-    int64_t unlisted = take(outcome->report.observed_dropped);
-    if (!message_read(message, &outcome_schema, outcome, error))
+    if (!local_command_hear(local->command, message, error))
         return false;
-    outcome->report.observed_dropped += unlisted;
-    report_exit(local);
+    if (message->kind == MESSAGE_RUNNING) {
+        local->copying = false;
+        allow_time(local, local->limits.timeout + time_to_stop(&local->limits));
+    } else if (message->kind == MESSAGE_EXITED) {
+        report_exit(local);
+    }
     return true;
 }
 
@@ -237,17 +119,11 @@ static bool end_collecting(struct local_sandbox *local, struct message *message,
 
 static bool handle(struct local_sandbox *local, struct message *message, struct error *error)
 {
-    struct local_command *command = local->command;
     if (message->kind == MESSAGE_COPYING)
         begin_copying(local);
-    else if (command && message->kind == MESSAGE_LISTENER)
-        command->egress = egress_start(local->runner->loop, take_fd(&message->fds[0]),
-                                       &command->hosts, &command->outcome.report);
-    else if (command && message->kind == MESSAGE_RUNNING)
-        begin_command(local, message);
-    else if (command && message->kind == MESSAGE_EXITED)
-        return end_command(local, message, error);
-    else if (!command && local->collecting && message->kind == MESSAGE_COLLECTED)
+    else if (local->command)
+        return hear_of_command(local, message, error);
+    else if (local->collecting && message->kind == MESSAGE_COLLECTED)
         return end_collecting(local, message, error);
     else
         return error_set(error, "the sandbox sent a message out of turn");
@@ -274,7 +150,7 @@ static void on_deadline(void *context)
     struct local_sandbox *local = context;
     if (!local->command && !local->collecting)
         return;
-    timer_start(local->deadline, time_to_stop(local));
+    timer_start(local->deadline, time_to_stop(&local->limits));
     /* If an answer is waiting, it was the engine that was held up. */
     if (poll(&(struct pollfd){local->init.socket, POLLIN}, 1, 0) > 0)
         return;
@@ -307,31 +183,12 @@ static struct sandbox *local_open(struct runner *base, const struct sandbox_spec
 }
 
 /* An init that has just ended is no failure here: its last message, or its end, tells why. */
-static bool request(struct local_sandbox *local, enum sandbox_message kind,
-                    const struct schema *schema, const void *value, struct error *error)
+static bool request(struct local_sandbox *local, enum sandbox_message kind, struct error *error)
 {
     if (!local->watch)
         return error_set(error, "the sandbox has ended");
-    return message_send(local->init.socket, kind, schema, value, NULL, error) ||
+    return message_send(local->init.socket, kind, NULL, NULL, NULL, error) ||
            error->number == EPIPE || error->number == ECONNRESET;
-}
-
-static bool request_run(struct local_sandbox *local, const struct command_spec *command,
-                        struct error *error)
-{
-    OWNED_STRINGS struct strings proxy = {0};
-    OWNED_STRINGS struct strings environment = {0};
-    OWNED_STRINGS struct strings argv = {0};
-    if (!interpreters_command(&local->runner->interpreters, command, &argv, error))
-        return false;
-    if (command->hosts.count > 0)
-        egress_add_environment(&command->hosts, &proxy);
-    strings_add_all(&environment, &local->runner->environment);
-    set_variables(&environment, &command->environment);
-    set_variables(&environment, &proxy);
-    struct exec_request exec = {.command = *command, .argv = argv};
-    exec.command.environment = environment;
-    return request(local, MESSAGE_RUN, &exec_request_schema, &exec, error);
 }
 
 static bool local_run(struct sandbox *sandbox, const struct command_spec *spec, struct error *error)
@@ -339,20 +196,17 @@ static bool local_run(struct sandbox *sandbox, const struct command_spec *spec, 
     struct local_sandbox *local = (struct local_sandbox *)sandbox;
     if (local->command || local->collecting)
         return error_set(error, "the sandbox is busy with an earlier command");
-    if (!request_run(local, spec, error))
+    if (!local->watch)
+        return error_set(error, "the sandbox has ended");
+    if (!local_command_send(local->runner, local->init.socket, spec, &(struct limits){0}, NULL,
+                            error))
         return false;
-    struct local_command *command = local->command = NEW(struct local_command);
-    command->outcome = OUTCOME_EMPTY;
-    strings_add_all(&command->hosts, &spec->hosts);
-    for (int stream = 0; stream < STREAM_COUNT; stream++)
-        command->outputs[stream] = (struct output_pipe){
-            .events = &sandbox->events,
-            .stream = stream,
-            .fd = -1,
-            .capture.limit = (size_t)local->limits.output};
+    local->command = local_command_new(local->runner->loop, spec, &local->limits,
+                                       sandbox->events.on_output, sandbox->events.context);
     local->cancelled = false;
-    allow_time(local, local->copying ? COPY_MS
-                                     : MIN(BUILD_MS, local->limits.timeout + time_to_stop(local)));
+    allow_time(local, local->copying
+                          ? COPY_MS
+                          : MIN(BUILD_MS, local->limits.timeout + time_to_stop(&local->limits)));
     return true;
 }
 
@@ -361,10 +215,27 @@ static void local_cancel(struct sandbox *sandbox)
     struct local_sandbox *local = (struct local_sandbox *)sandbox;
     struct error ignored;
     if (local->cancelled || local->killed || !(local->command || local->collecting) ||
-        !request(local, MESSAGE_CANCEL, NULL, NULL, &ignored))
+        !request(local, MESSAGE_CANCEL, &ignored))
         return;
     local->cancelled = true;
-    timer_start(local->deadline, time_to_stop(local));
+    timer_start(local->deadline, time_to_stop(&local->limits));
+}
+
+static bool local_input(struct sandbox *sandbox, const char *data, size_t size, struct error *error)
+{
+    struct local_sandbox *local = (struct local_sandbox *)sandbox;
+    errno = EPIPE;
+    return local->command ? local_command_input(local->command, data, size, error)
+                          : error_system(error, "the command has ended");
+}
+
+/* Sending must not wait, however many of these an init that hangs has left unread. */
+static void local_interrupt(struct sandbox *sandbox)
+{
+    struct local_sandbox *local = (struct local_sandbox *)sandbox;
+    struct error ignored;
+    if (local->command && poll(&(struct pollfd){local->init.socket, POLLOUT}, 1, 0) > 0)
+        request(local, MESSAGE_INTERRUPT, &ignored);
 }
 
 static bool local_collect(struct sandbox *sandbox, struct error *error)
@@ -372,7 +243,7 @@ static bool local_collect(struct sandbox *sandbox, struct error *error)
     struct local_sandbox *local = (struct local_sandbox *)sandbox;
     if (local->collecting)
         return error_set(error, "the sandbox's changes are being collected already");
-    local->collecting = request(local, MESSAGE_COLLECT, NULL, NULL, error);
+    local->collecting = request(local, MESSAGE_COLLECT, error);
     if (local->collecting && !local->command)
         allow_time(local, COPY_MS);
     return local->collecting;
@@ -381,7 +252,7 @@ static bool local_collect(struct sandbox *sandbox, struct error *error)
 static void local_close(struct sandbox *sandbox)
 {
     struct local_sandbox *local = (struct local_sandbox *)sandbox;
-    command_free(&local->command);
+    local_command_free(&local->command);
     watch_free(local->watch);
     timer_free(local->deadline);
     pool_retire(local->runner->pool, &local->init);
@@ -427,8 +298,11 @@ struct runner *local_runner_open(struct loop *loop, const struct sandbox_plan *p
         .open = local_open,
         .run = local_run,
         .cancel = local_cancel,
+        .input = local_input,
+        .interrupt = local_interrupt,
         .collect = local_collect,
         .close = local_close,
+        .open_session = local_session_open,
         .free = local_free,
     };
     struct local_runner *runner = NEW(struct local_runner);
@@ -439,8 +313,8 @@ struct runner *local_runner_open(struct loop *loop, const struct sandbox_plan *p
     }
     for (size_t i = 0; i < COUNT_OF(base_environment); i++)
         strings_add(&runner->environment, base_environment[i]);
-    set_variables(&runner->environment, &runner->interpreters.environment);
-    set_variables(&runner->environment, &plan->environment);
+    variables_set(&runner->environment, &runner->interpreters.environment);
+    variables_set(&runner->environment, &plan->environment);
     return &runner->runner;
 }
 

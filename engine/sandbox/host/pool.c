@@ -259,6 +259,21 @@ bool pool_take(struct pool *pool, const struct sandbox_spec *spec, struct init_l
            send_open(pool, spec, init, error);
 }
 
+bool pool_take_session(struct pool *pool, const struct session_spec *spec, struct init_link *init,
+                       struct error *error)
+{
+    follow_host(pool);
+    struct build_request request = {
+        .limits = spec->limits, .is_session = true, .stamp = pool->usual.stamp};
+    if ((launcher_is_gone(pool) && !start_launcher(pool, error)) ||
+        !build(pool, request, init, error))
+        return false;
+    if (message_send(init->socket, MESSAGE_OPEN, &session_spec_schema, spec, NULL, error))
+        return true;
+    fd_close(&init->socket);
+    return false;
+}
+
 void pool_kill(struct pool *pool, const struct init_link *init)
 {
     struct build_request request = pool->usual;

@@ -2,9 +2,12 @@
 #pragma once
 
 #include "engine/sandbox/protocol.h"
+#include "engine/sandbox/session.h"
 
 /* The longest that the launcher or an init may take to build a sandbox, and to obey a request. */
 enum { BUILD_MS = 30000, GRACE_MS = 5000 };
+/* To copy the largest workspace in, or the largest changes out, on a slow disk. */
+enum { COPY_MS = 10 * 60 * 1000 };
 
 /* A sandbox, perhaps still being built. It ends when its socket is closed. */
 struct init_link {
@@ -23,6 +26,9 @@ void pool_close(struct pool *pool);
 /* Gives a sandbox that suits the spec, and has been sent it. */
 bool pool_take(struct pool *pool, const struct sandbox_spec *spec, struct init_link *init,
                struct error *error);
+/* The same for a session. It is built for the occasion. */
+bool pool_take_session(struct pool *pool, const struct session_spec *spec, struct init_link *init,
+                       struct error *error);
 /* Has the launcher kill a sandbox that does not answer, whose socket then closes. */
 void pool_kill(struct pool *pool, const struct init_link *init);
 /* Kills a launcher that does not answer, and all its sandboxes. The next job starts another. */

@@ -12,9 +12,9 @@
 #include <sys/prctl.h>
 
 #include "engine/base/file.h"
-#include "engine/proxy/egress.h"
 #include "engine/sandbox/cgroup.h"
 #include "engine/sandbox/init/observe/dns_stub.h"
+#include "engine/sandbox/init/session/session_init.h"
 #include "engine/sandbox/init/supervisor.h"
 #include "engine/sandbox/kernel.h"
 
@@ -31,20 +31,6 @@ struct init {
     bool collect_next;
 };
 
-static int bind_loopback(int type, const char *host, int port, struct error *error)
-{
-    struct sockaddr_in address = {AF_INET, htons(port), {inet_addr(host)}};
-    OWNED_FD int bound = socket(AF_INET, type | SOCK_CLOEXEC, 0);
-    /* An earlier command's connections may linger on the port. */
-    if (type == SOCK_STREAM)
-        setsockopt(bound, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    if (bound >= 0 && bind(bound, (struct sockaddr *)&address, sizeof address) == 0 &&
-        (type != SOCK_STREAM || listen(bound, SOMAXCONN) == 0))
-        return take_fd(&bound);
-    error_format_errno(error, "cannot listen on the sandbox's loopback");
-    return -1;
-}
-
 /* Without an address besides 127.0.0.1, getaddrinfo with AI_ADDRCONFIG finds not even localhost. */
 static bool start_network(struct init *init, struct error *error)
 {
@@ -57,7 +43,7 @@ static bool start_network(struct init *init, struct error *error)
     if (ioctl(control, SIOCSIFFLAGS, &loopback) < 0 || ioctl(control, SIOCSIFADDR, &second) < 0 ||
         sethostname(name, sizeof name - 1) < 0)
         return error_system(error, "cannot start the sandbox's loopback");
-    init->dns_stub = bind_loopback(SOCK_DGRAM, DNS_STUB_ADDRESS, DNS_STUB_PORT, error);
+    init->dns_stub = kernel_bind(SOCK_DGRAM, DNS_STUB_ADDRESS, DNS_STUB_PORT, error);
     return init->dns_stub >= 0;
 }
 
@@ -86,7 +72,7 @@ static bool die_with_launcher(struct error *error)
  * 4. It starts the first child, which confines itself in a new user namespace and waits. That
  *    namespace owns none of the others. The child has the host's root still, but runs nothing.
  *
- * In `leave_host`, as soon as the folder is known:
+ * As soon as the folder is known, and in `leave_host`:
  *
  * 5. It mounts the folder, which is its last use of a host path.
  * 6. pivot_root detaches the host, for init and the child alike.
@@ -96,24 +82,28 @@ static bool die_with_launcher(struct error *error)
  *
  * Only then does it read a command.
  */
-static bool build(struct init *init, struct error *error)
+static bool build(struct init *init, const struct limits *limits, struct error *error)
 {
     const struct launcher_state *state = init->args->state;
-    const struct limits *limits = &init->args->request.limits;
-    return (state->cgroup < 0 || cgroup_make(&init->child.cgroup, state->cgroup,
-                                             init->args->name.text, limits, error)) &&
+    return (state->cgroup < 0 ||
+            cgroup_make(&init->child.cgroup, state->cgroup, init->args->name.text, limits,
+                        !init->args->request.is_session, error)) &&
            identity_assume(&state->identity, error) && die_with_launcher(error) &&
            (init->sigchld = kernel_watch_children(error)) >= 0 && start_network(init, error) &&
            mount_apply_own(&init->root, &state->mounts, limits->disk, error) &&
-           (init->tmp = folder_ensure(init->root.store, "tmp", 0, error)) >= 0 &&
-           free_low_ports(error) && child_spawn(&init->child, error);
+           free_low_ports(error) && child_spawn_first(&init->child, error);
 }
 
 static bool leave_host(struct init *init, struct error *error)
 {
-    return workdir_mount(&init->folder, &init->spec, error) &&
-           mount_apply_pivot(&init->root, error) &&
+    return mount_apply_pivot(&init->root, error) &&
            child_join_user_namespace(&init->child, error) && die_with_launcher(error);
+}
+
+static bool enter_folder(struct init *init, struct error *error)
+{
+    return (init->tmp = folder_ensure(init->root.store, "tmp", 0, error)) >= 0 &&
+           workdir_mount(&init->folder, &init->spec, error) && leave_host(init, error);
 }
 
 static bool answer_probe(const struct init *init, struct error *error)
@@ -139,7 +129,7 @@ static bool open_sandbox(struct init *init, struct error *error)
 {
     int engine = init->args->socket;
     bool needs_host = init->args->request.needs_host;
-    if (!needs_host && !leave_host(init, error))
+    if (!needs_host && !enter_folder(init, error))
         return false;
     OWNED_MESSAGE struct message message;
     if (!message_receive(engine, SIZE_MAX, &message, error))
@@ -152,29 +142,18 @@ static bool open_sandbox(struct init *init, struct error *error)
     if ((needs_host || tmp >= 0) && !message_send(engine, MESSAGE_COPYING, NULL, NULL, NULL, error))
         return false;
     if (!message_read(&message, &sandbox_spec_schema, &init->spec, error) ||
-        (needs_host && !leave_host(init, error)))
+        (needs_host && !enter_folder(init, error)))
         return false;
     return tmp < 0 || bundle_unpack(tmp, init->tmp, error) ||
            error_wrap(error, "cannot restore /tmp");
 }
 
-static bool open_proxy_port(const struct init *init, struct error *error)
+static bool renew_child(struct child *child, struct error *error)
 {
-    OWNED_FD int listener = bind_loopback(SOCK_STREAM, "127.0.0.1", EGRESS_PORT, error);
-    return listener >= 0 && message_send(init->args->socket, MESSAGE_LISTENER, NULL, NULL,
-                                         FDS(listener, -1, -1), error);
-}
-
-/* The engine gets the pipes before the script starts, so its output outlives an init that hangs. */
-static bool start_command(struct init *init, struct exec_request *request, struct error *error)
-{
-    struct child *child = &init->child;
-    return (init->folder.scripts == 0 || child_spawn(child, error)) &&
-           (request->command.hosts.count == 0 || open_proxy_port(init, error)) &&
-           workdir_add_script(&init->folder, request, error) &&
-           message_send(init->args->socket, MESSAGE_RUNNING, NULL, NULL,
-                        FDS(child->readers[STREAM_OUT], child->readers[STREAM_ERR], -1), error) &&
-           child_exec(child, request, error);
+    struct child first = *child;
+    child_release(child);
+    first.cgroup.earlier_kills = cgroup_kills(&first.cgroup);
+    return child_spawn(child, &first, -1, error) && child_adopt(child, error);
 }
 
 static void exec_request_free(struct exec_request *request)
@@ -189,10 +168,13 @@ static bool run_command(struct init *init, const struct message *message, struct
     if (!message_read(message, &exec_request_schema, &request, error))
         return false;
     OWNED_MEMORY char *wanted = text_copy(request.command.start);
-    if (!start_command(init, &request, error))
+    int proxy_port;
+    if ((init->folder.scripts > 0 && !renew_child(&init->child, error)) ||
+        !workdir_add_script(&init->folder, &request, error) ||
+        !child_exec(&init->child, &request, init->args->socket, &proxy_port, error))
         return false;
     supervise(&(struct supervision){.limits = &init->spec.limits,
-                                    .has_proxy = request.command.hosts.count > 0,
+                                    .proxy_port = proxy_port,
                                     .child = &init->child,
                                     .folder = &init->folder,
                                     .sigchld = init->sigchld,
@@ -200,10 +182,7 @@ static bool run_command(struct init *init, const struct message *message, struct
                                     .engine = init->args->socket,
                                     .collect_next = &init->collect_next},
               &outcome);
-    if (wanted && !text_equal(wanted, request.command.start))
-        strings_add_owned(&outcome.notes,
-                          text_format("%s is no folder in the sandbox, so the script started in %s",
-                                      wanted, request.command.start));
+    start_explain(wanted, request.command.start, &outcome.notes);
     return child_check_exec(&init->child, error) &&
            message_send(init->args->socket, MESSAGE_EXITED, &outcome_schema, &outcome, NULL, error);
 }
@@ -260,6 +239,35 @@ static bool serve_request(struct init *init, struct error *error)
     return !(take(init->collect_next) || message.kind == MESSAGE_COLLECT) || collect(init, error);
 }
 
+static void serve_one_off(struct init *init, struct error *error)
+{
+    if (!build(init, &init->args->request.limits, error) || !open_sandbox(init, error))
+        return;
+    while (serve_request(init, error))
+        continue;
+}
+
+/* Its /tmp and HOME are the engine's to name, so nothing of it is built ahead. */
+static void serve_session(struct init *init, struct error *error)
+{
+    static struct session_init session;
+    struct session_spec *spec = &session.spec;
+    OWNED_MESSAGE struct message message;
+    if (!message_receive(init->args->socket, SIZE_MAX, &message, error) ||
+        !message_read(&message, &session_spec_schema, spec, error))
+        return;
+    init->root.home = spec->home;
+    init->root.tmp = spec->tmp;
+    struct limits limits = session_init_store_limits(spec);
+    if (!build(init, &limits, error) || !session_init_mount(&session, &init->root, error) ||
+        !leave_host(init, error))
+        return;
+    session.first = init->child;
+    session.sigchld = init->sigchld;
+    session.dns_stub = init->dns_stub;
+    session_init_serve(&session, error);
+}
+
 void init_main(const struct init_args *args)
 {
     struct init init = {
@@ -270,10 +278,7 @@ void init_main(const struct init_args *args)
         .child = {.args = args, .cgroup.folder = -1},
     };
     struct error error = {0};
-    if (build(&init, &error) && open_sandbox(&init, &error)) {
-        while (serve_request(&init, &error))
-            continue;
-    }
+    (args->request.is_session ? serve_session : serve_one_off)(&init, &error);
     kill(-1, SIGKILL);
     message_send_failure(args->socket, &error);
     /* An exit with requests unread would reset the socket, and the engine would not learn why. */

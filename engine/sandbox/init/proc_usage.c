@@ -28,9 +28,6 @@
 
 enum { KIB = 1024, FEW_DESCRIPTORS = 256 };
 
-/* Fields of /proc/PID/stat, counted from the one after the program's name. */
-enum { STAT_STATE = 0, STAT_FAULTS = 7, STAT_CHILDRENS_FAULTS = 8 };
-
 /* A pipe, or a file that has no name. */
 struct nameless_file {
     bool is_open; /* and so counted in full */
@@ -67,7 +64,7 @@ static const char *skip_words(const char *text, int count)
     return text;
 }
 
-static const char *stat_field(const char *stat, int field)
+const char *proc_stat_field(const char *stat, int field)
 {
     const char *name_end = stat ? strrchr(stat, ')') : NULL;
     return name_end ? skip_words(name_end, field + 1) : "";
@@ -248,7 +245,7 @@ static void count_faults(struct usage_reader *reader, int process, const char *p
 {
     OWNED_MEMORY char *stat = kernel_read(process, path);
     for (; field <= STAT_CHILDRENS_FAULTS; field++)
-        reader->usage.faults += strtoll(stat_field(stat, field), NULL, 10) * getpagesize();
+        reader->usage.faults += strtoll(proc_stat_field(stat, field), NULL, 10) * getpagesize();
 }
 
 static void count_process(struct usage_reader *reader, int all, const char *name)
@@ -322,25 +319,60 @@ static int64_t held_by_inet(const struct nlmsghdr *socket)
     return memory ? (int64_t)memory[SK_MEMINFO_RMEM_ALLOC] + memory[SK_MEMINFO_WMEM_QUEUED] : 0;
 }
 
-static int64_t add_up(struct diag_query query, int64_t (*held_by)(const struct nlmsghdr *),
-                      const struct progress_hook *progress)
+static void each_socket(struct diag_query query,
+                        void (*visit)(void *context, const struct nlmsghdr *), void *context)
 {
     _Alignas(struct nlmsghdr) char answer[32 << 10];
-    int64_t total = 0;
     OWNED_FD int kernel = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
     query.header = (struct nlmsghdr){sizeof query, SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST | NLM_F_DUMP};
     if (kernel < 0 || send(kernel, &query, sizeof query, 0) < 0)
-        return 0;
+        return;
     for (ssize_t size; (size = recv(kernel, answer, sizeof answer, MSG_DONTWAIT)) > 0;) {
-        progress->go_on(progress->context);
         for (struct nlmsghdr *part = (void *)answer; NLMSG_OK(part, size);
              part = NLMSG_NEXT(part, size)) {
             if (part->nlmsg_type != SOCK_DIAG_BY_FAMILY)
-                return total;
-            total += held_by(part);
+                return;
+            visit(context, part);
         }
     }
-    return total;
+}
+
+struct socket_sum {
+    int64_t (*held_by)(const struct nlmsghdr *);
+    const struct progress_hook *progress;
+    int64_t total;
+};
+
+static void add_socket(void *context, const struct nlmsghdr *socket)
+{
+    struct socket_sum *sum = context;
+    sum->progress->go_on(sum->progress->context);
+    sum->total += sum->held_by(socket);
+}
+
+static int64_t add_up(struct diag_query query, int64_t (*held_by)(const struct nlmsghdr *),
+                      const struct progress_hook *progress)
+{
+    struct socket_sum sum = {held_by, progress};
+    each_socket(query, add_socket, &sum);
+    return sum.total;
+}
+
+static void add_listener(void *listeners, const struct nlmsghdr *socket)
+{
+    const struct inet_diag_msg *found = NLMSG_DATA(socket);
+    struct tcp_listener *added = list_add((struct tcp_listeners *)listeners);
+    *added = (struct tcp_listener){found->idiag_inode, ntohs(found->id.idiag_sport),
+                                   found->idiag_family};
+    memcpy(added->address, found->id.idiag_src, sizeof added->address);
+}
+
+void proc_usage_listeners(struct tcp_listeners *listeners)
+{
+    struct diag_query query = {.inet = {AF_INET, IPPROTO_TCP, .idiag_states = 1U << TCP_LISTEN}};
+    each_socket(query, add_listener, listeners);
+    query.inet.sdiag_family = AF_INET6;
+    each_socket(query, add_listener, listeners);
 }
 
 /* Listing these walks a table of the whole host's, so it is done only if the script has any. */
@@ -387,7 +419,8 @@ struct proc_usage proc_usage_read(struct proc_usage_request request)
     count_segments(&reader);
     count_faults(&reader, all, "1/stat", STAT_CHILDRENS_FAULTS);
     list_each (name, &names) {
-        if (is_scripts_process(*name))
+        if (is_scripts_process(*name) &&
+            (!request.only || u64_map_get(request.only, (uint64_t)number_of(*name))))
             count_process(&reader, all, *name);
     }
     reader.usage.sockets = socket_memory(&request.progress);
@@ -417,7 +450,7 @@ static void visit_busy_threads(int all, const char *process, bool (*visit)(int t
     list_each (name, &names) {
         OWNED_MEMORY char *file = text_format("%s/stat", *name);
         OWNED_MEMORY char *stat = kernel_read(threads, file);
-        char state = *stat_field(stat, STAT_STATE);
+        char state = *proc_stat_field(stat, STAT_STATE);
         if (state == 'R' || state == 'D')
             visit(number_of(*name));
     }

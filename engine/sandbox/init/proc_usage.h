@@ -1,6 +1,7 @@
 /* What a run's processes hold, as the kernel tells it. */
 #pragma once
 
+#include "engine/base/u64_map.h"
 #include "engine/sandbox/kernel.h"
 
 struct proc_usage_request {
@@ -8,6 +9,7 @@ struct proc_usage_request {
     bool memory_files; /* may the script have made any? */
     const char *disk;  /* the run's folder, if what is written there lands on disk; else NULL */
     struct progress_hook progress; /* called often; reading goes on whatever it says */
+    const struct u64_map *only;    /* the processes to count, by id; NULL for all */
 };
 
 struct proc_usage {
@@ -36,3 +38,32 @@ struct proc_usage proc_usage_read(struct proc_usage_request request);
 int64_t proc_usage_memory(const struct proc_usage *usage);
 /* Calls `visit` for each thread of the script that is not asleep. */
 void proc_usage_each_busy_thread(bool (*visit)(int thread));
+
+/* Fields of /proc/PID/stat, counted from the one after the program's name. */
+enum {
+    STAT_STATE = 0,
+    STAT_PARENT = 1,
+    STAT_FAULTS = 7,
+    STAT_CHILDRENS_FAULTS = 8,
+    STAT_USER_TIME = 11,
+    STAT_SYSTEM_TIME = 12,
+    STAT_THREADS = 17,
+    STAT_RESIDENT = 21
+};
+/* The text from that field on; "" if `stat` is NULL. */
+const char *proc_stat_field(const char *stat, int field);
+
+struct tcp_listener {
+    uint64_t inode;
+    int port;
+    int family;
+    uint32_t address[4];
+    pid_t pid; /* not filled in here */
+};
+
+struct tcp_listeners {
+    struct tcp_listener *items;
+    size_t count;
+};
+
+void proc_usage_listeners(struct tcp_listeners *listeners);

@@ -15,8 +15,6 @@
 #include "engine/sandbox/init/watchdog.h"
 #include "engine/sandbox/kernel.h"
 
-enum { LAST_OUTPUT_MS = 2000 };
-
 struct supervisor {
     struct supervision given;
     struct notify notify;
@@ -48,14 +46,16 @@ static void answer_lookup(struct supervisor *supervisor)
                    &(struct pending_observation){OBSERVED_CONNECT, {host}});
 }
 
-/* Anything but a request to collect cancels the command, and so does the engine's end. */
+/* Any request but these two cancels the command, and so does the engine's end. */
 static void receive_request(struct supervisor *supervisor)
 {
     struct error ignored;
     OWNED_MESSAGE struct message message;
-    if (message_receive(supervisor->given.engine, 0, &message, &ignored) &&
-        message.kind == MESSAGE_COLLECT)
+    bool heard = message_receive(supervisor->given.engine, 0, &message, &ignored);
+    if (heard && message.kind == MESSAGE_COLLECT)
         *supervisor->given.collect_next = true;
+    else if (heard && message.kind == MESSAGE_INTERRUPT)
+        kill(-supervisor->given.child->pid, SIGINT);
     else
         stop_for(supervisor, STOP_CANCELLED);
 }
@@ -164,8 +164,7 @@ static enum stop_reason let_output_end(struct supervisor *supervisor, struct str
         await_stream(supervisor, &supervisor->given.child->writers[stream]);
     if (supervisor->stop != STOP_TIMEOUT)
         return supervisor->stop == STOP_NONE ? watchdog_round(watchdog, false) : supervisor->stop;
-    strings_add(notes, "what the script left running in the background was ended; "
-                       "to let it finish, wait for it");
+    strings_add(notes, LEFTOVERS_NOTE);
     return STOP_NONE;
 }
 
@@ -188,17 +187,21 @@ static void add_usage(const struct watchdog *watchdog, const struct rusage *earl
 void supervise(const struct supervision *given, struct outcome *outcome)
 {
     struct run_report *report = &outcome->report;
+    struct port_set own_ports = {0};
     struct supervisor supervisor = {
         .given = *given,
         .notify.child = given->child,
         .notify.limits = given->limits,
         .notify.observer = {.report = report,
                             .folder = given->folder->path,
-                            .has_proxy = given->has_proxy,
+                            .proxy_port = given->proxy_port,
+                            .own_ports = &own_ports,
                             .writer_folder = -1},
         .notify.fixup = {.folder = given->folder, .progress = {within_limits, &supervisor}},
         .watchdog = {.limits = *given->limits,
+                     .store = given->folder->root->store,
                      .folder = given->folder,
+                     .disk = given->folder->on_disk ? given->folder->path : NULL,
                      .cgroup = &given->child->cgroup,
                      .cpus = CPU_COUNT(&given->child->cpus)},
     };
@@ -223,4 +226,5 @@ void supervise(const struct supervision *given, struct outcome *outcome)
         outcome_stop(outcome, limit, given->limits);
     observer_explain(&supervisor.notify.observer, &outcome->notes);
     notify_free(&supervisor.notify);
+    free(own_ports.bits);
 }

@@ -4,9 +4,14 @@
 #include "engine/sandbox/init/child.h"
 #include "engine/sandbox/init/workdir.h"
 
+/* How long what a one-off leaves running has to close its stdout and stderr. */
+enum { LAST_OUTPUT_MS = 2000 };
+#define LEFTOVERS_NOTE                                                                             \
+    "what the script left running in the background was ended; to let it finish, wait for it"
+
 struct supervision {
     const struct limits *limits;
-    bool has_proxy;
+    int proxy_port; /* or 0 */
     struct child *child;
     const struct workdir *folder;
     int sigchld; /* a signalfd */

@@ -33,15 +33,18 @@ static int64_t leeway(const struct watchdog *watchdog)
 }
 
 /* Out of inodes, or out of sight, it counts as full. */
-static int64_t store_use(const struct watchdog *watchdog, bool *is_full)
+int64_t watchdog_store_use(const struct watchdog *watchdog, bool *is_full)
 {
     struct statfs store = {0};
-    *is_full = fstatfs(watchdog->folder->root->store, &store) < 0 || store.f_ffree == 0;
+    *is_full = fstatfs(watchdog->store, &store) < 0 || store.f_ffree == 0;
     return (int64_t)(store.f_blocks - store.f_bfree) * store.f_bsize;
 }
 
 static bool disk_is_full(struct watchdog *watchdog, int64_t nameless)
 {
+    watchdog->nameless_on_disk = nameless;
+    if (!watchdog->folder)
+        return false;
     if (clock_steady() >= watchdog->next_walk) {
         clock_t before = clock();
         watchdog->on_disk = workdir_disk_use(watchdog->folder);
@@ -49,7 +52,7 @@ static bool disk_is_full(struct watchdog *watchdog, int64_t nameless)
         watchdog->next_walk = clock_steady() + MIN(pause, LONGEST_PAUSE_MS);
     }
     bool is_full;
-    int64_t in_store = store_use(watchdog, &is_full);
+    int64_t in_store = watchdog_store_use(watchdog, &is_full);
     return is_full || in_store + nameless + watchdog->on_disk > watchdog->limits.disk;
 }
 
@@ -69,11 +72,8 @@ static bool halt_if_late(void *context)
 
 static struct proc_usage read_usage(struct watchdog *watchdog, bool exact)
 {
-    const struct workdir *folder = watchdog->folder;
-    return proc_usage_read((struct proc_usage_request){exact,
-                                                       watchdog->has_memory_files,
-                                                       folder->on_disk ? folder->path : NULL,
-                                                       {halt_if_late, watchdog}});
+    return proc_usage_read((struct proc_usage_request){
+        exact, watchdog->has_memory_files, watchdog->disk, {halt_if_late, watchdog}});
 }
 
 static int64_t host_shared(void)
@@ -93,7 +93,7 @@ static void track_unmapped_shmem(struct watchdog *watchdog, const struct proc_us
 {
     struct memory_poll *poll = &watchdog->poll;
     bool is_full;
-    int64_t shared = host_shared() - store_use(watchdog, &is_full) - rough->memory_files;
+    int64_t shared = host_shared() - watchdog_store_use(watchdog, &is_full) - rough->memory_files;
     int64_t unmapped = MAX(poll->rough.mapped - rough->mapped, 0);
     poll->unmapped_shmem += MAX(MIN(shared - poll->other_shared, faulted), -unmapped);
     poll->unmapped_shmem = MAX(MIN(poll->unmapped_shmem, shared), 0);
@@ -148,7 +148,7 @@ static bool cgroup_is_over(struct watchdog *watchdog, const struct proc_usage *u
     const struct cgroup *cgroup = watchdog->cgroup;
     bool is_full;
     int64_t before = cgroup_memory(cgroup);
-    int64_t files = MAX(store_use(watchdog, &is_full) - usage->dev_shm, 0);
+    int64_t files = MAX(watchdog_store_use(watchdog, &is_full) - usage->dev_shm, 0);
     int64_t spared = cgroup_file_memory(cgroup, files);
     int64_t after = cgroup_memory(cgroup);
     watchdog->memory = MIN(before, after) - spared;
@@ -188,7 +188,8 @@ static enum stop_reason check_limits(struct watchdog *watchdog, bool processes_l
                               : stays_at_process_limit(watchdog, &usage, now)  ? STOP_PROCESSES
                                                                                : STOP_NONE;
     /* Near the limit, rounds come sooner, but the script keeps at least half of the time. */
-    int64_t pause = MIN(MAX(rest, USUAL_PAUSE_MS), MAX(leeway(watchdog), rest / PAUSE_PER_WORK));
+    int64_t usual = watchdog->folder ? USUAL_PAUSE_MS : LONGEST_PAUSE_MS;
+    int64_t pause = MIN(MAX(rest, usual), MAX(leeway(watchdog), rest / PAUSE_PER_WORK));
     watchdog->next_round = clock_steady() + MIN(pause, LONGEST_PAUSE_MS);
     return reason;
 }

@@ -18,7 +18,9 @@ struct memory_poll {
 
 struct watchdog {
     struct limits limits;
-    const struct workdir *folder;
+    int store;
+    const struct workdir *folder; /* NULL in a session, which has a disk guard of its own */
+    const char *disk;             /* as in struct proc_usage_request */
     const struct cgroup *cgroup;
     int cpus;
     bool has_memory_files;
@@ -28,6 +30,7 @@ struct watchdog {
     int64_t halt_at; /* if this round is still counting then; 0 once the script is halted */
     int64_t next_walk;
     int64_t on_disk;             /* by the last walk */
+    int64_t nameless_on_disk;    /* by the last round */
     int64_t process_limit_since; /* when the process limit was reached, if it still is; else 0 */
     bool met_process_limit;
     struct memory_poll poll;
@@ -42,3 +45,5 @@ int watchdog_timeout(const struct watchdog *watchdog);
 enum stop_reason watchdog_check(struct watchdog *watchdog);
 /* Looks now. `processes_left` says whether there is more to count than files. */
 enum stop_reason watchdog_round(struct watchdog *watchdog, bool processes_left);
+/* How much the files in the store take. */
+int64_t watchdog_store_use(const struct watchdog *watchdog, bool *is_full);

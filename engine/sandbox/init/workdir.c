@@ -291,16 +291,31 @@ static bool add_later_script(const struct workdir *folder, const struct command_
     return home >= 0 && write_script(home, command->name, &command->script, error);
 }
 
-bool workdir_add_script(struct workdir *folder, struct exec_request *request, struct error *error)
+bool start_settle(struct command_spec *command, const char *usual, struct error *error)
 {
-    struct command_spec *command = &request->command;
     if (strchr(command->name, '/') || !tree_path_is_plain(command->name))
         return error_set(error, "the script's name \"%s\" is not a plain file name", command->name);
     /* Through /proc/self/fd, init would look at what the script cannot see. */
     OWNED_FD int start = kernel_open_path(AT_FDCWD, command->start ?: "", RESOLVE_NO_MAGICLINKS);
     struct stat status;
     if (fstat(start, &status) < 0 || !S_ISDIR(status.st_mode))
-        text_replace(&command->start, folder->path);
+        text_replace(&command->start, usual);
+    return true;
+}
+
+void start_explain(const char *wanted, const char *start, struct strings *notes)
+{
+    if (wanted && !text_equal(wanted, start))
+        strings_add_owned(notes,
+                          text_format("%s is no folder in the sandbox, so the script started in %s",
+                                      wanted, start));
+}
+
+bool workdir_add_script(struct workdir *folder, struct exec_request *request, struct error *error)
+{
+    struct command_spec *command = &request->command;
+    if (!start_settle(command, folder->path, error))
+        return false;
     char **word = &request->argv.items[request->argv.count - command->arguments.count - 1];
     return ++folder->scripts == 1 ? add_first_script(folder, command, word, error)
                                   : add_later_script(folder, command, word, error);

@@ -38,6 +38,11 @@ bool workdir_mount(struct workdir *folder, const struct sandbox_spec *spec, stru
 /* After pivot_root. Corrects the request's starting folder, and the script's path in its argv. */
 bool workdir_add_script(struct workdir *folder, struct exec_request *request, struct error *error);
 
+/* Checks the script's name, and has it start in `usual` if its own start is no folder. */
+bool start_settle(struct command_spec *command, const char *usual, struct error *error);
+/* Adds a note if that happened. `wanted` may be NULL. */
+void start_explain(const char *wanted, const char *start, struct strings *notes);
+
 /* How much the run has written outside the store. */
 int64_t workdir_disk_use(const struct workdir *folder);
 /* Adds all changes since it was mounted. Call while no process runs. */

@@ -88,7 +88,8 @@ static bool make_bind(struct new_root *root, const struct mount_entry *entry, st
     if (point < 0)
         return false;
     int idmap = root->identity ? identity_idmap(root->identity, &status) : -1;
-    return (S_ISREG(status.st_mode) && idmap >= 0 && mount_idmapped(source, point, idmap, error)) ||
+    return (S_ISREG(status.st_mode) && idmap >= 0 &&
+            mount_idmapped(source, point, idmap, MOUNT_HARMLESS, error)) ||
            mount_bind(source, "", point, MOUNT_HARMLESS & ~(is_device ? MOUNT_ATTR_NODEV : 0),
                       error);
 }
@@ -114,9 +115,36 @@ static bool make_overlay(struct new_root *root, const struct mount_entry *entry,
             overlay_read_only(source, fd_path(point).text, error));
 }
 
+bool mount_apply_writable(struct new_root *root, const char *source, const char *path,
+                          struct error *error)
+{
+    const uint64_t attributes = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
+    struct stat status;
+    OWNED_FD int folder = open(source, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0 || fstat(folder, &status) < 0)
+        return error_system(error, "cannot open %s", source);
+    OWNED_FD int point = mount_apply_point(root, path, error);
+    if (point < 0)
+        return false;
+    if (!root->identity->is_root || identity_owns(root->identity, &status))
+        return mount_bind(folder, "", point, attributes, error);
+    return mount_idmapped(folder, point, identity_idmap(root->identity, &status), attributes,
+                          error) ||
+           error_wrap(error,
+                      "root cannot lend %s to an unprivileged user, which takes CAP_SYS_ADMIN "
+                      "and a file system with idmapped mounts; run signoff as an ordinary user, or "
+                      "give it another --state",
+                      source);
+}
+
 static bool make_private(struct new_root *root, const struct mount_entry *entry,
                          struct error *error)
 {
+    const char *given = text_equal(entry->path, SANDBOX_HOME) ? root->home
+                        : text_equal(entry->path, "/tmp")     ? root->tmp
+                                                              : NULL;
+    if (given)
+        return mount_apply_writable(root, given, entry->path, error);
     mode_t mode = text_equal(entry->path, SANDBOX_HOME) ? 0700 : 01777;
     if (mkdirat(root->store, entry->source, 0) < 0 ||
         fchmodat(root->store, entry->source, mode, 0) < 0)
@@ -221,6 +249,15 @@ int mount_apply_tmpfs(struct new_root *root, struct error *error)
                : -1;
 }
 
+int mount_apply_proc(struct new_root *root, struct error *error)
+{
+    struct label path = next_attachment(root);
+    return mount_new("proc", path.text, MS_NODEV | MS_NOEXEC, NULL, error) &&
+                   mount_restrict(STAGING_ROOT "/proc", MOUNT_HARMLESS, error)
+               ? open_folder(path.text, error)
+               : -1;
+}
+
 int mount_apply_idmap(struct new_root *root, int folder)
 {
     struct stat status;
@@ -230,7 +267,9 @@ int mount_apply_idmap(struct new_root *root, int folder)
         return -1;
     struct label path = next_attachment(root);
     OWNED_FD int point = open(path.text, O_PATH | O_CLOEXEC);
-    return mount_idmapped(folder, point, idmap, &ignored) ? open_folder(path.text, &ignored) : -1;
+    return mount_idmapped(folder, point, idmap, MOUNT_HARMLESS, &ignored)
+               ? open_folder(path.text, &ignored)
+               : -1;
 }
 
 bool mount_apply_pivot(struct new_root *root, struct error *error)

@@ -14,8 +14,10 @@
 struct new_root {
     const struct identity *identity;
     int fd;
-    int store;    /* one tmpfs, of the size of the disk limit, behind all that is writable */
-    int attached; /* how many folders lie ready for overlays */
+    int store;        /* one tmpfs, of the size of the disk limit, behind all that is writable */
+    int attached;     /* how many folders lie ready for overlays */
+    const char *home; /* a session's folders on the host, in place of the store's; or NULL */
+    const char *tmp;
 };
 
 /* In the launcher. Replaces any earlier root. */
@@ -31,6 +33,11 @@ bool mount_apply_own(struct new_root *root, const struct mount_plan *mounts, int
 int mount_apply_point(const struct new_root *root, const char *path, struct error *error);
 /* Opens a new tmpfs that the disk limit does not cover. */
 int mount_apply_tmpfs(struct new_root *root, struct error *error);
+/* Binds a folder of the engine's user, so that the script owns it and writes straight into it. */
+bool mount_apply_writable(struct new_root *root, const char *source, const char *path,
+                          struct error *error);
+/* Makes the script's /proc read-only, and opens one that is not. */
+int mount_apply_proc(struct new_root *root, struct error *error);
 /* Opens an idmapped mount of a host folder in which the script owns what the folder's owner does,
  * or -1. */
 int mount_apply_idmap(struct new_root *root, int folder);

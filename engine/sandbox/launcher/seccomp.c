@@ -246,12 +246,47 @@ static void watch_call(struct seccomp_rules *rules, uint32_t action,
 static bool needs_help(enum syscall_purpose purpose)
 {
     return purpose == SYSCALL_RENAME || purpose == SYSCALL_LINK || purpose == SYSCALL_SYSINFO ||
-           purpose == SYSCALL_PTRACE;
+           purpose == SYSCALL_PTRACE || purpose == SYSCALL_ALLOCATE;
 }
 
-static void watch_calls(struct seccomp_rules *rules, enum interception interception)
+/* A session works in a plain folder, at full speed: none of its usual file calls stops. */
+static bool is_watched(enum syscall_purpose purpose, bool in_session)
+{
+    switch (purpose) {
+    case SYSCALL_OPEN:
+    case SYSCALL_OPEN_HOW:
+    case SYSCALL_WRITE:
+    case SYSCALL_NAME:
+    case SYSCALL_MAKE_FOLDER:
+    case SYSCALL_RENAME:
+    case SYSCALL_LINK:
+    case SYSCALL_CHANGE_FOLDER:
+        return !in_session;
+    case SYSCALL_ALLOCATE:
+        return in_session;
+    default:
+        return true;
+    }
+}
+
+/*
+ * A session's commands share a uid, and one must not take over another's process. Init, as their
+ * tracer, decides on ptrace; these are the other ways in. /proc/PID/mem is on a read-only mount.
+ */
+static void keep_commands_apart(struct seccomp_rules *rules, enum interception interception)
+{
+    const uint32_t refuse = SCMP_ACT_ERRNO(EPERM);
+    add_named(rules, refuse, WORDS("process_vm_writev pidfd_getfd"));
+    if (interception == INTERCEPT_NONE)
+        add_named(rules, refuse, WORDS("ptrace"));
+}
+
+static void watch_calls(struct seccomp_rules *rules, enum interception interception,
+                        bool in_session)
 {
     for (size_t i = 0; i < watched_syscall_count; i++) {
+        if (!is_watched(watched_syscalls[i].purpose, in_session))
+            continue;
         if (interception == INTERCEPT_NOTIFY)
             watch_call(rules, SCMP_ACT_NOTIFY, &watched_syscalls[i]);
         else if (interception == INTERCEPT_PTRACE && needs_help(watched_syscalls[i].purpose))
@@ -328,28 +363,39 @@ static enum interception best_interception(void)
     return ptrace_restart_is_possible() ? INTERCEPT_PTRACE : INTERCEPT_NONE;
 }
 
-bool seccomp_compile_child(struct seccomp_filter *filter, struct owner owner, struct error *error)
+static bool compile(struct buffer *program, enum interception interception, struct owner owner,
+                    bool in_session, struct error *error)
 {
     OWNED_FD int file = fd_from_bytes("", 0, error);
     if (file < 0)
         return false;
-    filter->interception = best_interception();
-    refuse_other_ids(&filter->program, owner);
+    refuse_other_ids(program, owner);
     struct seccomp_rules rules = rules_new(SCMP_ACT_ALLOW);
     limit_script(&rules);
-    watch_calls(&rules, filter->interception);
+    watch_calls(&rules, interception, in_session);
+    if (in_session)
+        keep_commands_apart(&rules, interception);
     if (rules.failure == 0)
         rules.failure = seccomp_export_bpf(rules.context, file);
     lseek(file, 0, SEEK_SET);
-    return rules_finish(&rules, error) && fd_read_all(file, SIZE_MAX, &filter->program, error);
+    return rules_finish(&rules, error) && fd_read_all(file, SIZE_MAX, program, error);
 }
 
-bool seccomp_confine_child(const struct seccomp_filter *filter, int *listener, struct error *error)
+bool seccomp_compile_child(struct seccomp_filter *filter, struct owner owner, struct error *error)
+{
+    filter->interception = best_interception();
+    return compile(&filter->one_off, filter->interception, owner, false, error) &&
+           compile(&filter->session, filter->interception, owner, true, error);
+}
+
+bool seccomp_confine_child(const struct seccomp_filter *filter, bool in_session, int *listener,
+                           struct error *error)
 {
     if (!set_no_new_privs(error))
         return false;
     bool listens = filter->interception == INTERCEPT_NOTIFY;
-    int result = load(&filter->program, listens ? SECCOMP_FILTER_FLAG_NEW_LISTENER : 0);
+    int result = load(in_session ? &filter->session : &filter->one_off,
+                      listens ? SECCOMP_FILTER_FLAG_NEW_LISTENER : 0);
     *listener = listens ? result : -1;
     return result >= 0 || error_system(error, "cannot load the system call filter");
 }

@@ -17,7 +17,8 @@ enum interception {
 
 struct seccomp_filter {
     enum interception interception;
-    struct buffer program;
+    struct buffer one_off;
+    struct buffer session;
 };
 
 /* Each of the two that confine sets no_new_privs first. */
@@ -26,4 +27,5 @@ bool seccomp_confine_launcher(struct error *error);
  */
 bool seccomp_compile_child(struct seccomp_filter *filter, struct owner owner, struct error *error);
 /* `listener` gets the seccomp notification descriptor, or -1 with any other interception. */
-bool seccomp_confine_child(const struct seccomp_filter *filter, int *listener, struct error *error);
+bool seccomp_confine_child(const struct seccomp_filter *filter, bool in_session, int *listener,
+                           struct error *error);

@@ -34,7 +34,6 @@ void notify_start(struct notify *notify)
 void notify_free(struct notify *notify)
 {
     fd_close(&notify->observer.writer_folder);
-    free(notify->observer.own_ports);
     for (size_t i = 0; i < COUNT_OF(notify->fixup.moves); i++)
         free(notify->fixup.moves[i].names);
     free(notify->detaches.items);
@@ -107,9 +106,19 @@ static int result_of(struct notify *notify, const struct syscall_args *call, uin
     }
 }
 
+static int screen(const struct notify *notify, const struct syscall_args *call)
+{
+    return notify->screen ? notify->screen(notify->context, call) : SYSCALL_CONTINUE;
+}
+
 static void serve_call(struct notify *notify, const struct syscall_args *call, uint64_t id)
 {
     enum syscall_purpose purpose = call->watched->purpose;
+    int refusal = screen(notify, call);
+    if (refusal != SYSCALL_CONTINUE) {
+        answer(notify, id, refusal);
+        return;
+    }
     if (purpose == SYSCALL_PTRACE && begin_detach(notify, call, id))
         return;
     notify->made_memory_files |= purpose == SYSCALL_MEMFD;
@@ -137,10 +146,12 @@ static bool serve_as_tracer(struct notify *notify, pid_t thread, int status)
     struct syscall_args call;
     if (has_listener(notify) || !ptrace_restart_read_syscall(thread, status, &call))
         return false;
-    if (call.watched->purpose == SYSCALL_PTRACE)
+    int refusal = screen(notify, &call);
+    if (refusal == SYSCALL_CONTINUE && call.watched->purpose == SYSCALL_PTRACE)
         return begin_detach(notify, &call, 0) &&
                notify->detaches.items[notify->detaches.count - 1].thread != thread;
-    ptrace_restart_answer(thread, result_of(notify, &call, 0));
+    ptrace_restart_answer(thread,
+                          refusal == SYSCALL_CONTINUE ? result_of(notify, &call, 0) : refusal);
     return false;
 }
 
@@ -152,13 +163,20 @@ static void end_detach(const struct notify *notify, const struct detach_request 
         ptrace_restart_resume(detach->caller, 0, false);
 }
 
+bool notify_awaits(const struct notify *notify, pid_t thread)
+{
+    list_each (detach, &notify->detaches) {
+        if (detach->thread == thread)
+            return true;
+    }
+    return false;
+}
+
 void notify_wait_status(struct notify *notify, pid_t thread, int status)
 {
     if (WIFSTOPPED(status) && serve_as_tracer(notify, thread, status))
         return;
-    bool wanted = false;
-    list_each (detach, &notify->detaches)
-        wanted |= detach->thread == thread;
+    bool wanted = notify_awaits(notify, thread);
     if (WIFSTOPPED(status)) {
         rename_fixup_interrupted(&notify->fixup, thread);
         ptrace_restart_resume(thread, status, wanted);

@@ -18,6 +18,9 @@ struct notify {
     struct observer observer;
     struct rename_fixup fixup;
     bool made_memory_files;
+    /* In a session, sees each call first. Returns SYSCALL_CONTINUE, or the call's result. */
+    int (*screen)(void *context, const struct syscall_args *call);
+    void *context;
     struct {
         struct detach_request *items;
         size_t count;
@@ -30,3 +33,5 @@ void notify_free(struct notify *notify);
 void notify_receive(struct notify *notify);
 /* For each status that waitpid reports. A thread that has stopped goes on. */
 void notify_wait_status(struct notify *notify, pid_t thread, int status);
+/* Does a debugger of this command wait for that thread? Then its status belongs here. */
+bool notify_awaits(const struct notify *notify, pid_t thread);

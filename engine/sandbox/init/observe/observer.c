@@ -10,7 +10,6 @@
 #include <sys/un.h>
 
 #include "engine/base/file.h"
-#include "engine/proxy/egress.h"
 
 /* Scratch space, and what ordinary libraries try unasked. */
 static const char *const unremarkable[] = {
@@ -147,8 +146,8 @@ static bool reaches_out(const struct observer *observer, const struct syscall_ar
     unsigned port = ntohs(address->v4.sin_port);
     if (!is_own_host(address))
         return true;
-    if ((observer->own_ports && isset(observer->own_ports, port)) ||
-        (observer->has_proxy && port == EGRESS_PORT))
+    if ((observer->own_ports->bits && isset(observer->own_ports->bits, port)) ||
+        (observer->proxy_port && (int)port == observer->proxy_port))
         return false;
     BORROWED_FD int socket = syscall_borrow_fd(call);
     int type = SOCK_STREAM;
@@ -181,9 +180,10 @@ static void note_own_port(struct observer *observer, const struct syscall_args *
     if (getsockname(socket, &address.any, &(socklen_t){sizeof address.local}) < 0 ||
         address.any.sa_family == AF_UNIX)
         return;
-    if (!observer->own_ports)
-        observer->own_ports = must_allocate((UINT16_MAX + 1) / CHAR_BIT, 1);
-    setbit(observer->own_ports, ntohs(address.v4.sin_port));
+    struct port_set *own = observer->own_ports;
+    if (!own->bits)
+        own->bits = must_allocate((UINT16_MAX + 1) / CHAR_BIT, 1);
+    setbit(own->bits, ntohs(address.v4.sin_port));
 }
 
 struct pending_observation observer_read(struct observer *observer, const struct syscall_args *call)
@@ -254,7 +254,7 @@ void observer_explain(const struct observer *observer, struct strings *notes)
 {
     const char *address = first_target(observer->report, OBSERVED_CONNECT);
     const char *path = first_target(observer->report, OBSERVED_WRITE_OUTSIDE);
-    const char *why = observer->has_proxy
+    const char *why = observer->proxy_port
                           ? "granted hosts are reached only through the proxy in $HTTPS_PROXY"
                           : "this sandbox has no network; ask for a host with --host";
     if (address && *address == '/')

@@ -4,14 +4,18 @@
 #include "engine/sandbox/init/observe/syscall_args.h"
 #include "engine/sandbox/job.h"
 
+struct port_set {
+    uint8_t *bits; /* or NULL */
+};
+
 struct observer {
     struct run_report *report;
     const char *folder; /* the run's */
-    bool has_proxy;
+    int proxy_port;     /* or 0 */
     bool interpreter_started;
-    pid_t writer;       /* the last thread that wrote, or 0 after any change of folder */
-    int writer_folder;  /* its current folder if that is in the run's, else -1 */
-    uint8_t *own_ports; /* a bit for each port that the script listens on, or NULL */
+    pid_t writer;               /* the last thread that wrote, or 0 after any change of folder */
+    int writer_folder;          /* its current folder if that is in the run's, else -1 */
+    struct port_set *own_ports; /* those that the sandbox has listened on */
 };
 
 /* What a call is worth recording as. It is read while the caller waits, and counted afterwards. */

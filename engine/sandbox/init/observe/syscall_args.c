@@ -46,6 +46,7 @@ const struct watched_syscall watched_syscalls[] = {
     {SCMP_SYS(sendto), SYSCALL_CONNECT, {-1, 4}},
     {SCMP_SYS(listen), SYSCALL_LISTEN},
     {SCMP_SYS(memfd_create), SYSCALL_MEMFD},
+    {SCMP_SYS(fallocate), SYSCALL_ALLOCATE},
     {SCMP_SYS(sched_setaffinity), SYSCALL_SET_AFFINITY},
     {SCMP_SYS(sysinfo), SYSCALL_SYSINFO},
     {SCMP_SYS(ptrace), SYSCALL_PTRACE},
@@ -190,11 +191,12 @@ int syscall_borrow_fd(const struct syscall_args *call)
     return (int)syscall(SYS_pidfd_getfd, process, (int)call->arguments[0], 0);
 }
 
-/* A script could keep init in this handler for good, so a signal of its making ends the sandbox. */
+/* A script could keep init in this handler for good, so a signal of its making ends its processes.
+ */
 static void on_alarm(UNUSED int signal, siginfo_t *origin, UNUSED void *context)
 {
-    if (origin->si_code != SI_KERNEL)
-        _exit(1);
+    if (origin->si_code != SI_KERNEL && getpid() == 1)
+        kill(-1, SIGKILL);
 }
 
 /* The last close of a socket waits as long as its SO_LINGER says, or until a signal is handled. */

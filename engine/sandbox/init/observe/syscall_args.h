@@ -23,6 +23,7 @@ enum syscall_purpose {
     SYSCALL_CONNECT, /* the address's size follows it */
     SYSCALL_LISTEN,
     SYSCALL_MEMFD,
+    SYSCALL_ALLOCATE,
     SYSCALL_SET_AFFINITY,
     SYSCALL_SYSINFO,
     SYSCALL_PTRACE,

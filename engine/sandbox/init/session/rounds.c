@@ -1,0 +1,317 @@
+#include "engine/sandbox/init/session/rounds.h"
+
+#include <sys/param.h>
+
+#include "engine/base/clock.h"
+#include "engine/sandbox/init/session/command.h"
+
+enum {
+    SOON_MS = 10,
+    WRITTEN_PER_CPU_MS = 2 << 20, /* about the most that a CPU can put in the page cache */
+    DYING_MS = 1000,              /* an offender has this long to give back its memory */
+    UNRELIEVED_LIMIT = 20,
+};
+
+bool rounds_open(struct session_init *session, struct error *error)
+{
+    session->watchdog = (struct watchdog){
+        .limits = session->spec.limits,
+        .store = session->store,
+        .disk = session->spec.limits.disk ? "/" : NULL,
+        .cgroup = &session->first.cgroup,
+        .cpus = CPU_COUNT(&session->first.cpus),
+    };
+    watchdog_start(&session->watchdog);
+    return disk_guard_open(&session->disk, &session->spec, error);
+}
+
+static bool is_unanswered(const struct session_command *command)
+{
+    return command->engine >= 0;
+}
+
+void rounds_expect_change(struct session_init *session)
+{
+    struct limits limits = session_init_store_limits(&session->spec);
+    commands_each (command, session) {
+        if (is_unanswered(command))
+            limits.memory = MAX(limits.memory, command->request.limits.memory);
+    }
+    /* A lower memory.max would have the kernel choose whom to kill, so that waits for a round. */
+    if (limits.memory > session->watchdog.limits.memory && session->first.cgroup.folder >= 0)
+        cgroup_set_limits(&session->first.cgroup, &limits);
+    session->watchdog.limits.memory = limits.memory;
+    int64_t soon = clock_steady() + SOON_MS;
+    if (!session->is_watching)
+        disk_guard_resume(&session->disk);
+    session->next_round = session->is_watching ? MIN(session->next_round, soon) : soon;
+    session->is_watching = true;
+}
+
+static struct census take_census(struct session_init *session)
+{
+    const struct session_command *spare = command_spare(session);
+    return census_take(spare ? spare->child.pid : 0);
+}
+
+static void tell(struct session_init *session, const struct census *census,
+                 enum sandbox_message kind)
+{
+    struct error ignored;
+    struct session_status status = {0};
+    struct tcp_listeners *listeners = &session->listeners;
+    census_listeners(census, listeners);
+    for (size_t i = listeners->count; i-- > 0;) {
+        bool is_proxy = false;
+        commands_each (command, session)
+            is_proxy |= !listeners->items[i].pid &&
+                        listeners->items[i].port == command->notify.observer.proxy_port;
+        if (is_proxy)
+            list_remove(listeners, i);
+    }
+    uint64_t fingerprint = census_fingerprint(census, listeners);
+    if (kind == MESSAGE_STATUS && fingerprint == session->told)
+        return;
+    if (kind == MESSAGE_STATUS)
+        session->told = fingerprint;
+    census_describe(census, listeners, &status);
+    message_send(session->first.args->socket, kind, &session_status_schema, &status, NULL,
+                 &ignored);
+    schema_free(&session_status_schema, &status);
+}
+
+void rounds_tell(struct session_init *session, enum sandbox_message kind)
+{
+    OWNED_CENSUS struct census census = take_census(session);
+    tell(session, &census, kind);
+}
+
+/* What one command's processes add up to. */
+struct suspect {
+    struct session_command *command;
+    pid_t largest;
+    int64_t memory;
+    int64_t threads;
+    int64_t written; /* since the last round */
+};
+
+struct suspects {
+    struct suspect *items; /* oldest first, and only those that have a process */
+    size_t count;
+};
+
+static struct suspects list_suspects(struct session_init *session, const struct census *census)
+{
+    struct suspects suspects = {0};
+    commands_each (command, session) {
+        struct suspect suspect = {command};
+        int64_t most = -1;
+        list_each (process, census) {
+            if (!command->began || process->mark != command->mark)
+                continue;
+            suspect.largest = process->memory > most ? process->pid : suspect.largest;
+            most = MAX(most, process->memory);
+            suspect.memory += process->memory;
+            suspect.threads += process->threads;
+            suspect.written += census_written(process->pid);
+        }
+        int64_t earlier = command->written;
+        command->written = suspect.written;
+        suspect.written = MAX(suspect.written - earlier, 0);
+        if (suspect.largest)
+            *list_add(&suspects) = suspect;
+        else if (command->phase == PHASE_LEFT && command->child.listener < 0)
+            command->is_gone = true;
+    }
+    return suspects;
+}
+
+static bool keep_going(UNUSED void *context)
+{
+    return true;
+}
+
+/* What lies in sockets and in shared memory is no process's, and is put down to the newest. */
+static void count_memory(struct suspects *suspects, const struct census *census)
+{
+    list_each (suspect, suspects) {
+        OWNED_U64_MAP struct u64_map own = {0};
+        list_each (process, census)
+            u64_map_set(&own, (uint64_t)process->pid, process->mark == suspect->command->mark);
+        struct proc_usage usage = proc_usage_read(
+            (struct proc_usage_request){.exact = true, .progress = {keep_going}, .only = &own});
+        bool is_newest = suspect == suspects->items + suspects->count - 1;
+        suspect->memory = proc_usage_memory(&usage) + MAX(usage.mapped_size / 2 - usage.mapped, 0) -
+                          (is_newest ? 0 : usage.sockets + usage.dev_shm);
+    }
+}
+
+static int64_t share_of(const struct suspect *suspect, enum stop_reason reason)
+{
+    return reason == STOP_MEMORY ? suspect->memory
+           : reason == STOP_DISK ? suspect->written
+                                 : suspect->threads;
+}
+
+/* The one with the largest share, and of equals the newest; or NULL. */
+static const struct suspect *find_offender(struct suspects *suspects, const struct census *census,
+                                           enum stop_reason reason)
+{
+    const struct suspect *offender = NULL;
+    if (reason == STOP_MEMORY && suspects->count > 1)
+        count_memory(suspects, census);
+    list_each (suspect, suspects) {
+        if (!offender || share_of(suspect, reason) >= share_of(offender, reason))
+            offender = suspect;
+    }
+    return offender;
+}
+
+static char *explain(const struct session_init *session, enum stop_reason reason,
+                     enum disk_state disk)
+{
+    const struct limits *limits = &session->watchdog.limits;
+    if (reason == STOP_MEMORY)
+        return text_format("the session passed its memory limit of %s",
+                           size_label(limits->memory).text);
+    if (reason == STOP_PROCESSES)
+        return text_format("the session reached its limit of %lld processes and threads",
+                           (long long)limits->processes);
+    if (disk == DISK_OVER_LIMIT)
+        return text_format("the session passed its limit of %s for all that it writes",
+                           size_label(limits->disk).text);
+    return text_format("the disk has only %s free, which a session must leave to others",
+                       size_label(session->disk.free).text);
+}
+
+static void stop_command(struct session_command *command, enum stop_reason reason,
+                         enum disk_state disk)
+{
+    struct outcome *outcome = &command->outcome;
+    if (command->phase == PHASE_KILLING)
+        return;
+    command_kill(command, reason);
+    if (reason == STOP_DISK && disk != DISK_OVER_LIMIT) {
+        char **note = &outcome->notes.items[outcome->notes.count - 1];
+        free(*note);
+        *note = explain(command->session, reason, disk);
+    }
+}
+
+static void end_offender(struct session_init *session, const struct suspect *offender,
+                         enum stop_reason reason, enum disk_state disk)
+{
+    struct error ignored;
+    if (offender->command->phase == PHASE_LEFT) {
+        OWNED_MEMORY char *why = explain(session, reason, disk);
+        OWNED_MEMORY char *note = text_format(
+            "%s, so process %d was killed with all else that its command left running", why,
+            offender->largest);
+        message_send(session->first.args->socket, MESSAGE_NOTE, &session_notice_schema,
+                     &(struct session_notice){.text = note}, NULL, &ignored);
+    }
+    stop_command(offender->command, reason, disk);
+}
+
+static bool is_any_dying(struct session_init *session)
+{
+    commands_each (command, session) {
+        if (command->phase == PHASE_KILLING && clock_steady() - command->killed_at < DYING_MS)
+            return true;
+    }
+    return false;
+}
+
+static enum disk_state look_at_disk(struct session_init *session, int64_t nameless, int64_t written)
+{
+    bool is_full;
+    int64_t in_store = session->spec.limits.disk ? watchdog_store_use(&session->watchdog, &is_full)
+                                                 : 0;
+    return disk_guard_look(&session->disk, in_store + nameless, written);
+}
+
+/* While the disk has half its margin, it takes a suspect that has written much to be blamed. */
+static void hold_disk(struct session_init *session, struct suspects *suspects)
+{
+    int64_t written = 0;
+    int64_t before = session->disk.free;
+    list_each (suspect, suspects)
+        written += suspect->written;
+    enum disk_state disk = look_at_disk(session, session->watchdog.nameless_on_disk, written);
+    const struct suspect *offender = disk == DISK_FINE ? NULL
+                                                       : find_offender(suspects, NULL, STOP_DISK);
+    if (offender &&
+        (disk != DISK_IN_MARGIN || offender->written >= (before - session->disk.free) / 4))
+        end_offender(session, offender, STOP_DISK, disk);
+}
+
+static void plan_next(struct session_init *session, bool is_urgent)
+{
+    int64_t now = clock_steady();
+    int64_t rate = (int64_t)WRITTEN_PER_CPU_MS * session->watchdog.cpus;
+    int64_t pause = is_urgent ? 0 : disk_guard_room(&session->disk) / rate;
+    session->next_round = MIN(session->watchdog.next_round, now + MAX(pause, SOON_MS));
+    session->is_watching = is_urgent;
+    commands_each (command, session)
+        session->is_watching |= command->phase != PHASE_SPARE && !command->is_gone;
+}
+
+bool rounds_make(struct session_init *session, struct error *error)
+{
+    struct watchdog *watchdog = &session->watchdog;
+    commands_each (command, session)
+        watchdog->has_memory_files |= command->notify.made_memory_files;
+    enum stop_reason reason = watchdog_round(watchdog, true);
+    OWNED_CENSUS struct census census = take_census(session);
+    struct suspects suspects = list_suspects(session, &census);
+    list_each (suspect, &suspects) {
+        struct run_report *report = &suspect->command->outcome.report;
+        report->peak_memory = MAX(report->peak_memory, MIN(suspect->memory, watchdog->memory));
+    }
+    if (reason != STOP_NONE && !is_any_dying(session)) {
+        const struct suspect *offender = find_offender(&suspects, &census, reason);
+        session->unrelieved = offender ? 0 : session->unrelieved + 1;
+        session->first.cgroup.earlier_kills = cgroup_kills(&session->first.cgroup);
+        if (offender)
+            end_offender(session, offender, reason, DISK_FINE);
+    }
+    if (reason == STOP_NONE)
+        session->unrelieved = 0;
+    hold_disk(session, &suspects);
+    free(suspects.items);
+    tell(session, &census, MESSAGE_STATUS);
+    plan_next(session, reason != STOP_NONE);
+    session->is_watching |= census.count > 0;
+    if (session->unrelieved < UNRELIEVED_LIMIT)
+        return true;
+    OWNED_MEMORY char *why = explain(session, reason, DISK_FINE);
+    return error_set(error, "%s, and ending its commands did not help", why);
+}
+
+void rounds_judge_end(struct session_command *command)
+{
+    struct session_init *session = command->session;
+    const struct run_report *report = &command->outcome.report;
+    if (report->stop_reason != STOP_EXIT && report->stop_reason != STOP_SIGNAL)
+        return;
+    OWNED_CENSUS struct census census = report->exit_code && !command->is_gone
+                                            ? take_census(session)
+                                            : (struct census){0};
+    int64_t threads = 1; /* its first process is gone, but it counted too */
+    int64_t own = 1;
+    list_each (process, &census) {
+        threads += process->threads;
+        own += process->mark == command->mark ? process->threads : 0;
+    }
+    bool is_alone = true;
+    commands_each (other, session)
+        is_alone &= other == command || !other->began || other->is_gone;
+    bool met_limit = take(session->watchdog.met_process_limit) ||
+                     (threads > 1 && threads >= session->spec.limits.processes);
+    enum disk_state disk = is_alone ? look_at_disk(session, 0, 0) : DISK_FINE;
+    if (disk != DISK_OVER_LIMIT && !(report->exit_code && met_limit && own * 2 >= threads))
+        return;
+    /* A one-off's leftovers are being killed already. */
+    command->phase = PHASE_LINGERING;
+    stop_command(command, disk == DISK_OVER_LIMIT ? STOP_DISK : STOP_PROCESSES, disk);
+}
