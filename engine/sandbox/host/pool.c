@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <sys/inotify.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -26,8 +27,8 @@ struct pool {
     int socket;
     int mounts; /* from mounts_watch */
     uint64_t mount_changes;
-    struct strings shared_folders; /* from mount_plan_shared_folders */
-    struct build_request usual;    /* what the spares were built to */
+    int shared_folders;         /* inotify on those of mount_plan_shared_folders, or -1 */
+    struct build_request usual; /* what the spares were built to */
     struct sandboxes spares;
     struct sandboxes used;
     struct timer *recycle;
@@ -146,20 +147,33 @@ static int64_t host_stamp(struct pool *pool)
         stamp = stamp_path(stamp, plan->rootfs);
     list_each (path, &plan->exposed)
         stamp = stamp_path(stamp, *path);
-    list_each (path, &pool->shared_folders)
-        stamp = stamp_path(stamp, *path);
     return (int64_t)(stamp >> 16);
 }
 
-/* A change may have brought new folders to look at, and outdates the spares. */
+static int watch_shared_folders(const struct sandbox_plan *plan)
+{
+    OWNED_FD int watcher = inotify_init1(IN_CLOEXEC);
+    OWNED_STRINGS struct strings folders = {0};
+    if (!plan->rootfs)
+        mount_plan_shared_folders(&folders);
+    list_each (folder, &folders) {
+        uint32_t names = IN_CREATE | IN_DELETE | IN_MOVE | IN_MOVE_SELF;
+        if (inotify_add_watch(watcher, *folder, names) < 0)
+            return -1;
+    }
+    return take_fd(&watcher);
+}
+
+/* A change outdates the spares. What cannot be watched counts as changed. */
 static void follow_host(struct pool *pool)
 {
+    struct pollfd names = {pool->shared_folders, POLLIN};
+    pool->mount_changes += names.fd < 0 || poll(&names, 1, 0) != 0;
     if (host_stamp(pool) == pool->usual.stamp)
         return;
     sandboxes_close(&pool->spares);
-    strings_free(&pool->shared_folders);
-    if (!pool->setup.plan.rootfs)
-        mount_plan_shared_folders(&pool->shared_folders);
+    fd_close(&pool->shared_folders);
+    pool->shared_folders = watch_shared_folders(&pool->setup.plan);
     pool->usual.stamp = host_stamp(pool);
 }
 
@@ -181,7 +195,8 @@ struct pool *pool_open(struct loop *loop, const struct launcher_setup *setup,
                        struct sandbox_features *features, struct error *error)
 {
     struct pool *pool = NEW(struct pool);
-    *pool = (struct pool){.setup = *setup, .socket = -1, .mounts = mounts_watch()};
+    *pool = (struct pool){
+        .setup = *setup, .socket = -1, .shared_folders = -1, .mounts = mounts_watch()};
     const struct sandbox_plan *plan = &pool->setup.plan;
     pool->usual = (struct build_request){
         .limits = plan->limits, .needs_host = plan->workspace != NULL, .stamp = -1};
@@ -201,7 +216,7 @@ void pool_close(struct pool *pool)
     sandboxes_close(&pool->used);
     stop_launcher(pool);
     fd_close(&pool->mounts);
-    strings_free(&pool->shared_folders);
+    fd_close(&pool->shared_folders);
     timer_free(pool->recycle);
     schema_free(&launcher_setup_schema, &pool->setup);
     free(pool);
