@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "engine/base/path.h"
 #include "engine/sandbox/interpreters/interpreter.h"
 #include "tests/unit/support.h"
 
@@ -232,6 +233,166 @@ static void test_an_image_is_searched_and_its_links_stay_inside_it(UNUSED void *
     assert_null(found.of[LANGUAGE_PERL].program);
 }
 
+/* What a session gets beside the system's own, in order. */
+static void expect_programs(const char *path, const char *exposed)
+{
+    struct error error;
+    assert_works(search(path, &error));
+    interpreters_add_programs(&found, &plan);
+    OWNED_STRINGS struct strings sorted = {0};
+    list_each (item, &found.exposed)
+        path_set_add(&sorted, *item);
+    OWNED_MEMORY char *joined = strings_join(&sorted, " ");
+    assert_string_equal(joined, at(exposed));
+}
+
+static const struct shortcut *shortcut_at(const char *path)
+{
+    list_each (shortcut, &found.shortcuts) {
+        if (text_equal(shortcut->path, at(path)))
+            return shortcut;
+    }
+    stop_test(path, "there is no such shortcut");
+}
+
+static void test_package_managers_bring_their_packages_and_no_settings(UNUSED void **state)
+{
+    file("home/.npm-global/lib/node_modules/pnpm/bin/pnpm.cjs", "#!/usr/bin/env node\n");
+    link_to("home/.npm-global/bin/pnpm", "../lib/node_modules/pnpm/bin/pnpm.cjs");
+    file("home/.npm-global/etc/npmrc", "");
+    file("home/.bun/bin/bun", BINARY);
+    link_to("home/.bun/bin/bunx", "bun");
+    file("home/.bun/install/global/node_modules/a/cli.js", "#!/usr/bin/env node\n");
+    link_to("home/.bun/bin/a", "../install/global/node_modules/a/cli.js");
+    file("home/.bun/install/cache/private", "");
+    file("home/pnpm/tsc", "#!/bin/sh\n");
+    file("home/pnpm/global/5/node_modules/typescript/tsc", "");
+    file("home/pnpm/store/private", "");
+    expect_programs("@/home/.npm-global/bin:@/home/.bun/bin:@/home/pnpm",
+                    "@/home/.bun/bin/bun @/home/.bun/install/global/node_modules "
+                    "@/home/.npm-global/lib @/home/pnpm/global @/home/pnpm/tsc");
+    assert_string_equal(shortcut_at("@/home/.bun/bin/bunx")->target, "bun");
+    expect_variable("PATH=@/home/.npm-global/bin:@/home/.bun/bin:@/home/pnpm:");
+}
+
+static void test_a_python_tool_brings_its_environment_without_activating_it(UNUSED void **state)
+{
+    python_in("home/.local/share/uv/python/3.12");
+    link_to("home/tools/ruff/bin/python", "@/home/.local/share/uv/python/3.12/bin/python3");
+    file("home/tools/ruff/pyvenv.cfg", "");
+    file("home/tools/ruff/uv-receipt.toml", "");
+    file("home/tools/ruff/bin/ruff", "#!@/home/tools/ruff/bin/python\n");
+    link_to("home/.local/bin/ruff", "@/home/tools/ruff/bin/ruff");
+    file("home/.local/bin/black", "#!/usr/bin/python3\n");
+    file("home/.local/lib/python3.11/site-packages/black.py", "");
+    file("home/.local/share/keyrings/login", "");
+    expect_programs("@/home/.local/bin",
+                    "@/home/.local/bin/black @/home/.local/lib/python3.11/site-packages "
+                    "@/home/.local/share/uv/python/3.12/bin @/home/.local/share/uv/python/3.12/lib "
+                    "@/home/tools/ruff/bin @/home/tools/ruff/pyvenv.cfg");
+    assert_contains(shortcut_at("/run/signoff/pip-user/black")->script, "PYTHONUSERBASE=");
+    list_each (variable, &found.environment)
+        assert_false(text_starts(*variable, "VIRTUAL_ENV="));
+}
+
+static void test_rustup_brings_its_toolchains_and_not_what_cargo_fetched(UNUSED void **state)
+{
+    file("home/.cargo/bin/rustup", BINARY);
+    link_to("home/.cargo/bin/cargo", "rustup");
+    file("home/.cargo/credentials.toml", "");
+    file("home/.cargo/git/db/private", "");
+    file("home/.rustup/toolchains/stable/bin/cargo", BINARY);
+    expect_programs("@/home/.cargo/bin", "@/home/.cargo/bin/rustup @/home/.rustup/toolchains");
+    expect_variable("RUSTUP_HOME=@/home/.rustup");
+}
+
+static void test_shims_give_way_to_the_versions_that_they_would_run(UNUSED void **state)
+{
+    file("home/.local/bin/mise", BINARY);
+    link_to("home/mise/shims/jq", "@/home/.local/bin/mise");
+    link_to("home/mise/shims/just", "@/home/.local/bin/mise");
+    file("home/mise/installs/jq/1.6/jq", BINARY);
+    file("home/mise/installs/jq/1.7.1/jq", BINARY);
+    file("home/mise/installs/cargo-just/1.0/bin/just", BINARY);
+    file("home/.config/mise/config.toml",
+         "[tools]\njq = '1.6'\n\"cargo:just\" = { version = \"1\" }\n[env]\nKEY = 'x'\n");
+    file("home/project/.tool-versions", "jq 1.7\r\n");
+    expect_programs("@/home/mise/shims",
+                    "@/home/mise/installs/cargo-just/1.0/bin @/home/mise/installs/jq/1.7.1/jq");
+    file("home/project/.tool-versions", "jq ../../../.local/bin\n");
+    expect_programs("@/home/mise/shims", "@/home/mise/installs/cargo-just/1.0/bin");
+}
+
+static void test_only_programs_are_taken_from_a_folder_of_many_uses(UNUSED void **state)
+{
+    file("home/bin/tool", "#!/bin/sh\n");
+    file("home/bin/.env", "#!/bin/sh\n");
+    file("home/bin/notes.txt", "marked as executable");
+    file("home/lib/private", "");
+    file("home/.ssh/id", "marked as executable");
+    link_to("home/bin/key", "../.ssh/id");
+    file("home/src/app/.git/HEAD", "");
+    file("home/src/app/lib/private", "");
+    file("home/src/app/bin/app", "#!/bin/sh\n");
+    link_to("home/bin/app", "../src/app/bin/app");
+    file("opt/sdk/bin/sdk", BINARY);
+    file("opt/sdk/lib/libsdk.so", "");
+    file("opt/sdk/etc/licence", "");
+    expect_programs("@/home:@/home/bin:@/opt/sdk/bin",
+                    "@/home/bin/tool @/home/src/app/bin/app @/opt/sdk/bin/sdk @/opt/sdk/lib");
+}
+
+static void test_a_script_that_holds_a_credential_is_left_out(UNUSED void **state)
+{
+    static const struct {
+        const char *line;
+        bool is_secret;
+    } cases[] = {
+        {"export DEPLOY_TOKEN=canary-value", true},
+        {"PGPASSWORD='not-real' psql", true},
+        {"config = {\"api_key\": \"not-real\"}", true},
+        {"curl -H 'Authorization: Bearer 0123456789abcdef'", true},
+        {"curl -u me:not-real localhost", true},
+        {"tool --token notreal", true},
+        {"export TOKEN=$(pass show deploy) SECRET=\"$1\" TOKEN_FILE=~/.token", false},
+        {"token = read_token()", false},
+        {"password = options.password", false},
+        {"echo 'Password: '", false},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        OWNED_MEMORY char *script = text_format("#!/bin/sh\n%s\n", cases[i].line);
+        file("home/bin/tool", script);
+        expect_programs("@/home/bin", cases[i].is_secret ? "" : "@/home/bin/tool");
+    }
+}
+
+static void test_a_proposer_cannot_plant_what_is_exposed(UNUSED void **state)
+{
+    file("home/private/tool", BINARY);
+    link_to("home/project/bin/tool", "@/home/private/tool");
+    link_to("home/project/linked", "@/home/private");
+    link_to("home/bin/tool", "@/home/project/bin/tool");
+    link_to("shared/tool", "@/home/private/tool");
+    assert_int_equal(fchmodat(scratch.fd, "shared", 0777, 0), 0);
+    expect_programs("@/home/project/bin:@/home/project/linked:@/home/bin:@/shared", "");
+}
+
+static void test_the_agents_own_programs_are_found_from_theirs(UNUSED void **state)
+{
+    file("home/claude/versions/2", BINARY);
+    link_to("home/bin/claude", "../claude/versions/2");
+    expect_programs("@/home/bin", "@/home/claude/versions/2");
+    assert_string_equal(shortcut_at("/run/signoff/agents/rg")->target,
+                        at("@/home/claude/versions/2"));
+    file("node_modules/@openai/codex-linux-x64/vendor/x/bin/codex", BINARY);
+    file("node_modules/@openai/codex/bin/codex.js", "#!/usr/bin/env node\n");
+    assert_int_equal(
+        symlinkat("../../node_modules/@openai/codex/bin/codex.js", scratch.fd, "home/bin/codex"),
+        0);
+    expect_programs("@/home/bin", "@/home/claude/versions/2 @/node_modules");
+    assert_contains(shortcut_at("/run/signoff/agents/apply_patch")->target, "/vendor/x/bin/codex");
+}
+
 #define LAID_OUT(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -247,6 +408,14 @@ int main(void)
         LAID_OUT(test_an_unknown_wrapper_must_be_named),
         LAID_OUT(test_the_usual_command_leads_to_the_named_interpreter),
         LAID_OUT(test_an_image_is_searched_and_its_links_stay_inside_it),
+        LAID_OUT(test_package_managers_bring_their_packages_and_no_settings),
+        LAID_OUT(test_a_python_tool_brings_its_environment_without_activating_it),
+        LAID_OUT(test_rustup_brings_its_toolchains_and_not_what_cargo_fetched),
+        LAID_OUT(test_shims_give_way_to_the_versions_that_they_would_run),
+        LAID_OUT(test_only_programs_are_taken_from_a_folder_of_many_uses),
+        LAID_OUT(test_a_script_that_holds_a_credential_is_left_out),
+        LAID_OUT(test_a_proposer_cannot_plant_what_is_exposed),
+        LAID_OUT(test_the_agents_own_programs_are_found_from_theirs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -12,8 +12,6 @@
 #include "engine/base/file.h"
 #include "engine/base/tree.h"
 
-enum { CONFIG_FILE_LIMIT = 64 * 1024 };
-
 /* What every sandbox has of the host, or has in a form of its own. */
 static const char *const system_folders[] = {
     "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", NULL,
@@ -39,24 +37,14 @@ static const char *const managed_prefixes[] = {
 static const char shared_prefix_parts[] =
     "pyvenv.cfg,lib*/{python[23]*,libpython*,node_modules,ruby,perl5}";
 
-/* The way to a file, as the kernel would go. */
-struct symlink_chain {
-    char *end;              /* the path without links */
-    struct strings names;   /* every name of the file on the way, each in a folder without links */
-    struct shortcuts links; /* every link on the way, those to folders too */
-};
-
-#define OWNED_CHAIN OWNED(chain_free)
-
-static void chain_free(struct symlink_chain *chain)
+void chain_free(struct symlink_chain *chain)
 {
     free(chain->end);
     strings_free(&chain->names);
     schema_free_list(&shortcut_schema, &chain->links);
 }
 
-/* Follows an absolute path as if `root` ("" for the host) were /. False if it leads nowhere. */
-static bool chain_follow(const char *root, const char *path, struct symlink_chain *chain)
+bool chain_follow(const char *root, const char *path, struct symlink_chain *chain)
 {
     OWNED_PATH_WALK struct path_walk walk = path_walk_start("", path);
     for (enum path_step step; (step = path_walk_next(&walk)) != PATH_END;) {
@@ -104,8 +92,7 @@ bool install_is_visible(const struct interpreters *found, const char *path)
            enclosing((const char *const *)found->exposed.items, path);
 }
 
-/* The first `size` bytes of a regular file, into an empty buffer. Never waits on a pipe. */
-static bool read_start(const char *path, size_t size, struct buffer *out)
+bool install_read_start(const char *path, size_t size, struct buffer *out)
 {
     struct stat status;
     if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
@@ -153,7 +140,7 @@ bool install_is_loose_in(const char *folder, const char *program)
     return !prefix;
 }
 
-static bool is_shared(const char *prefix)
+bool install_is_shared(const char *prefix)
 {
     OWNED_MEMORY char *home = realpath(path_home(), NULL);
     OWNED_MEMORY char *spelled = text_format("%s/.local", path_home());
@@ -162,16 +149,16 @@ static bool is_shared(const char *prefix)
            (home && path_below(prefix, home));
 }
 
-static bool is_provided(const struct exposure *exposure, const char *path)
+bool install_is_provided(const struct exposure *exposure, const char *path)
 {
     return install_is_visible(exposure->found, path) ||
            (exposure->workspace && path_below(exposure->workspace, path));
 }
 
-static void copy_links(const struct exposure *exposure, const struct symlink_chain *chain)
+void install_copy_links(const struct exposure *exposure, const struct symlink_chain *chain)
 {
     list_each (link, &chain->links) {
-        bool made = is_provided(exposure, link->path);
+        bool made = install_is_provided(exposure, link->path);
         list_each (other, &exposure->found->shortcuts)
             made = made || text_equal(other->path, link->path);
         if (!made)
@@ -179,10 +166,10 @@ static void copy_links(const struct exposure *exposure, const struct symlink_cha
     }
 }
 
-static void expose(const struct exposure *exposure, const char *path)
+void install_expose_path(const struct exposure *exposure, const char *path)
 {
     struct strings *exposed = &exposure->found->exposed;
-    if (is_provided(exposure, path))
+    if (install_is_provided(exposure, path))
         return;
     for (size_t i = exposed->count; i-- > 0;)
         if (path_below(path, exposed->items[i])) {
@@ -201,35 +188,40 @@ void install_expose_parts(const struct exposure *exposure, const char *prefix, c
         if (!chain_follow("", *part, &chain))
             continue;
         if (!chain.links.count)
-            expose(exposure, *part);
-        copy_links(exposure, &chain);
+            install_expose_path(exposure, *part);
+        install_copy_links(exposure, &chain);
     }
+}
+
+bool install_expose_prefix(const struct exposure *exposure, const char *program)
+{
+    const char *store = enclosing(stores, program);
+    if (store)
+        install_expose_path(exposure, store);
+    if (install_is_provided(exposure, program))
+        return true;
+    OWNED_MEMORY char *prefix = prefix_of(program);
+    if (prefix)
+        install_expose_parts(exposure, prefix,
+                             install_is_shared(prefix) ? shared_prefix_parts : PREFIX_PARTS);
+    return prefix;
 }
 
 /* Exposes each installation that the chain passes through. Does it end in one? */
 static bool expose_chain(const struct exposure *exposure, const struct symlink_chain *chain)
 {
     bool recognised = false;
-    list_each (name, &chain->names) {
-        const char *store = enclosing(stores, *name);
-        OWNED_MEMORY char *prefix = store || is_provided(exposure, *name) ? NULL : prefix_of(*name);
-        if (store)
-            expose(exposure, store);
-        if (prefix)
-            install_expose_parts(exposure, prefix,
-                                 is_shared(prefix) ? shared_prefix_parts : PREFIX_PARTS);
-        recognised = prefix || is_provided(exposure, *name);
-    }
-    copy_links(exposure, chain);
+    list_each (name, &chain->names)
+        recognised = install_expose_prefix(exposure, *name);
+    install_copy_links(exposure, chain);
     return recognised;
 }
 
-/* A venv made with --copies has no link to its Python, only "home = FOLDER" in pyvenv.cfg. */
-static void expose_venv_base(const struct exposure *exposure, const char *prefix)
+void install_expose_venv_base(const struct exposure *exposure, const char *prefix)
 {
     OWNED_MEMORY char *path = text_format("%s/pyvenv.cfg", prefix);
     OWNED_BUFFER struct buffer text = {0};
-    if (!read_start(path, CONFIG_FILE_LIMIT, &text))
+    if (!install_read_start(path, CONFIG_FILE_LIMIT, &text))
         return;
     for (char *rest = text.data, *line; (line = strsep(&rest, "\r\n"));) {
         if (!text_starts(line, "home = /"))
@@ -264,7 +256,7 @@ static bool is_bare_interpreter(const char *path)
 {
     OWNED_BUFFER struct buffer start = {0};
     return language_from_name(path_name(path)) != LANGUAGE_UNKNOWN &&
-           read_start(path, SELFMAG, &start) && text_equal(buffer_text(&start), ELFMAG);
+           install_read_start(path, SELFMAG, &start) && text_equal(buffer_text(&start), ELFMAG);
 }
 
 bool install_expose(const struct exposure *exposure, const char *program, bool named,
@@ -276,11 +268,11 @@ bool install_expose(const struct exposure *exposure, const char *program, bool n
     if (!expose_chain(exposure, &chain) && !named && !is_bare_interpreter(chain.end))
         return error_set(error, "%s belongs to no kind of installation that signoff knows",
                          program);
-    expose(exposure, chain.end);
+    install_expose_path(exposure, chain.end);
     const char *first = chain.names.items[0];
     OWNED_MEMORY char *prefix = enclosing(system_folders, first) ? NULL : prefix_of(first);
     if (prefix) {
-        expose_venv_base(exposure, prefix);
+        install_expose_venv_base(exposure, prefix);
         activate(prefix, &exposure->found->environment);
     }
     return true;
@@ -292,17 +284,11 @@ static char *manager_root(const char *shim)
     return text_ends(shims, "/shims") ? path_parent(shims) : NULL;
 }
 
-static int open_versions(const char *root)
-{
-    OWNED_MEMORY char *path = text_format("%s/versions", root);
-    return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-}
-
 bool install_is_shim(const char *program)
 {
     OWNED_MEMORY char *root = manager_root(program);
-    OWNED_FD int versions = root ? open_versions(root) : -1;
-    return versions >= 0;
+    OWNED_MEMORY char *versions = root ? text_format("%s/versions/", root) : NULL;
+    return versions && access(versions, R_OK) == 0;
 }
 
 /* Adds the first word of each part of the text, less comments. */
@@ -321,7 +307,7 @@ static bool read_versions(const char *folder, const char *name, struct strings *
 {
     OWNED_MEMORY char *path = text_format("%s/%s", folder, name);
     OWNED_BUFFER struct buffer text = {0};
-    if (read_start(path, CONFIG_FILE_LIMIT, &text))
+    if (install_read_start(path, CONFIG_FILE_LIMIT, &text))
         add_versions(versions, buffer_text(&text), "\r\n");
     return versions->count > 0;
 }
@@ -340,10 +326,9 @@ static void choose_versions(const struct version_manager *manager, const char *r
         read_versions(root, "version", versions);
 }
 
-/* "3.12" stands for the newest release of 3.12. The name may come from the workspace. */
-static char *installed_version(const char *root, const char *wanted)
+char *install_find_version(const char *versions, const char *wanted)
 {
-    OWNED_FD int folder = open_versions(root);
+    OWNED_FD int folder = open(versions, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     OWNED_STRINGS struct strings names = {0};
     struct error ignored;
     if (!tree_path_is_plain(wanted) || !folder_list(folder, &names, &ignored))
@@ -364,22 +349,35 @@ bool install_resolve_shim(const struct version_manager *manager, const char *shi
                           const char *folder, char **program, struct error *error)
 {
     OWNED_MEMORY char *root = manager_root(shim);
+    OWNED_MEMORY char *installed = text_format("%s/versions", root);
     OWNED_STRINGS struct strings versions = {0};
     choose_versions(manager, root, folder, &versions);
     *program = NULL;
     list_each (wanted, &versions) {
         if (text_equal(*wanted, "system"))
             break;
-        OWNED_MEMORY char *version = installed_version(root, *wanted);
+        OWNED_MEMORY char *version = install_find_version(installed, *wanted);
         if (!version)
             return error_set(error, "%s would run version %s, which is not installed", shim,
                              *wanted);
-        OWNED_MEMORY char *path = text_format("%s/versions/%s/bin/%s", root, version,
-                                              path_name(shim));
+        OWNED_MEMORY char *path = text_format("%s/%s/bin/%s", installed, version, path_name(shim));
         if (install_is_program("", path)) {
             *program = take(path);
             break;
         }
     }
     return true;
+}
+
+void install_add_wrapper(struct interpreters *found, const char *folder, const char *name,
+                         const char *preamble, const char *program)
+{
+    OWNED_BUFFER struct buffer script = {0};
+    buffer_format(&script, "#!/bin/sh\n%sexec ", preamble);
+    text_add_quoted(&script, program);
+    buffer_add_text(&script, " \"$@\"\n");
+    *list_add(&found->shortcuts) = (struct shortcut){
+        .path = text_format("%s/%s", folder, name),
+        .script = buffer_take(&script),
+    };
 }

@@ -4,6 +4,7 @@
 
 #include "engine/base/file.h"
 #include "engine/sandbox/interpreters/install.h"
+#include "engine/sandbox/interpreters/programs.h"
 #include "engine/sandbox/interpreters/toolchain.h"
 
 #define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -32,7 +33,6 @@ struct interpreter_search {
     const char *workspace; /* or NULL */
     char *folder;          /* where the operator's shell is taken to be */
     struct strings path;
-    struct strings tool_folders; /* for PATH */
     struct interpreters *found;
 };
 
@@ -40,7 +40,6 @@ static void search_free(struct interpreter_search *search)
 {
     free(search->folder);
     strings_free(&search->path);
-    strings_free(&search->tool_folders);
 }
 
 static void add_once(struct strings *folders, const char *folder)
@@ -102,7 +101,10 @@ static bool adopt(const struct interpreter_search *search, enum language languag
     struct exposure exposure = {search->found, search->workspace};
     if (!*search->root && !install_expose(&exposure, program, named, error))
         return false;
+    OWNED_CHAIN struct symlink_chain chain = {0};
+    chain_follow(search->root, program, &chain);
     text_replace(&search->found->of[language].program, program);
+    text_replace(&search->found->of[language].real, chain.end);
     return true;
 }
 
@@ -158,7 +160,9 @@ static void choose_path(const struct interpreter_search *search, struct strings 
         if (*folder && !strings_contain(&system, folder) && !strchr(folder, ':'))
             add_once(folders, folder);
     }
-    list_each (folder, &search->tool_folders)
+    list_each (folder, &search->found->tool_folders)
+        add_once(folders, *folder);
+    list_each (folder, &search->found->program_folders)
         add_once(folders, *folder);
     list_each (folder, &search->path) {
         OWNED_MEMORY char *real = *search->root ? NULL : realpath(*folder, NULL);
@@ -166,6 +170,8 @@ static void choose_path(const struct interpreter_search *search, struct strings 
             add_once(folders, real && !strings_contain(&system, *folder) ? real : *folder);
     }
     add_path(folders, SYSTEM_PATH);
+    if (search->found->program_folders.count > 0)
+        add_once(folders, AGENT_PROGRAMS);
 }
 
 static bool path_leads_to(const char *root, const struct strings *folders, const char *command,
@@ -179,19 +185,6 @@ static bool path_leads_to(const char *root, const struct strings *folders, const
     return false;
 }
 
-/* Not a link, as Python finds its venv by the path that it was started with. */
-static void add_wrapper(struct shortcuts *shortcuts, const char *command, const char *program)
-{
-    OWNED_BUFFER struct buffer script = {0};
-    buffer_add_text(&script, "#!/bin/sh\nexec ");
-    text_add_quoted(&script, program);
-    buffer_add_text(&script, " \"$@\"\n");
-    *list_add(shortcuts) = (struct shortcut){
-        .path = text_format(WRAPPERS "/%s", command),
-        .script = buffer_take(&script),
-    };
-}
-
 /* So that `python3` in a shell script is the Python that a Python script gets. */
 static void set_path(const struct interpreter_search *search)
 {
@@ -203,7 +196,8 @@ static void set_path(const struct interpreter_search *search)
         const char *command = kinds[language].commands[0];
         const char *program = found->of[language].program;
         if (program && !path_leads_to(search->root, &folders, command, program)) {
-            add_wrapper(&found->shortcuts, command, program);
+            /* Not a link, as Python finds its venv by the path that it was started with. */
+            install_add_wrapper(found, WRAPPERS, command, "", program);
             front = WRAPPERS ":";
         }
     }
@@ -211,14 +205,20 @@ static void set_path(const struct interpreter_search *search)
     strings_add_owned(&found->environment, text_format("PATH=%s%s", front, path));
 }
 
-bool interpreters_find(const struct sandbox_plan *plan, struct interpreters *found,
-                       struct error *error)
+static struct interpreter_search search_begin(const struct sandbox_plan *plan,
+                                              struct interpreters *found)
 {
-    OWNED(search_free)
     struct interpreter_search search = {
         .root = plan->rootfs ?: "", .workspace = plan->workspace, .found = found};
     search.folder = text_copy(plan->workspace) ?: get_current_dir_name() ?: text_copy("");
     add_path(&search.path, path_to_search(plan));
+    return search;
+}
+
+bool interpreters_find(const struct sandbox_plan *plan, struct interpreters *found,
+                       struct error *error)
+{
+    OWNED(search_free) struct interpreter_search search = search_begin(plan, found);
     list_each (setting, &plan->interpreters)
         if (!find_named(&search, *setting, error))
             return error_wrap(error, "--interpreter %s", *setting);
@@ -230,7 +230,7 @@ bool interpreters_find(const struct sandbox_plan *plan, struct interpreters *fou
                 language_names[language]);
     }
     list_each (name, &plan->toolchains)
-        if (!toolchain_expose(*name, plan->workspace, found, &search.tool_folders, error))
+        if (!toolchain_expose(*name, plan->workspace, found, &found->tool_folders, error))
             return error_wrap(error, "--toolchain %s", *name);
     set_path(&search);
     /* Bytecode would be written for every run and kept by none. */
@@ -240,14 +240,41 @@ bool interpreters_find(const struct sandbox_plan *plan, struct interpreters *fou
     return true;
 }
 
+void interpreters_copy(struct interpreters *copy, const struct interpreters *found)
+{
+    for (int language = 0; language < LANGUAGE_COUNT; language++) {
+        const struct interpreter *one = &found->of[language];
+        copy->of[language] = (struct interpreter){text_copy(one->program), text_copy(one->real),
+                                                  text_copy(one->problem)};
+    }
+    strings_add_all(&copy->exposed, &found->exposed);
+    schema_copy_list(&shortcut_schema, &copy->shortcuts, &found->shortcuts);
+    strings_add_all(&copy->tool_folders, &found->tool_folders);
+    strings_add_all(&copy->program_folders, &found->program_folders);
+    strings_add_all(&copy->environment, &found->environment);
+}
+
+void interpreters_add_programs(struct interpreters *found, const struct sandbox_plan *plan)
+{
+    if (plan->rootfs)
+        return;
+    OWNED(search_free) struct interpreter_search search = search_begin(plan, found);
+    programs_expose(&(struct exposure){found, plan->workspace}, &search.path, search.folder,
+                    &found->program_folders);
+    set_path(&search);
+}
+
 void interpreters_free(struct interpreters *found)
 {
     for (int language = 0; language < LANGUAGE_COUNT; language++) {
         free(take(found->of[language].program));
+        free(take(found->of[language].real));
         free(take(found->of[language].problem));
     }
     strings_free(&found->exposed);
     schema_free_list(&shortcut_schema, &found->shortcuts);
+    strings_free(&found->tool_folders);
+    strings_free(&found->program_folders);
     strings_free(&found->environment);
 }
 

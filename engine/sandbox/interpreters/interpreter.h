@@ -8,6 +8,7 @@
 
 struct interpreter {
     char *program; /* an absolute path in the sandbox, or NULL */
+    char *real;    /* where its links lead */
     char *problem; /* if NULL: the cause and the cure */
 };
 
@@ -33,7 +34,10 @@ struct interpreters {
      */
     struct strings exposed;
     struct shortcuts shortcuts;
-    struct strings environment; /* NAME=VALUE, with the whole PATH; the plan's goes over it */
+    struct strings tool_folders;    /* on PATH, for the toolchains */
+    struct strings program_folders; /* the same, for the other programs */
+    struct strings
+        environment; /* NAME=VALUE; later ones go over earlier, and the plan's over all */
 };
 
 /*
@@ -42,6 +46,10 @@ struct interpreters {
  */
 bool interpreters_find(const struct sandbox_plan *plan, struct interpreters *found,
                        struct error *error);
+/* Fills a zeroed struct with what was found. */
+void interpreters_copy(struct interpreters *copy, const struct interpreters *found);
+/* Adds the other programs that are on PATH now, unless the plan has an image. */
+void interpreters_add_programs(struct interpreters *found, const struct sandbox_plan *plan);
 void interpreters_free(struct interpreters *found);
 
 /* As in "python3"; NULL for LANGUAGE_UNKNOWN. */

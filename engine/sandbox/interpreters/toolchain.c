@@ -19,13 +19,14 @@ struct toolchain_folder {
     const char *setting; /* a further variable for scripts */
     /* For a folder that must be writable: the one in the script's home that links to its parts. */
     const char *writable_root;
+    const char *launcher; /* a program that does nothing without this folder */
 };
 
 static const struct toolchain_folder toolchain_folders[] = {
     {"rust", "CARGO_HOME", NULL, ".cargo", "bin/cargo,registry", "bin,registry,git", "bin",
      "CARGO_NET_OFFLINE=true", SANDBOX_HOME "/.cargo"},
-    {"rust", "RUSTUP_HOME", NULL, ".rustup", "toolchains",
-     "toolchains,update-hashes,settings.toml"},
+    {"rust", "RUSTUP_HOME", NULL, ".rustup", "toolchains", "toolchains,update-hashes,settings.toml",
+     .launcher = "rustup"},
     {"node", "NVM_DIR", NULL, ".nvm,.config/nvm", "versions/node",
      "nvm.sh,nvm-exec,alias,versions/node/*/{" PREFIX_PARTS "}"},
     {"go", "GOROOT", "go", "sdk/go*", "src/runtime/proc.go", "bin,pkg,src,lib,VERSION,go.env",
@@ -101,6 +102,17 @@ static void expose_folder(const struct toolchain_folder *folder, const char *roo
                           text_format("%s=%s", folder->variable, folder->writable_root ?: root));
     if (folder->setting)
         strings_add(environment, folder->setting);
+}
+
+void toolchain_expose_for(const char *launcher, const char *workspace, struct interpreters *found)
+{
+    for (const struct toolchain_folder *one = toolchain_folders;
+         one < toolchain_folders + COUNT_OF(toolchain_folders); one++) {
+        OWNED_STRINGS struct strings unused = {0};
+        OWNED_MEMORY char *root = text_equal(one->launcher, launcher) ? find_root(one) : NULL;
+        if (root)
+            expose_folder(one, root, &(struct exposure){found, workspace}, &unused);
+    }
 }
 
 static void list_names(struct strings *names)

@@ -12,3 +12,5 @@ void toolchains_detect(struct strings *names);
  */
 bool toolchain_expose(const char *name, const char *workspace, struct interpreters *found,
                       struct strings *path, struct error *error);
+/* Adds only what a program of this name, such as rustup, needs in order to run at all. */
+void toolchain_expose_for(const char *launcher, const char *workspace, struct interpreters *found);
