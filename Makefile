@@ -47,6 +47,8 @@ $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP -c -o $@ $<
 
+$(BUILD)/engine/sandbox/interpreters/prelude.o: engine/sandbox/interpreters/prelude.sh
+
 $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(UNIT_SUPPORT) $(BUILD)/libsignoff.a
 	$(LINK) -o $@ $^ $(LDLIBS) -lcmocka
 

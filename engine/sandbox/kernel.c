@@ -99,6 +99,12 @@ bool mount_new(const char *type, const char *target, unsigned long flags, const 
            error_system(error, "cannot mount %s", type);
 }
 
+static bool move_clone(int clone, int target)
+{
+    return syscall(SYS_move_mount, clone, "", target, "",
+                   MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) == 0;
+}
+
 static bool attach_copy(int folder, const char *source, unsigned depth, int target,
                         struct mount_attr *change)
 {
@@ -108,8 +114,7 @@ static bool attach_copy(int folder, const char *source, unsigned depth, int targ
     return tree >= 0 &&
            syscall(SYS_mount_setattr, tree, "", AT_EMPTY_PATH | depth, change, sizeof *change) ==
                0 &&
-           syscall(SYS_move_mount, tree, "", target, "",
-                   MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) == 0;
+           move_clone(tree, target);
 }
 
 bool mount_bind(int folder, const char *source, int target, uint64_t attributes,
@@ -127,6 +132,35 @@ bool mount_idmapped(int source, int target, int user_namespace, uint64_t attribu
                                 .userns_fd = user_namespace};
     return attach_copy(source, "", 0, target, &change) ||
            error_system(error, "cannot map its owner");
+}
+
+static int clone_with(int folder, const char *path, unsigned depth, struct mount_attr change,
+                      struct error *error)
+{
+    OWNED_FD int clone = (int)syscall(SYS_open_tree, folder, path,
+                                      OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_SYMLINK_NOFOLLOW |
+                                          depth);
+    if (clone >= 0 &&
+        syscall(SYS_mount_setattr, clone, "", AT_EMPTY_PATH, &change, sizeof change) == 0)
+        return take_fd(&clone);
+    error_format_errno(error, "cannot copy a mount");
+    return -1;
+}
+
+int mount_clone(int folder, const char *path, struct error *error)
+{
+    return clone_with(folder, path, 0, (struct mount_attr){.attr_set = MOUNT_HARMLESS}, error);
+}
+
+int mount_clone_writable(const char *path, struct error *error)
+{
+    return clone_with(AT_FDCWD, path, AT_RECURSIVE,
+                      (struct mount_attr){.attr_clr = MOUNT_ATTR_RDONLY}, error);
+}
+
+bool mount_attach(int clone, int target, struct error *error)
+{
+    return move_clone(clone, target) || error_system(error, "cannot mount it");
 }
 
 bool mount_restrict(const char *path, uint64_t attributes, struct error *error)

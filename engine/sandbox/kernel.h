@@ -45,6 +45,11 @@ bool mount_bind(int folder, const char *source, int target, uint64_t attributes,
 /* Shows the open `source` alone, with its owners mapped by a user namespace. */
 bool mount_idmapped(int source, int target, int user_namespace, uint64_t attributes,
                     struct error *error);
+/* Each opens a copy that is mounted nowhere: read-only, or with the mounts below it as they are. */
+int mount_clone(int folder, const char *path, struct error *error);
+int mount_clone_writable(const char *path, struct error *error);
+/* Mounts such a copy at the open `target`. */
+bool mount_attach(int clone, int target, struct error *error);
 bool mount_restrict(const char *path, uint64_t attributes, struct error *error);
 /* Lets the host's mounts and unmounts reach this namespace, and none go back. */
 bool mount_stop_sharing(struct error *error);

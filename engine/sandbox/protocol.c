@@ -12,6 +12,10 @@ const struct schema build_request_schema = SCHEMA(build_request,
     FIELD(build_request, stamp, FIELD_NUMBER),
     FIELD(build_request, serial, FIELD_NUMBER));
 
+const struct schema expose_request_schema = SCHEMA(expose_request,
+    FIELD(expose_request, path, FIELD_STRING, .required = true),
+    FIELD(expose_request, mount_point, FIELD_STRING));
+
 const struct schema exec_request_schema = SCHEMA(exec_request,
     FIELD(exec_request, command, FIELD_INLINE, .schema = &command_spec_schema),
     FIELD(exec_request, argv, FIELD_STRINGS),
@@ -35,3 +39,8 @@ const struct schema sandbox_features_schema = SCHEMA(sandbox_features,
     FIELD(sandbox_features, traced, FIELD_BOOL),
     FIELD(sandbox_features, listener, FIELD_BOOL),
     FIELD(sandbox_features, mounts, FIELD_LIST, .schema = &mount_entry_schema));
+
+void exec_request_free(struct exec_request *request)
+{
+    schema_free(&exec_request_schema, request);
+}

@@ -16,9 +16,11 @@
 
 enum sandbox_message {
     /* To the launcher. */
-    MESSAGE_SETUP, /* struct launcher_setup; answered by READY */
-    MESSAGE_BUILD, /* struct build_request; the new sandbox's socket */
-    MESSAGE_KILL,  /* struct build_request, with the serial of a sandbox */
+    MESSAGE_SETUP,  /* struct launcher_setup; answered by READY */
+    MESSAGE_BUILD,  /* struct build_request; the new sandbox's socket */
+    MESSAGE_KILL,   /* struct build_request, with the serial of a sandbox */
+    MESSAGE_EXPOSE, /* struct expose_request; with a session's, its mount namespace and a socket
+                       for the answer, READY */
     /* To init. */
     MESSAGE_PROBE, /* in place of OPEN; answered by READY, with struct sandbox_features */
     MESSAGE_OPEN,  /* struct sandbox_spec; the bundles of inputs and /tmp */
@@ -27,8 +29,9 @@ enum sandbox_message {
     MESSAGE_INTERRUPT,
     MESSAGE_COLLECT,
     /*
-     * To a session's init. There OPEN has a struct session_spec, and is answered by READY with a
-     * pidfd of init. RUN brings a socket, which carries all else of that command, and its inputs.
+     * To a session's init. There SETUP comes first. OPEN has a struct session_spec, and is answered
+     * by READY with a pidfd of init and its mount namespace. RUN brings a socket, which carries all
+     * else of that command, and its inputs.
      */
     MESSAGE_INSPECT, /* answered by INSPECTED */
     MESSAGE_STOP,    /* struct session_notice, with a pid */
@@ -60,6 +63,11 @@ struct build_request {
     int64_t serial;
 };
 
+struct expose_request {
+    char *path;
+    char *mount_point; /* of a session's folder, which must not be covered */
+};
+
 struct exec_request {
     struct command_spec command; /* with the whole environment */
     struct strings argv;
@@ -73,7 +81,10 @@ struct session_notice {
 
 extern const struct schema launcher_setup_schema;
 extern const struct schema build_request_schema;
+extern const struct schema expose_request_schema;
 extern const struct schema exec_request_schema;
 extern const struct schema session_notice_schema;
 extern const struct schema mount_entry_schema;
 extern const struct schema sandbox_features_schema;
+
+void exec_request_free(struct exec_request *request);

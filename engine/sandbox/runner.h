@@ -63,6 +63,11 @@ struct runner_type {
     struct session_sandbox *(*open_session)(struct runner *runner, const struct session_spec *spec,
                                             const struct session_events *events,
                                             struct error *error);
+    /*
+     * Adds an absolute path to the plan's exposed ones, also in the sessions that are open, and
+     * returns once they have it. If one of them cannot, the rest still do. May be NULL.
+     */
+    bool (*expose)(struct runner *runner, const char *path, struct error *error);
     void (*free)(struct runner *runner);
 };
 

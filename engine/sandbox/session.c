@@ -1,5 +1,7 @@
 #include "engine/sandbox/session.h"
 
+static const char *const hints_names[] = {"none", "public", "all", NULL};
+
 const struct schema session_spec_schema = SCHEMA(session_spec,
     FIELD(session_spec, root, FIELD_STRING, .required = true),
     FIELD(session_spec, mount_point, FIELD_STRING, .required = true),
@@ -7,6 +9,7 @@ const struct schema session_spec_schema = SCHEMA(session_spec,
     FIELD(session_spec, home, FIELD_STRING, .required = true),
     FIELD(session_spec, tmp, FIELD_STRING, .required = true),
     FIELD(session_spec, limits, FIELD_OBJECT, .schema = &limits_schema),
+    FIELD(session_spec, hints, FIELD_CHOICE, .choices = hints_names),
     FIELD(session_spec, is_one_off, FIELD_BOOL));
 
 static const struct schema session_process_schema = SCHEMA(session_process,

@@ -7,6 +7,9 @@
 
 #include "engine/sandbox/runner.h"
 
+/* Of which of the host's paths and programs a command is told, when it has failed to find them. */
+enum session_hints { HINTS_NONE, HINTS_PUBLIC /* those that every user can see */, HINTS_ALL };
+
 /*
  * The folders are the host's, made by the caller and owned by the engine's user. So is all that a
  * script makes in them, whatever its mode: no other user may be able to reach them.
@@ -19,6 +22,7 @@ struct session_spec {
     char *tmp;
     struct limits limits; /* for the whole tree; with no `disk`, up to a safe margin of the disk */
     bool is_one_off;      /* it serves one command with no session, and is closed after that */
+    enum session_hints hints;
 };
 
 struct session_process {

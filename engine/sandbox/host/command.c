@@ -17,19 +17,21 @@ int64_t time_to_stop(const struct limits *limits)
     return GRACE_MS + MIN(limits->memory >> 20, COPY_MS);
 }
 
-bool local_command_send(const struct local_runner *runner, int socket,
-                        const struct command_spec *spec, const struct limits *limits,
-                        const int *fds, struct error *error)
+bool local_command_prepare(const struct interpreters *found, const struct strings *environment,
+                           const struct command_spec *spec, struct exec_request *request,
+                           struct error *error)
 {
-    OWNED_STRINGS struct strings environment = {0};
-    OWNED_STRINGS struct strings argv = {0};
-    if (!interpreters_command(&runner->interpreters, spec, &argv, error))
-        return false;
-    strings_add_all(&environment, &runner->environment);
-    variables_set(&environment, &spec->environment);
-    struct exec_request exec = {.command = *spec, .argv = argv, .limits = *limits};
-    exec.command.environment = environment;
-    return message_send(socket, MESSAGE_RUN, &exec_request_schema, &exec, fds, error) ||
+    schema_copy(&command_spec_schema, &request->command, spec);
+    strings_free(&request->command.environment);
+    strings_add_all(&request->command.environment, environment);
+    variables_set(&request->command.environment, &spec->environment);
+    return interpreters_command(found, spec, &request->argv, error);
+}
+
+bool local_command_send(int socket, const struct exec_request *request, const int *fds,
+                        struct error *error)
+{
+    return message_send(socket, MESSAGE_RUN, &exec_request_schema, request, fds, error) ||
            error->number == EPIPE || error->number == ECONNRESET;
 }
 

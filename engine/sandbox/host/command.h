@@ -31,10 +31,13 @@ struct local_command {
     int64_t began; /* or 0 */
 };
 
+/* Fills a zeroed request, whose command has the variables over those of `environment`. */
+bool local_command_prepare(const struct interpreters *found, const struct strings *environment,
+                           const struct command_spec *spec, struct exec_request *request,
+                           struct error *error);
 /* Sends RUN with these descriptors. An init that has just ended is no failure: it tells why. */
-bool local_command_send(const struct local_runner *runner, int socket,
-                        const struct command_spec *spec, const struct limits *limits,
-                        const int *fds, struct error *error);
+bool local_command_send(int socket, const struct exec_request *request, const int *fds,
+                        struct error *error);
 struct local_command *local_command_new(struct loop *loop, const struct command_spec *spec,
                                         const struct limits *limits, output_handler *on_output,
                                         void *context);

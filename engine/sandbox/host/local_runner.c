@@ -198,8 +198,10 @@ static bool local_run(struct sandbox *sandbox, const struct command_spec *spec, 
         return error_set(error, "the sandbox is busy with an earlier command");
     if (!local->watch)
         return error_set(error, "the sandbox has ended");
-    if (!local_command_send(local->runner, local->init.socket, spec, &(struct limits){0}, NULL,
-                            error))
+    OWNED(exec_request_free) struct exec_request exec = {0};
+    if (!local_command_prepare(&local->runner->interpreters, &local->runner->environment, spec,
+                               &exec, error) ||
+        !local_command_send(local->init.socket, &exec, NULL, error))
         return false;
     local->command = local_command_new(local->runner->loop, spec, &local->limits,
                                        sandbox->events.on_output, sandbox->events.context);
@@ -264,6 +266,7 @@ static void local_free(struct runner *base)
     struct local_runner *runner = (struct local_runner *)base;
     if (runner->pool)
         pool_close(runner->pool);
+    schema_free(&sandbox_plan_schema, &runner->plan);
     interpreters_free(&runner->interpreters);
     strings_free(&runner->environment);
     schema_free(&sandbox_features_schema, &runner->features);
@@ -276,16 +279,37 @@ static const char *local_interpreter(struct runner *base, enum language language
     return interpreters_program(&((struct local_runner *)base)->interpreters, language, error);
 }
 
-static bool open_pool(struct local_runner *runner, const struct sandbox_plan *plan,
-                      struct error *error)
+void local_runner_setup(const struct local_runner *runner, const struct interpreters *found,
+                        struct launcher_setup *setup)
+{
+    schema_copy(&launcher_setup_schema, setup,
+                &(struct launcher_setup){.plan = runner->plan, .shortcuts = found->shortcuts});
+    strings_add_all(&setup->plan.exposed, &found->exposed);
+    strings_free(&setup->plan.environment);
+    setup->home = text_copy(path_home());
+}
+
+void local_runner_environment(const struct local_runner *runner, const struct interpreters *found,
+                              struct strings *environment)
+{
+    for (size_t i = 0; i < COUNT_OF(base_environment); i++)
+        strings_add(environment, base_environment[i]);
+    variables_set(environment, &found->environment);
+    variables_set(environment, &runner->plan.environment);
+}
+
+static bool local_expose(struct runner *base, const char *path, struct error *error)
+{
+    struct local_runner *runner = (struct local_runner *)base;
+    strings_add(&runner->plan.exposed, path);
+    pool_expose(runner->pool, path);
+    return local_sessions_catch_up(runner, error);
+}
+
+static bool open_pool(struct local_runner *runner, struct error *error)
 {
     struct launcher_setup setup;
-    schema_copy(
-        &launcher_setup_schema, &setup,
-        &(struct launcher_setup){.plan = *plan, .shortcuts = runner->interpreters.shortcuts});
-    strings_add_all(&setup.plan.exposed, &runner->interpreters.exposed);
-    strings_free(&setup.plan.environment);
-    setup.home = text_copy(path_home());
+    local_runner_setup(runner, &runner->interpreters, &setup);
     runner->pool = pool_open(runner->loop, &setup, &runner->features, error);
     return runner->pool || error_wrap(error, "no sandbox can be made");
 }
@@ -303,18 +327,17 @@ struct runner *local_runner_open(struct loop *loop, const struct sandbox_plan *p
         .collect = local_collect,
         .close = local_close,
         .open_session = local_session_open,
+        .expose = local_expose,
         .free = local_free,
     };
     struct local_runner *runner = NEW(struct local_runner);
     *runner = (struct local_runner){.runner.type = &type, .loop = loop};
-    if (!interpreters_find(plan, &runner->interpreters, error) || !open_pool(runner, plan, error)) {
+    schema_copy(&sandbox_plan_schema, &runner->plan, plan);
+    if (!interpreters_find(plan, &runner->interpreters, error) || !open_pool(runner, error)) {
         local_free(&runner->runner);
         return NULL;
     }
-    for (size_t i = 0; i < COUNT_OF(base_environment); i++)
-        strings_add(&runner->environment, base_environment[i]);
-    variables_set(&runner->environment, &runner->interpreters.environment);
-    variables_set(&runner->environment, &plan->environment);
+    local_runner_environment(runner, &runner->interpreters, &runner->environment);
     return &runner->runner;
 }
 

@@ -9,6 +9,7 @@
 #include "engine/base/file.h"
 #include "engine/sandbox/host/command.h"
 #include "engine/sandbox/host/forward.h"
+#include "engine/sandbox/host/surroundings.h"
 
 /* Of background output, in each period: so much is passed on, and past so much its writer waits. */
 enum { PERIOD_MS = 100, SHOWN_PER_PERIOD = 64 << 10, READ_PER_PERIOD = 2 << 20 };
@@ -22,6 +23,7 @@ struct session_run {
     struct run_events events;
     struct limits limits;
     struct local_command *command;
+    struct prelude prelude;
     int socket;
     struct watch *watch;
     struct timer *deadline; /* for an init that hangs: it keeps the time limit itself */
@@ -45,11 +47,14 @@ struct inspection {
 
 struct local_session {
     struct session_sandbox sandbox;
+    LIST_ENTRY(local_session) link;
     struct local_runner *runner;
+    struct surroundings surroundings;
     struct session_events events;
     struct limits limits;
     struct init_link init;
     int process;         /* init's pidfd, once it is ready */
+    int mounts;          /* its mount namespace, from then on */
     struct watch *watch; /* NULL once it has gone */
     LIST_HEAD(, session_run) runs;
     struct forwarder *forwarder;
@@ -94,6 +99,7 @@ static void end_init(struct local_session *session)
     else if (session->process < 0)
         pool_kill(session->runner->pool, &session->init);
     fd_close(&session->process);
+    fd_close(&session->mounts);
     fd_close(&session->init.socket);
 }
 
@@ -179,6 +185,7 @@ static void keep_reading(struct local_session *session, struct output_pipe *outp
 static void run_free(struct session_run *run)
 {
     local_command_free(&run->command);
+    prelude_free(&run->prelude);
     watch_free(run->watch);
     timer_free(run->deadline);
     shutdown(run->socket, SHUT_RDWR);
@@ -192,6 +199,7 @@ static void end_run(struct session_run *run, const struct error *failure)
     LIST_REMOVE(run, link);
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         keep_reading(run->session, &run->command->outputs[stream]);
+    surroundings_conclude(&run->session->surroundings, &run->prelude, &run->command->outcome);
     run->events.on_end(run->events.context, failure ? NULL : &run->command->outcome, failure);
     run_free(run);
 }
@@ -280,10 +288,10 @@ static struct run *local_run(struct session_sandbox *sandbox, const struct comma
         return NULL;
     OWNED_FD int near = pair[0];
     OWNED_FD int far = pair[1];
-    struct command_spec spec = *command;
-    spec.save_state = false;
-    if (!local_command_send(session->runner, session->init.socket, &spec, limits,
-                            FDS(far, inputs, -1), error))
+    OWNED(exec_request_free) struct exec_request exec = {.limits = *limits};
+    OWNED(prelude_free) struct prelude prelude = {0};
+    if (!surroundings_prepare(&session->surroundings, command, &exec, &prelude, error) ||
+        !local_command_send(session->init.socket, &exec, FDS(far, inputs, -1), error))
         return NULL;
     fd_set_nonblocking(near);
     struct session_run *run = NEW(struct session_run);
@@ -292,6 +300,7 @@ static struct run *local_run(struct session_sandbox *sandbox, const struct comma
         .session = session,
         .events = *events,
         .limits = *limits,
+        .prelude = take(prelude),
         .command = local_command_new(loop, command, limits, events->on_output, events->context),
         .watch = watch_new(loop, near, POLLIN, on_run_message, run),
         .deadline = timer_new(loop, on_run_deadline, run),
@@ -386,7 +395,9 @@ static bool handle(struct local_session *session, struct message *message, struc
     case MESSAGE_READY:
         fd_close(&session->process);
         session->process = take_fd(&message->fds[0]);
-        return true;
+        fd_close(&session->mounts);
+        session->mounts = take_fd(&message->fds[1]);
+        return surroundings_catch_up(&session->surroundings, session->mounts, error);
     case MESSAGE_DIALLED:
         forwarder_dialled(session->forwarder, take_fd(&message->fds[0]));
         return true;
@@ -468,6 +479,8 @@ static void local_close(struct session_sandbox *sandbox)
     timer_free(session->next_period);
     timer_free(session->heartbeat);
     timer_free(session->farewell);
+    LIST_REMOVE(session, link);
+    surroundings_free(&session->surroundings);
     free(session->inspections.items);
     free(session);
 }
@@ -484,7 +497,12 @@ struct session_sandbox *local_session_open(struct runner *runner, const struct s
     };
     struct local_runner *local = (struct local_runner *)runner;
     struct init_link init;
-    if (!pool_take_session(local->pool, spec, &init, error))
+    struct launcher_setup setup = {0};
+    OWNED(surroundings_free) struct surroundings surroundings;
+    surroundings_open(&surroundings, local, spec, &setup);
+    bool is_taken = pool_take_session(local->pool, &setup, spec, &init, error);
+    schema_free(&launcher_setup_schema, &setup);
+    if (!is_taken)
         return NULL;
     fd_set_nonblocking(init.socket);
     struct local_session *session = NEW(struct local_session);
@@ -494,12 +512,28 @@ struct session_sandbox *local_session_open(struct runner *runner, const struct s
         .events = *events,
         .limits = spec->limits,
         .init = init,
+        .surroundings = take(surroundings),
         .process = -1,
+        .mounts = -1,
         .watch = watch_new(local->loop, init.socket, POLLIN, on_message, session),
         .forwarder = forwarder_new(local->loop, dial, session),
         .next_period = timer_new(local->loop, watch_pipes, session),
         .heartbeat = timer_new(local->loop, on_heartbeat, session),
         .farewell = timer_new(local->loop, on_farewell, session),
     };
+    LIST_INSERT_HEAD(&local->sessions, session, link);
     return &session->sandbox;
+}
+
+/* One that is not yet ready catches up when it is. */
+bool local_sessions_catch_up(struct local_runner *runner, struct error *error)
+{
+    bool all_have = true;
+    for (struct local_session *session = LIST_FIRST(&runner->sessions); session;
+         session = LIST_NEXT(session, link)) {
+        if (session->mounts >= 0)
+            all_have = surroundings_catch_up(&session->surroundings, session->mounts, error) &&
+                       all_have;
+    }
+    return all_have;
 }

@@ -274,8 +274,8 @@ bool pool_take(struct pool *pool, const struct sandbox_spec *spec, struct init_l
            send_open(pool, spec, init, error);
 }
 
-bool pool_take_session(struct pool *pool, const struct session_spec *spec, struct init_link *init,
-                       struct error *error)
+bool pool_take_session(struct pool *pool, const struct launcher_setup *setup,
+                       const struct session_spec *spec, struct init_link *init, struct error *error)
 {
     follow_host(pool);
     struct build_request request = {
@@ -283,10 +283,35 @@ bool pool_take_session(struct pool *pool, const struct session_spec *spec, struc
     if ((launcher_is_gone(pool) && !start_launcher(pool, error)) ||
         !build(pool, request, init, error))
         return false;
-    if (message_send(init->socket, MESSAGE_OPEN, &session_spec_schema, spec, NULL, error))
+    if (message_send(init->socket, MESSAGE_SETUP, &launcher_setup_schema, setup, NULL, error) &&
+        message_send(init->socket, MESSAGE_OPEN, &session_spec_schema, spec, NULL, error))
         return true;
     fd_close(&init->socket);
     return false;
+}
+
+/* A launcher that does not hear of it is gone, and the next one is given the whole setup. */
+void pool_expose(struct pool *pool, const char *path)
+{
+    struct error ignored;
+    strings_add(&pool->setup.plan.exposed, path);
+    pool->mount_changes++;
+    message_send(pool->socket, MESSAGE_EXPOSE, &expose_request_schema,
+                 &(struct expose_request){(char *)path}, NULL, &ignored);
+}
+
+bool pool_expose_in(struct pool *pool, int namespace, const struct expose_request *request,
+                    struct error *error)
+{
+    int pair[2];
+    if (!message_pair(pair, error))
+        return false;
+    OWNED_FD int near = pair[0];
+    bool is_sent = message_send(pool->socket, MESSAGE_EXPOSE, &expose_request_schema, request,
+                                FDS(namespace, pair[1], -1), error);
+    close(pair[1]);
+    OWNED_MESSAGE struct message answer = {.fds = {-1, -1, -1}};
+    return is_sent && await_answer(near, &answer, error);
 }
 
 void pool_kill(struct pool *pool, const struct init_link *init)

@@ -26,9 +26,15 @@ void pool_close(struct pool *pool);
 /* Gives a sandbox that suits the spec, and has been sent it. */
 bool pool_take(struct pool *pool, const struct sandbox_spec *spec, struct init_link *init,
                struct error *error);
-/* The same for a session. It is built for the occasion. */
-bool pool_take_session(struct pool *pool, const struct session_spec *spec, struct init_link *init,
+/* The same for a session. It is built for the occasion, to a setup of its own. */
+bool pool_take_session(struct pool *pool, const struct launcher_setup *setup,
+                       const struct session_spec *spec, struct init_link *init,
                        struct error *error);
+/* Adds a host path for the sandboxes that pool_take gives from now on. */
+void pool_expose(struct pool *pool, const char *path);
+/* Has the launcher mount one in a session's mount namespace, and waits for that. */
+bool pool_expose_in(struct pool *pool, int namespace, const struct expose_request *request,
+                    struct error *error);
 /* Has the launcher kill a sandbox that does not answer, whose socket then closes. */
 void pool_kill(struct pool *pool, const struct init_link *init);
 /* Kills a launcher that does not answer, and all its sandboxes. The next job starts another. */

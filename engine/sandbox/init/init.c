@@ -21,6 +21,7 @@
 /* This lasts until init exits. */
 struct init {
     const struct init_args *args;
+    const struct mount_plan *mounts;
     struct sandbox_spec spec;
     struct new_root root;
     struct workdir folder;
@@ -90,7 +91,7 @@ static bool build(struct init *init, const struct limits *limits, struct error *
                         !init->args->request.is_session, error)) &&
            identity_assume(&state->identity, error) && die_with_launcher(error) &&
            (init->sigchld = kernel_watch_children(error)) >= 0 && start_network(init, error) &&
-           mount_apply_own(&init->root, &state->mounts, limits->disk, error) &&
+           mount_apply_own(&init->root, init->mounts, limits->disk, error) &&
            free_low_ports(error) && child_spawn_first(&init->child, error);
 }
 
@@ -154,11 +155,6 @@ static bool renew_child(struct child *child, struct error *error)
     child_release(child);
     first.cgroup.earlier_kills = cgroup_kills(&first.cgroup);
     return child_spawn(child, &first, -1, error) && child_adopt(child, error);
-}
-
-static void exec_request_free(struct exec_request *request)
-{
-    schema_free(&exec_request_schema, request);
 }
 
 static bool run_command(struct init *init, const struct message *message, struct error *error)
@@ -247,11 +243,26 @@ static void serve_one_off(struct init *init, struct error *error)
         continue;
 }
 
+/* A session has programs that one-offs lack. In their root, its mount points would show to them. */
+static bool make_own_root(struct init *init, struct error *error)
+{
+    static struct launcher_setup setup;
+    static struct mount_plan mounts;
+    OWNED_MESSAGE struct message message;
+    init->mounts = &mounts;
+    return message_receive(init->args->socket, SIZE_MAX, &message, error) &&
+           message_read(&message, &launcher_setup_schema, &setup, error) &&
+           mount_plan_make(&setup, &init->args->state->identity, &mounts, error) &&
+           mount_apply_shared(&mounts, error);
+}
+
 /* Its /tmp and HOME are the engine's to name, so nothing of it is built ahead. */
 static void serve_session(struct init *init, struct error *error)
 {
     static struct session_init session;
     struct session_spec *spec = &session.spec;
+    if (!make_own_root(init, error))
+        return;
     OWNED_MESSAGE struct message message;
     if (!message_receive(init->args->socket, SIZE_MAX, &message, error) ||
         !message_read(&message, &session_spec_schema, spec, error))
@@ -272,6 +283,7 @@ void init_main(const struct init_args *args)
 {
     struct init init = {
         .args = args,
+        .mounts = &args->state->mounts,
         .spec = {.inputs = -1, .tmp = -1},
         .root.identity = &args->state->identity,
         .folder = {.args = args, .root = &init.root},

@@ -73,6 +73,9 @@ static char *look_up(const struct missing_context *context, const char *path, st
         if (lies_in_any(&plan->concealed, at) ||
             (plan->workspace && path_below(plan->workspace, at)) || lstat(at, status) < 0)
             return NULL;
+        /* What is granted must not be something that its proposer can point elsewhere. */
+        if (!context->is_operators && status->st_uid != 0 && status->st_uid != geteuid())
+            return NULL;
         if (S_ISLNK(status->st_mode)
                 ? readlink(at, target, sizeof target - 1) < 0 || !path_walk_follow(&walk, target)
                 : *walk.rest && !may_enter(context, at, status))

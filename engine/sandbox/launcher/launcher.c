@@ -108,7 +108,7 @@ static void refuse(int socket, const struct error *error)
     poll(&(struct pollfd){socket, POLLRDHUP}, 1, PATIENCE_MS);
 }
 
-static void kill_sandbox(const struct launcher *launcher, const struct message *message)
+static void kill_sandbox(struct launcher *launcher, const struct message *message)
 {
     struct build_request request = {0};
     struct error ignored;
@@ -120,6 +120,35 @@ static void kill_sandbox(const struct launcher *launcher, const struct message *
     }
 }
 
+/* A session's init has no power over its mounts, so a process that has joins it for a moment. */
+static _Noreturn void expose_in_session(const struct launcher_state *state,
+                                        const struct expose_request *request, int namespace,
+                                        int answer)
+{
+    struct mount_plan plan = {0};
+    struct error error = {0};
+    close(ENGINE_FD);
+    if (mount_plan_addition(&state->setup, request, &plan, &error) &&
+        identity_assume(&state->identity, &error) &&
+        mount_apply_addition(&state->identity, &plan.own, namespace, &error))
+        message_send(answer, MESSAGE_READY, NULL, NULL, NULL, &error);
+    else
+        message_send_failure(answer, &error);
+    _exit(0);
+}
+
+static void expose(struct launcher *launcher, const struct message *message)
+{
+    struct expose_request request = {0};
+    struct error ignored;
+    bool is_read = message_read(message, &expose_request_schema, &request, &ignored);
+    if (is_read && message->fds[0] < 0)
+        strings_add(&launcher->state.setup.plan.exposed, request.path);
+    else if (is_read && fork() == 0)
+        expose_in_session(&launcher->state, &request, message->fds[0], message->fds[1]);
+    schema_free(&expose_request_schema, &request);
+}
+
 /* False once the engine is gone. */
 static bool serve_request(struct launcher *launcher)
 {
@@ -127,8 +156,8 @@ static bool serve_request(struct launcher *launcher)
     OWNED_MESSAGE struct message message;
     if (!message_receive(ENGINE_FD, SIZE_MAX, &message, &error))
         return false;
-    if (message.kind == MESSAGE_KILL) {
-        kill_sandbox(launcher, &message);
+    if (message.kind == MESSAGE_KILL || message.kind == MESSAGE_EXPOSE) {
+        (message.kind == MESSAGE_KILL ? kill_sandbox : expose)(launcher, &message);
         return true;
     }
     struct init_args args = {.state = &launcher->state, .socket = message.fds[0]};

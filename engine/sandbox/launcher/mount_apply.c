@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/xattr.h>
@@ -193,6 +194,50 @@ bool mount_apply_shared(const struct mount_plan *mounts, struct error *error)
         return false;
     OWNED_FD int root = open_folder(STAGING_ROOT, error);
     return root >= 0 && make_entries(&(struct new_root){.fd = root}, &mounts->shared, error);
+}
+
+static bool enter_namespace(int namespace, struct error *error)
+{
+    return setns(namespace, CLONE_NEWNS) == 0 ||
+           error_system(error, "cannot enter a mount namespace");
+}
+
+/* The session's root is read-only, so names are made in it through a mount that only we have. */
+static bool move_entry(const struct mount_entry *entry, int staged, struct error *error)
+{
+    struct stat status;
+    OWNED_FD int writable = mount_clone_writable("/", error);
+    OWNED_FD int root = open("/", O_PATH | O_CLOEXEC);
+    if (writable < 0)
+        return false;
+    if (staged < 0)
+        return makers[entry->kind](&(struct new_root){.fd = writable}, entry, error);
+    bool is_folder = fstat(staged, &status) == 0 && S_ISDIR(status.st_mode);
+    OWNED_FD int made = open_point(writable, entry->path, is_folder, error);
+    OWNED_FD int point = made < 0 ? -1 : open_point(root, entry->path, is_folder, error);
+    return point >= 0 && mount_attach(staged, point, error);
+}
+
+/* Each mount is made where the host is in reach, as at a start, and then carried over. */
+bool mount_apply_addition(const struct identity *identity, const struct mount_entries *entries,
+                          int namespace, struct error *error)
+{
+    if (unshare(CLONE_NEWNS) < 0)
+        return error_system(error, "cannot make a mount namespace");
+    OWNED_FD int staging = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+    OWNED_FD int root = mount_new("tmpfs", STAGING_ROOT, MS_NODEV, "mode=0755", error)
+                            ? open_folder(STAGING_ROOT, error)
+                            : -1;
+    if (root < 0 || !make_entries(&(struct new_root){identity, root}, entries, error))
+        return false;
+    list_each (entry, entries) {
+        bool is_mount = entry->kind == MOUNT_BIND || entry->kind == MOUNT_OVERLAY;
+        OWNED_FD int staged = is_mount ? mount_clone(root, entry->path + 1, error) : -1;
+        if ((is_mount && staged < 0) || !enter_namespace(namespace, error) ||
+            !move_entry(entry, staged, error) || !enter_namespace(staging, error))
+            return error_wrap(error, "cannot set up %s", entry->path);
+    }
+    return true;
 }
 
 bool folder_has_xattrs(int folder)

@@ -20,11 +20,15 @@ struct new_root {
     const char *tmp;
 };
 
-/* In the launcher. Replaces any earlier root. */
+/* In the launcher, and in a session's init. Replaces any earlier root. */
 bool mount_apply_shared(const struct mount_plan *mounts, struct error *error);
 /* Can a tmpfs hold an overlay's changes, and can an overlay rest on an idmapped mount? */
 bool mount_apply_tmpfs_has_xattrs(void);
 bool mount_apply_can_idmap(const struct identity *identity);
+
+/* In a child of the launcher, which it leaves in some other mount namespace than it was. */
+bool mount_apply_addition(const struct identity *identity, const struct mount_entries *entries,
+                          int namespace, struct error *error);
 
 /* In a sandbox's init. */
 bool mount_apply_own(struct new_root *root, const struct mount_plan *mounts, int64_t disk,

@@ -342,15 +342,25 @@ static char *path_in_workspace(const struct host_layout *host, const char *path)
     return NULL;
 }
 
+char *mount_plan_exposable(const char *path, struct error *error)
+{
+    OWNED_MEMORY char *real = realpath(path, NULL);
+    if (!real)
+        error_format_errno(error, "cannot expose %s", path);
+    else if (text_equal(real, "/") || path_below("/proc", real) || path_below("/dev", real))
+        error_format(error, "cannot expose %s, which the sandbox has its own of", path);
+    else
+        return take(real);
+    return NULL;
+}
+
 /* A path is shown where it really lies, so no second spelling gets round what is hidden there. */
 static bool show_exposed(struct mount_plan *result, const struct host_layout *host,
                          const char *path, const char *workspace, struct error *error)
 {
-    OWNED_MEMORY char *real = realpath(path, NULL);
+    OWNED_MEMORY char *real = mount_plan_exposable(path, error);
     if (!real)
-        return error_system(error, "cannot expose %s", path);
-    if (text_equal(real, "/") || path_below("/proc", real) || path_below("/dev", real))
-        return error_set(error, "cannot expose %s, which the sandbox has its own of", path);
+        return false;
     if (!workspace || !path_below(workspace, real)) {
         OWNED_MEMORY char *masked = path_in_workspace(host, real);
         if (masked)
@@ -434,17 +444,48 @@ static void conceal(struct mount_plan *result, const struct host_layout *host, c
     aliases_add_paths(&host->mounts, real, &result->concealed);
 }
 
+static bool plan_begin(const struct launcher_setup *setup, struct host_layout *host,
+                       struct mount_plan *result, struct error *error)
+{
+    if (!host_read(host, setup, error))
+        return false;
+    list_each (path, &setup->plan.concealed)
+        conceal(result, host, *path);
+    if (setup->plan.spool)
+        conceal(result, host, setup->plan.spool);
+    return true;
+}
+
+/* At a start the sandbox's folders are mounted over what is exposed. Here they are in place. */
+bool mount_plan_addition(const struct launcher_setup *setup, const struct expose_request *request,
+                         struct mount_plan *result, struct error *error)
+{
+    OWNED(host_free) struct host_layout host = {0};
+    if (!plan_begin(setup, &host, result, error))
+        return false;
+    for (const char *const *own = WORDS(SANDBOX_INPUTS, SANDBOX_SCRIPTS, SANDBOX_HOME,
+                                        "/run/signoff", request->mount_point);
+         *own; own++)
+        strings_add(&result->concealed, *own);
+    if (!show_exposed(result, &host, request->path, setup->plan.workspace, error))
+        return false;
+    struct mount_entries *entries = &result->own;
+    for (size_t i = entries->count; i-- > 0;) {
+        if (lies_in_any(&result->concealed, entries->items[i].path)) {
+            schema_free(&mount_entry_schema, &entries->items[i]);
+            list_remove(entries, i);
+        }
+    }
+    return true;
+}
+
 bool mount_plan_make(const struct launcher_setup *setup, const struct identity *identity,
                      struct mount_plan *result, struct error *error)
 {
     const struct sandbox_plan *plan = &setup->plan;
     OWNED(host_free) struct host_layout host = {0};
-    if (!host_read(&host, setup, error))
+    if (!plan_begin(setup, &host, result, error))
         return false;
-    list_each (path, &plan->concealed)
-        conceal(result, &host, *path);
-    if (plan->spool)
-        conceal(result, &host, plan->spool);
     add_table(&result->shared, fixed_shared, COUNT_OF(fixed_shared));
     add_accounts(&result->shared, identity->inside);
     show_top((struct planner){result, &host, SOURCE_HOST}, PROCESSORS, &(struct strings){0});

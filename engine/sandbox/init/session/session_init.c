@@ -1,6 +1,7 @@
 #include "engine/sandbox/init/session/session_init.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <signal.h>
 #include <string.h>
@@ -271,9 +272,10 @@ static bool take_turn(struct session_init *session, bool *is_behind, struct erro
 void session_init_serve(struct session_init *session, struct error *error)
 {
     OWNED_FD int self = (int)syscall(SYS_pidfd_open, getpid(), 0);
+    OWNED_FD int mounts = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
     TAILQ_INIT(&session->commands);
     if (!rounds_open(session, error) || !message_send(session->first.args->socket, MESSAGE_READY,
-                                                      NULL, NULL, FDS(self, -1, -1), error))
+                                                      NULL, NULL, FDS(self, mounts, -1), error))
         return;
     command_adopt_first(session);
     for (bool is_behind = false; take_turn(session, &is_behind, error);)
