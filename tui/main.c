@@ -5,6 +5,7 @@
 #include "engine/proxy/proxy.h"
 #include "engine/sandbox/runner.h"
 #include "engine/scan/scanner.h"
+#include "engine/workspace/draft/draft.h"
 #include "tui/cli/command.h"
 #include "tui/render.h"
 
@@ -16,6 +17,7 @@ static const struct {
     {SANDBOX_LAUNCHER, sandbox_launcher_main},
     {PROXY_PROCESS, proxy_main},
     {SCANNER_PROCESS, scanner_main},
+    {DRAFT_PROCESS, draft_main},
 };
 
 static void *allocate_json(size_t size)

@@ -51,7 +51,7 @@ pid_t confine_start(const char *name, int *socket, struct error *error)
 }
 
 /* The parent made the socket pair, so its credentials tell whether it died before the prctl. */
-static bool die_with_parent(void)
+bool confine_die_with_parent(void)
 {
     struct ucred maker;
     socklen_t size = sizeof maker;
@@ -132,7 +132,7 @@ bool confine_self(const struct confinement *confinement, struct error *error)
 {
     prctl(PR_SET_NAME, confinement->name);
     /* The filter comes last, as it refuses the other steps; loading it needs no_new_privs. */
-    if (!die_with_parent() || chdir("/") < 0 || !lower_limits(confinement) ||
+    if (!confine_die_with_parent() || chdir("/") < 0 || !lower_limits(confinement) ||
         prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
         !load_filter(confinement))
         return error_system(error, "cannot confine %s", confinement->name);

@@ -17,6 +17,9 @@ enum { CONFINE_PARENT_FD = 0 };
 /* Starts the child and gives the parent's end of the pair. Returns the id to reap, or -1. */
 pid_t confine_start(const char *name, int *socket, struct error *error);
 
+/* In a child that needs files, and so is not confined. False if the parent has gone already. */
+bool confine_die_with_parent(void);
+
 /* Holds if the low 32 bits of an argument, masked, have this value. A zeroed one always holds. */
 struct confine_condition {
     unsigned argument;

@@ -265,13 +265,6 @@ static bool finish_refresh(struct workspace *workspace, struct error *error)
     return going;
 }
 
-bool workspace_refresh(struct workspace *workspace, struct error *error)
-{
-    return !workspace->settings.path ||
-           ((!workspace->refresh.under_way || finish_refresh(workspace, error)) &&
-            finish_refresh(workspace, error));
-}
-
 /* After a long refresh a short one follows where it can, for what happened in the meantime. */
 static bool is_served(const struct workspace *workspace, const struct refresh_waiter *waiter,
                       bool failed)
@@ -296,16 +289,32 @@ static bool is_busy(const struct workspace *workspace)
     return workspace->refresh.under_way || workspace->waiters.count > 0;
 }
 
+/* Does anyone need to hear of a change at once? */
+static bool is_attended(const struct workspace *workspace)
+{
+    return workspace->runs.count > 0 || workspace->scan.listener;
+}
+
 static void schedule(struct workspace *workspace)
 {
     if (workspace->watch)
         watch_change(workspace->watch, is_busy(workspace) ? 0 : POLLIN);
     if (is_busy(workspace))
         timer_start(workspace->timer, 0);
-    else if (workspace->runs.count && (workspace->scan.unwatchable || workspace->scan.stale))
+    else if (is_attended(workspace) && (workspace->scan.unwatchable || workspace->scan.stale))
         timer_start(workspace->timer, MAX(POLL_PAUSE, workspace->walk_time * POLL_SHARE));
     else
         timer_stop(workspace->timer);
+}
+
+bool workspace_refresh(struct workspace *workspace, struct error *error)
+{
+    bool refreshed = !workspace->settings.path ||
+                     ((!workspace->refresh.under_way || finish_refresh(workspace, error)) &&
+                      finish_refresh(workspace, error));
+    if (workspace->scan.listener)
+        schedule(workspace);
+    return refreshed;
 }
 
 /* With nobody waiting, a failure is reported by the next refresh that somebody waits for. */
@@ -323,7 +332,7 @@ static void advance(struct workspace *workspace)
 static void on_timer(void *context)
 {
     struct workspace *workspace = context;
-    if (workspace->runs.count || is_busy(workspace))
+    if (is_attended(workspace) || is_busy(workspace))
         advance(workspace);
     else
         schedule(workspace);
@@ -333,7 +342,7 @@ static void on_readable(void *context, UNUSED int events)
 {
     struct workspace *workspace = context;
     advance(workspace);
-    if (workspace->watch && !workspace->runs.count && !is_busy(workspace)) {
+    if (workspace->watch && !is_attended(workspace) && !is_busy(workspace)) {
         watch_change(workspace->watch, 0);
         timer_start(workspace->timer, IDLE_PAUSE);
     }
@@ -395,13 +404,13 @@ static void add_globs(struct strings *globs, const struct strings *given, const 
     }
 }
 
-struct workspace *workspace_open(struct loop *loop, const struct workspace_settings *settings,
-                                 struct error *error)
+struct workspace *workspace_follow(struct loop *loop, const struct workspace_settings *settings,
+                                   const struct scan_listener *listener, struct error *error)
 {
     struct workspace *workspace = NEW(struct workspace);
     workspace->loop = loop;
     workspace->timer = timer_new(loop, on_timer, workspace);
-    workspace->scan = (struct secret_scan){&workspace->settings, -1};
+    workspace->scan = (struct secret_scan){&workspace->settings, -1, .listener = listener};
     workspace->settings.path = text_copy(settings->path);
     add_globs(&workspace->settings.hide, &settings->hide, settings->path);
     add_globs(&workspace->settings.show, &settings->show, settings->path);
@@ -410,6 +419,12 @@ struct workspace *workspace_open(struct loop *loop, const struct workspace_setti
         return workspace;
     workspace_close(workspace);
     return NULL;
+}
+
+struct workspace *workspace_open(struct loop *loop, const struct workspace_settings *settings,
+                                 struct error *error)
+{
+    return workspace_follow(loop, settings, NULL, error);
 }
 
 void workspace_close(struct workspace *workspace)

@@ -12,6 +12,7 @@
 #define NAMELESS_SCRIPT "signoff-script"
 
 struct workspace;
+struct scan_listener;
 
 struct workspace_settings {
     char *path;               /* real and absolute; NULL where each run gets an empty folder */
@@ -23,6 +24,9 @@ struct workspace_settings {
 /* Copies the settings and starts watching. Refuses / and the home folder. */
 struct workspace *workspace_open(struct loop *loop, const struct workspace_settings *settings,
                                  struct error *error);
+/* The same for one who follows the folder, and is told of all that is found, from the start. */
+struct workspace *workspace_follow(struct loop *loop, const struct workspace_settings *settings,
+                                   const struct scan_listener *listener, struct error *error);
 /* Every view must have been left. */
 void workspace_close(struct workspace *workspace);
 const struct workspace_settings *workspace_settings(const struct workspace *workspace);

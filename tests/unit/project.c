@@ -109,11 +109,15 @@ void project_shell(const struct project *project, const char *command)
     assert_int_equal(status, 0);
 }
 
-static const char *say(struct project *project, const struct strings *parts)
+static const char *say_owned(struct project *project, char *text)
 {
     free(project->said);
-    project->said = strings_join(parts, "; ");
-    return project->said;
+    return project->said = text;
+}
+
+static const char *say(struct project *project, const struct strings *parts)
+{
+    return say_owned(project, strings_join(parts, "; "));
 }
 
 static void on_secret(void *context, const char *path)
@@ -136,11 +140,22 @@ const char *project_enter(struct project *project)
     return say(project, &project->view->hidden);
 }
 
+char *spell_changes(const struct changes *changes)
+{
+    OWNED_STRINGS struct strings parts = {0};
+    list_each (change, changes)
+        strings_add_owned(&parts,
+                          text_format("%s %s%s%s%s%s", change_kind_names[change->kind],
+                                      change->from ? change->from : "", change->from ? " to " : "",
+                                      change->path, change->warning ? " (warning)" : "",
+                                      change->skipped ? " (skipped)" : ""));
+    return strings_join(&parts, "; ");
+}
+
 const char *project_collect(struct project *project, const char *written)
 {
     struct error error;
     OWNED_FD int bundle = spell_bundle(written);
-    OWNED_STRINGS struct strings parts = {0};
     if (!project->view)
         project_enter(project);
     schema_free_list(&change_schema, &project->changes);
@@ -149,13 +164,7 @@ const char *project_collect(struct project *project, const char *written)
     struct finished_run run = {"run", bundle, -1, project->view};
     assert_works(held_collect(project->held, &run, &project->changes, &error));
     workspace_leave(project->workspace, take(project->view));
-    list_each (change, &project->changes)
-        strings_add_owned(&parts,
-                          text_format("%s %s%s%s%s%s", change_kind_names[change->kind],
-                                      change->from ? change->from : "", change->from ? " to " : "",
-                                      change->path, change->warning ? " (warning)" : "",
-                                      change->skipped ? " (skipped)" : ""));
-    return say(project, &parts);
+    return say_owned(project, spell_changes(&project->changes));
 }
 
 const char *project_keep(struct project *project, const struct strings *chosen)
@@ -192,12 +201,17 @@ static enum tree_step spell_node(void *parts, const struct tree_node *node, stru
     return readable ? TREE_CONTINUE : TREE_SKIP;
 }
 
-const char *project_tree(struct project *project)
+char *spell_tree(int top)
 {
     struct error error;
     OWNED_STRINGS struct strings parts = {0};
-    assert_works(tree_walk(project->work.fd, spell_node, NULL, &parts, &error));
-    return say(project, &parts);
+    assert_works(tree_walk(top, spell_node, NULL, &parts, &error));
+    return strings_join(&parts, "; ");
+}
+
+const char *project_tree(struct project *project)
+{
+    return say_owned(project, spell_tree(project->work.fd));
 }
 
 int become_ordinary(UNUSED void **state)

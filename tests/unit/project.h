@@ -32,6 +32,9 @@ struct project {
  */
 enum { SPELLED_TIME = 1700000000 };
 int spell_bundle(const char *entries);
+/* The caller frees these. */
+char *spell_tree(int top);
+char *spell_changes(const struct changes *changes);
 
 /* The folder alone. It lies in memory where it can, since these tests sync often. */
 struct project project_new(const char *entries);

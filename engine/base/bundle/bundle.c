@@ -367,6 +367,16 @@ bool bundle_add_file(struct bundle_writer *writer, int folder, const char *name,
     return add_node(writer, &node, error);
 }
 
+bool bundle_set_mode(const struct bundle_writer *writer, int64_t start, int64_t mode,
+                     struct error *error)
+{
+    uint16_t stored = htole16(mode & ALLPERMS);
+    off_t at = lseek(writer->fd, 0, SEEK_CUR) - writer->size + start;
+    return pwrite(writer->fd, &stored, sizeof stored,
+                  at + (off_t)offsetof(struct bundle_header, mode)) == sizeof stored ||
+           error_system(error, "cannot write");
+}
+
 struct tree_packing {
     struct bundle_writer *writer;
     const char *prefix;

@@ -42,6 +42,9 @@ bool bundle_add(struct bundle_writer *writer, const struct bundle_entry *entry, 
 /* The one file, link or folder (without its contents) at `name` in `folder`, as `path`. */
 bool bundle_add_file(struct bundle_writer *writer, int folder, const char *name, const char *path,
                      struct error *error);
+/* Changes the mode of the entry that was added when the writer's size was `start`. */
+bool bundle_set_mode(const struct bundle_writer *writer, int64_t start, int64_t mode,
+                     struct error *error);
 /* An entry of another bundle. */
 bool bundle_add_from(struct bundle_writer *writer, int bundle, const struct bundle_entry *entry,
                      struct error *error);

@@ -68,6 +68,11 @@ static const struct change_rule *find_rule(const char *path, bool is_link)
     return NULL;
 }
 
+bool change_rules_is_ignored(const char *path)
+{
+    return glob_table_matches(rules->globs, path);
+}
+
 const char *change_rules_warning(const char *path)
 {
     OWNED_MEMORY char *above = text_copy(path);
@@ -118,6 +123,8 @@ bool change_rules_is_hidden(const struct baseline *baseline, const char *path)
 
 bool change_rules_is_layered(const struct baseline *baseline, const char *path)
 {
+    if (baseline->prior && baseline->prior->is_scratch(baseline->prior->context, path))
+        return true;
     return path_below(GIT_NAME, path) ? baseline->git_changes != NULL
                                       : baseline->scratch && globs_match(baseline->scratch, path);
 }

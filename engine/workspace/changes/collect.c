@@ -19,7 +19,6 @@ enum { USUAL_FOLDER_MODE = 0755 };
 /* The search of a folder that the run emptied or removed, for what went with it. */
 struct clearing {
     const struct baseline *baseline;
-    const struct deltas *written;
     const char *folder;
     struct strings removed;
 };
@@ -34,8 +33,7 @@ static enum tree_step note_removed(void *context, const struct tree_node *node,
 {
     struct clearing *clearing = context;
     OWNED_MEMORY char *path = path_join(clearing->folder, node->path);
-    if (!deltas_find(clearing->written, path))
-        strings_add(&clearing->removed, path);
+    strings_add(&clearing->removed, path);
     return is_out_of_reach(clearing->baseline, path) ? TREE_SKIP : TREE_CONTINUE;
 }
 
@@ -57,17 +55,35 @@ static bool search_cleared(struct clearing *clearing, const struct delta *delta,
     return tree_walk(folder, note_removed, NULL, clearing, error);
 }
 
+static void add_missing(struct deltas *deltas, const struct strings *paths)
+{
+    size_t sorted = deltas->count;
+    list_each (path, paths) {
+        if (!deltas_find(&(struct deltas){deltas->items, sorted}, *path))
+            list_add(deltas)->path = text_copy(*path);
+    }
+    deltas_sort(deltas);
+}
+
 static bool add_removed(const struct baseline *baseline, struct deltas *deltas, struct error *error)
 {
-    struct clearing clearing = {baseline, deltas};
+    struct clearing clearing = {baseline};
     bool searched = true;
+    if (baseline->prior)
+        add_missing(deltas, baseline->prior->removed);
     list_each (delta, deltas)
         searched = searched && search_cleared(&clearing, delta, error);
-    list_each (path, &clearing.removed)
-        list_add(deltas)->path = take(*path);
+    add_missing(deltas, &clearing.removed);
     strings_free(&clearing.removed);
-    deltas_sort(deltas);
     return searched;
+}
+
+static bool find_before(const struct baseline *baseline, const char *path, struct tree_node *node,
+                        struct error *error)
+{
+    const struct prior_tree *prior = baseline->prior;
+    return prior ? prior->find(prior->context, path, node, error)
+                 : node_find(baseline->top, path, node, error);
 }
 
 static bool is_mount_point(const struct tree_node *node)
@@ -81,7 +97,7 @@ static bool describe_before(const struct baseline *baseline, struct delta *delta
                             struct error *error)
 {
     OWNED_NODE(node);
-    if (!node_find(baseline->top, delta->path, &node, error))
+    if (!find_before(baseline, delta->path, &node, error))
         return false;
     file_version_set_time(&delta->before, node.status.st_mtim);
     delta->owner = node.status.st_uid;
@@ -144,6 +160,9 @@ static bool describe(const struct baseline *baseline, int bundle, struct delta *
         !describe_after(bundle, delta, error))
         return false;
     delta->quiet = is_unchanged(delta);
+    if (baseline->prior && !delta->hidden)
+        delta->disturbed |= baseline->prior->is_disturbed(baseline->prior->context, delta->path,
+                                                          &delta->before.state);
     return true;
 }
 
@@ -280,7 +299,7 @@ static bool open_before(const struct changeset_writer *storing, const struct del
                         int *file, struct extents *content, struct error *error)
 {
     OWNED_NODE(node);
-    return node_find(storing->baseline->top, delta->path, &node, error) &&
+    return find_before(storing->baseline, delta->path, &node, error) &&
            (fingerprint_status(&node.status) != delta->fingerprint ||
             (*file = content_open_node(&node, content, error)) >= 0 ||
             error_wrap(error, "%s", delta->path));
@@ -290,7 +309,10 @@ static bool open_before(const struct changeset_writer *storing, const struct del
 static bool find_shared(const struct changeset_writer *storing, struct delta *delta,
                         struct error *error)
 {
+    const struct prior_tree *prior = storing->baseline->prior;
     struct delta *to = destination_of(storing->set, delta);
+    if (prior && !prior->is_in_workspace(prior->context, delta->path))
+        return true;
     if (!storing->set->workspace || delta->before.state.type != FILE_REGULAR ||
         to->after.state.type != FILE_REGULAR || !(to->after.state.mode & S_IRUSR) || delta->quiet ||
         delta->repository || delta->skipped || delta->disturbed)
@@ -338,7 +360,7 @@ static bool copy_before(struct changeset_writer *storing, struct delta *delta, s
         return false;
     content.size = delta->shared.count ? delta->before.state.size : content.size;
     if (!store_side(storing, delta, SIDE_BEFORE, &content, error) ||
-        !node_find(storing->baseline->top, delta->path, &node, error))
+        !find_before(storing->baseline, delta->path, &node, error))
         return false;
     delta->disturbed |= fingerprint_status(&node.status) != delta->fingerprint;
     return true;
@@ -453,7 +475,8 @@ static void publish(const struct baseline *baseline, const struct deltas *deltas
 static bool collect(int folder, const struct workspace *workspace, const struct finished_run *run,
                     int top, struct changes *changes, struct error *error)
 {
-    struct baseline baseline = {workspace, run->view, top, run->scratch, run->git_changes};
+    struct baseline baseline = {workspace,    run->view,        top,
+                                run->scratch, run->git_changes, run->prior};
     OWNED_CHANGESET(set);
     set.format = HELD_FORMAT;
     set.workspace = text_copy(workspace_settings(workspace)->path);
@@ -487,6 +510,8 @@ bool collect_changes(int folder, const struct workspace *workspace, const struct
 
     if (run->written < 0)
         return true;
+    if (run->prior)
+        return collect(folder, workspace, run, run->prior->top, changes, error);
     if (!path)
         return run->inputs < 0 ? collect(folder, workspace, run, -1, changes, error)
                                : collect_over_inputs(folder, workspace, run, changes, error);

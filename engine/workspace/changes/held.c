@@ -34,10 +34,10 @@ static bool check_id(const char *id, struct error *error)
 }
 
 /* Waits for any other keep or undo. The lock lasts until the descriptor is closed. */
-static int lock_folder(int folder, struct error *error)
+static int lock_folder(int folder, int kind, struct error *error)
 {
     OWNED_FD int lock = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (lock >= 0 && TEMP_FAILURE_RETRY(flock(lock, LOCK_EX)) == 0)
+    if (lock >= 0 && TEMP_FAILURE_RETRY(flock(lock, kind)) == 0)
         return take_fd(&lock);
     error_format_errno(error, "cannot lock the held changes");
     return -1;
@@ -45,7 +45,7 @@ static int lock_folder(int folder, struct error *error)
 
 static int lock_and_recover(const struct held *held, struct error *error)
 {
-    OWNED_FD int lock = lock_folder(held->folder, error);
+    OWNED_FD int lock = lock_folder(held->folder, LOCK_EX, error);
     return lock >= 0 && transaction_recover(held->folder, error) ? take_fd(&lock) : -1;
 }
 
@@ -58,6 +58,18 @@ bool held_settle(struct held *held, struct error *error)
 {
     OWNED_FD int lock = lock_and_recover(held, error);
     return lock >= 0;
+}
+
+int held_pause(struct held *held, struct error *error)
+{
+    for (;;) {
+        OWNED_FD int lock = lock_folder(held->folder, LOCK_SH, error);
+        if (lock < 0 || !held_is_unsettled(held))
+            return take_fd(&lock);
+        fd_close(&lock);
+        if (!held_settle(held, error))
+            return -1;
+    }
 }
 
 static bool read_progress(const struct held *held, const char *id, struct journal *journal,
@@ -94,11 +106,19 @@ static bool sweep_unfinished(const struct held *held, struct error *error)
     return swept;
 }
 
-struct held *held_open(int state_folder, struct workspace *workspace, struct error *error)
+struct held *held_attach(int state_folder, struct workspace *workspace, struct error *error)
 {
     struct held *held = NEW(struct held);
     *held = (struct held){folder_ensure(state_folder, HELD_FOLDER, 0700, error), workspace};
-    OWNED_FD int lock = held->folder < 0 ? -1 : lock_and_recover(held, error);
+    if (held->folder < 0)
+        held_close(take(held));
+    return held;
+}
+
+struct held *held_open(int state_folder, struct workspace *workspace, struct error *error)
+{
+    struct held *held = held_attach(state_folder, workspace, error);
+    OWNED_FD int lock = held ? lock_and_recover(held, error) : -1;
     if (lock >= 0 && sweep_unfinished(held, error))
         return held;
     held_close(held);
@@ -127,6 +147,28 @@ enum held_state held_state(struct held *held, const char *id)
     bool known = read_progress(held, id, &journal, &ignored) &&
                  faccessat(held->folder, name, F_OK, 0) == 0;
     return known ? journal.state : HELD_UNKNOWN;
+}
+
+bool held_load(struct held *held, const char *id, struct changeset *set, struct error *error)
+{
+    return check_id(id, error) && changeset_load(held->folder, id, set, error);
+}
+
+bool held_list_kept(struct held *held, const char *id, struct strings *paths, struct error *error)
+{
+    OWNED_JOURNAL struct journal last = {0};
+    OWNED_PLAN(plan);
+    if (!read_progress(held, id, &last, error))
+        return false;
+    if (!has_kept_any(&last) || held_state(held, id) == HELD_UNKNOWN)
+        return true;
+    if (!load_plan(held, id, &plan, error))
+        return false;
+    list_each (delta, &plan.set.deltas) {
+        if (*plan_mark(&plan, delta) == MARK_KEPT)
+            strings_add(paths, delta->path);
+    }
+    return true;
 }
 
 int held_open_file(struct held *held, const char *id, const char *path, enum side side,
@@ -318,7 +360,7 @@ static bool drop_if_old(int folder, const char *id, int64_t before, struct error
 {
     OWNED_MEMORY char *changes = text_format(CHANGESET_NAME, id);
     OWNED_MEMORY char *progress = text_format(PROGRESS_NAME, id);
-    OWNED_FD int lock = lock_folder(folder, error);
+    OWNED_FD int lock = lock_folder(folder, LOCK_EX, error);
     return lock >= 0 && (was_changed_since(folder, changes, before) ||
                          was_changed_since(folder, progress, before) ||
                          transaction_is_open(folder, id) || drop(folder, id, error));

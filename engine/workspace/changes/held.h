@@ -9,19 +9,36 @@
 #include "engine/workspace/workspace.h"
 
 struct held;
+struct changeset;
 
 enum held_state { HELD_UNKNOWN, HELD_WAITING, HELD_KEPT, HELD_UNDONE };
 enum side { SIDE_BEFORE, SIDE_AFTER };
 
 /* Finishes or rolls back whatever a crash cut short. Borrows the workspace. */
 struct held *held_open(int state_folder, struct workspace *workspace, struct error *error);
+/* For another process, while the gate has it open: touches nothing. */
+struct held *held_attach(int state_folder, struct workspace *workspace, struct error *error);
 void held_close(struct held *held);
+
+/* What a draft's changes are a step from, which is not always the workspace as it is now. */
+struct prior_tree {
+    int top;
+    const struct strings *removed; /* each path that went, also below a folder that did */
+    /* As node_find. */
+    bool (*find)(void *context, const char *path, struct tree_node *node, struct error *error);
+    bool (*is_in_workspace)(void *context, const char *path); /* or does a set hold it? */
+    /* Is this, which was found, other than what the draft had there? */
+    bool (*is_disturbed)(void *context, const char *path, const struct file_state *found);
+    bool (*is_scratch)(void *context, const char *path);
+    void *context;
+};
 
 struct finished_run {
     const char *id; /* a plain file name */
     int written;    /* the untrusted bundle from the outcome, or -1 */
     int inputs;     /* without a workspace, the bundle that the folder began as; or -1 */
     const struct run_view *view;
+    const struct prior_tree *prior; /* for a draft; else NULL */
 
     /* For layering_collect to set. */
     const struct strings *scratch; /* globs: what was written there is no change */
@@ -66,6 +83,12 @@ bool held_undo(struct held *held, const char *id, struct applied *applied, struc
 bool held_is_unsettled(const struct held *held);
 /* Waits for the one under way, and finishes or rolls back one that was cut short. */
 bool held_settle(struct held *held, struct error *error);
+/* As held_settle, and none begins until the descriptor that this returns is closed. */
+int held_pause(struct held *held, struct error *error);
+/* Adds the path of each delta that has been kept, even if undone since. Quick where none has. */
+bool held_list_kept(struct held *held, const char *id, struct strings *paths, struct error *error);
+/* For a set that is stored. The caller frees it. */
+bool held_load(struct held *held, const char *id, struct changeset *set, struct error *error);
 /*
  * Did a keep or an undo that gave no answer take effect? If so, this gives its answer. `goal` is
  * the state that it leads to. Quick where it did not.

@@ -97,6 +97,9 @@ typedef void draft_handler(void *context, struct draft_reply *reply, const struc
 void draft_ask(struct draft *draft, const struct draft_request *request, draft_handler *handler,
                void *context);
 
+/* The id of its process, or 0 once that has gone. */
+pid_t draft_process(const struct draft *draft);
+
 /* Slow: the list of a set that COLLECT stored. */
 bool draft_read_changes(int file, struct changes *changes, struct error *error);
 /* The host folder that stands for the workspace in a draft's folder. The caller frees it. */

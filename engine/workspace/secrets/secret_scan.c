@@ -190,6 +190,8 @@ static enum tree_step examine(struct secret_scan *scan, const struct tree_node *
     if (scan->snapshot)
         u64_map_set(scan->snapshot, fingerprint_path(node->path),
                     fingerprint_status(&node->status));
+    if (scan->listener)
+        scan->listener->on_node(scan->listener->context, node, zone);
     if (!is_entered)
         return TREE_SKIP;
     if (zone != ZONE_CONCEALED)
@@ -225,6 +227,8 @@ static bool begin_whole(struct secret_scan *scan, bool is_second, struct error *
         return error_system(error, "cannot examine it");
     scan->top_status = top.status;
     forget_paths(scan);
+    if (scan->listener)
+        scan->listener->on_walk(scan->listener->context, false);
     watch(scan, &top, ZONE_OPEN);
     return (scan->pass->walk = tree_walk_begin(scan->top, enter, leave, scan, error)) != NULL;
 }
@@ -261,6 +265,8 @@ bool secret_scan_step(struct secret_scan *scan, struct error *error)
     if (whole && scan->stale && !pass->is_second)
         return begin_whole(scan, true, error) || give_up(scan);
     scan->stale &= !whole;
+    if (whole && scan->listener)
+        scan->listener->on_walk(scan->listener->context, true);
     end_pass(scan);
     return true;
 }
@@ -329,6 +335,8 @@ static bool look_again(struct secret_scan *scan, const struct file_event *event,
 
 void secret_scan_event(struct secret_scan *scan, const struct file_event *event)
 {
+    if (scan->listener)
+        scan->listener->on_event(scan->listener->context, event);
     if (event->content == CONTENT_CLOSED) {
         path_set_remove(&scan->maybe_links, event->path);
         return;

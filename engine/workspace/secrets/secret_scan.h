@@ -4,11 +4,21 @@
 #include "engine/base/mounts.h"
 #include "engine/workspace/watcher.h"
 
+/* What it is told holds once the refresh has ended, unless the path is hidden by then. */
+struct scan_listener {
+    void (*on_event)(void *context, const struct file_event *event);
+    void (*on_node)(void *context, const struct tree_node *node, enum secret_zone zone);
+    /* A whole walk begins or ends. What it does not come upon is gone. */
+    void (*on_walk)(void *context, bool ends);
+    void *context;
+};
+
 struct secret_scan {
     const struct workspace_settings *settings;
     int top;
     struct watcher *watcher;  /* is given each folder that is walked; or NULL */
     struct u64_map *snapshot; /* is given each visible path with its fingerprint_status; or NULL */
+    const struct scan_listener *listener; /* or NULL */
 
     /* Path sets (see base/path.h). */
     struct strings hidden;
@@ -28,7 +38,7 @@ struct secret_scan {
 
 #define OWNED_SECRET_SCAN OWNED(secret_scan_free)
 
-/* Frees what the scan found. The first four members are borrowed. */
+/* Frees what the scan found. The first five members are borrowed. */
 void secret_scan_free(struct secret_scan *scan);
 bool secret_scan_all(struct secret_scan *scan, struct error *error);
 

@@ -10,7 +10,6 @@
 #define ENVIRONMENT_MARKER "pyvenv.cfg"
 
 enum {
-    READ_LIMIT = 1 << 20,
     /* Only files of a likely size are opened, so that a walk stays quick. */
     SMALLEST_KEY = 64,
     LARGEST_KEY = 16 << 10,
@@ -23,10 +22,15 @@ static bool read_content(const struct secret_candidate *candidate, struct buffer
     struct error ignored;
     if (candidate->type != FILE_REGULAR)
         return false;
+    if (candidate->bytes) {
+        buffer_add(content, candidate->bytes->data, candidate->bytes->size);
+        return true;
+    }
     if (candidate->entry)
-        return bundle_read(candidate->bundle, candidate->entry, READ_LIMIT, content, &ignored);
+        return bundle_read(candidate->bundle, candidate->entry, SECRETS_READ_LIMIT, content,
+                           &ignored);
     OWNED_FD int file = candidate->node ? node_open(candidate->node) : -1;
-    return file >= 0 && fd_read_all(file, READ_LIMIT, content, &ignored);
+    return file >= 0 && fd_read_all(file, SECRETS_READ_LIMIT, content, &ignored);
 }
 
 static bool holds(const struct buffer *content, const char *words)
@@ -76,7 +80,7 @@ static bool unless_public(const struct secret_candidate *candidate)
 static bool if_private_key(const struct secret_candidate *candidate)
 {
     OWNED_BUFFER struct buffer content = {0};
-    if (candidate->size < SMALLEST_KEY || candidate->size > LARGEST_KEY ||
+    if (candidate->size < (candidate->bytes ? 1 : SMALLEST_KEY) || candidate->size > LARGEST_KEY ||
         !read_content(candidate, &content))
         return false;
     const char *start = content.data + strspn(content.data, "\xef\xbb\xbf \t\r\n");
@@ -92,9 +96,10 @@ static bool if_bare_private_key(const struct secret_candidate *candidate)
 static bool if_service_account(const struct secret_candidate *candidate)
 {
     OWNED_BUFFER struct buffer content = {0};
-    return candidate->size >= SMALLEST_ACCOUNT && candidate->size <= LARGEST_ACCOUNT &&
-           read_content(candidate, &content) && holds(&content, "\"private_key\"") &&
-           holds(&content, "PRIVATE KEY-----");
+    bool unfinished = candidate->bytes && !holds(candidate->bytes, "-----END ");
+    return (candidate->size >= SMALLEST_ACCOUNT || unfinished) &&
+           candidate->size <= LARGEST_ACCOUNT && read_content(candidate, &content) &&
+           holds(&content, "\"private_key\"") && holds(&content, "PRIVATE KEY-----");
 }
 
 static const char *const templates[] = {

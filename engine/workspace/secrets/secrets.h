@@ -15,7 +15,9 @@ enum secret_zone {
     ZONE_CONCEALED, /* signoff's own, or the home folder */
 };
 
-/* A file to judge. Its content is in `node`, or in `entry` of `bundle`, or unknown. */
+enum { SECRETS_READ_LIMIT = 1 << 20 }; /* no larger file's content is looked at */
+
+/* A file to judge. Its content is `bytes`, in `node`, in `entry` of `bundle`, or unknown. */
 struct secret_candidate {
     const char *path;
     enum file_type type;
@@ -23,6 +25,7 @@ struct secret_candidate {
     const struct tree_node *node;
     const struct bundle_entry *entry;
     int bundle;
+    const struct buffer *bytes; /* which may be only as much as has been written so far */
 };
 
 struct secret_candidate secrets_candidate(const struct tree_node *node);
