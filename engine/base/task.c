@@ -48,13 +48,25 @@ static void task_free(struct task *task)
     free(task);
 }
 
+void task_group_enter(struct task_group *group)
+{
+    if (group->count++ == 0)
+        group->busy_since = clock_now();
+}
+
+void task_group_leave(struct task_group *group)
+{
+    if (--group->count == 0)
+        group->on_idle(group->context);
+}
+
 static void finish(struct task *task, bool worked)
 {
     struct task_group *group = task->group;
     task->type.done(task->context, task->answer, worked ? NULL : &task->failure);
     task_free(task);
-    if (group && --group->count == 0)
-        group->on_idle(group->context);
+    if (group)
+        task_group_leave(group);
 }
 
 __attribute__((noreturn)) static void work(struct task *task, int socket, pid_t parent)
@@ -131,8 +143,7 @@ pid_t task_group_start(struct task_group *group, const struct task_type *type, v
 {
     struct task *task = task_new(type, context);
     task->group = group;
-    if (group->count++ == 0)
-        group->busy_since = clock_now();
+    task_group_enter(group);
     pid_t child = start(group->loop, task, &task->failure);
     if (!child) {
         task->failure_timer = timer_new(group->loop, on_start_failure, task);

@@ -36,6 +36,10 @@ struct task_group {
     void *context;
 };
 
+/* Around other work that the owner waits for. */
+void task_group_enter(struct task_group *group);
+void task_group_leave(struct task_group *group);
+
 /* As task_start, but `done` is called whatever happens. */
 pid_t task_group_start(struct task_group *group, const struct task_type *type, void *context);
 /* The same if the work `is_slow`. If not, it is done in this process, and so is `done`, at once. */

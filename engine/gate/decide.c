@@ -95,15 +95,15 @@ void decide_by_policy(struct decisions *decisions, struct entry *entry)
 static void restate(struct entry *entry)
 {
     const struct parts *parts = entry->queue->parts;
-    const struct profile *sandbox = &parts->profile;
+    struct profile sandbox = parts_profile(parts, &entry->story->proposed);
     struct story now = *entry->story;
-    ((struct version *)story_version(&now))->sandbox = *sandbox;
+    ((struct version *)story_version(&now))->sandbox = sandbox;
     struct restated restated = {.digest = statement_digest(&now, QUESTION_RUN)};
     if (text_equal(restated.digest, entry->row.digest)) {
         free(restated.digest);
         return;
     }
-    schema_copy(&profile_schema, &restated.sandbox, sandbox);
+    schema_copy(&profile_schema, &restated.sandbox, &sandbox);
     struct error error;
     if (version_is_format_1(story_version(entry->story)) &&
         !prepare_prefixes(parts, entry->story, &restated.prefixes, &error))

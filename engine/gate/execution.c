@@ -17,7 +17,9 @@ struct execution {
     struct entry *entry;
     enum execution_phase phase;
     struct run *run;
+    struct session *session; /* if it runs on a draft; else */
     struct run_view *view;
+    struct strings notes; /* from the draft */
     int inputs;
     int tmp;
     struct buffer output[2]; /* by stream */
@@ -29,15 +31,17 @@ struct execution {
 
 struct executions {
     struct queue *queue;
+    struct sessions *sessions;
     struct review *review;
     TAILQ_HEAD(, execution) queued;
     int64_t started;
 };
 
-struct executions *executions_new(struct queue *queue, struct review *review)
+struct executions *executions_new(struct queue *queue, struct sessions *sessions,
+                                  struct review *review)
 {
     struct executions *executions = NEW(struct executions);
-    *executions = (struct executions){queue, review};
+    *executions = (struct executions){queue, sessions, review};
     TAILQ_INIT(&executions->queued);
     return executions;
 }
@@ -51,7 +55,7 @@ void executions_add(struct executions *executions, struct entry *entry)
         .entry = entry,
         .inputs = -1,
         .tmp = -1,
-        .ended.outcome = OUTCOME_EMPTY,
+        .ended = {.outcome = OUTCOME_EMPTY, .collected = -1},
     };
     TAILQ_INSERT_TAIL(&executions->queued, entry->execution, link);
 }
@@ -63,6 +67,12 @@ static void remove_execution(struct entry *entry)
         TAILQ_REMOVE(&execution->executions->queued, execution, link);
     else
         execution->executions->started--;
+    entry_set_queued(entry, false);
+    if (execution->session)
+        session_leave(execution->session, &entry->story->proposed, &entry->story->finished.carried);
+    strings_free(&execution->notes);
+    strings_free(&execution->ended.scratch);
+    fd_discard(&execution->ended.collected);
     workspace_leave(execution->parts->workspace, execution->view);
     layering_finish(execution->parts->layering, entry->row.id);
     fd_close(&execution->inputs);
@@ -118,10 +128,11 @@ void execution_resume(struct entry *entry)
 static void finish(struct entry *entry, struct finished *finished)
 {
     struct review *review = entry->execution->executions->review;
+    bool is_logged = entry_record(entry, EVENT_FINISHED, finished);
     remove_execution(entry);
-    if (!entry_record(entry, EVENT_FINISHED, finished))
+    if (!is_logged)
         return;
-    sessions_update(&entry->queue->parts->sessions, entry->story);
+    carry_update(&entry->queue->parts->carry, entry->story);
     if (entry->row.status == STATUS_HELD)
         review_by_policy(review, entry);
 }
@@ -165,7 +176,7 @@ static void on_stored(void *context, void *finished, const struct error *failure
         return;
     }
     /* If there were none, then no task is to be had, and the rest cannot fail. */
-    bool had_changes = execution->ended.outcome.written >= 0;
+    bool had_changes = outcome_has_changes(&execution->ended);
     outcome_refuse_changes(&execution->ended, failure);
     task_group_run(&execution->parts->tasks, had_changes, &again, execution);
 }
@@ -190,8 +201,49 @@ static void begin_storing(void *context, const struct error *failure)
         outcome_refuse_changes(&execution->ended, failure);
         outcome_withhold(outcome, note);
     }
-    task_group_run(&execution->parts->tasks, outcome_is_slow_to_store(outcome), &storing,
+    task_group_run(&execution->parts->tasks, outcome_is_slow_to_store(&execution->ended), &storing,
                    execution);
+}
+
+/* What a draft cannot store is still in it, and the next collection tries again. */
+static void on_collected(void *context, struct draft_reply *reply, const struct error *failure)
+{
+    struct execution *execution = context;
+    struct ended_run *ended = &execution->ended;
+    const char *refusal = failure ? failure->text : reply->refusal;
+    if (!failure) {
+        ended->collected = take_fd(&reply->changes);
+        ended->scratch = take(reply->scratch);
+        strings_add_all(&ended->outcome.notes, &reply->notes);
+    }
+    if (refusal && execution->session->name)
+        strings_add(&ended->outcome.notes, "The changed files are still in the session's draft.");
+    if (ended->collected >= 0 && reply->stored == 0)
+        fd_close(&ended->collected);
+    ended->refusal = text_copy(refusal);
+    begin_storing(execution, NULL);
+}
+
+/* Under `--changes later` a session's changes gather, but for those approved with their script. */
+static void collect_from_draft(struct execution *execution)
+{
+    struct session *session = execution->session;
+    const struct story *story = execution->entry->story;
+    bool gathers = execution->parts->policy.changes == MODE_LATER && session->name &&
+                   story->proposed.workspace;
+    struct draft_request request = {
+        .operation = DRAFT_COLLECT,
+        .id = !gathers || story_vote(story, QUESTION_RUN)->keep ? story->id : NULL,
+        .author = gathers ? story->id : NULL,
+        .only_authors = gathers,
+        .distrusted = story->cancelled.actor.kind && !session->name,
+    };
+    strings_add_all(&execution->ended.outcome.notes, &execution->notes);
+    strings_add_all(&execution->ended.outcome.notes, &session->notes);
+    strings_free(&session->notes);
+    execution->ended.draft = session->slot->name;
+    session_end_run(session);
+    draft_slot_ask(session->slot, request, on_collected, execution);
 }
 
 static void on_end(void *context, struct outcome *outcome, const struct error *failure)
@@ -205,9 +257,12 @@ static void on_end(void *context, struct outcome *outcome, const struct error *f
         return;
     }
     execution->ended = (struct ended_run){execution->entry->story, *outcome, execution->inputs,
-                                          execution->view};
+                                          execution->view, .collected = -1};
     *outcome = OUTCOME_EMPTY;
-    workspace_await(parts->workspace, begin_storing, execution);
+    if (execution->session)
+        collect_from_draft(execution);
+    else
+        workspace_await(parts->workspace, begin_storing, execution);
 }
 
 static void on_output(void *context, enum stream stream, const char *data, size_t size)
@@ -287,6 +342,61 @@ static bool may_begin(void *context)
     return commit_promises(((struct execution *)context)->parts->committer);
 }
 
+static bool launch_on_draft(struct execution *execution, const struct draft_reply *draft,
+                            struct error *error)
+{
+    const struct story *story = execution->entry->story;
+    const struct proposed *proposed = &story->proposed;
+    const struct vote *approval = story_vote(story, QUESTION_RUN);
+    OWNED_BUFFER struct buffer script = {0};
+    OWNED_MEMORY char *name = file_name_of(proposed);
+    struct session_sandbox *sandbox = session_sandbox_of(execution->session, draft,
+                                                         &approval->limits, error);
+    if (!sandbox ||
+        !blobs_read(execution->parts->blobs, &story_version(story)->script, &script, error))
+        return false;
+    struct command_spec command = {
+        .name = name,
+        .language = proposed->language,
+        .script = script,
+        .arguments = proposed->args,
+        .environment = proposed->variables,
+        .hosts = approval->hosts,
+        .start = proposed->start,
+        .save_state = execution->session->name,
+    };
+    execution->phase = PHASE_RUNNING;
+    execution->run = session_run(
+        sandbox, &command, &approval->limits, proposed->workspace ? execution->inputs : -1,
+        &(struct run_events){on_output, on_end, execution, may_begin}, error);
+    return execution->run;
+}
+
+static void on_followed(void *context, struct draft_reply *reply, const struct error *failure)
+{
+    struct execution *execution = context;
+    struct error error;
+    if (!failure)
+        execution->notes = take(reply->notes);
+    if (execution->entry->story->cancelled.actor.kind)
+        finish_unstarted(execution->entry);
+    else if (failure || !launch_on_draft(execution, reply, &error))
+        fail(execution->entry, "the script did not run", failure ?: &error);
+}
+
+static void follow(struct execution *execution)
+{
+    struct error error;
+    if (!open_bundles(execution, blobs_open_verified, &execution->inputs, &execution->tmp,
+                      &error)) {
+        on_followed(execution, NULL, &error);
+        return;
+    }
+    int inputs = execution->entry->story->proposed.workspace ? -1 : execution->inputs;
+    draft_slot_ask(execution->session->slot, (struct draft_request){DRAFT_FOLLOW, .inputs = inputs},
+                   on_followed, execution);
+}
+
 static bool launch(struct execution *execution, struct error *error)
 {
     struct parts *parts = execution->parts;
@@ -336,6 +446,8 @@ static void on_prepared(void *context, UNUSED void *answer, const struct error *
     struct execution *execution = context;
     if (failure)
         on_ready(execution, failure);
+    else if (execution->session)
+        follow(execution);
     else
         workspace_await(execution->parts->workspace, on_ready, execution);
 }
@@ -355,18 +467,51 @@ static void begin_preparing(void *context, const struct error *failure)
         task_group_run(&parts->tasks, is_slow, &preparing, execution);
 }
 
+/* A draft must first have heard of each keep, discard and undo that its proposer has. */
+static bool must_wait(const struct execution *execution)
+{
+    const struct executions *executions = execution->executions;
+    const struct proposed *proposed = &execution->entry->story->proposed;
+    if (executions->started >= execution->parts->settings->jobs)
+        return true;
+    return sessions_take(executions->sessions, proposed) &&
+           (!review_is_idle(executions->review) ||
+            sessions_must_wait(executions->sessions, proposed));
+}
+
 bool executions_start_next(struct executions *executions)
 {
     struct parts *parts = executions->queue->parts;
     struct execution *execution = TAILQ_FIRST(&executions->queued);
-    if (!execution || executions->started >= parts->settings->jobs)
+    for (; execution && must_wait(execution); execution = TAILQ_NEXT(execution, link))
+        entry_set_queued(execution->entry, true);
+    if (!execution)
         return false;
+    const struct proposed *proposed = &execution->entry->story->proposed;
+    struct error error;
     TAILQ_REMOVE(&executions->queued, execution, link);
     executions->started++;
     execution->phase = PHASE_PREPARING;
-    if (layering_is_used(parts->layering)) /* layers are made from what is hidden */
+    entry_set_queued(execution->entry, false);
+    if (sessions_take(executions->sessions, proposed)) {
+        execution->session = session_enter(executions->sessions, proposed, &error);
+        begin_preparing(execution, execution->session ? NULL : &error);
+    } else if (layering_is_used(parts->layering)) { /* layers are made from what is hidden */
         workspace_await(parts->workspace, begin_preparing, execution);
-    else
+    } else {
         begin_preparing(execution, NULL);
+    }
     return true;
+}
+
+void executions_cancel_all(struct executions *executions, const struct session *session,
+                           const struct actor *actor, const char *message)
+{
+    struct error ignored;
+    struct entry *entry;
+    TAILQ_FOREACH (entry, &executions->queue->entries, link) {
+        if (entry->execution && (!session || sessions_find_for(executions->sessions,
+                                                               &entry->story->proposed) == session))
+            execution_cancel(entry, actor, message, &ignored);
+    }
 }

@@ -6,7 +6,8 @@
 struct executions;
 
 /* Changes that a run leaves go on to the review. */
-struct executions *executions_new(struct queue *queue, struct review *review);
+struct executions *executions_new(struct queue *queue, struct sessions *sessions,
+                                  struct review *review);
 /* Once the runner has been closed. */
 void executions_free(struct executions *executions);
 
@@ -18,6 +19,9 @@ bool executions_are_idle(const struct executions *executions);
 
 bool execution_cancel(struct entry *entry, const struct actor *actor, const char *message,
                       struct error *error);
+/* Those of a session, or with NULL all. */
+void executions_cancel_all(struct executions *executions, const struct session *session,
+                           const struct actor *actor, const char *message);
 /* What it has printed so far. */
 const struct buffer *execution_output(const struct execution *execution, enum stream stream);
 /* For an entry that was read from the log at a start. A replayed approval never starts a run. */

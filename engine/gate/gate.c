@@ -1,7 +1,8 @@
 /*
  * The top of the engine. Calls run one way, from here down:
  *
- *     intake, control/operations -> decide -> execution -> review -> queue -> commit
+ *     intake, control/operations -> decide -> execution -> review -> sessions -> drafts
+ *                                                                    -> queue -> commit
  *
  * Each of those only writes records and queues work. take_turn alone acts on that, in the order
  * that keeps the first promise: what was decided is on disk before anything comes of it.
@@ -13,6 +14,7 @@
 
 #include "engine/audit/stories.h"
 #include "engine/gate/control/detail.h"
+#include "engine/gate/gathering.h"
 #include "engine/gate/intake.h"
 
 enum { RECENT_AT_START = 200 };
@@ -21,6 +23,8 @@ struct gate {
     struct parts parts;
     struct queue queue;
     struct standing_book standing;
+    struct drafts drafts;
+    struct sessions sessions;
     struct review *review;
     struct executions *executions;
     struct decisions *decisions;
@@ -58,8 +62,10 @@ static void announce(void *context, struct entry *entry, bool has_changed)
     enum event last = entry->story->last_event;
     bool needs_a_person = (row->status == STATUS_PENDING || row->status == STATUS_HELD) &&
                           !row->busy && last != EVENT_EDITED && last != EVENT_RESTATED;
-    if (needs_a_person)
+    /* A draft's changes call for a look once, however they grow. */
+    if (needs_a_person && !(entry->was_announced && entry->story->is_gathered))
         gate->parts.host.on_waiting(gate->parts.host.context, row);
+    entry->was_announced |= needs_a_person;
 }
 
 static void announce_summary(struct gate *gate)
@@ -75,7 +81,9 @@ static void take_turn(void *context)
     struct gate *gate = context;
     struct parts *parts = &gate->parts;
     if (sync_and_start(gate)) {
+        drafts_tidy(&gate->drafts);
         queue_settle(&gate->queue, announce, gate);
+        sessions_announce(&gate->sessions);
         if (take(gate->standing.has_changed))
             announce_summary(gate);
     }
@@ -89,13 +97,8 @@ static void take_turn(void *context)
 void gate_stop(struct gate *gate)
 {
     struct actor actor = parts_actor(&gate->parts);
-    struct error error;
-    struct entry *entry;
     gate->parts.stopping = true;
-    TAILQ_FOREACH (entry, &gate->queue.entries, link) {
-        if (entry->execution)
-            execution_cancel(entry, &actor, "the gate was stopped", &error);
-    }
+    executions_cancel_all(gate->executions, NULL, &actor, "the gate was stopped");
     commit_want_turn(gate->parts.committer);
 }
 
@@ -129,6 +132,21 @@ static void on_checkpoint(void *context, const char *checkpoint)
     host->on_checkpoint(host->context, checkpoint);
 }
 
+static void on_draft_progress(void *context, struct draft_slot *slot)
+{
+    struct gate *gate = context;
+    struct session *session;
+    TAILQ_FOREACH (session, &gate->sessions.list, link)
+        session->has_changed |= session->slot == slot;
+    commit_want_turn(gate->parts.committer);
+}
+
+static void on_draft_change(void *gate, struct draft_slot *slot)
+{
+    gathering_follow(slot);
+    on_draft_progress(gate, slot);
+}
+
 /* The queue after a restart is the log replayed. */
 static bool recover(struct gate *gate, struct error *error)
 {
@@ -150,6 +168,12 @@ static bool recover(struct gate *gate, struct error *error)
         execution_resume(entry);
         review_resume(gate->review, entry);
     }
+    sessions_start(&gate->sessions);
+    if (!drafts_load(&gate->drafts, error))
+        return false;
+    struct entry *entry;
+    TAILQ_FOREACH (entry, &gate->queue.entries, link)
+        gathering_resume(&gate->drafts, entry);
     standing_end_unsaved(&gate->standing);
     take_turn(gate);
     return !commit_failure(gate->parts.committer);
@@ -224,10 +248,15 @@ static bool close_gate(struct gate *gate, const struct error *failure, struct er
     proposers_free(gate->proposers, farewell);
     intake_free(gate->intake);
     decisions_free(gate->decisions);
+    parts->stopping = true;
+    sessions_halt(&gate->sessions);
     if (parts->runner)
         runner_close(take(parts->runner));
     executions_free(gate->executions);
     review_free(gate->review);
+    sessions_close(&gate->sessions);
+    gatherings_free(&gate->drafts);
+    drafts_close(&gate->drafts);
     queue_clear(&gate->queue);
     schema_free_list(&standing_schema, &gate->standing.list);
     parts_close(parts);
@@ -241,12 +270,21 @@ struct gate *gate_open(struct loop *loop, const struct gate_setup *setup, struct
     gate->parts.loop = loop;
     gate->standing.parts = &gate->parts;
     queue_init(&gate->queue, &gate->parts);
-    gate->review = review_new(&gate->parts);
-    gate->executions = executions_new(&gate->queue, gate->review);
+    drafts_init(&gate->drafts, &gate->queue,
+                &(struct drafts_events){on_draft_change, on_draft_progress, gate});
+    sessions_init(&gate->sessions, &gate->drafts);
+    gate->parts.sessions = &gate->sessions;
+    gate->review = review_new(&gate->sessions);
+    gate->executions = executions_new(&gate->queue, &gate->sessions, gate->review);
     gate->decisions = decisions_new(&gate->queue, &gate->standing, gate->executions);
     gate->proposers = proposers_new(&gate->queue);
     gate->intake = intake_new(&gate->queue, gate->proposers, gate->decisions);
-    gate->controls = (struct controls){&gate->queue, gate->decisions, gate->review, &gate->standing,
+    gate->controls = (struct controls){&gate->queue,
+                                       gate->decisions,
+                                       gate->review,
+                                       &gate->standing,
+                                       gate->executions,
+                                       &gate->sessions,
                                        .own_engine = setup->console >= 0};
     if (start(gate, setup, error))
         return gate;

@@ -9,7 +9,7 @@
 #include "engine/model/grant.h"
 #include "engine/proposal/server/deferred.h"
 
-enum { ID_DIGITS = 8, TASK_LIMIT = 2, ARRIVAL_LIMIT = 256 };
+enum { TASK_LIMIT = 2, ARRIVAL_LIMIT = 256 };
 
 /* A request that has been read and has not yet had its turn. */
 struct arrival {
@@ -76,14 +76,11 @@ static void wait_or_withdraw(struct intake *intake, const struct request *reques
 
 static char *unused_id(struct intake *intake, struct error *error)
 {
-    for (;;) {
-        struct hash id = hash_random(ID_DIGITS);
-        if (deferred_find(&intake->deferred, id.hex, clock_steady()))
-            continue;
-        OWNED_JSON json_t *records = audit_story(intake->parts->state.audit, id.hex, error);
-        if (!records || json_array_size(records) == 0)
-            return records ? text_copy(id.hex) : NULL;
-    }
+    char *id;
+    while ((id = queue_unused_id(intake->queue, error)) &&
+           deferred_find(&intake->deferred, id, clock_steady()))
+        free(id);
+    return id;
 }
 
 /* Asked before a proposal is prepared and again after, as much can happen meanwhile. */

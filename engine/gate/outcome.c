@@ -5,6 +5,7 @@
 #include "engine/audit/reserve.h"
 #include "engine/audit/stories.h"
 #include "engine/base/file.h"
+#include "engine/workspace/draft/draft.h"
 
 /* More than a change takes in the log, less its paths: two hashes, modes, sizes and keys. */
 enum { CHANGE_RECORD_SIZE = 400 };
@@ -20,6 +21,26 @@ static bool check_room(const struct parts *parts, const struct changes *changes,
     return reserve_check_free(parts->state.fd, size, error) || error_wrap(error, "cannot log them");
 }
 
+static bool store_patch(const struct parts *parts, const char *id, struct finished *finished,
+                        struct error *error)
+{
+    if (finished->changes.count == 0)
+        return true;
+    OWNED_FD int patch = held_patch(parts->held, id, error);
+    if (patch < 0 || !check_room(parts, &finished->changes, patch, error) ||
+        !blobs_put_file(parts->blobs, patch, INT64_MAX, &finished->patch, error))
+        return false;
+    story_part_unload(parts->blobs, &finished_schema, finished, "changes");
+    return true;
+}
+
+bool outcome_store_collected(const struct parts *parts, const char *id, int collected,
+                             struct finished *finished, struct error *error)
+{
+    return draft_read_changes(collected, &finished->changes, error) &&
+           store_patch(parts, id, finished, error);
+}
+
 static bool store_changes(const struct parts *parts, const struct ended_run *run,
                           struct finished *finished, struct error *error)
 {
@@ -31,14 +52,7 @@ static bool store_changes(const struct parts *parts, const struct ended_run *run
     if (!layering_collect(parts->layering, parts->held, source, trusted, &finished->changes,
                           &finished->notes, error))
         return false;
-    if (finished->changes.count == 0)
-        return true;
-    OWNED_FD int patch = held_patch(parts->held, id, error);
-    if (patch < 0 || !check_room(parts, &finished->changes, patch, error) ||
-        !blobs_put_file(parts->blobs, patch, INT64_MAX, &finished->patch, error))
-        return false;
-    story_part_unload(parts->blobs, &finished_schema, finished, "changes");
-    return true;
+    return store_patch(parts, id, finished, error);
 }
 
 /* Output that cannot be stored still leaves its start and its end, which the record has room for.
@@ -75,10 +89,15 @@ static void record_refusal(const struct parts *parts, const struct ended_run *ru
                           text_format("It left files in the state folder: %s.", error.text));
 }
 
-bool outcome_is_slow_to_store(const struct outcome *outcome)
+bool outcome_has_changes(const struct ended_run *run)
 {
-    return outcome->written >= 0 || outcome->tmp >= 0 ||
-           outcome->out.size + outcome->err.size > SLOW_SIZE;
+    return run->outcome.written >= 0 || run->collected >= 0;
+}
+
+bool outcome_is_slow_to_store(const struct ended_run *run)
+{
+    return outcome_has_changes(run) || run->outcome.tmp >= 0 ||
+           run->outcome.out.size + run->outcome.err.size > SLOW_SIZE;
 }
 
 bool outcome_store(const struct parts *parts, struct ended_run *run, struct finished *finished,
@@ -94,14 +113,22 @@ bool outcome_store(const struct parts *parts, struct ended_run *run, struct fini
     store_output(parts->blobs, &outcome->out, &finished->out, finished);
     store_output(parts->blobs, &outcome->err, &finished->err, finished);
     if (proposed->origin && outcome->tmp >= 0)
-        session_collect(proposed, outcome->tmp, parts->blobs, finished);
+        carry_collect(proposed, outcome->tmp, parts->blobs, finished);
+    if (run->draft) {
+        finished->draft = text_copy(run->draft);
+        finished->scratch = take(run->scratch);
+        finished->carried = (struct carried){take(outcome->start), take(outcome->variables)};
+    }
+    if (run->collected >= 0)
+        return outcome_store_collected(parts, run->story->id, run->collected, finished, error);
     return outcome->written < 0 || store_changes(parts, run, finished, error);
 }
 
 void outcome_refuse_changes(struct ended_run *run, const struct error *why)
 {
-    if (run->outcome.written >= 0)
+    if (outcome_has_changes(run))
         run->refusal = text_copy(why->text);
+    fd_discard(&run->collected);
     fd_discard(&run->outcome.written);
 }
 

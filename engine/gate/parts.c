@@ -57,6 +57,9 @@ static bool open_workspace(struct parts *parts, const struct strings *concealed,
                                         *concealed};
     struct layering_settings layering = {parts->state.path, settings->git, SANDBOX_GIT_OBJECTS,
                                          &settings->scratch, settings->scratch_size};
+    static const struct strings none;
+    if (parts->uses_drafts)
+        layering = (struct layering_settings){parts->state.path, .scratch = &none};
     if (settings->git && settings->runner)
         return error_set(error, "--git does not work with --runner, as no history travels");
     return (parts->workspace = workspace_open(parts->loop, &hiding, error)) &&
@@ -106,6 +109,7 @@ bool parts_open(struct parts *parts, const struct gate_setup *setup,
 {
     parts->settings = setup->settings;
     parts->host = setup->events;
+    parts->uses_drafts = getenv("SIGNOFF_DRAFTS");
     parts->tasks = (struct task_group){.loop = parts->loop, .on_idle = on_idle, .context = parts};
     parts->policy = setup->settings->policy;
     parts->policy.author = operator_of(geteuid(), getpid());
@@ -131,7 +135,7 @@ void parts_close(struct parts *parts)
     scanner_close(parts->scanner);
     schema_free(&profile_schema, &parts->profile);
     strings_free(&parts->seen_files);
-    sessions_forget(&parts->sessions, INT64_MAX);
+    carry_forget(&parts->carry, INT64_MAX);
     state_folder_close(&parts->state);
 }
 
@@ -150,6 +154,14 @@ void parts_notice(const struct parts *parts, const char *format, ...)
 struct actor parts_actor(const struct parts *parts)
 {
     return actor_as(ACTOR_GATE, NULL, &parts->policy.author);
+}
+
+struct profile parts_profile(const struct parts *parts, const struct proposed *proposed)
+{
+    struct profile profile = parts->profile;
+    if (proposed->origin && parts->settings->sessions && parts->uses_drafts)
+        profile.limits = parts->settings->session_limits;
+    return profile;
 }
 
 const char *parts_interpreter(const struct parts *parts, enum language language,

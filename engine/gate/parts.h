@@ -2,9 +2,9 @@
 #pragma once
 
 #include "engine/base/task.h"
+#include "engine/gate/carry.h"
 #include "engine/gate/control/server.h"
 #include "engine/gate/gate.h"
-#include "engine/gate/session.h"
 #include "engine/gate/state_folder.h"
 #include "engine/sandbox/runner.h"
 #include "engine/scan/scanner.h"
@@ -31,7 +31,9 @@ struct parts {
     struct layering *layering;
     struct runner *runner;
 
-    struct sessions sessions;
+    bool uses_drafts;
+    struct sessions *sessions; /* for preparing a proposal, which only reads them */
+    struct carry_list carry;
     struct strings seen_files; /* hashes of files that an operator has looked over and kept */
     int64_t started_at;        /* the time of this gate's "started" record */
     bool stopping;
@@ -53,6 +55,8 @@ void parts_close(struct parts *parts);
 void parts_notice(const struct parts *parts, const char *format, ...) PRINTF_LIKE(2);
 /* The gate itself, with whoever started it behind it. */
 struct actor parts_actor(const struct parts *parts);
+/* The sandbox that a proposal would run in. It borrows from the parts. */
+struct profile parts_profile(const struct parts *parts, const struct proposed *proposed);
 /* The program that runs the language, or NULL with the cause and the cure. */
 const char *parts_interpreter(const struct parts *parts, enum language language,
                               struct error *error);

@@ -7,6 +7,7 @@
 #include "engine/base/file.h"
 #include "engine/base/hash.h"
 #include "engine/base/tree.h"
+#include "engine/gate/sessions.h"
 #include "engine/model/statement.h"
 #include "engine/workspace/inputs.h"
 
@@ -26,6 +27,20 @@ static bool is_input(const struct proposed *proposed, const char *path)
     return false;
 }
 
+/* As the script would: in the draft that it is likely to get, or else in the workspace. */
+static bool find_file(const struct scan_context *scanned, const char *path, struct tree_node *node)
+{
+    const struct parts *parts = scanned->parts;
+    const struct draft_slot *slot = sessions_likely_draft(parts->sessions, scanned->proposed);
+    OWNED_MEMORY char *files = slot ? draft_slot_files(slot) : NULL;
+    struct error error;
+    OWNED_FD int top = files ? node_open_top(files, &error) : -1;
+    if (top >= 0 && node_find(top, path, node, &error) && tree_node_type(node) != FILE_NONE)
+        return true;
+    node_close(node);
+    return layering_find(parts->layering, path, node, &error);
+}
+
 /* A file counts as seen if an operator kept these very bytes after a second look. */
 static bool is_unseen(void *context, const char *path)
 {
@@ -34,7 +49,7 @@ static bool is_unseen(void *context, const char *path)
         return is_input(scanned->proposed, path);
     struct error error;
     OWNED_NODE(place);
-    if (!tree_path_is_plain(path) || !layering_find(scanned->parts->layering, path, &place, &error))
+    if (!tree_path_is_plain(path) || !find_file(scanned, path, &place))
         return false;
     if (tree_node_type(&place) != FILE_REGULAR)
         return tree_node_type(&place) == FILE_SYMLINK;
@@ -76,7 +91,8 @@ static bool prepare_version(const struct parts *parts, const struct proposed *pr
     version->flags = report.flags;
     version->prefixes = report.prefixes;
     version->rules = text_copy(scanner_digest(parts->scanner));
-    schema_copy(&profile_schema, &version->sandbox, &parts->profile);
+    struct profile sandbox = parts_profile(parts, proposed);
+    schema_copy(&profile_schema, &version->sandbox, &sandbox);
     return blobs_put(parts->blobs, buffer_text(code), code->size, &version->script, error) ||
            error_wrap(error, "cannot store the script");
 }
@@ -114,14 +130,16 @@ static char *starting_folder(const struct parts *parts, const struct request *re
     return real && path_below(workspace, real) ? take(real) : text_copy(workspace);
 }
 
-static void set_limits(const struct limits *usual, const struct proposal *proposal,
+/* A session's memory is that of all its processes, so one command cannot ask for less. */
+static void set_limits(const struct parts *parts, const struct proposal *proposal,
                        struct proposed *proposed)
 {
-    proposed->limits = *usual;
-    proposed->limits.timeout = proposal->timeout ?: usual->timeout;
-    proposed->limits.memory = proposal->memory ?: usual->memory;
-    proposed->raises_limits = proposal->timeout > usual->timeout ||
-                              proposal->memory > usual->memory;
+    struct limits usual = parts_profile(parts, proposed).limits;
+    proposed->limits = usual;
+    proposed->limits.timeout = proposal->timeout ?: usual.timeout;
+    if (proposal->memory > (proposed->origin && parts->uses_drafts ? usual.memory : 0))
+        proposed->limits.memory = proposal->memory;
+    proposed->raises_limits = proposal->timeout > usual.timeout || proposal->memory > usual.memory;
 }
 
 bool prepare_proposal(const struct parts *parts, const struct request *request,
@@ -141,13 +159,18 @@ bool prepare_proposal(const struct parts *parts, const struct request *request,
         .workspace = text_copy(settings->workspace),
         .start = starting_folder(parts, request),
         .session = text_copy(proposal->session),
+        .shell = text_copy(proposal->shell),
     };
     strings_add_all(&proposed->args, &proposal->args);
     strings_add_all(&proposed->hosts, &proposal->hosts);
     strings_add_all(&proposed->withheld, &proposal->withheld);
-    set_limits(&settings->limits, proposal, proposed);
-    if (settings->sessions && proposal->session)
-        sessions_resume(&parts->sessions, proposal->fixed_cwd, proposed);
+    const struct session *session = sessions_find_for(parts->sessions, proposed);
+    if (settings->sessions && proposal->session && parts->uses_drafts)
+        shell_state_resume(session ? &session->shells : &(struct shell_states){0},
+                           proposal->fixed_cwd, proposed);
+    else if (settings->sessions && proposal->session)
+        carry_resume(&parts->carry, proposal->fixed_cwd, proposed);
+    set_limits(parts, proposal, proposed);
     if (!blobs_renew(parts->blobs, &proposed->tmp, error))
         return error_wrap(error, "the session's /tmp was pruned; start a new session");
     const struct buffer *context = &proposal->context;

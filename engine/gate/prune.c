@@ -3,6 +3,7 @@
 #include "engine/audit/prune.h"
 #include "engine/audit/reserve.h"
 #include "engine/base/clock.h"
+#include "engine/gate/drafts.h"
 #include "engine/workspace/scratch.h"
 
 #define RESET_EVENT "reset"
@@ -78,7 +79,7 @@ bool prune_start(struct parts *parts, int64_t before, const struct actor *actor,
 {
     static const struct task_type surveying = {&no_answer, survey, on_prune_step};
     OWNED_JSON json_t *who = schema_to_json(&actor_schema, actor);
-    sessions_forget(&parts->sessions, before);
+    carry_forget(&parts->carry, before);
     int64_t latest = parts->tasks.count > 0 ? parts->tasks.busy_since : clock_now();
     before = before < latest ? before : latest;
     struct prune *prune = prune_begin(parts->state.audit, before, who, error);
@@ -136,5 +137,5 @@ bool gate_reset_stopped(const char *state_folder, struct error *error)
     OWNED_JSON json_t *who = this_operator();
     struct audit_record record = {.time = clock_now(), .event = RESET_EVENT, .body = who};
     return audit_append(state.audit, &record, error) && audit_sync(state.audit, error) &&
-           scratch_reset(state.fd, error);
+           scratch_reset(state.fd, error) && drafts_reset_stopped(state.fd, error);
 }

@@ -8,7 +8,7 @@
 
 /* Finished proposals that stay listed. Older ones are still found by id, in the log. */
 enum { PAST_LIMIT = 1000 };
-enum { TITLE_LIMIT = 60 };
+enum { TITLE_LIMIT = 60, ID_DIGITS = 8 };
 
 void queue_init(struct queue *queue, struct parts *parts)
 {
@@ -41,8 +41,13 @@ static void update_row(struct entry *entry)
     const struct actor *decider = story_decider(story);
     struct actor_label decided_by = actor_label(decider);
     OWNED_MEMORY char *title = title_of(story);
+    bool is_outdated = story->status == STATUS_HELD && entry->draft_count > 0;
     struct row row = {
         .id = story->id,
+        .kind = story->is_gathered ? ENTRY_CHANGES : ENTRY_SCRIPT,
+        .session = story->proposed.session,
+        .queued = entry->is_queued,
+        .draft_version = is_outdated ? entry->draft_version : 0,
         .status = story->status,
         .changes_status = story->changes_status,
         .busy = entry->is_busy || story->last_event == EVENT_KEEPING ||
@@ -55,7 +60,8 @@ static void update_row(struct entry *entry)
         .language = story->proposed.language,
         .severity = flags_highest(&version->flags),
         .flag_count = (int64_t)version->flags.count,
-        .change_count = overflow_count(&finished->overflow, finished->changes.count),
+        .change_count = is_outdated ? entry->draft_count
+                                    : overflow_count(&finished->overflow, finished->changes.count),
         .kept_count = path_count(story->changes_status == CHANGES_KEPT ? &story->kept
                                                                        : &story->kept_new),
         .alert_count = (int64_t)finished->alerts.count,
@@ -80,6 +86,16 @@ static void adopt_story(struct entry *entry, struct story *story)
     update_row(entry);
     entry->queue->past_count -= take(entry->is_past);
     entry_unsettle(entry);
+}
+
+char *queue_unused_id(const struct queue *queue, struct error *error)
+{
+    for (;;) {
+        struct hash id = hash_random(ID_DIGITS);
+        OWNED_JSON json_t *records = audit_story(queue->parts->state.audit, id.hex, error);
+        if (!records || json_array_size(records) == 0)
+            return records ? text_copy(id.hex) : NULL;
+    }
 }
 
 struct entry *queue_add(struct queue *queue, struct story *story)
@@ -187,12 +203,34 @@ void entry_release(struct entry *entry)
     entry_unsettle(entry);
 }
 
-void entry_set_busy(struct entry *entry, bool is_busy)
+static void note_change(struct entry *entry)
 {
-    entry->is_busy = is_busy;
     entry->has_changed = true;
     update_row(entry);
     entry_unsettle(entry);
+}
+
+void entry_set_busy(struct entry *entry, bool is_busy)
+{
+    entry->is_busy = is_busy;
+    note_change(entry);
+}
+
+void entry_set_queued(struct entry *entry, bool is_queued)
+{
+    if (entry->is_queued == is_queued)
+        return;
+    entry->is_queued = is_queued;
+    note_change(entry);
+}
+
+void entry_set_outdated(struct entry *entry, int64_t count, int64_t version)
+{
+    if (entry->draft_count == count && entry->draft_version == version)
+        return;
+    entry->draft_count = count;
+    entry->draft_version = version;
+    note_change(entry);
 }
 
 void entry_unsettle(struct entry *entry)

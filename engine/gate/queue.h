@@ -19,6 +19,10 @@ struct entry {
 
     int holds;
     bool is_busy;
+    bool is_queued;
+    int64_t draft_version;
+    int64_t draft_count;
+    bool was_announced; /* as waiting for a person */
     bool is_unsettled;
     bool has_changed;
     bool is_past;
@@ -40,6 +44,8 @@ struct queue {
 void queue_init(struct queue *queue, struct parts *parts);
 void queue_clear(struct queue *queue);
 
+/* An id that the log does not have, which the caller frees. */
+char *queue_unused_id(const struct queue *queue, struct error *error);
 /* Takes the story. */
 struct entry *queue_add(struct queue *queue, struct story *story);
 /* With its story, which stays until the next turn. Fails with ENOENT if the id is unused. */
@@ -63,6 +69,9 @@ void entry_hold(struct entry *entry);
 void entry_release(struct entry *entry);
 /* While a vote on it is being worked out, nobody is told that it waits for a person. */
 void entry_set_busy(struct entry *entry, bool is_busy);
+void entry_set_queued(struct entry *entry, bool is_queued);
+/* Its draft now has this many changes, and this version. Both are 0 while its snapshot is fresh. */
+void entry_set_outdated(struct entry *entry, int64_t count, int64_t version);
 /* Has the next turn visit it, as after an event. */
 void entry_unsettle(struct entry *entry);
 /* For the turn: visits those entries, and then lets go of what the finished ones no longer need. */

@@ -18,14 +18,15 @@ struct application {
 /* The workspace has one writer at a time, so applications take turns. */
 struct review {
     struct parts *parts;
+    struct sessions *sessions;
     STAILQ_HEAD(, application) applications;
     bool is_applying; /* the first */
 };
 
-struct review *review_new(struct parts *parts)
+struct review *review_new(struct sessions *sessions)
 {
     struct review *review = NEW(struct review);
-    review->parts = parts;
+    *review = (struct review){sessions->parts, sessions};
     STAILQ_INIT(&review->applications);
     return review;
 }
@@ -91,6 +92,7 @@ struct ballot {
     struct entry *entry;
     struct vote vote; /* the operator's; else zeroed */
     struct ticket ticket;
+    bool is_unseen;
 };
 
 static bool check_paths(const struct story *story, const struct strings *paths, struct error *error)
@@ -107,13 +109,25 @@ static bool check_paths(const struct story *story, const struct strings *paths, 
     return true;
 }
 
+static bool check_no_warning(const struct story *story, struct error *error)
+{
+    list_each (change, &story->finished.changes) {
+        if (change->warning)
+            return error_set(error, "look at %s first, in `signoff show %s`: %s", change->path,
+                             story->id, change->warning);
+    }
+    return true;
+}
+
 static bool fill_ballot(void *context, void *answer, struct error *error)
 {
     const struct ballot *ballot = context;
     const struct parts *parts = ballot->review->parts;
     struct story *story = ballot->entry->story;
     struct vote *vote = answer;
-    if (!story_load(parts->blobs, story, error) || !check_paths(story, &ballot->vote.paths, error))
+    if (!story_load(parts->blobs, story, error) ||
+        !check_paths(story, &ballot->vote.paths, error) ||
+        (ballot->is_unseen && !check_no_warning(story, error)))
         return false;
     if (ballot->vote.actor.kind)
         schema_copy(&vote_schema, vote, &ballot->vote);
@@ -149,21 +163,30 @@ static void on_ballot_filled(void *context, void *vote, const struct error *fail
     schema_free(&vote_schema, &ballot->vote);
 }
 
-/* Takes the vote. */
-static void start_ballot(struct review *review, struct entry *entry, struct vote vote,
-                         struct ticket ticket)
+/* Takes its vote. */
+static void start_ballot(struct ballot given)
 {
     static const struct task_type type = {&vote_schema, fill_ballot, on_ballot_filled};
     struct ballot *ballot = NEW(struct ballot);
-    *ballot = (struct ballot){review, entry, vote, ticket};
-    entry_hold(entry);
-    entry_set_busy(entry, true);
-    task_group_run(&review->parts->tasks, story_overflows(entry->story), &type, ballot);
+    *ballot = given;
+    entry_hold(given.entry);
+    entry_set_busy(given.entry, true);
+    task_group_run(&given.review->parts->tasks, story_overflows(given.entry->story), &type, ballot);
 }
 
 void review_by_policy(struct review *review, struct entry *entry)
 {
-    start_ballot(review, entry, (struct vote){0}, (struct ticket){0});
+    start_ballot((struct ballot){review, entry});
+}
+
+bool review_keep_unseen(struct review *review, struct entry *entry, const struct actor *actor,
+                        struct ticket ticket, struct error *error)
+{
+    if (!story_allows(entry->story, EVENT_KEEPING, error))
+        return false;
+    start_ballot(
+        (struct ballot){review, entry, {.in_favour = true, .actor = *actor}, ticket, true});
+    return true;
 }
 
 bool review_keep(struct review *review, struct entry *entry, const struct actor *actor,
@@ -174,7 +197,7 @@ bool review_keep(struct review *review, struct entry *entry, const struct actor 
     struct vote vote = {.in_favour = true, .actor = *actor, .message = text_copy(request->text)};
     list_each (path, &request->paths)
         strings_add_owned(&vote.paths, path_tidy(*path));
-    start_ballot(review, entry, vote, ticket);
+    start_ballot((struct ballot){review, entry, vote, ticket});
     return true;
 }
 
@@ -297,6 +320,7 @@ static void conclude(struct application *application, struct ending *ending)
         parts_notice(review->parts, "the changes of %s were not applied: %s", entry->row.id,
                      ending->refusal);
     ticket_reply(ticket, &(struct control_reply){.error = ending->refusal}, -1);
+    sessions_settle(review->sessions, story);
     end_first(review);
     if (ending->event == EVENT_KEPT_NEW)
         review_by_policy(review, entry);
@@ -350,6 +374,7 @@ static void on_removed(void *context, UNUSED void *answer, const struct error *f
     struct review *review = ((struct application *)context)->review;
     if (failure)
         parts_notice(review->parts, "cannot remove discarded files: %s", failure->text);
+    sessions_settle(review->sessions, ((struct application *)context)->entry->story);
     end_first(review);
 }
 

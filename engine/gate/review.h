@@ -5,11 +5,11 @@
  */
 #pragma once
 
-#include "engine/gate/queue.h"
+#include "engine/gate/sessions.h"
 
 struct review;
 
-struct review *review_new(struct parts *parts);
+struct review *review_new(struct sessions *sessions);
 void review_free(struct review *review);
 
 /* For changes that have just been held. */
@@ -20,6 +20,9 @@ void review_resume(struct review *review, struct entry *entry);
 /* Keep and undo reply to the ticket themselves, unless they fail. */
 bool review_keep(struct review *review, struct entry *entry, const struct actor *actor,
                  const struct control_request *request, struct ticket ticket, struct error *error);
+/* The same for changes that nobody was shown. It refuses those that a person must look at. */
+bool review_keep_unseen(struct review *review, struct entry *entry, const struct actor *actor,
+                        struct ticket ticket, struct error *error);
 bool review_undo(struct review *review, struct entry *entry, const struct actor *actor,
                  struct ticket ticket, struct error *error);
 bool review_discard(struct review *review, struct entry *entry, const struct vote *vote,

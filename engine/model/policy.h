@@ -4,7 +4,7 @@
 #include "engine/model/standing.h"
 
 enum approve_mode { APPROVE_ASK, APPROVE_UNFLAGGED, APPROVE_ALL };
-enum changes_mode { MODE_REVIEW, MODE_KEEP, MODE_DISCARD };
+enum changes_mode { MODE_REVIEW, MODE_KEEP, MODE_DISCARD, MODE_LATER };
 
 /* From the most lenient to the strictest. */
 enum policy_action { POLICY_APPROVE, POLICY_ASK, POLICY_REJECT };

@@ -13,6 +13,7 @@ const struct schema profile_schema = SCHEMA(profile,
     FIELD(profile, toolchain, FIELD_STRINGS),
     FIELD(profile, interpreter, FIELD_STRINGS),
     FIELD(profile, scratch, FIELD_STRINGS),
+    FIELD(profile, scratch_ignored, FIELD_BOOL),
     FIELD(profile, git, FIELD_BOOL),
     FIELD(profile, sessions, FIELD_BOOL),
     FIELD(profile, limits, FIELD_INLINE, .schema = &limits_schema));

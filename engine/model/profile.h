@@ -15,6 +15,7 @@ struct profile {
     struct strings toolchain;
     struct strings interpreter;
     struct strings scratch;
+    bool scratch_ignored;
     bool git;
     bool sessions;
     struct limits limits;

@@ -27,6 +27,7 @@ struct proposal {
     char *reason;
     struct buffer context;
     char *session;
+    char *shell;    /* a subagent's id: it has a folder and variables of its own in the session */
     char *cwd;      /* the proposer's current folder */
     bool fixed_cwd; /* start there, wherever the session has moved to */
     struct strings args;

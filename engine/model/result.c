@@ -29,6 +29,7 @@ const struct schema result_schema = SCHEMA(result,
     FIELD(result, changes_status, FIELD_CHOICE, .choices = changes_status_names, .always = true),
     FIELD(result, not_kept, FIELD_STRINGS),
     FIELD(result, conflicts, FIELD_STRINGS),
+    FIELD(result, scratch, FIELD_STRINGS),
     FIELD(result, has_files, FIELD_BOOL),
     FIELD(result, sent_at, FIELD_NUMBER),
     FIELD(result, notes, FIELD_STRINGS));

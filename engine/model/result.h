@@ -49,6 +49,7 @@ struct result {
     enum changes_status changes_status;
     struct strings not_kept;  /* the paths left out of a partial keep */
     struct strings conflicts; /* the paths that someone else changed, or is using */
+    struct strings scratch;   /* the outermost paths that it wrote to there */
     bool has_files;           /* kept files go back to the proposer, there being no workspace */
     struct strings notes;     /* plain words from the gate and the sandbox */
 };

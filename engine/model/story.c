@@ -17,6 +17,10 @@ enum story_state {
     STATE_KEPT = 1 << 6, /* something was kept, and can be undone */
     STATE_UNDOING = 1 << 7,
     STATE_OVER = 1 << 8,
+    STATE_GATHERING = 1 << 9, /* a draft's changes, of which there is no snapshot */
+    STATE_SNAPSHOT = 1 << 10,
+
+    STATE_WAITING = STATE_HELD | STATE_CONFLICT | STATE_SNAPSHOT,
 };
 
 struct transition {
@@ -40,12 +44,16 @@ static const struct transition transitions[EVENT_COUNT] = {
     [EVENT_CANCELLED] = {"cancelled", STATE_RUNNING, STATUS_RUNNING},
     [EVENT_FINISHED] = {"finished", STATE_RUNNING, STATUS_DONE},
     [EVENT_FAILED] = {"failed", STATE_PENDING | STATE_RUNNING, STATUS_ERROR},
-    [EVENT_KEEPING] = {"votes", STATE_HELD | STATE_CONFLICT, STATUS_HELD, .question = QUESTION_KEEP,
+    [EVENT_GATHERED] = {"proposed", STATE_NEW, STATUS_HELD, CHANGES_PENDING},
+    [EVENT_REVISING] = {"dropped", STATE_SNAPSHOT, STATUS_HELD},
+    [EVENT_REVISED] = {"finished", STATE_GATHERING, STATUS_HELD},
+    [EVENT_EMPTIED] = {"dropped", STATE_GATHERING | STATE_SNAPSHOT, STATUS_DONE},
+    [EVENT_KEEPING] = {"votes", STATE_WAITING, STATUS_HELD, .question = QUESTION_KEEP,
                        .in_favour = true},
     [EVENT_KEPT] = {"kept", STATE_KEEPING, STATUS_DONE, CHANGES_KEPT},
     [EVENT_KEPT_NEW] = {"kept_new", STATE_KEEPING, STATUS_HELD},
     [EVENT_CONFLICT] = {"conflict", STATE_KEEPING, STATUS_DONE, CHANGES_CONFLICT},
-    [EVENT_DISCARDED] = {"votes", STATE_HELD | STATE_CONFLICT, STATUS_DONE, CHANGES_DISCARDED,
+    [EVENT_DISCARDED] = {"votes", STATE_WAITING, STATUS_DONE, CHANGES_DISCARDED,
                          .question = QUESTION_KEEP},
     [EVENT_UNDOING] = {"undone", STATE_KEPT, STATUS_HELD},
     [EVENT_UNDONE] = {"undone", STATE_UNDOING, STATUS_DONE, CHANGES_UNDONE},
@@ -64,6 +72,8 @@ static enum story_state state_of(const struct story *story)
         return STATE_PENDING;
     if (story->status == STATUS_RUNNING)
         return STATE_RUNNING;
+    if (story->status == STATUS_HELD && story->is_gathered)
+        return story->changes_digest ? STATE_SNAPSHOT : STATE_GATHERING;
     if (story->status == STATUS_HELD)
         return STATE_HELD;
     if (story->changes_status == CHANGES_CONFLICT)
@@ -146,6 +156,13 @@ static void take_in_outcome(struct story *story)
     }
 }
 
+static void drop_snapshot(struct story *story)
+{
+    schema_free(&finished_schema, &story->finished);
+    story->finished = (struct finished){0};
+    free(take(story->changes_digest));
+}
+
 static void advance(struct story *story, enum event event, void *part, int64_t time)
 {
     const struct transition *transition = &transitions[event];
@@ -156,15 +173,21 @@ static void advance(struct story *story, enum event event, void *part, int64_t t
         vote->in_favour = transition->in_favour;
         vote->cast_at = time;
     }
-    if (event == EVENT_PROPOSED)
+    if (transition->from == STATE_NEW)
         story->proposed_at = time;
+    story->is_gathered |= event == EVENT_GATHERED;
+    if (event == EVENT_REVISING || event == EVENT_EMPTIED)
+        drop_snapshot(story);
+    if (event == EVENT_EMPTIED)
+        story->changes_status = CHANGES_NONE;
     if (event == EVENT_RESTATED)
         restate(story);
-    if (event == EVENT_FINISHED)
+    if (event == EVENT_FINISHED || event == EVENT_REVISED)
         take_in_outcome(story);
     if (transition->from == STATE_PENDING && transition->status != STATUS_PENDING)
         story->decided_at = time;
-    if (transition->changes != CHANGES_NONE)
+    /* Nobody waits for a draft's changes, so a conflict leaves them held. */
+    if (transition->changes != CHANGES_NONE && !(event == EVENT_CONFLICT && story->is_gathered))
         story->changes_status = transition->changes;
     story->status = story->changes_status == CHANGES_PENDING ? STATUS_HELD : transition->status;
     story->last_event = event;
@@ -232,11 +255,30 @@ const struct remark *story_last_remark(const struct story *story)
 
 const struct actor *story_decider(const struct story *story)
 {
-    return story->dropped.actor.kind ? &story->dropped.actor
-                                     : &story_vote(story, QUESTION_RUN)->actor;
+    return story->dropped.actor.kind && !story->is_gathered
+               ? &story->dropped.actor
+               : &story_vote(story, QUESTION_RUN)->actor;
 }
 
 bool story_kept_only_new(const struct story *story)
 {
     return story->changes_status == CHANGES_DISCARDED && story->kept_new.actor.kind;
+}
+
+const char *story_draft(const struct story *story)
+{
+    return story->proposed.draft ?: story->finished.draft;
+}
+
+char *story_name_changes(const struct story *story)
+{
+    enum { NAMED = 10 };
+    const struct finished *finished = &story->finished;
+    int64_t left = overflow_count(&finished->overflow, finished->changes.count);
+    struct buffer text = {0};
+    for (size_t i = 0; i < finished->changes.count && i < NAMED; i++, left--)
+        buffer_format(&text, "%s%s", i ? ", " : "", finished->changes.items[i].path);
+    if (left > 0)
+        buffer_format(&text, text.size ? " and %lld more" : "%lld paths", (long long)left);
+    return buffer_take(&text);
 }

@@ -40,6 +40,8 @@ struct proposed {
     char *workspace;
     char *start; /* the folder that it starts in */
     char *session;
+    char *shell;              /* a subagent's own, in the session */
+    char *draft;              /* of an entry that is a draft's changes */
     char *origin;             /* the proposer's own folder, if the session is in force */
     struct strings variables; /* NAME=VALUE, carried over in the session */
     struct content tmp;       /* the session's /tmp, a bundle */
@@ -111,6 +113,8 @@ struct finished {
     struct overflow overflow; /* of the changes */
     struct content patch;     /* the changes, as patch(1) applies them */
     char *changes_refused;    /* why there are none, though the script made some */
+    char *draft;              /* that it ran on */
+    struct strings scratch;   /* the outermost paths there that it wrote to */
     struct carried carried;
 };
 
@@ -133,6 +137,10 @@ enum event {
     EVENT_CANCELLED, /* someone asked for the run to stop */
     EVENT_FINISHED,
     EVENT_FAILED,
+    EVENT_GATHERED, /* in place of all those: the entry is a draft's changes */
+    EVENT_REVISING, /* its snapshot is given up, for a new one */
+    EVENT_REVISED,
+    EVENT_EMPTIED,
     EVENT_KEEPING, /* a vote, before the workspace is touched */
     EVENT_KEPT,
     EVENT_KEPT_NEW, /* --keep-new took some files, and the rest still wait */
@@ -154,13 +162,14 @@ struct story {
     int64_t proposed_at;
     int64_t decided_at; /* when its wait for approval ended */
     int64_t updated_at;
+    bool is_gathered;
     char *changes_digest; /* of the keep's statement, once there are changes */
 
     struct proposed proposed;
     struct edited edited; /* the last edit */
     struct restated restated;
     struct votes votes;    /* in order, on both questions */
-    struct remark dropped; /* it was withdrawn or expired */
+    struct remark dropped; /* it was withdrawn or expired, or its snapshot was given up */
     struct remark cancelled;
     struct finished finished;
     struct remark failed;
@@ -205,6 +214,10 @@ const struct vote *story_vote(const struct story *story, enum question question)
 const struct remark *story_last_remark(const struct story *story);
 /* Who ended the wait for approval, by a vote or otherwise. */
 const struct actor *story_decider(const struct story *story);
+/* The name of the draft that its changes are from, or NULL. */
+const char *story_draft(const struct story *story);
+/* The first few changed paths, and how many more there are. The caller frees it. */
+char *story_name_changes(const struct story *story);
 /* Did --keep-new keep some files, and were the rest then discarded? */
 bool story_kept_only_new(const struct story *story);
 /* Do kept files go back to the proposer, there being no workspace? */

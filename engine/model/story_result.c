@@ -121,4 +121,5 @@ void story_result(const struct story *story, struct result *result)
     note_inputs(&story->proposed, &result->notes);
     note_grants(story, &result->notes);
     strings_add_all(&result->notes, &finished->notes);
+    strings_add_all(&result->scratch, &finished->scratch);
 }

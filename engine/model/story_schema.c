@@ -2,9 +2,10 @@
 #include "engine/model/story.h"
 
 const char *const event_names[] = {
-    "proposed",  "edited",   "restated", "approved",    "rejected", "withdrawn", "expired",
-    "cancelled", "finished", "failed",   "keeping",     "kept",     "kept-new",  "conflict",
-    "discarded", "undoing",  "undone",   "not-applied", NULL,
+    "proposed",  "edited",    "restated", "approved",    "rejected", "withdrawn",
+    "expired",   "cancelled", "finished", "failed",      "gathered", "revising",
+    "revised",   "emptied",   "keeping",  "kept",        "kept-new", "conflict",
+    "discarded", "undoing",   "undone",   "not-applied", NULL,
 };
 
 const char *const question_names[] = {"", "run", "keep", NULL};
@@ -37,6 +38,8 @@ const struct schema proposed_schema = SCHEMA(proposed,
     FIELD(proposed, workspace, FIELD_STRING),
     FIELD(proposed, start, FIELD_STRING, .erasable = true),
     FIELD(proposed, session, FIELD_STRING, .erasable = true),
+    FIELD(proposed, shell, FIELD_STRING, .erasable = true),
+    FIELD(proposed, draft, FIELD_STRING),
     FIELD(proposed, origin, FIELD_STRING, .erasable = true),
     FIELD(proposed, variables, FIELD_STRINGS, .erasable = true),
     FIELD(proposed, tmp, FIELD_OBJECT, .schema = &content_schema, .erasable = true),
@@ -86,6 +89,8 @@ const struct schema finished_schema = SCHEMA(finished,
     FIELD(finished, overflow, FIELD_OBJECT, .schema = &overflow_schema, .erasable = true),
     FIELD(finished, patch, FIELD_OBJECT, .schema = &content_schema, .erasable = true),
     FIELD(finished, changes_refused, FIELD_STRING, .erasable = true),
+    FIELD(finished, draft, FIELD_STRING),
+    FIELD(finished, scratch, FIELD_STRINGS, .erasable = true),
     FIELD(finished, carried, FIELD_OBJECT, .schema = &carried_schema, .erasable = true));
 
 const struct schema remark_schema = SCHEMA(remark,
@@ -102,6 +107,7 @@ const struct schema story_schema = SCHEMA(story,
     FIELD(story, proposed_at, FIELD_NUMBER),
     FIELD(story, decided_at, FIELD_NUMBER),
     FIELD(story, updated_at, FIELD_NUMBER),
+    FIELD(story, is_gathered, FIELD_BOOL),
     FIELD(story, changes_digest, FIELD_STRING),
     FIELD(story, proposed, FIELD_OBJECT, .schema = &proposed_schema),
     FIELD(story, edited, FIELD_OBJECT, .schema = &edited_schema),

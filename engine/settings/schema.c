@@ -2,7 +2,7 @@
 #include "engine/settings/settings.h"
 
 static const char *const approve_names[] = {"ask", "unflagged", "all", NULL};
-static const char *const changes_names[] = {"review", "keep", "discard", NULL};
+static const char *const changes_names[] = {"review", "keep", "discard", "later", NULL};
 static const char *const action_names[] = {"approve", "ask", "reject", NULL};
 
 static const struct schema policy_rule_schema = SCHEMA(policy_rule,
@@ -53,10 +53,13 @@ const struct schema settings_schema = SCHEMA(settings,
     FIELD(settings, git, FIELD_BOOL, .help = "let scripts use the workspace's git repository"),
     FIELD(settings, scratch, FIELD_STRINGS, .value_name = "GLOB",
           .help = "writes there persist, outside the workspace"),
+    FIELD(settings, scratch_ignored, FIELD_BOOL, .help = "what git ignores is scratch"),
     FIELD(settings, scratch_size, FIELD_SIZE, .value_name = "SIZE",
           .help = "the limit on all such writes (4G)"),
     FIELD(settings, sessions, FIELD_BOOL,
-          .help = "carry folder, variables and /tmp through a session"),
+          .help = "give each session a sandbox that stays up"),
+    FIELD(settings, forward, FIELD_STRINGS, .value_name = "PORT",
+          .help = "open a session's port on the host's loopback"),
     FIELD(settings, toolchain, FIELD_STRINGS, .value_name = "NAME",
           .help = "let scripts use a toolchain under your home"),
     FIELD_NAMED("allow_host", settings, policy.allow_host, FIELD_STRINGS, .value_name = "HOST",

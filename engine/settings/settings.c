@@ -15,6 +15,11 @@
 
 enum { FILE_LIMIT = 1 << 20, FORMAT_VERSION = 1, FINGERPRINT_DIGITS = 32 };
 
+/* The total of memory wavers from boot to boot, and a session's share is part of its statements. */
+enum { MEMORY_STEP = 64 << 20, SESSION_PROCESSES = 4096 };
+
+#define UNSET INT64_MIN
+
 char *settings_default_path(void)
 {
     const char *folder = getenv("XDG_CONFIG_HOME");
@@ -187,8 +192,23 @@ static bool check_numbers(const struct settings *settings, struct error *error)
     return settings->jobs > 0 || error_set(error, "--jobs must be more than 0");
 }
 
+bool port_pair_parse(const char *text, struct port_pair *ports, struct error *error)
+{
+    const char *colon = strchr(text, ':');
+    OWNED_MEMORY char *first = text_slice(text, strcspn(text, ":"));
+    bool is_sound = number_parse(first, &ports->port, error) &&
+                    number_parse(colon ? colon + 1 : first, &ports->host_port, error);
+    return (is_sound && ports->port > 0 && ports->port <= UINT16_MAX && ports->host_port >= 0 &&
+            ports->host_port <= UINT16_MAX) ||
+           error_set(error, "\"%s\" is not PORT or PORT:HOST_PORT", text);
+}
+
 static bool check_lists(const struct settings *settings, struct error *error)
 {
+    list_each (ports, &settings->forward) {
+        if (!port_pair_parse(*ports, &(struct port_pair){0}, error))
+            return error_wrap(error, "--forward");
+    }
     list_each (variable, &settings->env) {
         if (!strchr(*variable, '=') || **variable == '=')
             return error_set(error, "--env %s: expected NAME=VALUE", *variable);
@@ -211,6 +231,8 @@ static bool check(struct settings *settings, struct error *error)
         return error_set(error, "--group needs --gate PATH, a folder that its members can reach");
     if ((settings->git || settings->scratch.count > 0) && !settings->workspace)
         return error_set(error, "--%s needs --workspace", settings->git ? "git" : "scratch");
+    if (settings->scratch_ignored && !settings->workspace)
+        return error_set(error, "--scratch-ignored needs --workspace");
     return check_numbers(settings, error) && check_lists(settings, error) &&
            resolve(&settings->workspace, "the workspace", error) &&
            resolve(&settings->rootfs, "--rootfs", error);
@@ -220,6 +242,28 @@ static int64_t core_count(void)
 {
     cpu_set_t cores;
     return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+/* Gives each limit that no setting named, and so is still unset, its value from `usual`. */
+static struct limits fill_limits(struct limits given, const struct limits *usual)
+{
+    for (const struct field *field = limits_schema.fields; field->name; field++) {
+        int64_t *limit = (int64_t *)((char *)&given + field->offset);
+        if (*limit == UNSET)
+            *limit = *(const int64_t *)((const char *)usual + field->offset);
+    }
+    return given;
+}
+
+/* No limit on its disk leaves it to the sandbox to keep a margin. */
+static struct limits usual_session_limits(void)
+{
+    struct limits limits = default_limits;
+    limits.cpus = core_count();
+    limits.memory = (sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2) & ~(MEMORY_STEP - 1);
+    limits.processes = SESSION_PROCESSES;
+    limits.disk = 0;
+    return limits;
 }
 
 bool settings_load(const json_t *options, struct settings *settings, struct error *error)
@@ -233,7 +277,7 @@ bool settings_load(const json_t *options, struct settings *settings, struct erro
     OWNED_MEMORY char *path = given.config ? text_copy(given.config) : settings_default_path();
     make_absolute(&path, here);
 
-    settings->limits = default_limits;
+    settings->limits = (struct limits){UNSET, UNSET, UNSET, UNSET, UNSET, UNSET};
     settings->jobs = core_count();
     settings->scratch_size = INT64_C(4) << 30;
     if (!apply_file(&given, path, settings, error))
@@ -243,6 +287,9 @@ bool settings_load(const json_t *options, struct settings *settings, struct erro
     if (!apply_layer(options, here, settings, error))
         return false;
     text_replace(&settings->config, path);
+    struct limits roomy = usual_session_limits();
+    settings->session_limits = fill_limits(settings->limits, &roomy);
+    settings->limits = fill_limits(settings->limits, &default_limits);
     return check(settings, error);
 }
 
@@ -288,6 +335,7 @@ void settings_profile(const struct settings *settings, const char *key, struct p
                     .toolchain = settings->toolchain,
                     .interpreter = settings->interpreter,
                     .scratch = settings->scratch,
+                    .scratch_ignored = settings->scratch_ignored,
                     .git = settings->git,
                     .sessions = settings->sessions,
                     .limits = settings->limits,

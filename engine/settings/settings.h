@@ -11,6 +11,7 @@ struct settings {
     char *workspace;
     struct policy policy;
     struct limits limits;
+    struct limits session_limits; /* the same where they are given, and else roomier */
     int64_t jobs;
     struct strings expose;
     struct strings hide;
@@ -20,8 +21,10 @@ struct settings {
     struct rule_settings rules;
     bool git;
     struct strings scratch;
+    bool scratch_ignored;
     int64_t scratch_size;
     bool sessions;
+    struct strings forward;
     struct strings toolchain;
     char *rootfs;
     char *runner;
@@ -56,3 +59,12 @@ struct strings settings_variable_names(const struct settings *settings);
 struct sandbox_plan settings_plan(const struct settings *settings);
 /* Fills a profile, which the caller frees. `key` is a secret that the fingerprints depend on. */
 void settings_profile(const struct settings *settings, const char *key, struct profile *profile);
+
+/* A session's port, and the host's that leads to it. */
+struct port_pair {
+    int64_t port;
+    int64_t host_port; /* 0 for any */
+};
+
+/* PORT:HOST_PORT, or PORT for the same number on both sides. */
+bool port_pair_parse(const char *text, struct port_pair *ports, struct error *error);

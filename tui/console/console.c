@@ -160,6 +160,8 @@ static void on_event(void *context, struct control_event *event)
     case CONTROL_NOTICE:
         console_notice(console, "%s", event->text);
         break;
+    default:
+        return;
     }
     console_repaint(console, EVENT_DELAY_MS);
 }

@@ -3,6 +3,7 @@
 #include "engine/audit/stories.h"
 #include "engine/base/file.h"
 #include "engine/gate/control/detail.h"
+#include "engine/gate/gathering.h"
 #include "engine/gate/prune.h"
 
 enum { QUICK_ROW_COUNT = 2000 };
@@ -78,16 +79,39 @@ static bool stop(struct operation_call *call, struct error *error)
                             call->request.text ?: "the operator stopped it", error);
 }
 
+static bool check_known(const struct operation_call *call, struct error *error)
+{
+    return call->request.digest || gathering_check_known(call->controls->sessions->drafts,
+                                                         call->entry, call->actor.uid, error);
+}
+
+/* Scratch among the paths is fetched by an entry of its own, which replies if it is all. */
 static bool keep(struct operation_call *call, struct error *error)
 {
-    return review_keep(call->controls->review, call->entry, &call->actor, &call->request,
-                       call->ticket, error);
+    const struct controls *controls = call->controls;
+    OWNED_STRINGS struct strings scratch = {0};
+    gathering_split_scratch(call->entry, &call->request.paths, &scratch);
+    bool is_only_scratch = scratch.count > 0 && call->request.paths.count == 0;
+    if (!is_only_scratch &&
+        (!check_known(call, error) || !review_keep(controls->review, call->entry, &call->actor,
+                                                   &call->request, call->ticket, error)))
+        return false;
+    if (scratch.count > 0 &&
+        !gathering_fetch(controls->sessions->drafts, controls->review, call->entry, &scratch,
+                         &call->actor, is_only_scratch ? call->ticket : (struct ticket){0},
+                         error)) {
+        parts_notice(call->parts, "%s", error->text);
+        return !is_only_scratch;
+    }
+    return true;
 }
 
 static bool discard(struct operation_call *call, struct error *error)
 {
     struct vote vote = {.actor = call->actor, .message = call->request.text};
-    return review_discard(call->controls->review, call->entry, &vote, error);
+    return entry_check(call->entry, EVENT_DISCARDED, QUESTION_KEEP, call->request.digest, error) &&
+           check_known(call, error) &&
+           review_discard(call->controls->review, call->entry, &vote, error);
 }
 
 static bool undo(struct operation_call *call, struct error *error)
@@ -156,8 +180,49 @@ static bool prune(struct operation_call *call, struct error *error)
 
 static bool reset(struct operation_call *call, UNUSED struct error *error)
 {
-    reset_start(call->parts, &call->actor, call->ticket);
+    reset_start(call->parts, &call->actor,
+                call->parts->uses_drafts ? (struct ticket){0} : call->ticket);
+    if (call->parts->uses_drafts)
+        drafts_reset(call->controls->sessions->drafts, call->ticket);
     return true;
+}
+
+static bool list_sessions(struct operation_call *call, UNUSED struct error *error)
+{
+    sessions_list(call->controls->sessions, call->ticket);
+    return true;
+}
+
+static struct session *named_session(const struct operation_call *call, struct error *error)
+{
+    return sessions_find(call->controls->sessions, call->request.id ?: "", error);
+}
+
+static bool end(struct operation_call *call, struct error *error)
+{
+    struct session *session = named_session(call, error);
+    if (!session)
+        return false;
+    executions_cancel_all(call->controls->executions, session, &call->actor,
+                          "its session was ended");
+    session_end(session, &call->actor, call->ticket);
+    return true;
+}
+
+static bool forward(struct operation_call *call, struct error *error)
+{
+    struct session *session = named_session(call, error);
+    struct port_pair ports;
+    if (!session || !port_pair_parse(call->request.text ?: "", &ports, error))
+        return false;
+    call->reply.count = session_open_port(session, &ports, &call->actor, error);
+    return call->reply.count >= 0;
+}
+
+static bool kill_process(struct operation_call *call, struct error *error)
+{
+    struct session *session = named_session(call, error);
+    return session && session_kill(session, call->request.pid, &call->actor, error);
 }
 
 static bool checkpoint(struct operation_call *call, struct error *error)
@@ -187,28 +252,37 @@ static const struct operation_type {
     bool (*carry_out)(struct operation_call *call, struct error *error);
     bool about_entry;
     bool replies_later;
+    enum snapshot_use snapshot;
     /* For one that only reads: must a task do so? */
     bool (*is_slow)(const struct operation_call *call);
 } operations[OPERATION_COUNT] = {
     [OPERATION_WATCH] = {watch},
     [OPERATION_LIST] = {list, .is_slow = has_many_rows},
     [OPERATION_SEARCH] = {list, .is_slow = always},
-    [OPERATION_SHOW] = {show, .about_entry = true, .is_slow = has_large_result},
-    [OPERATION_RESULT] = {result, .about_entry = true, .is_slow = has_large_result},
+    [OPERATION_SHOW] = {show, .about_entry = true, .snapshot = SNAPSHOT_TO_READ,
+                        .is_slow = has_large_result},
+    [OPERATION_RESULT] = {result, .about_entry = true, .snapshot = SNAPSHOT_TO_DECIDE,
+                          .is_slow = has_large_result},
     [OPERATION_SEEN] = {seen, .about_entry = true},
     [OPERATION_APPROVE] = {approve, .about_entry = true},
     [OPERATION_REJECT] = {reject, .about_entry = true},
     [OPERATION_EDIT] = {edit, .about_entry = true, .replies_later = true},
     [OPERATION_STOP] = {stop, .about_entry = true},
-    [OPERATION_KEEP] = {keep, .about_entry = true, .replies_later = true},
-    [OPERATION_DISCARD] = {discard, .about_entry = true},
+    [OPERATION_KEEP] = {keep, .about_entry = true, .snapshot = SNAPSHOT_TO_DECIDE,
+                        .replies_later = true},
+    [OPERATION_DISCARD] = {discard, .about_entry = true, .snapshot = SNAPSHOT_TO_DECIDE},
     [OPERATION_UNDO] = {undo, .about_entry = true, .replies_later = true},
-    [OPERATION_FILE] = {file, .about_entry = true, .is_slow = always},
-    [OPERATION_PATCH] = {patch, .about_entry = true},
+    [OPERATION_FILE] = {file, .about_entry = true, .snapshot = SNAPSHOT_TO_DECIDE,
+                        .is_slow = always},
+    [OPERATION_PATCH] = {patch, .about_entry = true, .snapshot = SNAPSHOT_TO_READ},
     [OPERATION_HIDDEN] = {hidden, .replies_later = true},
     [OPERATION_STANDING] = {list_standing},
     [OPERATION_REVOKE] = {revoke_standing},
     [OPERATION_RESET] = {reset, .replies_later = true},
+    [OPERATION_SESSIONS] = {list_sessions, .replies_later = true},
+    [OPERATION_END] = {end, .replies_later = true},
+    [OPERATION_FORWARD] = {forward},
+    [OPERATION_KILL] = {kill_process},
     [OPERATION_PRUNE] = {prune, .replies_later = true},
     [OPERATION_QUIT] = {checkpoint},
 };
@@ -252,6 +326,22 @@ static void start_reading(struct operation_call *call)
     task_group_start(&call->parts->tasks, &reading, call);
 }
 
+static void carry_out(void *context, const struct error *failure)
+{
+    struct operation_call *call = context;
+    const struct operation_type *type = &operations[call->request.operation];
+    struct error error;
+    if (!failure && type->is_slow && type->is_slow(call)) {
+        start_reading(call);
+        return;
+    }
+    if (failure || !type->carry_out(call, &error))
+        ticket_conclude(call->ticket, failure ?: &error);
+    else if (!type->replies_later)
+        ticket_reply(call->ticket, &call->reply, call->file);
+    call_free(call);
+}
+
 void operation_carry_out(const struct controls *controls, struct control_request *request,
                          const struct actor *actor, struct ticket ticket)
 {
@@ -268,13 +358,9 @@ void operation_carry_out(const struct controls *controls, struct control_request
         controls, controls->queue->parts, take(*request), *actor, ticket, entry, .file = -1};
     if (entry)
         entry_hold(entry);
-    if (type->is_slow && type->is_slow(call)) {
-        start_reading(call);
-        return;
-    }
-    if (!type->carry_out(call, &error))
-        ticket_conclude(ticket, &error);
-    else if (!type->replies_later)
-        ticket_reply(ticket, &call->reply, call->file);
-    call_free(call);
+    if (type->snapshot)
+        gathering_await(controls->sessions->drafts, entry, type->snapshot, actor->uid, carry_out,
+                        call);
+    else
+        carry_out(call, NULL);
 }

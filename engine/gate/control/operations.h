@@ -9,6 +9,8 @@ struct controls {
     struct decisions *decisions;
     struct review *review;
     struct standing_book *standing;
+    struct executions *executions;
+    struct sessions *sessions;
     const char *inbox_path;
     bool own_engine;
 };

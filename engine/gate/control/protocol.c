@@ -3,15 +3,17 @@
 #include "engine/base/file.h"
 
 static const char *const operation_names[] = {
-    "watch",    "list",   "search", "show",    "result", "seen", "approve", "reject",
-    "edit",     "stop",   "keep",   "discard", "undo",   "file", "patch",   "hidden",
-    "standing", "revoke", "reset",  "prune",   "quit",   NULL,
+    "watch", "list",     "search",  "show",    "result", "seen",  "approve", "reject",   "edit",
+    "stop",  "keep",     "discard", "undo",    "file",   "patch", "hidden",  "standing", "revoke",
+    "reset", "sessions", "end",     "forward", "kill",   "prune", "quit",    NULL,
 };
 
 _Static_assert(COUNT_OF(operation_names) == OPERATION_COUNT + 1, "every operation has a name");
 
 static const char *const side_names[] = {"before", "after", NULL};
-static const char *const control_event_kind_names[] = {"row", "output", "summary", "notice", NULL};
+static const char *const control_event_kind_names[] = {
+    "row", "output", "summary", "notice", "session", "session-output", "session-end", NULL};
+static const char *const entry_kind_names[] = {"script", "changes", NULL};
 
 const struct schema control_request_schema = SCHEMA(control_request,
     FIELD(control_request, operation, FIELD_CHOICE, .choices = operation_names, .required = true),
@@ -26,7 +28,8 @@ const struct schema control_request_schema = SCHEMA(control_request,
     FIELD(control_request, prefixes, FIELD_STRINGS),
     FIELD(control_request, save, FIELD_BOOL),
     FIELD(control_request, side, FIELD_CHOICE, .choices = side_names),
-    FIELD(control_request, before, FIELD_NUMBER));
+    FIELD(control_request, before, FIELD_NUMBER),
+    FIELD(control_request, pid, FIELD_NUMBER));
 
 const struct schema summary_schema = SCHEMA(summary,
     FIELD(summary, state_folder, FIELD_STRING),
@@ -38,6 +41,10 @@ const struct schema summary_schema = SCHEMA(summary,
 
 const struct schema row_schema = SCHEMA(row,
     FIELD(row, id, FIELD_STRING),
+    FIELD(row, kind, FIELD_CHOICE, .choices = entry_kind_names),
+    FIELD(row, session, FIELD_STRING),
+    FIELD(row, queued, FIELD_BOOL),
+    FIELD(row, draft_version, FIELD_NUMBER),
     FIELD(row, status, FIELD_CHOICE, .choices = status_names),
     FIELD(row, changes_status, FIELD_CHOICE, .choices = changes_status_names),
     FIELD(row, busy, FIELD_BOOL),
@@ -74,6 +81,18 @@ const struct schema detail_schema = SCHEMA(detail,
     FIELD(detail, err, FIELD_BYTES),
     FIELD(detail, prefixes, FIELD_STRINGS));
 
+const struct schema session_row_schema = SCHEMA(session_row,
+    FIELD(session_row, id, FIELD_STRING),
+    FIELD(session_row, name, FIELD_STRING),
+    FIELD(session_row, uid, FIELD_NUMBER, .nullable = true),
+    FIELD(session_row, agent, FIELD_STRING),
+    FIELD(session_row, started_at, FIELD_NUMBER),
+    FIELD(session_row, commands, FIELD_NUMBER, .always = true),
+    FIELD(session_row, unkept, FIELD_NUMBER, .always = true),
+    FIELD(session_row, copied_files, FIELD_NUMBER),
+    FIELD(session_row, status, FIELD_INLINE, .schema = &session_status_schema),
+    FIELD(session_row, output, FIELD_BYTES));
+
 const struct schema control_reply_schema = SCHEMA(control_reply,
     FIELD(control_reply, error, FIELD_STRING),
     FIELD(control_reply, summary, FIELD_OBJECT, .schema = &summary_schema),
@@ -82,6 +101,7 @@ const struct schema control_reply_schema = SCHEMA(control_reply,
     FIELD(control_reply, result, FIELD_OBJECT, .schema = &result_schema),
     FIELD(control_reply, paths, FIELD_STRINGS),
     FIELD(control_reply, standing, FIELD_LIST, .schema = &standing_schema),
+    FIELD(control_reply, sessions, FIELD_LIST, .schema = &session_row_schema),
     FIELD(control_reply, count, FIELD_NUMBER),
     FIELD(control_reply, text, FIELD_STRING));
 
@@ -92,6 +112,7 @@ const struct schema control_event_schema = SCHEMA(control_event,
     FIELD(control_event, is_stderr, FIELD_BOOL),
     FIELD(control_event, data, FIELD_BYTES),
     FIELD(control_event, summary, FIELD_OBJECT, .schema = &summary_schema),
+    FIELD(control_event, session, FIELD_OBJECT, .schema = &session_row_schema),
     FIELD(control_event, text, FIELD_STRING));
 
 void control_reply_free(struct control_reply *answer)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/model/standing.h"
+#include "engine/sandbox/session.h"
 #include "engine/workspace/changes/held.h"
 
 /* Each with the members of the request that it reads, then those of the reply that it fills. */
@@ -24,7 +25,12 @@ enum operation {
     OPERATION_HIDDEN,   /* -> paths */
     OPERATION_STANDING, /* -> standing */
     OPERATION_REVOKE,   /* id, of a standing approval */
-    OPERATION_RESET,    /* empties the scratch layer */
+    OPERATION_RESET,    /* empties scratch */
+    OPERATION_SESSIONS, /* -> sessions */
+    OPERATION_END,      /* id, of a session */
+    OPERATION_FORWARD,  /* id, of a session, text (PORT or PORT:HOST_PORT) -> count, the host's port
+                         */
+    OPERATION_KILL,     /* id, of a session, pid */
     OPERATION_PRUNE,    /* before -> count */
     OPERATION_QUIT,     /* -> text, a checkpoint; a console's own engine stops first */
     OPERATION_COUNT,
@@ -44,6 +50,7 @@ struct control_request {
     bool save;               /* the prefixes outlast this gate */
     enum side side;
     int64_t before;
+    int64_t pid;
 };
 
 /* The gate, for a header. */
@@ -56,9 +63,15 @@ struct summary {
     struct strings modes;         /* a few words for each thing that is not the default */
 };
 
+enum entry_kind { ENTRY_SCRIPT, ENTRY_CHANGES /* of a draft */ };
+
 /* A proposal, for a queue. */
 struct row {
     char *id;
+    enum entry_kind kind;
+    char *session;
+    bool queued;           /* it is approved, and waits for its turn */
+    int64_t draft_version; /* not 0 while a draft has moved on since its entry's snapshot */
     enum status status;
     enum changes_status changes_status;
     bool busy;  /* a keep or an undo is under way */
@@ -103,6 +116,24 @@ struct detail {
     struct strings prefixes; /* the command prefixes that a standing approval could cover */
 };
 
+struct session_row {
+    char *id; /* its name, and after that "@UID" unless it is the gate's own user's */
+    char *name;
+    int64_t uid;
+    char *agent;
+    int64_t started_at;
+    int64_t commands;     /* that are running */
+    int64_t unkept;       /* paths in its draft */
+    int64_t copied_files; /* so far, while its draft is being made */
+    struct session_status status;
+    struct buffer output; /* in a reply: the last that its background processes printed */
+};
+
+struct session_rows {
+    struct session_row *items;
+    size_t count;
+};
+
 struct control_reply {
     char *error; /* why the request was refused */
     struct summary summary;
@@ -111,15 +142,19 @@ struct control_reply {
     struct result result;
     struct strings paths;
     struct standings standing;
+    struct session_rows sessions;
     int64_t count;
     char *text;
 };
 
 enum control_event_kind {
-    CONTROL_ROW,     /* row: a proposal arrived or changed */
-    CONTROL_OUTPUT,  /* id, is_stderr, data: from a running script */
-    CONTROL_SUMMARY, /* summary */
-    CONTROL_NOTICE,  /* text: refused input, or trouble in the engine */
+    CONTROL_ROW,            /* row: a proposal arrived or changed */
+    CONTROL_OUTPUT,         /* id, is_stderr, data: from a running script */
+    CONTROL_SUMMARY,        /* summary */
+    CONTROL_NOTICE,         /* text: refused input, or trouble in the engine */
+    CONTROL_SESSION,        /* session: one began or changed */
+    CONTROL_SESSION_OUTPUT, /* id, is_stderr, data: from its background processes */
+    CONTROL_SESSION_END,    /* id */
 };
 
 struct control_event {
@@ -129,6 +164,7 @@ struct control_event {
     bool is_stderr;
     struct buffer data;
     struct summary summary;
+    struct session_row session;
     char *text;
 };
 
@@ -136,6 +172,7 @@ extern const struct schema control_request_schema;
 extern const struct schema summary_schema;
 extern const struct schema row_schema;
 extern const struct schema detail_schema;
+extern const struct schema session_row_schema;
 extern const struct schema control_reply_schema;
 extern const struct schema control_event_schema;
 

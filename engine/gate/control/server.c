@@ -116,17 +116,16 @@ static void send_replies(struct operator_connection *connection)
 void control_server_flush(struct control_server *server)
 {
     struct operator_connection *connection;
-    LIST_FOREACH(connection, &server->connections, link)
-    send_replies(connection);
+    LIST_FOREACH (connection, &server->connections, link)
+        send_replies(connection);
 }
 
 void control_server_tell(struct control_server *server, const struct control_event *event)
 {
     struct operator_connection *connection;
-    LIST_FOREACH(connection, &server->connections, link)
-    {
+    LIST_FOREACH (connection, &server->connections, link) {
         size_t backlog = channel_backlog(connection->channel);
-        if (!connection->watching || (event->kind == CONTROL_OUTPUT && backlog > OUTPUT_BACKLOG))
+        if (!connection->watching || (event->data.size > 0 && backlog > OUTPUT_BACKLOG))
             continue;
         channel_send(connection->channel, schema_to_json(&control_event_schema, event), -1);
         if (backlog > BACKLOG_LIMIT) {

@@ -1,4 +1,4 @@
-#include "engine/gate/session.h"
+#include "engine/gate/carry.h"
 
 #include <limits.h>
 #include <string.h>
@@ -10,7 +10,7 @@
 
 enum { SESSION_LIMIT = 256, VARIABLES_LIMIT = 64 << 10, TMP_LIMIT = 256 << 20 };
 
-struct session {
+struct carry_item {
     int64_t uid;
     char *name;
     char *origin;
@@ -18,7 +18,7 @@ struct session {
     struct carried state;
 };
 
-static struct session *find(const struct sessions *sessions, const struct proposed *proposed)
+static struct carry_item *find(const struct carry_list *sessions, const struct proposed *proposed)
 {
     list_each (session, sessions) {
         if (session->uid == proposed->uid && text_equal(session->name, proposed->session))
@@ -28,9 +28,9 @@ static struct session *find(const struct sessions *sessions, const struct propos
 }
 
 /* A proposer that has moved since its last command means the new place. */
-void sessions_resume(const struct sessions *sessions, bool keeps_folder, struct proposed *proposed)
+void carry_resume(const struct carry_list *sessions, bool keeps_folder, struct proposed *proposed)
 {
-    const struct session *session = find(sessions, proposed);
+    const struct carry_item *session = find(sessions, proposed);
     if (!proposed->start)
         proposed->start = text_copy(SANDBOX_FOLDER);
     proposed->origin = text_copy(proposed->start);
@@ -42,16 +42,16 @@ void sessions_resume(const struct sessions *sessions, bool keeps_folder, struct 
     schema_copy(&content_schema, &proposed->tmp, &session->state.tmp);
 }
 
-static void remove_session(struct sessions *sessions, size_t index)
+static void remove_session(struct carry_list *sessions, size_t index)
 {
-    struct session *session = &sessions->items[index];
+    struct carry_item *session = &sessions->items[index];
     free(session->name);
     free(session->origin);
     schema_free(&carried_schema, &session->state);
     list_remove(sessions, index);
 }
 
-void sessions_forget(struct sessions *sessions, int64_t before)
+void carry_forget(struct carry_list *sessions, int64_t before)
 {
     while (sessions->count > 0 && sessions->items[0].used_at < before)
         remove_session(sessions, 0);
@@ -59,15 +59,15 @@ void sessions_forget(struct sessions *sessions, int64_t before)
         free(take(sessions->items));
 }
 
-static struct session *touch(struct sessions *sessions, const struct proposed *proposed)
+static struct carry_item *touch(struct carry_list *sessions, const struct proposed *proposed)
 {
-    struct session *known = find(sessions, proposed);
-    struct session session = known ? take(*known)
-                                   : (struct session){proposed->uid, text_copy(proposed->session)};
+    struct carry_item *known = find(sessions, proposed);
+    struct carry_item session = known ? take(*known)
+                                   : (struct carry_item){proposed->uid, text_copy(proposed->session)};
     if (known || sessions->count == SESSION_LIMIT)
         remove_session(sessions, known ? (size_t)(known - sessions->items) : 0);
     session.used_at = clock_now();
-    struct session *last = list_add(sessions);
+    struct carry_item *last = list_add(sessions);
     *last = session;
     return last;
 }
@@ -105,13 +105,13 @@ static void follow_changes(struct strings *variables, const struct strings *befo
 }
 
 /* Runs side by side each contribute what they changed. */
-void sessions_update(struct sessions *sessions, const struct story *story)
+void carry_update(struct carry_list *sessions, const struct story *story)
 {
     const struct proposed *proposed = &story->proposed;
     const struct carried *left = &story->finished.carried;
     if (!left->start)
         return;
-    struct session *session = touch(sessions, proposed);
+    struct carry_item *session = touch(sessions, proposed);
     if (!text_equal(left->start, proposed->start) || !text_equal(session->origin, proposed->origin))
         text_replace(&session->state.start, left->start);
     text_replace(&session->origin, proposed->origin);
@@ -184,8 +184,8 @@ static bool collect_files(int tmp, const struct bundle_entries *entries, struct 
     return true;
 }
 
-void session_collect(const struct proposed *proposed, int tmp, struct blobs *blobs,
-                     struct finished *finished)
+void carry_collect(const struct proposed *proposed, int tmp, struct blobs *blobs,
+                   struct finished *finished)
 {
     OWNED_ENTRIES struct bundle_entries entries = {0};
     struct carried *carried = &finished->carried;
