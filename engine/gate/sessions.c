@@ -163,6 +163,12 @@ static bool is_idle(const struct session *session)
     return session->commands == 0 && session->status.processes.count == 0;
 }
 
+/* Its status can lag behind its last command either way. */
+static bool may_be_idle(const struct session *session)
+{
+    return is_idle(session) || (session->commands == 0 && !session->is_inspected);
+}
+
 static struct session *holder_of(const struct sessions *sessions, const struct draft_slot *slot)
 {
     struct session *session = TAILQ_FIRST(&sessions->list);
@@ -187,7 +193,7 @@ struct draft_slot *sessions_likely_draft(const struct sessions *sessions,
         if (name && text_equal(slot->owner.session, name))
             return slot;
         const struct session *holder = chosen ? NULL : holder_of(sessions, slot);
-        if (!chosen && draft_slot_is_clean(slot) && (!holder || is_idle(holder)))
+        if (!chosen && draft_slot_is_clean(slot) && (!holder || may_be_idle(holder)))
             chosen = slot;
     }
     return chosen;

@@ -25,7 +25,8 @@ def output(gate, code, name="s"):
 
 def gathered(gate):
     """The ids of the waiting entries that are a draft's changes."""
-    return [row["id"] for row in gate.list() if (row["kind"], row["status"]) == ("changes", "held")]
+    last = {record.get("id"): record.get("status") for record in gate.records()}
+    return [record["id"] for record in gate.records("gathered") if last.get(record["id"]) == "held"]
 
 
 def only_gathered(gate):
