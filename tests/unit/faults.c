@@ -66,6 +66,24 @@ static int start_filter(void)
     return seccomp_load(filter) < 0 ? -1 : seccomp_notify_fd(filter);
 }
 
+static void begin_supervision(struct supervision *supervision)
+{
+    pthread_t thread;
+    sem_init(&supervision->ready, 0, 0);
+    if (pthread_create(&thread, NULL, supervise, supervision) != 0 ||
+        (supervision->listener = start_filter()) < 0)
+        _exit(EXIT_BROKEN);
+    sem_post(&supervision->ready);
+}
+
+void begin_faults(fault_chooser *choose, void *context)
+{
+    static struct fault_report report;
+    static struct supervision supervision;
+    supervision = (struct supervision){choose, context, &report};
+    begin_supervision(&supervision);
+}
+
 struct fault_report run_with_faults(bool (*work)(void *context), fault_chooser *choose,
                                     void *context)
 {
@@ -75,12 +93,7 @@ struct fault_report run_with_faults(bool (*work)(void *context), fault_chooser *
     pid_t child = fork();
     if (child == 0) {
         struct supervision supervision = {choose, context, shared};
-        pthread_t thread;
-        sem_init(&supervision.ready, 0, 0);
-        if (pthread_create(&thread, NULL, supervise, &supervision) != 0 ||
-            (supervision.listener = start_filter()) < 0)
-            _exit(EXIT_BROKEN);
-        sem_post(&supervision.ready);
+        begin_supervision(&supervision);
         shared->worked = work(context);
         _exit(0);
     }

@@ -23,3 +23,5 @@ struct fault_report {
 
 struct fault_report run_with_faults(bool (*work)(void *context), fault_chooser *choose,
                                     void *context);
+/* The same for the rest of this process's life. */
+void begin_faults(fault_chooser *choose, void *context);

@@ -402,8 +402,10 @@ static bool find_prior(void *context, const char *path, struct tree_node *node, 
     struct mirror *mirror = context;
     struct draft_entry *entry = index_find(&mirror->index, path, false);
     node_close(node);
-    if (begins_at_step(entry) && sets_find_step(mirror, entry, node, error))
+    if (begins_at_step(entry) && sets_find_step(mirror, entry, node, error)) {
+        node->path = path;
         return true;
+    }
     if (begins_at_step(entry) && !sets_lack_step(error))
         return false;
     return node_find(mirror->sides[IN_WORKSPACE].top, path, node, error);
