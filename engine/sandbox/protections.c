@@ -1,8 +1,8 @@
 #include "engine/sandbox/protections.h"
 
 const char *const mount_kind_names[] = {
-    "folder",  "link",   "copy",    "generated", "program", "read-only", "system",
-    "exposed", "device", "private", "fresh",     "scripts", NULL,
+    "folder", "link",    "copy",   "generated", "program", "read-only",
+    "system", "exposed", "device", "private",   "fresh",   NULL,
 };
 
 /* No sandbox starts without these. */

@@ -33,7 +33,6 @@ enum mount_kind {
     MOUNT_DEVICE,
     MOUNT_PRIVATE, /* writable, and thrown away with the sandbox */
     MOUNT_FRESH,   /* a new kernel file system; the source is its type */
-    MOUNT_SCRIPTS, /* as private, but only init can write there */
 };
 
 extern const char *const mount_kind_names[];

@@ -1,6 +1,7 @@
 /*
- * A runner makes sandboxes: here, or through a worker somewhere else. A sandbox is opened, runs
- * commands and has its changes collected, and is closed. A one-off is each of those once.
+ * A runner makes sandboxes: here, or through a worker somewhere else. A one-off's sandbox is
+ * opened, runs one command, has its changes collected, and is closed. One that stays up is in
+ * session.h.
  */
 #pragma once
 
@@ -48,7 +49,7 @@ struct runner_type {
     const char *(*interpreter)(struct runner *runner, enum language language, struct error *error);
     struct sandbox *(*open)(struct runner *runner, const struct sandbox_spec *spec,
                             const struct sandbox_events *events, struct error *error);
-    /* Fails while an earlier `run` or `collect` is unanswered. */
+    /* Once, and not while a `collect` is unanswered. */
     bool (*run)(struct sandbox *sandbox, const struct command_spec *command, struct error *error);
     /* Ends the command soon, with STOP_CANCELLED. */
     void (*cancel)(struct sandbox *sandbox);

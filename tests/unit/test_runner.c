@@ -117,75 +117,37 @@ static void assert_collects(struct fixture *fixture, const char *expected)
     assert_string_equal(buffer_text(&seen), expected);
 }
 
-static void a_second_command_sees_what_the_first_left(UNUSED void **state)
+static void changes_are_collected_and_the_host_is_untouched(UNUSED void **state)
 {
     struct fixture fixture;
     fixture_open(&fixture, NULL);
     assert_collects(&fixture, "");
     assert_string_equal(
-        run(&fixture, shell("printf 1 > /tmp/note; printf a > first; : > brief; echo one")),
-        "one\n");
-    assert_collects(&fixture, " brief= first=a");
-    assert_string_equal(
         run(&fixture,
-            shell("cat /tmp/note first >> /dev/stdout; printf b > second; rm old brief; exit 3")),
-        "1a");
+            shell("printf a > new; : > brief; rm old brief; echo one >> /dev/stdout; exit 3")),
+        "one\n");
     assert_int_equal(fixture.outcome.report.exit_code, 3);
-    assert_collects(&fixture, " first=a -old second=b");
+    assert_collects(&fixture, " new=a -old");
     assert_int_equal(faccessat(fixture.scratch.fd, "project/old", F_OK, 0), 0);
-    assert_int_equal(faccessat(fixture.scratch.fd, "project/first", F_OK, 0), -1);
+    assert_int_equal(faccessat(fixture.scratch.fd, "project/new", F_OK, 0), -1);
     fixture_close(&fixture);
 }
 
-static void a_later_command_is_confined_and_observed_like_the_first(UNUSED void **state)
+static void input_and_an_interrupt_reach_the_command(UNUSED void **state)
 {
-    static const char report[] =
-        "grep -E '^(Cap|NoNewPrivs|Seccomp|TracerPid|Uid|Gid|Groups|Sig[BI]|Cpus_all)' "
-        "/proc/self/status\n"
-        "cd /proc/$$; cat limits oom_score_adj cgroup uid_map; ls fd; readlink ns/[imnptu]*\n"
-        "ls /proc/1/fd 2> /dev/null || echo init is closed; ls /proc/$$/root/dev/pts\n"
-        "{ echo > /etc/canary; } 2> /dev/null\n";
+    struct error error = {0};
     struct fixture fixture;
+    struct command_spec command = shell("exec cat");
+    command.takes_input = true;
     fixture_open(&fixture, NULL);
-    OWNED_MEMORY char *first = text_copy(run(&fixture, shell(report)));
-    OWNED_MEMORY char *notes = strings_join(&fixture.outcome.notes, "\n");
-    assert_contains(first, "CapBnd:\t0000000000000000\n");
-    assert_contains(first, "NoNewPrivs:\t1\n");
-    assert_string_equal(run(&fixture, shell(report)), first);
-    OWNED_MEMORY char *later_notes = strings_join(&fixture.outcome.notes, "\n");
-    assert_string_equal(later_notes, notes);
-    if (!fixture.outcome.report.unobserved)
-        assert_contains(notes, "/etc/canary is outside");
-    fixture_close(&fixture);
-}
-
-static void a_command_cannot_replace_a_later_script(UNUSED void **state)
-{
-    struct fixture fixture;
-    fixture_open(&fixture, NULL);
-    run(&fixture, shell("exec 2> /dev/null; rm step.sh; echo echo forged > step.sh\n"
-                        "mkdir " SANDBOX_SCRIPTS "/2 && echo made"));
-    assert_string_equal(buffer_text(&fixture.outcome.out), "");
-    assert_string_equal(run(&fixture, shell("[ -w \"$0\" ] || echo approved")), "approved\n");
-    fixture_close(&fixture);
-}
-
-/* The proxy refuses the request itself, so nothing is looked up or dialled. */
-static void each_command_has_only_its_own_proxy(UNUSED void **state)
-{
-    struct fixture fixture;
-    struct command_spec ask = shell(
-        "exec 2> /dev/null; 3<> /dev/tcp/127.0.0.1/61080 || exit 7\n"
-        "exec 3<> /dev/tcp/127.0.0.1/61080\n"
-        "printf 'CONNECT 127.0.0.1:2 HTTP/1.1\\r\\n\\r\\n' >&3; cat <&3");
-    ask.language = LANGUAGE_BASH;
-    struct command_spec granted = ask;
-    granted.hosts = (struct strings){(char *[]){"127.0.0.1:1", NULL}, 1};
-    fixture_open(&fixture, NULL);
-    assert_contains(run(&fixture, granted), " 403 ");
-    run(&fixture, ask);
-    assert_int_equal(fixture.outcome.report.exit_code, 7);
-    assert_contains(run(&fixture, granted), " 403 ");
+    fixture.stops_at_output = true;
+    assert_works(start(&fixture, command, &error));
+    assert_works(fixture.type->input(fixture.sandbox, "typed", 5, &error));
+    await_answer(&fixture);
+    fixture.type->interrupt(fixture.sandbox);
+    await_answer(&fixture);
+    assert_string_equal(buffer_text(&fixture.outcome.out), "typed");
+    assert_int_equal(fixture.outcome.report.exit_code, EXIT_SIGNALLED + SIGINT);
     fixture_close(&fixture);
 }
 
@@ -193,15 +155,15 @@ static void a_starting_folder_is_not_looked_up_among_inits_descriptors(UNUSED vo
 {
     struct fixture fixture;
     struct command_spec command = shell("printf %s \"$PWD\"");
-    fixture_open(&fixture, NULL);
-    for (int fd = 0; fd < 32; fd++) {
+    for (int fd = 3; fd < 24; fd++) {
+        fixture_open(&fixture, NULL);
         OWNED_MEMORY char *path = command.start = text_format("/proc/self/fd/%d", fd);
         assert_string_equal(run(&fixture, command), fixture.project);
+        fixture_close(&fixture);
     }
-    fixture_close(&fixture);
 }
 
-static void a_cancel_ends_one_command_and_the_sandbox_goes_on(UNUSED void **state)
+static void what_a_cancelled_command_wrote_is_collected(UNUSED void **state)
 {
     struct error error = {0};
     struct fixture fixture;
@@ -209,12 +171,11 @@ static void a_cancel_ends_one_command_and_the_sandbox_goes_on(UNUSED void **stat
     fixture.stops_at_output = true;
     assert_works(start(&fixture, shell("printf a > made; echo ready; sleep 50"), &error));
     await_answer(&fixture);
-    assert_fails(start(&fixture, shell(":"), &error), "busy");
+    assert_fails(start(&fixture, shell(":"), &error), "only one command");
     fixture.type->cancel(fixture.sandbox);
     await_answer(&fixture);
     assert_int_equal(fixture.outcome.report.stop_reason, STOP_CANCELLED);
-    assert_string_equal(run(&fixture, shell("cat made")), "a");
-    assert_int_equal(fixture.outcome.report.stop_reason, STOP_EXIT);
+    assert_collects(&fixture, " made=a");
     fixture_close(&fixture);
 }
 
@@ -253,12 +214,10 @@ int main(UNUSED int count, char **words)
         return proxy_main();
     signal(SIGPIPE, SIG_IGN);
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_second_command_sees_what_the_first_left),
-        cmocka_unit_test(a_later_command_is_confined_and_observed_like_the_first),
-        cmocka_unit_test(a_command_cannot_replace_a_later_script),
-        cmocka_unit_test(each_command_has_only_its_own_proxy),
+        cmocka_unit_test(changes_are_collected_and_the_host_is_untouched),
+        cmocka_unit_test(input_and_an_interrupt_reach_the_command),
         cmocka_unit_test(a_starting_folder_is_not_looked_up_among_inits_descriptors),
-        cmocka_unit_test(a_cancel_ends_one_command_and_the_sandbox_goes_on),
+        cmocka_unit_test(what_a_cancelled_command_wrote_is_collected),
         cmocka_unit_test(requests_fail_after_the_sandbox_has),
         cmocka_unit_test(a_worker_refuses_a_second_command),
     };

@@ -21,6 +21,7 @@ struct local_sandbox {
     /* Init keeps the time limit. The engine's own deadline is for an init that hangs. */
     struct timer *deadline;
     bool copying; /* files in; known to be over once a command runs */
+    bool has_run;
     bool cancelled;
     bool killed;
 };
@@ -194,10 +195,11 @@ static bool request(struct local_sandbox *local, enum sandbox_message kind, stru
 static bool local_run(struct sandbox *sandbox, const struct command_spec *spec, struct error *error)
 {
     struct local_sandbox *local = (struct local_sandbox *)sandbox;
-    if (local->command || local->collecting)
-        return error_set(error, "the sandbox is busy with an earlier command");
     if (!local->watch)
         return error_set(error, "the sandbox has ended");
+    if (local->has_run || local->collecting)
+        return error_set(error,
+                         "a one-off's sandbox runs only one command, before it is collected");
     OWNED(exec_request_free) struct exec_request exec = {0};
     if (!local_command_prepare(&local->runner->interpreters, &local->runner->environment, spec,
                                &exec, error) ||
@@ -205,7 +207,7 @@ static bool local_run(struct sandbox *sandbox, const struct command_spec *spec, 
         return false;
     local->command = local_command_new(local->runner->loop, spec, &local->limits,
                                        sandbox->events.on_output, sandbox->events.context);
-    local->cancelled = false;
+    local->has_run = true;
     allow_time(local, local->copying
                           ? COPY_MS
                           : MIN(BUILD_MS, local->limits.timeout + time_to_stop(&local->limits)));

@@ -280,6 +280,8 @@ bool pool_take_session(struct pool *pool, const struct launcher_setup *setup,
     follow_host(pool);
     struct build_request request = {
         .limits = spec->limits, .is_session = true, .stamp = pool->usual.stamp};
+    /* For the child that waits for the next command. */
+    request.limits.processes += !spec->is_one_off;
     if ((launcher_is_gone(pool) && !start_launcher(pool, error)) ||
         !build(pool, request, init, error))
         return false;

@@ -58,11 +58,11 @@ static bool lower_limit(int resource, rlim_t value)
     return setrlimit(resource, &(struct rlimit){value, value}) == 0;
 }
 
-/* Processes are counted by user namespace, so init is one of them, and a session's next child. */
+/* Processes are counted by user namespace, and init is one of them. */
 static bool set_limits(const struct child *child, struct error *error)
 {
     const struct build_request *request = &child->args->request;
-    if (!lower_limit(RLIMIT_NPROC, (rlim_t)request->limits.processes + 1 + request->is_session) ||
+    if (!lower_limit(RLIMIT_NPROC, (rlim_t)request->limits.processes + 1) ||
         !lower_limit(RLIMIT_CORE, NO_CORE) ||
         sched_setaffinity(0, sizeof child->cpus, &child->cpus) < 0)
         return error_system(error, "cannot set the script's limits");
@@ -225,7 +225,7 @@ void child_release(struct child *child)
         munmap(take(child->area), sizeof *child->area);
 }
 
-static struct child child_like(const struct child *first, int inputs)
+struct child child_like(const struct child *first, int inputs)
 {
     return (struct child){.args = first->args,
                           .cgroup = first->cgroup,

@@ -31,6 +31,8 @@ struct child {
 bool child_spawn_first(struct child *child, struct error *error);
 /* Moves init into the first child's user namespace, and makes it undumpable. */
 bool child_join_user_namespace(const struct child *child, struct error *error);
+/* One with no process yet. */
+struct child child_like(const struct child *first, int inputs);
 /* Starts another like the first, without waiting for it. Release it either way. */
 bool child_spawn(struct child *child, const struct child *first, int inputs, struct error *error);
 /* When such a child's socket is readable. */

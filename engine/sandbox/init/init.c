@@ -149,14 +149,6 @@ static bool open_sandbox(struct init *init, struct error *error)
            error_wrap(error, "cannot restore /tmp");
 }
 
-static bool renew_child(struct child *child, struct error *error)
-{
-    struct child first = *child;
-    child_release(child);
-    first.cgroup.earlier_kills = cgroup_kills(&first.cgroup);
-    return child_spawn(child, &first, -1, error) && child_adopt(child, error);
-}
-
 static bool run_command(struct init *init, const struct message *message, struct error *error)
 {
     OWNED(exec_request_free) struct exec_request request = {0};
@@ -165,8 +157,7 @@ static bool run_command(struct init *init, const struct message *message, struct
         return false;
     OWNED_MEMORY char *wanted = text_copy(request.command.start);
     int proxy_port;
-    if ((init->folder.scripts > 0 && !renew_child(&init->child, error)) ||
-        !workdir_add_script(&init->folder, &request, error) ||
+    if (!workdir_add_script(&init->folder, &request, error) ||
         !child_exec(&init->child, &request, init->args->socket, &proxy_port, error))
         return false;
     supervise(&(struct supervision){.limits = &init->spec.limits,

@@ -168,20 +168,27 @@ static enum stop_reason let_output_end(struct supervisor *supervisor, struct str
     return STOP_NONE;
 }
 
-/* The kernel's figures cover all of the sandbox's commands. `earlier` is before this one. */
-static void add_usage(const struct watchdog *watchdog, const struct rusage *earlier,
-                      struct run_report *report)
+static void add_usage(const struct watchdog *watchdog, struct run_report *report)
 {
     struct rusage usage = {0};
-    struct timeval cpu;
     getrusage(RUSAGE_CHILDREN, &usage);
-    timeradd(&usage.ru_utime, &usage.ru_stime, &cpu);
-    timersub(&cpu, &earlier->ru_utime, &cpu);
-    timersub(&cpu, &earlier->ru_stime, &cpu);
-    report->cpu_ms = cpu.tv_sec * 1000 + cpu.tv_usec / 1000;
+    report->peak_memory = watchdog->peak_memory;
     report->wall_ms = clock_steady() - watchdog->started;
-    int64_t largest = usage.ru_maxrss > earlier->ru_maxrss ? usage.ru_maxrss * 1024 : 0;
-    report->peak_memory = MAX(watchdog->peak_memory, largest);
+    report_add_usage(report, &usage);
+}
+
+void report_add_usage(struct run_report *report, const struct rusage *usage)
+{
+    struct timeval cpu;
+    timeradd(&usage->ru_utime, &usage->ru_stime, &cpu);
+    report->cpu_ms = cpu.tv_sec * 1000 + cpu.tv_usec / 1000;
+    report->peak_memory = MAX(report->peak_memory, usage->ru_maxrss * 1024);
+}
+
+void report_add_status(struct run_report *report, int status)
+{
+    report->stop_reason = WIFEXITED(status) ? STOP_EXIT : STOP_SIGNAL;
+    report->exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNALLED + WTERMSIG(status);
 }
 
 void supervise(const struct supervision *given, struct outcome *outcome)
@@ -205,23 +212,19 @@ void supervise(const struct supervision *given, struct outcome *outcome)
                      .cgroup = &given->child->cgroup,
                      .cpus = CPU_COUNT(&given->child->cpus)},
     };
-    struct rusage earlier = {0};
-    getrusage(RUSAGE_CHILDREN, &earlier);
     notify_start(&supervisor.notify);
     supervisor.watchdog.has_memory_files = supervisor.notify.made_memory_files;
     watchdog_start(&supervisor.watchdog);
     serve_until_stop(&supervisor, -1);
     enum stop_reason limit = report->stop_reason = supervisor.stop;
     if (limit == STOP_EXIT || limit == STOP_SIGNAL) {
-        int status = supervisor.status;
-        report->exit_code = limit == STOP_EXIT ? WEXITSTATUS(status)
-                                               : EXIT_SIGNALLED + WTERMSIG(status);
+        report_add_status(report, supervisor.status);
         limit = limit_behind_end(&supervisor);
         if (limit == STOP_NONE && any_process_left())
             limit = let_output_end(&supervisor, &outcome->notes);
     }
     end_all_processes();
-    add_usage(&supervisor.watchdog, &earlier, report);
+    add_usage(&supervisor.watchdog, report);
     if (limit != STOP_NONE)
         outcome_stop(outcome, limit, given->limits);
     observer_explain(&supervisor.notify.observer, &outcome->notes);

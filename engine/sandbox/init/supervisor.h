@@ -1,5 +1,7 @@
-/* Init's work while a command runs: it reaps, observes, and ends the command at a limit. */
+/* Init's work while a one-off runs: it reaps, observes, and ends the command at a limit. */
 #pragma once
+
+#include <sys/resource.h>
 
 #include "engine/sandbox/init/child.h"
 #include "engine/sandbox/init/workdir.h"
@@ -22,3 +24,7 @@ struct supervision {
 
 /* Returns when no process of the command is left, with the outcome's report and notes filled in. */
 void supervise(const struct supervision *supervision, struct outcome *outcome);
+
+/* What wait4 tells of a command's processes, and of its first. */
+void report_add_usage(struct run_report *report, const struct rusage *usage);
+void report_add_status(struct run_report *report, int status);

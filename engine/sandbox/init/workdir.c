@@ -260,8 +260,8 @@ static bool unlist_script(const struct workdir *folder, const char *path, struct
 }
 
 /* `word` names the script in the command's argv. */
-static bool add_first_script(struct workdir *folder, const struct command_spec *command,
-                             char **word, struct error *error)
+static bool place_script(struct workdir *folder, const struct command_spec *command, char **word,
+                         struct error *error)
 {
     struct stat namesake;
     OWNED_MEMORY char *path = free_script_path(folder, command);
@@ -278,17 +278,6 @@ static bool add_first_script(struct workdir *folder, const struct command_spec *
         return error_system(error, "cannot create the script");
     return folder->is_overlay ? stands_in || unlist_script(folder, path, error)
                               : snapshot_take(folder->writes, &folder->snapshot, error);
-}
-
-/* In the folder, an earlier command could have put other bytes under the script's name. */
-static bool add_later_script(const struct workdir *folder, const struct command_spec *command,
-                             char **word, struct error *error)
-{
-    OWNED_MEMORY char *place = text_format("scripts/%d", folder->scripts);
-    OWNED_FD int home = make_in(folder->root->store, place, error);
-    free(*word);
-    *word = text_format(SANDBOX_SCRIPTS "/%d/%s", folder->scripts, command->name);
-    return home >= 0 && write_script(home, command->name, &command->script, error);
 }
 
 bool start_settle(struct command_spec *command, const char *usual, struct error *error)
@@ -317,8 +306,8 @@ bool workdir_add_script(struct workdir *folder, struct exec_request *request, st
     if (!start_settle(command, folder->path, error))
         return false;
     char **word = &request->argv.items[request->argv.count - command->arguments.count - 1];
-    return ++folder->scripts == 1 ? add_first_script(folder, command, word, error)
-                                  : add_later_script(folder, command, word, error);
+    folder->has_script = true;
+    return place_script(folder, command, word, error);
 }
 
 struct disk_use {
@@ -350,7 +339,7 @@ int64_t workdir_disk_use(const struct workdir *folder)
 
 bool workdir_bundle(struct workdir *folder, struct bundle_writer *writer, struct error *error)
 {
-    if (folder->scripts == 0)
+    if (!folder->has_script)
         return true;
     return folder->is_overlay ? layer_bundle(folder->writes, &folder->lowers, writer, error)
                               : snapshot_bundle(&folder->snapshot, folder->writes, writer, error);

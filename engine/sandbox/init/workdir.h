@@ -2,7 +2,7 @@
  * The folder that a script works in. It is an overlay of, from the top:
  *
  *     upper    what the run writes: in the store, or in the spool where tmpfs lacks xattrs
- *     script   the first command's script, under its own name in its starting folder
+ *     script   the script, under its own name in its starting folder
  *     layers   the job's
  *     mask     a whiteout for each hidden path
  *     base     the host folder, or the inputs
@@ -31,7 +31,7 @@ struct workdir {
 
     int script_home;    /* the folder of the script's layer, or of the copy, that it goes into */
     char *script_place; /* the same, relative to the top */
-    int scripts;        /* how many were added */
+    bool has_script;
 };
 
 bool workdir_mount(struct workdir *folder, const struct sandbox_spec *spec, struct error *error);

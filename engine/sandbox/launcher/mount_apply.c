@@ -151,8 +151,7 @@ static bool make_private(struct new_root *root, const struct mount_entry *entry,
         fchmodat(root->store, entry->source, mode, 0) < 0)
         return error_system(error, "cannot make it");
     OWNED_FD int point = mount_apply_point(root, entry->path, error);
-    uint64_t attributes = entry->kind == MOUNT_SCRIPTS ? MOUNT_HARMLESS : 0;
-    return point >= 0 && mount_bind(root->store, entry->source, point, attributes, error);
+    return point >= 0 && mount_bind(root->store, entry->source, point, 0, error);
 }
 
 static bool make_fresh(struct new_root *root, const struct mount_entry *entry, struct error *error)
@@ -168,7 +167,7 @@ static bool (*const makers[])(struct new_root *, const struct mount_entry *, str
     [MOUNT_FOLDER] = make_folder,   [MOUNT_LINK] = make_file,      [MOUNT_COPY] = make_file,
     [MOUNT_TEXT] = make_file,       [MOUNT_PROGRAM] = make_file,   [MOUNT_BIND] = make_bind,
     [MOUNT_OVERLAY] = make_overlay, [MOUNT_DEVICE] = make_bind,    [MOUNT_PRIVATE] = make_private,
-    [MOUNT_FRESH] = make_fresh,     [MOUNT_SYSTEM] = make_overlay, [MOUNT_SCRIPTS] = make_private,
+    [MOUNT_FRESH] = make_fresh,     [MOUNT_SYSTEM] = make_overlay,
 };
 
 static bool make_entries(struct new_root *root, const struct mount_entries *entries,

@@ -70,13 +70,9 @@ static const struct mount_entry fixed_shared[] = {
 };
 
 static const struct mount_entry fixed_own[] = {
-    {MOUNT_PRIVATE, "/tmp", "tmp"},
-    {MOUNT_PRIVATE, "/var/tmp", "var-tmp"},
-    {MOUNT_PRIVATE, "/dev/shm", "shm"},
-    {MOUNT_PRIVATE, SANDBOX_HOME, "home"},
-    {MOUNT_FRESH, "/dev/pts", "devpts"},
-    {MOUNT_FRESH, "/proc", "proc"},
-    {MOUNT_SCRIPTS, SANDBOX_SCRIPTS, "scripts"},
+    {MOUNT_PRIVATE, "/tmp", "tmp"},      {MOUNT_PRIVATE, "/var/tmp", "var-tmp"},
+    {MOUNT_PRIVATE, "/dev/shm", "shm"},  {MOUNT_PRIVATE, SANDBOX_HOME, "home"},
+    {MOUNT_FRESH, "/dev/pts", "devpts"}, {MOUNT_FRESH, "/proc", "proc"},
 };
 
 /* These tell of the host, whatever the namespace. */

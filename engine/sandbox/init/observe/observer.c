@@ -10,6 +10,7 @@
 #include <sys/un.h>
 
 #include "engine/base/file.h"
+#include "engine/sandbox/kernel.h"
 
 /* Scratch space, and what ordinary libraries try unasked. */
 static const char *const unremarkable[] = {
@@ -155,6 +156,15 @@ static bool reaches_out(const struct observer *observer, const struct syscall_ar
     return type == SOCK_STREAM;
 }
 
+/* Nothing in HOME is the host's. */
+static bool is_own_socket(const char *path)
+{
+    OWNED_FD int found = path_below(SANDBOX_HOME, path) && !strstr(path, "/..")
+                             ? kernel_open_path(AT_FDCWD, path, RESOLVE_NO_SYMLINKS)
+                             : -1;
+    return found >= 0;
+}
+
 static char *dialled(const struct observer *observer, const struct syscall_args *call)
 {
     union address address = {.terminated = {0}};
@@ -164,7 +174,8 @@ static char *dialled(const struct observer *observer, const struct syscall_args 
     const char *path = address.terminated + offsetof(struct sockaddr_un, sun_path);
     int family = address.any.sa_family;
     if (family == AF_UNIX)
-        return *path == '/' && is_outside(observer, path) ? text_copy(path) : NULL;
+        return *path == '/' && is_outside(observer, path) && !is_own_socket(path) ? text_copy(path)
+                                                                                  : NULL;
     if ((family != AF_INET && family != AF_INET6) || !reaches_out(observer, call, &address))
         return NULL;
     char host[INET6_ADDRSTRLEN];
@@ -239,6 +250,22 @@ void pending_observation_free(struct pending_observation *seen)
 {
     for (size_t i = 0; i < COUNT_OF(seen->targets); i++)
         free(take(seen->targets[i]));
+}
+
+void observer_forget_own_servers(struct observer *observer)
+{
+    struct observations *observed = &observer->report->observed;
+    for (size_t i = observer->own_ports->bits ? observed->count : 0; i-- > 0;) {
+        const struct observation *seen = &observed->items[i];
+        int64_t port = text_starts(seen->target, "127.0.0.1:") ? kernel_number(seen->target, ":")
+                       : text_starts(seen->target, "[::1]:")   ? kernel_number(seen->target, "]:")
+                                                               : 0;
+        if (seen->kind == OBSERVED_CONNECT && port > 0 && port <= UINT16_MAX &&
+            isset(observer->own_ports->bits, port)) {
+            free(seen->target);
+            list_remove(observed, i);
+        }
+    }
 }
 
 static const char *first_target(const struct run_report *report, enum observed_kind kind)

@@ -29,4 +29,7 @@ struct pending_observation observer_read(struct observer *observer,
 void observer_count(struct observer *observer, const struct pending_observation *seen);
 void pending_observation_free(struct pending_observation *seen);
 
+/* Drops the tries to reach a port that the sandbox has since listened on, as when awaiting a
+ * server. */
+void observer_forget_own_servers(struct observer *observer);
 void observer_explain(const struct observer *observer, struct strings *notes);

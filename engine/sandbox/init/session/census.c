@@ -105,6 +105,14 @@ void census_free(struct census *census)
     free(take(*census).items);
 }
 
+bool census_is_undisturbed(pid_t process)
+{
+    OWNED_MEMORY char *status = read_file_of(process, "status");
+    const char *state = status ? strstr(status, "\nState:\t") : NULL;
+    return state && strchr("RSD", state[strlen("\nState:\t")]) &&
+           strstr(status, "\nSigPnd:\t0000000000000000\nShdPnd:\t0000000000000000\n");
+}
+
 int census_kill(ino_t mark, int signal)
 {
     int count = 0;
@@ -118,7 +126,13 @@ int census_kill(ino_t mark, int signal)
 int64_t census_written(pid_t process)
 {
     OWNED_MEMORY char *text = read_file_of(process, "io");
-    return MAX(MAX(kernel_number(text, "\nwrite_bytes:"), kernel_number(text, "\nwchar:")), 0);
+    return MAX(kernel_number(text, "\nwrite_bytes:"), kernel_number(text, "\nwchar:"));
+}
+
+int64_t census_last_pid(void)
+{
+    OWNED_MEMORY char *text = kernel_read(AT_FDCWD, "/proc/loadavg");
+    return kernel_number(text ? strrchr(text, ' ') : NULL, "");
 }
 
 static bool is_alive(const struct census *census, pid_t pid)

@@ -32,10 +32,14 @@ void census_free(struct census *census);
 ino_t census_mark(pid_t thread);
 /* The mark is no other's for as long as this descriptor is open. */
 int census_hold_mark(pid_t process, ino_t *mark);
+/* Is it alive and not stopped, with no signal on its way? */
+bool census_is_undisturbed(pid_t process);
 /* Signals the processes that have this mark now, and returns how many there were. */
 int census_kill(ino_t mark, int signal);
-/* How much a process, and the children that it has waited for, wrote to files. */
+/* How much a process, and the children that it has waited for, wrote to files; or -1. */
 int64_t census_written(pid_t process);
+/* Changes whenever a process or thread is made. */
+int64_t census_last_pid(void);
 
 /* Replaces the list with the present one, in which each has the id of a process that holds it, or
  * 0. */

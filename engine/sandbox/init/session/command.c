@@ -5,16 +5,15 @@
 #include <signal.h>
 #include <sys/param.h>
 #include <sys/ptrace.h>
-#include <sys/time.h>
-#include <sys/wait.h>
 
 #include "engine/base/clock.h"
+#include "engine/sandbox/init/session/rounds.h"
 #include "engine/sandbox/init/session/script.h"
 #include "engine/sandbox/init/supervisor.h"
 
 enum {
     LINGER_MS = 100, /* after `exec > >(tee log)`, the last output comes after the script's end */
-    KILL_AGAIN_MS = 5,
+    KILL_AGAIN_MS = 2,
     FREEZE_AFTER_MS = 500,
 };
 
@@ -67,6 +66,9 @@ static int screen_call(void *context, const struct syscall_args *call)
         return may_trace(session, call) ? SYSCALL_CONTINUE : -EPERM;
     case SYSCALL_ALLOCATE:
         return would_fill_disk(session, call) ? -ENOSPC : SYSCALL_CONTINUE;
+    case SYSCALL_LISTEN:
+        rounds_look_soon(session);
+        return SYSCALL_CONTINUE;
     case SYSCALL_CONNECT:
         session->last_asker = call->thread;
         return SYSCALL_CONTINUE;
@@ -82,6 +84,8 @@ static struct session_command *command_new(struct session_init *session)
         .session = session,
         .mark_holder = -1,
         .engine = -1,
+        .inputs = -1,
+        .child = child_like(&session->first, -1),
         .notify = {.child = &command->child,
                    .limits = &session->watchdog.limits,
                    .observer = {.report = &command->outcome.report,
@@ -104,6 +108,7 @@ void command_free(struct session_command *command)
     child_release(&command->child);
     fd_close(&command->mark_holder);
     fd_close(&command->engine);
+    fd_close(&command->inputs);
     schema_free(&exec_request_schema, &command->request);
     notify_free(&command->notify);
     outcome_free(&command->outcome);
@@ -120,8 +125,10 @@ static void discard(struct session_command *command)
     command->is_gone = true;
 }
 
-static void fail(struct session_command *command, const struct error *failure)
+static void fail(struct session_command *command, struct error *failure)
 {
+    /* The engine would take EPIPE for the end of init. */
+    failure->number = 0;
     message_send_failure(command->engine, failure);
     discard(command);
 }
@@ -171,6 +178,7 @@ static bool launch(struct session_command *command, struct error *error)
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         fd_close(&command->child.writers[stream]);
     schema_free(&command_spec_schema, &request->command);
+    fd_close(&command->inputs);
     command->phase = PHASE_RUNNING;
     command->began = clock_steady();
     command->deadline = command->began + request->limits.timeout;
@@ -185,32 +193,50 @@ static bool has_hung_up(int fd)
     return poll(&(struct pollfd){fd}, 1, 0) > 0;
 }
 
+static bool replace_child(struct session_command *command, struct error *error)
+{
+    enum { ATTEMPTS = 4 };
+    if (command->child.pid > 0 && !command->has_status)
+        kill(command->child.pid, SIGKILL);
+    child_release(&command->child);
+    fd_close(&command->mark_holder);
+    command->mark = 0;
+    command->has_status = command->is_gone = false;
+    command->child.pid = 0;
+    if (++command->attempts > ATTEMPTS)
+        return error_wrap(error, "cannot prepare the script's process");
+    return child_spawn(&command->child, &command->session->first, command->inputs, error);
+}
+
+/* An earlier command's `kill -1` may have reached the child, and be yet to take effect. */
+static bool start(struct session_command *command, struct error *error)
+{
+    error_format(error, "another command signalled it");
+    return census_is_undisturbed(command->child.pid) ? launch(command, error)
+                                                     : replace_child(command, error);
+}
+
 void command_request(struct session_init *session, struct message *message)
 {
     struct error error = {0};
-    OWNED_FD int inputs = take_fd(&message->fds[1]);
-    struct session_command *command = inputs < 0 ? command_spare(session) : NULL;
-    if (command && has_hung_up(command->child.socket))
-        discard(take(command));
-    bool has_child = command != NULL;
-    if (!has_child) {
-        command = command_new(session);
-        has_child = child_spawn(&command->child, &session->first, inputs, &error);
-    }
+    struct session_command *spare = message->fds[1] < 0 ? command_spare(session) : NULL;
+    struct session_command *command = spare ?: command_new(session);
     command->engine = take_fd(&message->fds[0]);
+    command->inputs = take_fd(&message->fds[1]);
     command->phase = PHASE_STARTING;
-    if (!has_child || !message_read(message, &exec_request_schema, &command->request, &error) ||
-        (command->mark && !launch(command, &error)))
+    bool is_read = message_read(message, &exec_request_schema, &command->request, &error);
+    command->deadline = clock_steady() + command->request.limits.timeout;
+    if (!is_read || (!spare && !replace_child(command, &error)) ||
+        (command->mark && !start(command, &error)))
         fail(command, &error);
-    else if (!command->mark)
-        command->deadline = clock_steady() + command->request.limits.timeout;
 }
 
 void command_hear_child(struct session_command *command)
 {
     struct error error = {0};
-    if (!child_adopt(&command->child, &error) || !settle_child(command, &error) ||
-        (command->phase == PHASE_STARTING && !launch(command, &error)))
+    bool is_ready = child_adopt(&command->child, &error) && settle_child(command, &error);
+    if (command->phase == PHASE_SPARE ? !is_ready
+                                      : !(is_ready ? start : replace_child)(command, &error))
         fail(command, &error);
 }
 
@@ -233,17 +259,14 @@ void command_hear_engine(struct session_command *command)
 void command_note_end(struct session_command *command, int status, const struct rusage *usage)
 {
     struct run_report *report = &command->outcome.report;
-    struct timeval cpu;
-    timeradd(&usage->ru_utime, &usage->ru_stime, &cpu);
-    report->cpu_ms = cpu.tv_sec * 1000 + cpu.tv_usec / 1000;
-    report->peak_memory = MAX(report->peak_memory, usage->ru_maxrss * 1024);
+    report_add_usage(report, usage);
+    command->stored = usage->ru_oublock * S_BLKSIZE;
     command->has_status = true;
     if (command->phase == PHASE_SPARE)
         discard(command);
     if (command->phase != PHASE_RUNNING)
         return;
-    report->stop_reason = WIFEXITED(status) ? STOP_EXIT : STOP_SIGNAL;
-    report->exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNALLED + WTERMSIG(status);
+    report_add_status(report, status);
     command->phase = PHASE_LINGERING;
     int64_t patience = command->session->spec.is_one_off ? LAST_OUTPUT_MS : LINGER_MS;
     command->deadline = MIN(command->deadline, clock_steady() + patience);
@@ -257,16 +280,16 @@ static void begin_killing(struct session_command *command)
 
 void command_kill(struct session_command *command, enum stop_reason reason)
 {
-    if (command->phase == PHASE_KILLING)
-        return;
-    struct limits limits = command->session->watchdog.limits;
+    struct limits limits = command->session->spec.limits;
+    limits.memory = command->session->watchdog.limits.memory;
     limits.timeout = command->request.limits.timeout;
-    if (reason != STOP_NONE)
+    /* The first reason stands. */
+    if (reason != STOP_NONE && command->outcome.report.stop_reason <= STOP_SIGNAL)
         outcome_stop(&command->outcome, reason, &limits);
     if (command->phase <= PHASE_STARTING) {
         command_answer(command);
         discard(command);
-    } else {
+    } else if (command->phase != PHASE_KILLING) {
         begin_killing(command);
     }
 }
@@ -275,20 +298,30 @@ void command_kill(struct session_command *command, enum stop_reason reason)
  * A process that forks and exits in a loop outruns any list of processes. Then the whole session is
  * stopped for a moment, and those of which the kernel tells no mark go too.
  */
-static void kill_processes(struct session_command *command, int64_t now)
+static void kill_hidden(ino_t mark)
 {
-    bool freezes = now - command->killed_at >= FREEZE_AFTER_MS;
-    if (freezes)
-        kill(-1, SIGSTOP);
-    int count = census_kill(command->mark, SIGKILL);
-    if (freezes && count == 0)
+    kill(-1, SIGSTOP);
+    if (census_kill(mark, SIGKILL) == 0)
         census_kill(0, SIGKILL);
-    if (freezes) {
-        kill(-1, SIGCONT);
+    kill(-1, SIGCONT);
+}
+
+/*
+ * Returns whether they have all gone, and given back what they held. A process leaves its filter
+ * first, then its memory, then its mark, and last its files.
+ */
+static bool kill_processes(struct session_command *command, int64_t now)
+{
+    bool is_overdue = now - command->killed_at >= FREEZE_AFTER_MS;
+    if (is_overdue && !command->is_gone) {
+        kill_hidden(command->mark);
         command->killed_at = now;
     }
+    int count = census_kill(command->mark, SIGKILL);
     command->is_gone |= command->child.listener < 0 && count == 0;
     command->deadline = clock_steady() + KILL_AGAIN_MS;
+    return command->is_gone && command->has_status && count == 0 &&
+           (is_overdue || census_kill(0, 0) == 0);
 }
 
 static bool has_streams(struct session_command *command)
@@ -320,11 +353,9 @@ bool command_advance(struct session_command *command)
             strings_add(&command->outcome.notes, LEFTOVERS_NOTE);
         begin_killing(command);
     }
-    if (command->phase != PHASE_KILLING)
-        return false;
-    if (!command->is_gone && clock_steady() >= command->deadline)
-        kill_processes(command, now);
-    return command->is_gone && command->has_status;
+    return command->phase == PHASE_KILLING &&
+           (command->is_gone || clock_steady() >= command->deadline) &&
+           kill_processes(command, now);
 }
 
 void command_answer(struct session_command *command)
@@ -332,6 +363,7 @@ void command_answer(struct session_command *command)
     struct error error = {0};
     struct outcome *outcome = &command->outcome;
     outcome->report.wall_ms = command->began ? clock_steady() - command->began : 0;
+    observer_forget_own_servers(&command->notify.observer);
     observer_explain(&command->notify.observer, &outcome->notes);
     if (command->engine >= 0 && command->began && !child_check_exec(&command->child, &error))
         message_send_failure(command->engine, &error);

@@ -42,7 +42,21 @@ void disk_guard_resume(struct disk_guard *guard)
     lower_floor(guard);
 }
 
-/* Files are stamped by a coarse clock, so what was written in this tick counts as the session's. */
+/*
+ * The present, by the clock that stamps files. From Linux 6.13 a time that has been read is
+ * followed by a finer one. Before that, what was written earlier in the same tick counts as the
+ * session's.
+ */
+static struct timespec file_time_now(int folder)
+{
+    struct stat status = {0};
+    for (int round = 0; round < 2; round++) {
+        futimens(folder, NULL);
+        fstat(folder, &status);
+    }
+    return status.st_ctim;
+}
+
 bool disk_guard_open(struct disk_guard *guard, const struct session_spec *spec, struct error *error)
 {
     const char *paths[GUARDED_FOLDERS] = {spec->mount_point, SANDBOX_HOME, "/tmp"};
@@ -54,7 +68,7 @@ bool disk_guard_open(struct disk_guard *guard, const struct session_spec *spec, 
     }
     if (fstatvfs(guard->folders[0], &disk) < 0)
         return error_system(error, "cannot measure the disk");
-    clock_gettime(CLOCK_REALTIME_COARSE, &guard->since);
+    guard->since = file_time_now(guard->folders[GUARDED_FOLDERS - 1]);
     guard->margin = MIN((int64_t)(disk.f_blocks * disk.f_frsize) / 20, LARGEST_MARGIN);
     guard->next_walk = clock_steady() + SHORTEST_PAUSE_MS;
     disk_guard_resume(guard);

@@ -1,6 +1,7 @@
 #include "engine/sandbox/init/session/rounds.h"
 
 #include <sys/param.h>
+#include <sys/shm.h>
 
 #include "engine/base/clock.h"
 #include "engine/sandbox/init/session/command.h"
@@ -9,7 +10,7 @@ enum {
     SOON_MS = 10,
     WRITTEN_PER_CPU_MS = 2 << 20, /* about the most that a CPU can put in the page cache */
     DYING_MS = 1000,              /* an offender has this long to give back its memory */
-    UNRELIEVED_LIMIT = 20,
+    STRIKE_LIMIT = 20,
 };
 
 bool rounds_open(struct session_init *session, struct error *error)
@@ -21,6 +22,7 @@ bool rounds_open(struct session_init *session, struct error *error)
         .cgroup = &session->first.cgroup,
         .cpus = CPU_COUNT(&session->first.cpus),
     };
+    session->watchdog.limits.processes = session->first.args->request.limits.processes;
     watchdog_start(&session->watchdog);
     return disk_guard_open(&session->disk, &session->spec, error);
 }
@@ -37,10 +39,15 @@ void rounds_expect_change(struct session_init *session)
         if (is_unanswered(command))
             limits.memory = MAX(limits.memory, command->request.limits.memory);
     }
-    /* A lower memory.max would have the kernel choose whom to kill, so that waits for a round. */
+    /* A lower memory.max would have the kernel choose whom to kill, so only memory.high sinks. */
     if (limits.memory > session->watchdog.limits.memory && session->first.cgroup.folder >= 0)
         cgroup_set_limits(&session->first.cgroup, &limits);
     session->watchdog.limits.memory = limits.memory;
+    rounds_look_soon(session);
+}
+
+void rounds_look_soon(struct session_init *session)
+{
     int64_t soon = clock_steady() + SOON_MS;
     if (!session->is_watching)
         disk_guard_resume(&session->disk);
@@ -52,6 +59,12 @@ static struct census take_census(struct session_init *session)
 {
     const struct session_command *spare = command_spare(session);
     return census_take(spare ? spare->child.pid : 0);
+}
+
+/* Limits must hold while the engine is stopped, so init does not wait to tell it news. */
+static bool engine_has_room(const struct session_init *session)
+{
+    return poll(&(struct pollfd){session->first.args->socket, POLLOUT}, 1, 0) > 0;
 }
 
 static void tell(struct session_init *session, const struct census *census,
@@ -70,7 +83,7 @@ static void tell(struct session_init *session, const struct census *census,
             list_remove(listeners, i);
     }
     uint64_t fingerprint = census_fingerprint(census, listeners);
-    if (kind == MESSAGE_STATUS && fingerprint == session->told)
+    if (kind == MESSAGE_STATUS && (fingerprint == session->told || !engine_has_room(session)))
         return;
     if (kind == MESSAGE_STATUS)
         session->told = fingerprint;
@@ -100,6 +113,13 @@ struct suspects {
     size_t count;
 };
 
+/* One that has made itself undumpable does not tell, and is judged by its time on a CPU. */
+static int64_t written_by(const struct census_entry *process)
+{
+    int64_t written = census_written(process->pid);
+    return written >= 0 ? written : process->cpu_ms * WRITTEN_PER_CPU_MS;
+}
+
 static struct suspects list_suspects(struct session_init *session, const struct census *census)
 {
     struct suspects suspects = {0};
@@ -113,7 +133,7 @@ static struct suspects list_suspects(struct session_init *session, const struct 
             most = MAX(most, process->memory);
             suspect.memory += process->memory;
             suspect.threads += process->threads;
-            suspect.written += census_written(process->pid);
+            suspect.written += written_by(process);
         }
         int64_t earlier = command->written;
         command->written = suspect.written;
@@ -131,18 +151,25 @@ static bool keep_going(UNUSED void *context)
     return true;
 }
 
-/* What lies in sockets and in shared memory is no process's, and is put down to the newest. */
+/* A mapping that only ended processes have touched is taken to be half full. */
+static int64_t memory_of(const struct u64_map *processes)
+{
+    struct proc_usage usage = proc_usage_read(
+        (struct proc_usage_request){.exact = true, .progress = {keep_going}, .only = processes});
+    return proc_usage_memory(&usage) + MAX(usage.mapped_size / 2 - usage.mapped, 0);
+}
+
+/* What lies in sockets and in named shared memory is no process's, and is put down to the newest.
+ */
 static void count_memory(struct suspects *suspects, const struct census *census)
 {
+    int64_t common = memory_of(&(struct u64_map){0});
     list_each (suspect, suspects) {
         OWNED_U64_MAP struct u64_map own = {0};
         list_each (process, census)
             u64_map_set(&own, (uint64_t)process->pid, process->mark == suspect->command->mark);
-        struct proc_usage usage = proc_usage_read(
-            (struct proc_usage_request){.exact = true, .progress = {keep_going}, .only = &own});
         bool is_newest = suspect == suspects->items + suspects->count - 1;
-        suspect->memory = proc_usage_memory(&usage) + MAX(usage.mapped_size / 2 - usage.mapped, 0) -
-                          (is_newest ? 0 : usage.sockets + usage.dev_shm);
+        suspect->memory = memory_of(&own) - (is_newest ? 0 : common);
     }
 }
 
@@ -176,7 +203,7 @@ static char *explain(const struct session_init *session, enum stop_reason reason
                            size_label(limits->memory).text);
     if (reason == STOP_PROCESSES)
         return text_format("the session reached its limit of %lld processes and threads",
-                           (long long)limits->processes);
+                           (long long)session->spec.limits.processes);
     if (disk == DISK_OVER_LIMIT)
         return text_format("the session passed its limit of %s for all that it writes",
                            size_label(limits->disk).text);
@@ -202,7 +229,7 @@ static void end_offender(struct session_init *session, const struct suspect *off
                          enum stop_reason reason, enum disk_state disk)
 {
     struct error ignored;
-    if (offender->command->phase == PHASE_LEFT) {
+    if (offender->command->phase == PHASE_LEFT && engine_has_room(session)) {
         OWNED_MEMORY char *why = explain(session, reason, disk);
         OWNED_MEMORY char *note = text_format(
             "%s, so process %d was killed with all else that its command left running", why,
@@ -230,19 +257,52 @@ static enum disk_state look_at_disk(struct session_init *session, int64_t namele
     return disk_guard_look(&session->disk, in_store + nameless, written);
 }
 
-/* While the disk has half its margin, it takes a suspect that has written much to be blamed. */
+/*
+ * Others fill the disk too. While it has half its margin, only a suspect that wrote much is blamed.
+ * After that any is, unless none has written and no process has come and gone unseen.
+ */
 static void hold_disk(struct session_init *session, struct suspects *suspects)
 {
     int64_t written = 0;
     int64_t before = session->disk.free;
+    int64_t earlier_pid = session->last_pid;
+    session->last_pid = census_last_pid();
     list_each (suspect, suspects)
         written += suspect->written;
     enum disk_state disk = look_at_disk(session, session->watchdog.nameless_on_disk, written);
-    const struct suspect *offender = disk == DISK_FINE ? NULL
-                                                       : find_offender(suspects, NULL, STOP_DISK);
-    if (offender &&
-        (disk != DISK_IN_MARGIN || offender->written >= (before - session->disk.free) / 4))
+    const struct suspect *offender = find_offender(suspects, NULL, STOP_DISK);
+    if (disk == DISK_FINE || !offender || is_any_dying(session))
+        return;
+    if (disk == DISK_IN_MARGIN ? offender->written >= (before - session->disk.free) / 4
+                               : written > 0 || session->last_pid != earlier_pid)
         end_offender(session, offender, STOP_DISK, disk);
+}
+
+/* A System V segment outlives the processes that used it. */
+static void remove_unused_segments(void)
+{
+    struct shm_info all;
+    struct shmid_ds segment;
+    for (int index = shmctl(0, SHM_INFO, (struct shmid_ds *)&all); index >= 0; index--) {
+        int id = shmctl(index, SHM_STAT_ANY, &segment);
+        if (id >= 0 && segment.shm_nattch == 0)
+            shmctl(id, IPC_RMID, NULL);
+    }
+}
+
+/* `strikes` counts the rounds since the session was last within its limits. */
+static void hold_limit(struct session_init *session, struct suspects *suspects,
+                       const struct census *census, enum stop_reason reason)
+{
+    const struct suspect *offender = find_offender(suspects, census, reason);
+    session->strikes++;
+    session->first.cgroup.earlier_kills = cgroup_kills(&session->first.cgroup);
+    if (offender) {
+        session->strikes = 1;
+        end_offender(session, offender, reason, DISK_FINE);
+    } else {
+        remove_unused_segments();
+    }
 }
 
 static void plan_next(struct session_init *session, bool is_urgent)
@@ -268,50 +328,55 @@ bool rounds_make(struct session_init *session, struct error *error)
         struct run_report *report = &suspect->command->outcome.report;
         report->peak_memory = MAX(report->peak_memory, MIN(suspect->memory, watchdog->memory));
     }
-    if (reason != STOP_NONE && !is_any_dying(session)) {
-        const struct suspect *offender = find_offender(&suspects, &census, reason);
-        session->unrelieved = offender ? 0 : session->unrelieved + 1;
-        session->first.cgroup.earlier_kills = cgroup_kills(&session->first.cgroup);
-        if (offender)
-            end_offender(session, offender, reason, DISK_FINE);
-    }
-    if (reason == STOP_NONE)
-        session->unrelieved = 0;
+    if (reason != STOP_NONE && !is_any_dying(session))
+        hold_limit(session, &suspects, &census, reason);
+    if (reason == STOP_NONE && watchdog->memory <= watchdog->limits.memory)
+        session->strikes = 0;
     hold_disk(session, &suspects);
     free(suspects.items);
     tell(session, &census, MESSAGE_STATUS);
-    plan_next(session, reason != STOP_NONE);
-    session->is_watching |= census.count > 0;
-    if (session->unrelieved < UNRELIEVED_LIMIT)
+    plan_next(session, session->strikes > 0);
+    session->is_watching |= census.count > 0 || session->told != 0;
+    if (session->strikes < STRIKE_LIMIT)
         return true;
     OWNED_MEMORY char *why = explain(session, reason, DISK_FINE);
     return error_set(error, "%s, and ending its commands did not help", why);
 }
 
-void rounds_judge_end(struct session_command *command)
+/* Forks fail at the limit, and a script that gives up then may end between two rounds. */
+static bool failed_at_process_limit(struct session_command *command)
 {
     struct session_init *session = command->session;
-    const struct run_report *report = &command->outcome.report;
-    if (report->stop_reason != STOP_EXIT && report->stop_reason != STOP_SIGNAL)
-        return;
-    OWNED_CENSUS struct census census = report->exit_code && !command->is_gone
-                                            ? take_census(session)
-                                            : (struct census){0};
+    bool was_seen = take(session->watchdog.met_process_limit);
+    if (command->outcome.report.exit_code == 0 || (command->is_gone && !was_seen))
+        return false;
+    OWNED_CENSUS struct census census = take_census(session);
     int64_t threads = 1; /* its first process is gone, but it counted too */
-    int64_t own = 1;
+    int64_t own = threads;
     list_each (process, &census) {
         threads += process->threads;
         own += process->mark == command->mark ? process->threads : 0;
     }
+    return (was_seen || threads >= session->spec.limits.processes) && own * 2 >= threads;
+}
+
+/* The look also settles the account of a command that was killed, so that no other is blamed. */
+bool rounds_judge_end(struct session_command *command)
+{
+    struct session_init *session = command->session;
+    enum stop_reason reason = command->outcome.report.stop_reason;
     bool is_alone = true;
     commands_each (other, session)
         is_alone &= other == command || !other->began || other->is_gone;
-    bool met_limit = take(session->watchdog.met_process_limit) ||
-                     (threads > 1 && threads >= session->spec.limits.processes);
-    enum disk_state disk = is_alone ? look_at_disk(session, 0, 0) : DISK_FINE;
-    if (disk != DISK_OVER_LIMIT && !(report->exit_code && met_limit && own * 2 >= threads))
-        return;
-    /* A one-off's leftovers are being killed already. */
-    command->phase = PHASE_LINGERING;
-    stop_command(command, disk == DISK_OVER_LIMIT ? STOP_DISK : STOP_PROCESSES, disk);
+    enum disk_state disk = look_at_disk(session, is_alone ? 0 : session->watchdog.nameless_on_disk,
+                                        command->stored);
+    if (reason == STOP_MEMORY)
+        remove_unused_segments();
+    if (command->engine < 0 || (reason != STOP_EXIT && reason != STOP_SIGNAL))
+        return true;
+    if (disk == DISK_OVER_LIMIT && (is_alone || command->stored > 0))
+        command_kill(command, STOP_DISK);
+    else if (failed_at_process_limit(command))
+        command_kill(command, STOP_PROCESSES);
+    return command->outcome.report.stop_reason == reason;
 }

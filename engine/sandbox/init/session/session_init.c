@@ -109,7 +109,7 @@ static void stop_process(struct session_init *session, int64_t pid)
         if (process->pid == pid && kill(process->pid, was_asked ? SIGKILL : SIGTERM) == 0)
             kill(process->pid, SIGCONT);
     }
-    rounds_expect_change(session);
+    rounds_look_soon(session);
 }
 
 /* A server may listen on ::1 alone, or on another loopback address. */
@@ -191,8 +191,7 @@ static int64_t list_sources(struct session_init *session, struct poll_sources *s
         add_source(sources, !command->engine_is_silent, command->engine, POLLIN);
         for (int stream = 0; stream < STREAM_COUNT; stream++)
             add_source(sources, command->phase == PHASE_LINGERING, child->readers[stream], 0);
-        if (command->phase != PHASE_SPARE && command->phase != PHASE_LEFT &&
-            !(command->phase == PHASE_KILLING && command->is_gone))
+        if (command->phase != PHASE_SPARE && command->phase != PHASE_LEFT)
             due = MIN(due, command->deadline);
     }
     return due;
@@ -214,9 +213,7 @@ static void hear_command(struct session_command *command, const struct pollfd *s
 static void advance(struct session_command *command)
 {
     struct session_init *session = command->session;
-    if (command_advance(command))
-        rounds_judge_end(command);
-    if (command_advance(command)) {
+    if (command_advance(command) && (rounds_judge_end(command) || command_advance(command))) {
         command_answer(command);
         rounds_expect_change(session);
     }

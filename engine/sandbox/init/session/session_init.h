@@ -34,6 +34,8 @@ struct session_command {
     bool engine_is_silent;
     int number;
     struct exec_request request;
+    int inputs;
+    int attempts;     /* to make it a child */
     bool interrupted; /* before it began */
     int64_t began;
     int64_t deadline; /* of its phase */
@@ -42,6 +44,7 @@ struct session_command {
     struct notify notify;
     struct outcome outcome;
     int64_t written; /* by the last round */
+    int64_t stored;  /* what its first process, with those it waited for, left to go to disk */
 };
 
 struct session_init {
@@ -64,7 +67,8 @@ struct session_init {
     struct disk_guard disk;
     bool is_watching;
     int64_t next_round;
-    int unrelieved; /* how many rounds in a row found too much memory, and no process to end */
+    int strikes;
+    int64_t last_pid; /* by the last round */
     struct tcp_listeners listeners;
     uint64_t told; /* the fingerprint of the last status */
 };
