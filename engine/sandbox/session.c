@@ -37,6 +37,11 @@ struct session_sandbox *session_open(struct runner *runner, const struct session
     return NULL;
 }
 
+bool session_finish(struct session_sandbox *session, loop_handler *handler, void *context)
+{
+    return session->type->finish && session->type->finish(session, handler, context);
+}
+
 void session_close(struct session_sandbox *session)
 {
     session->type->close(session);

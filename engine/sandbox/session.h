@@ -68,6 +68,11 @@ struct session_events {
 
 struct session_sandbox *session_open(struct runner *runner, const struct session_spec *spec,
                                      const struct session_events *events, struct error *error);
+/*
+ * Call it before an orderly close, with no command running. True: what its processes wrote has yet
+ * to reach `root`. They are killed, and the handler, or else on_failure, comes when that is over.
+ */
+bool session_finish(struct session_sandbox *session, loop_handler *handler, void *context);
 /* Kills all that it runs, without an event; its runs are gone. No process is left on return. */
 void session_close(struct session_sandbox *session);
 
@@ -102,6 +107,8 @@ struct session_type {
                     void *context);
     void (*stop_process)(struct session_sandbox *session, int64_t pid);
     int (*forward)(struct session_sandbox *session, int port, int host_port, struct error *error);
+    bool (*finish)(struct session_sandbox *session, loop_handler *handler,
+                   void *context); /* or NULL */
     void (*close)(struct session_sandbox *session);
 };
 

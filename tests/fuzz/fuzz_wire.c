@@ -44,7 +44,7 @@ static void on_message(UNUSED void *loop, const json_t *message, int attachment)
     if (wire_keep_bundle(attachment, &bundle, &error))
         wire_check_written(bundle, &(struct strings){(char *[]){"a", NULL}, 1}, &error);
     check_outcome(message);
-    read_as(&wire_output_schema, message);
+    read_as(&wire_item_schema, message);
     read_as(&wire_job_schema, message);
 }
 

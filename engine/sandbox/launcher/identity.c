@@ -98,6 +98,14 @@ bool identity_establish(struct identity *identity, const char *workspace, struct
     return map_self(me, me, error);
 }
 
+void identity_reach_own_files(void)
+{
+    struct owner me = {geteuid(), getegid()};
+    struct error ignored;
+    if (me.uid != 0 && unshare(CLONE_NEWUSER) == 0)
+        map_self(me, me, &ignored);
+}
+
 static bool owns(struct owner owner, const struct stat *status)
 {
     return status->st_uid == owner.uid && status->st_gid == owner.gid;

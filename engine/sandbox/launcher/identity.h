@@ -35,6 +35,9 @@ bool identity_establish(struct identity *identity, const char *workspace, struct
 int identity_idmap(const struct identity *identity, const struct stat *folder);
 bool identity_owns(const struct identity *identity, const struct stat *folder);
 
+/* In a task: lets it past the modes of this user's own files, where user namespaces allow. */
+void identity_reach_own_files(void);
+
 /* In a sandbox's init: takes the script's host uid, but keeps its capabilities. */
 bool identity_assume(const struct identity *identity, struct error *error);
 /* In init's first child: writes the maps of its new user namespace. */

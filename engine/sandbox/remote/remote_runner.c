@@ -9,26 +9,12 @@
 #include "engine/base/process.h"
 #include "engine/base/task.h"
 #include "engine/sandbox/interpreters/interpreter.h"
+#include "engine/sandbox/remote/remote.h"
 #include "engine/sandbox/remote/remote_process.h"
-#include "engine/sandbox/remote/wire.h"
-#include "engine/sandbox/runner.h"
 
 enum {
-    SILENCE_MS = 12 * WIRE_ALIVE_MS,     /* after which a worker counts as lost */
-    RETURN_MS = 30 * 60 * 1000,          /* for the files and the outcome */
-    GRACE_MS = 5000,                     /* to confirm a cancellation, and to exit */
-    MESSAGE_ROOM = 4 << 20,              /* for all of an outcome but its output */
-    OUTPUT_SPELLING = 2 * 8,             /* two streams, each byte escaped and again in base64 */
-    BUNDLE_ROOM = 2 * WIRE_FOLDER_LIMIT, /* past the disk limit: names, and moved folders */
-};
-
-#define WORKER_LOST "the worker was lost; the script may have run, and is not tried again"
-
-struct remote {
-    struct runner runner;
-    struct loop *loop;
-    struct sandbox_plan plan;
-    struct strings command;
+    MESSAGE_ROOM = 4 << 20,  /* for all of an outcome but its output */
+    OUTPUT_SPELLING = 2 * 8, /* two streams, each byte escaped and again in base64 */
 };
 
 /* A run only ever moves down this list. */
@@ -113,7 +99,7 @@ static void become_cancelled(struct remote_sandbox *run)
     run->outcome.report = (struct run_report){.exit_code = EXIT_SIGNALLED + SIGKILL,
                                               .stop_reason = STOP_CANCELLED};
     if (run->sent && run->phase != PHASE_WAITING)
-        strings_add(&run->outcome.notes, "the worker did not confirm that it stopped the script");
+        strings_add(&run->outcome.notes, WORKER_UNCONFIRMED);
 }
 
 /* Ends the talk with the worker. `failure` is NULL if run->outcome stands. */
@@ -128,26 +114,31 @@ static void conclude(struct remote_sandbox *run, const struct error *failure)
     if (run->phase != PHASE_OVER) {
         /* A runner that waits in a queue would not notice its input closing. */
         bool unheard = run->phase == PHASE_WAITING && (run->cancelled || !run->sent);
-        remote_process_stop_after(run->process, unheard ? 0 : GRACE_MS);
+        remote_process_stop_after(run->process, unheard ? 0 : REMOTE_GRACE_MS);
     }
     run->phase = PHASE_OVER;
     channel_free(take(run->channel));
     timer_start(run->deadline, 0);
 }
 
-static void on_close(void *context, const struct error *error)
+void remote_explain_close(bool has_greeted, const struct error *cause, struct error *error)
+{
+    if (has_greeted)
+        error_format(error, WORKER_LOST "%s%.300s", cause ? ": " : "", cause ? cause->text : "");
+    else if (cause)
+        error_format(error,
+                     "the runner printed something other than a worker's greeting, as a shell "
+                     "start-up file might (%.300s)",
+                     cause->text);
+    else
+        error_format(error, "the runner started no worker");
+}
+
+static void on_close(void *context, const struct error *cause)
 {
     struct remote_sandbox *run = context;
     struct error failure;
-    if (run->phase != PHASE_WAITING)
-        error_format(&failure, WORKER_LOST "%s%.300s", error ? ": " : "", error ? error->text : "");
-    else if (error)
-        error_format(&failure,
-                     "the runner printed something other than a worker's greeting, as a shell "
-                     "start-up file might (%.300s)",
-                     error->text);
-    else
-        error_format(&failure, "the runner started no worker");
+    remote_explain_close(run->phase != PHASE_WAITING, cause, &failure);
     conclude(run, &failure);
 }
 
@@ -169,7 +160,7 @@ static void on_deadline(void *context)
 static void on_runner_exit(void *context)
 {
     struct remote_sandbox *run = context;
-    timer_start(run->deadline, run->phase == PHASE_OVER ? 0 : GRACE_MS);
+    timer_start(run->deadline, run->phase == PHASE_OVER ? 0 : REMOTE_GRACE_MS);
 }
 
 static bool send_job(struct remote_sandbox *run, struct error *error)
@@ -221,14 +212,14 @@ static bool pack_folder(void *context, UNUSED void *nothing, struct error *error
 
 static bool pass_output(struct remote_sandbox *run, const json_t *message, struct error *error)
 {
-    struct wire_output output = {0};
-    bool valid = schema_from_json(&wire_output_schema, message, &output, error);
+    struct wire_item output = {0};
+    bool valid = schema_from_json(&wire_item_schema, message, &output, error);
     enum stream stream = output.err ? STREAM_ERR : STREAM_OUT;
     run->streamed[stream] += (int64_t)output.data.size;
     if (valid && run->streamed[stream] <= run->job.sandbox.limits.output)
         run->sandbox.events.on_output(run->sandbox.events.context, stream,
                                       buffer_text(&output.data), output.data.size);
-    schema_free(&wire_output_schema, &output);
+    schema_free(&wire_item_schema, &output);
     return valid;
 }
 
@@ -269,7 +260,7 @@ static bool while_running(struct remote_sandbox *run, const json_t *message, str
     if (type == WIRE_ENDED && run->sent) {
         run->phase = PHASE_RETURNING;
         if (!run->cancelled)
-            timer_start(run->deadline, RETURN_MS);
+            timer_start(run->deadline, REMOTE_RETURN_MS);
         return true;
     }
     return type == WIRE_OUTPUT ? pass_output(run, message, error)
@@ -309,15 +300,20 @@ static void on_message(void *context, const json_t *message, int attachment)
     if (!receive(run, message, attachment, &error))
         conclude(run, &error);
     else if (run->phase == PHASE_RUNNING && !run->cancelled)
-        timer_start(run->deadline, SILENCE_MS);
+        timer_start(run->deadline, REMOTE_SILENCE_MS);
+}
+
+size_t remote_line_limit(const struct limits *limits)
+{
+    return (size_t)limits->output * OUTPUT_SPELLING + MESSAGE_ROOM;
 }
 
 static bool connect_worker(struct remote_sandbox *run, struct error *error)
 {
     const struct limits *limits = &run->job.sandbox.limits;
     struct channel_setup setup = {
-        .line_limit = (size_t)limits->output * OUTPUT_SPELLING + MESSAGE_ROOM,
-        .attachment_limit = limits->disk + BUNDLE_ROOM,
+        .line_limit = remote_line_limit(limits),
+        .attachment_limit = limits->disk + REMOTE_BUNDLE_ROOM,
         .on_message = on_message,
         .on_close = on_close,
         .context = run,
@@ -409,7 +405,7 @@ static void remote_cancel(struct sandbox *sandbox)
     run->cancelled = true;
     if (run->sent && run->phase != PHASE_WAITING) {
         wire_send(run->channel, WIRE_CANCEL, NULL);
-        timer_start(run->deadline, GRACE_MS);
+        timer_start(run->deadline, REMOTE_GRACE_MS);
     } else {
         conclude(run, &(struct error){0});
     }
@@ -428,6 +424,7 @@ static const char *remote_interpreter(UNUSED struct runner *runner, enum languag
 static void remote_free(struct runner *runner)
 {
     struct remote *remote = (struct remote *)runner;
+    remote_sessions_free(remote);
     schema_free(&sandbox_plan_schema, &remote->plan);
     strings_free(&remote->command);
     free(remote);
@@ -443,6 +440,7 @@ struct runner *remote_open(struct loop *loop, const struct sandbox_plan *plan, c
         .cancel = remote_cancel,
         .collect = remote_collect,
         .close = remote_close,
+        .open_session = remote_session_open,
         .free = remote_free,
     };
     OWNED_STRINGS struct strings words = {0};

@@ -11,38 +11,57 @@ enum {
     EXIT_CODE_LIMIT = 255,
     OBSERVED_LIMIT = 1000,
     NOTE_LIMIT = 100,
-    TEXT_LIMIT = 4096,
+    STATUS_LIMIT = 4096, /* processes, and ports */
+    VARIABLES_LIMIT = 2 << 20,
     CUT_MARK_ROOM = 1024, /* for the line that stands where output was dropped */
 };
 
 static const char *const type_names[] = {
-    "hello",  "inputs", "tmp",     "folder",  "job",     "cancel", "alive",
-    "output", "ended",  "written", "outcome", "failure", NULL,
+    "hello",   "inputs",    "tmp",     "folder",  "job",        "cancel",    "alive",
+    "output",  "ended",     "written", "outcome", "failure",    "open",      "changes",
+    "sending", "run",       "refused", "input",   "taken",      "interrupt", "stop",
+    "inspect", "inspected", "finish",  "status",  "background", "note",      NULL,
 };
 
 const struct schema wire_job_schema = SCHEMA(wire_job,
     FIELD(wire_job, plan, FIELD_OBJECT, .schema = &sandbox_plan_schema),
     FIELD(wire_job, job, FIELD_OBJECT, .schema = &job_schema, .required = true));
 
-const struct schema wire_output_schema = SCHEMA(wire_output,
-    FIELD(wire_output, err, FIELD_BOOL),
-    FIELD(wire_output, data, FIELD_BYTES));
+const struct schema wire_session_schema = SCHEMA(wire_session,
+    FIELD(wire_session, plan, FIELD_OBJECT, .schema = &sandbox_plan_schema),
+    FIELD(wire_session, spec, FIELD_OBJECT, .schema = &session_spec_schema, .required = true));
+
+const struct schema wire_command_schema = SCHEMA(wire_command,
+    FIELD(wire_command, id, FIELD_NUMBER),
+    FIELD(wire_command, command, FIELD_OBJECT, .schema = &command_spec_schema, .required = true),
+    FIELD(wire_command, limits, FIELD_OBJECT, .schema = &limits_schema));
+
+const struct schema wire_changes_schema = SCHEMA(wire_changes,
+    FIELD(wire_changes, more, FIELD_BOOL),
+    FIELD(wire_changes, clock, FIELD_NUMBER),
+    FIELD(wire_changes, contested, FIELD_STRINGS));
+
+const struct schema wire_item_schema = SCHEMA(wire_item,
+    FIELD(wire_item, id, FIELD_NUMBER),
+    FIELD(wire_item, number, FIELD_NUMBER),
+    FIELD(wire_item, err, FIELD_BOOL),
+    FIELD(wire_item, data, FIELD_BYTES));
 
 enum wire_type wire_type_of(const json_t *message)
 {
     return (enum wire_type)text_index(type_names, json_member_text(message, "type") ?: "");
 }
 
-static json_t *typed(enum wire_type type, json_t *body)
+void wire_send_with(struct channel *channel, enum wire_type type, json_t *body, int attachment)
 {
     json_t *message = body ?: json_object();
     json_object_set_new(message, "type", json_string(type_names[type]));
-    return message;
+    channel_send(channel, message, attachment);
 }
 
 void wire_send(struct channel *channel, enum wire_type type, json_t *body)
 {
-    channel_send(channel, typed(type, body), -1);
+    wire_send_with(channel, type, body, -1);
 }
 
 void wire_send_hello(struct channel *channel)
@@ -66,7 +85,7 @@ bool wire_send_bundle(struct channel *channel, enum wire_type type, int bundle, 
         return true;
     if (!wire_keep_bundle(bundle, &copy, error))
         return false;
-    channel_send(channel, typed(type, NULL), copy);
+    wire_send_with(channel, type, NULL, copy);
     return true;
 }
 
@@ -92,9 +111,22 @@ static bool report_is_possible(const struct run_report *report)
                     report->wall_ms >= 0 && report->cpu_ms >= 0 && report->peak_memory >= 0 &&
                     report->observed_dropped >= 0 && report->observed.count <= OBSERVED_LIMIT;
     list_each (seen, &report->observed)
-        possible = possible && strlen(seen->target) <= TEXT_LIMIT && seen->count > 0 &&
+        possible = possible && strlen(seen->target) <= WIRE_TEXT_LIMIT && seen->count > 0 &&
                    seen->bytes_sent >= 0 && seen->bytes_received >= 0;
     return possible;
+}
+
+static bool shell_state_is_possible(const struct outcome *outcome)
+{
+    size_t size = 0;
+    list_each (variable, &outcome->variables) {
+        if (**variable == '=' || !strchr(*variable, '='))
+            return false;
+        size += strlen(*variable) + 1;
+    }
+    return size <= VARIABLES_LIMIT &&
+           (!outcome->start ||
+            (*outcome->start == '/' && strlen(outcome->start) <= WIRE_TEXT_LIMIT));
 }
 
 bool wire_read_outcome(const json_t *message, const struct limits *limits, struct outcome *outcome,
@@ -105,10 +137,27 @@ bool wire_read_outcome(const json_t *message, const struct limits *limits, struc
     size_t output_limit = (size_t)limits->output + CUT_MARK_ROOM;
     if (outcome->out.size > output_limit || outcome->err.size > output_limit)
         return error_set(error, "its output is over the limit");
-    bool possible = report_is_possible(&outcome->report) && outcome->notes.count <= NOTE_LIMIT;
+    bool possible = report_is_possible(&outcome->report) && outcome->notes.count <= NOTE_LIMIT &&
+                    shell_state_is_possible(outcome);
     list_each (note, &outcome->notes)
-        possible = possible && strlen(*note) <= TEXT_LIMIT;
+        possible = possible && strlen(*note) <= WIRE_TEXT_LIMIT;
     return possible || error_set(error, "its report is out of range");
+}
+
+bool wire_read_status(const json_t *message, struct session_status *status, struct error *error)
+{
+    if (!schema_from_json(&session_status_schema, message, status, error))
+        return false;
+    bool possible = status->processes.count <= STATUS_LIMIT && status->ports.count <= STATUS_LIMIT;
+    list_each (process, &status->processes)
+        possible = possible && process->pid > 0 && process->parent >= 0 && process->memory >= 0 &&
+                   process->cpu_ms >= 0 && process->command_line &&
+                   strlen(process->command_line) <= WIRE_TEXT_LIMIT;
+    list_each (port, &status->ports) {
+        possible = possible && port->port > 0 && port->port <= UINT16_MAX && port->pid >= 0;
+        port->forwarded_to = 0;
+    }
+    return possible || error_set(error, "it is out of range");
 }
 
 bool wire_pack_folder(const struct job_folder *folder, const struct strings *concealed, int bundle,

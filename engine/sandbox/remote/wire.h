@@ -1,20 +1,35 @@
 /*
  * What an engine and a worker say to each other over a channel. Each message has a "type".
  *
- *     engine: hello, [inputs], [tmp], [folder], job, [cancel]
- *     worker: hello, any of alive and output, ended, then [written], [tmp], outcome; or failure
+ * Both begin with hello. A worker sends alive all along, may end with failure at any time, and ends
+ * all that it runs when its input closes. For a one-off:
  *
- * Those in brackets but cancel carry a bundle. A worker whose input closes ends its run.
+ *     engine: [inputs], [tmp], [folder], job, [cancel]
+ *     worker: any of output, ended, then [written], [tmp], outcome
+ *
+ * Those in brackets but cancel carry a bundle. For a session the engine sends open, and then:
+ *
+ *     engine                      worker
+ *     changes                     [sending], changes (see exchange.h)
+ *     run, with any inputs        any of output, then outcome or refused
+ *     input                       taken
+ *     cancel, interrupt, stop
+ *     inspect                     inspected
+ *     finish
+ *                                 status, background, note; ended, if its sandbox has failed
  */
 #pragma once
 
 #include "engine/base/channel.h"
-#include "engine/sandbox/job.h"
+#include "engine/sandbox/session.h"
 
 enum {
-    WIRE_PROTOCOL = 1,
+    WIRE_PROTOCOL = 2,
     WIRE_ALIVE_MS = 5000,
     WIRE_FOLDER_LIMIT = 256 << 20, /* what travels of a workspace, with its layers */
+    WIRE_WINDOW = 1 << 20,         /* of a stream's bytes that are sent and not yet taken */
+    WIRE_TEXT_LIMIT = 4096,
+    WIRE_CONTESTED_LIMIT = 100,
 };
 
 enum wire_type {
@@ -31,6 +46,21 @@ enum wire_type {
     WIRE_WRITTEN,
     WIRE_OUTCOME,
     WIRE_FAILURE,
+    WIRE_OPEN,
+    WIRE_CHANGES,
+    WIRE_SENDING,
+    WIRE_RUN,
+    WIRE_REFUSED,
+    WIRE_INPUT,
+    WIRE_TAKEN,
+    WIRE_INTERRUPT,
+    WIRE_STOP,
+    WIRE_INSPECT,
+    WIRE_INSPECTED,
+    WIRE_FINISH,
+    WIRE_STATUS,
+    WIRE_BACKGROUND,
+    WIRE_NOTE,
 };
 
 struct wire_job {
@@ -38,17 +68,42 @@ struct wire_job {
     struct job job;
 };
 
-struct wire_output {
+struct wire_session {
+    struct sandbox_plan plan;
+    struct session_spec spec;
+};
+
+struct wire_command {
+    int64_t id;
+    struct command_spec command;
+    struct limits limits;
+};
+
+struct wire_changes {
+    bool more;                /* pieces follow this one */
+    int64_t clock;            /* the engine's, when the exchange began */
+    struct strings contested; /* paths at which the engine refused the worker's last change */
+};
+
+/* Any of the small messages. */
+struct wire_item {
+    int64_t id; /* of a command, or a process */
+    int64_t number;
     bool err;
     struct buffer data;
 };
 
 extern const struct schema wire_job_schema;
-extern const struct schema wire_output_schema;
+extern const struct schema wire_session_schema;
+extern const struct schema wire_command_schema;
+extern const struct schema wire_changes_schema;
+extern const struct schema wire_item_schema;
 
 enum wire_type wire_type_of(const json_t *message);
 /* Takes `body`, an object or NULL. */
 void wire_send(struct channel *channel, enum wire_type type, json_t *body);
+/* Takes the attachment too, which may be -1. */
+void wire_send_with(struct channel *channel, enum wire_type type, json_t *body, int attachment);
 void wire_send_hello(struct channel *channel);
 /* Sends a copy of the descriptor, unless it is -1. */
 bool wire_send_bundle(struct channel *channel, enum wire_type type, int bundle,
@@ -61,6 +116,8 @@ bool wire_check_hello(const json_t *message, const char *peer, struct error *err
 /* Reads into an empty outcome, and fails if no sandbox with these limits could have given it. */
 bool wire_read_outcome(const json_t *message, const struct limits *limits, struct outcome *outcome,
                        struct error *error);
+/* The same for a session's status, in which no port is forwarded. */
+bool wire_read_status(const json_t *message, struct session_status *status, struct error *error);
 
 /* Writes the folder as a script would see it, less the `concealed` host paths. Slow. */
 bool wire_pack_folder(const struct job_folder *folder, const struct strings *concealed, int bundle,

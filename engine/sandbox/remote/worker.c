@@ -4,9 +4,7 @@
 #include <signal.h>
 
 #include "engine/base/bundle/bundle.h"
-#include "engine/sandbox/host/spool.h"
-#include "engine/sandbox/remote/wire.h"
-#include "engine/sandbox/runner.h"
+#include "engine/sandbox/remote/worker_session.h"
 
 enum { JOB_LINE_LIMIT = 256 << 20 };
 
@@ -23,6 +21,8 @@ struct worker {
     struct spool spool;
     struct runner *runner;
     struct run *run;
+    struct wire_session opening;
+    struct worker_session *session;
     struct error *error;
 };
 
@@ -41,8 +41,10 @@ static void finish(struct worker *worker, enum wire_type type, json_t *body)
     channel_finish(worker->channel);
 }
 
-static void fail(struct worker *worker, const struct error *failure)
+static void fail(void *context, const struct error *failure)
 {
+    struct worker *worker = context;
+    worker_session_free(take(worker->session));
     if (!worker->answered)
         finish(worker, WIRE_FAILURE, json_pack("{s:o}", "error", json_text(failure->text)));
 }
@@ -50,9 +52,9 @@ static void fail(struct worker *worker, const struct error *failure)
 static void on_output(void *context, enum stream stream, const char *data, size_t size)
 {
     struct worker *worker = context;
-    struct wire_output output = {stream == STREAM_ERR, {(char *)data, size}};
+    struct wire_item output = {.err = stream == STREAM_ERR, .data = {(char *)data, size}};
     if (!worker->answered)
-        wire_send(worker->channel, WIRE_OUTPUT, schema_to_json(&wire_output_schema, &output));
+        wire_send(worker->channel, WIRE_OUTPUT, schema_to_json(&wire_item_schema, &output));
 }
 
 static void on_end(void *context, struct outcome *outcome, const struct error *failure)
@@ -89,8 +91,10 @@ static bool unpack_folder(struct worker *worker, struct job_folder *folder, stru
     return bundle_unpack(bundle, copy, error) || error_wrap(error, "cannot unpack the workspace");
 }
 
-static bool adjust_plan(struct worker *worker, struct sandbox_plan *plan, struct error *error)
+static bool open_runner(struct worker *worker, struct sandbox_plan *plan, struct error *error)
 {
+    if (!spool_open(&worker->spool, error))
+        return false;
     if (worker->options->rootfs)
         text_replace(&plan->rootfs, worker->options->rootfs);
     strings_add_all(&plan->exposed, &worker->options->expose);
@@ -99,22 +103,33 @@ static bool adjust_plan(struct worker *worker, struct sandbox_plan *plan, struct
     strings_add(&plan->concealed, worker->spool.path);
     free(plan->spool);
     plan->spool = spool_add(&worker->spool, "sandbox", error);
-    return plan->spool != NULL;
+    worker->runner = plan->spool ? local_runner_open(worker->loop, plan, error) : NULL;
+    return worker->runner != NULL;
 }
 
 static bool start_job(struct worker *worker, const json_t *message, struct error *error)
 {
     struct wire_job *given = &worker->given;
     if (!schema_from_json(&wire_job_schema, message, given, error) ||
-        !spool_open(&worker->spool, error) || !adjust_plan(worker, &given->plan, error) ||
+        !open_runner(worker, &given->plan, error) ||
         !unpack_folder(worker, &given->job.sandbox.folder, error))
-        return false;
-    worker->runner = local_runner_open(worker->loop, &given->plan, error);
-    if (!worker->runner)
         return false;
     struct run_events events = {on_output, on_end, worker};
     worker->run = run_start(worker->runner, &given->job, &events, error);
     return worker->run != NULL;
+}
+
+static bool start_session(struct worker *worker, const json_t *message, struct error *error)
+{
+    struct wire_session *opening = &worker->opening;
+    if (!schema_from_json(&wire_session_schema, message, opening, error) ||
+        !open_runner(worker, &opening->plan, error))
+        return false;
+    struct worker_session_setup setup = {worker->loop,   worker->channel, worker->runner,
+                                         &worker->spool, &opening->spec,  fail,
+                                         worker};
+    worker->session = worker_session_open(&setup, error);
+    return worker->session != NULL;
 }
 
 static bool receive(struct worker *worker, const json_t *message, int attachment,
@@ -123,6 +138,8 @@ static bool receive(struct worker *worker, const json_t *message, int attachment
     enum wire_type type = wire_type_of(message);
     if (!worker->greeted)
         return worker->greeted = wire_check_hello(message, "engine", error);
+    if (worker->session)
+        return worker_session_receive(worker->session, message, attachment, error);
     if (type == WIRE_CANCEL && worker->run) {
         run_cancel(worker->run);
         return true;
@@ -136,6 +153,8 @@ static bool receive(struct worker *worker, const json_t *message, int attachment
         return wire_keep_bundle(attachment, &worker->folder, error);
     case WIRE_JOB:
         return start_job(worker, message, error);
+    case WIRE_OPEN:
+        return start_session(worker, message, error);
     default:
         return error_set(error, "the engine sent a message out of turn");
     }
@@ -152,6 +171,7 @@ static void on_message(void *context, const json_t *message, int attachment)
 static void on_close(void *context, const struct error *failure)
 {
     struct worker *worker = context;
+    worker->answered |= worker->session && !failure; /* that is how a session ends */
     if (failure)
         error_format(worker->error, "cannot read a job: %.900s", failure->text);
     else
@@ -169,6 +189,7 @@ static void on_signal(void *context)
 
 static void worker_free(struct worker *worker)
 {
+    worker_session_free(worker->session);
     if (worker->runner)
         runner_close(worker->runner);
     spool_close(&worker->spool);
@@ -178,6 +199,7 @@ static void worker_free(struct worker *worker)
     fd_close(&worker->given.job.sandbox.inputs);
     fd_close(&worker->given.job.sandbox.tmp);
     schema_free(&wire_job_schema, &worker->given);
+    schema_free(&wire_session_schema, &worker->opening);
     loop_free(worker->loop);
 }
 

@@ -1,4 +1,4 @@
-/* The far end of a remote runner: one job in, through the usual sandbox, and its outcome out. */
+/* The far end of a remote runner: it serves one job, or one session, in the usual sandbox. */
 #pragma once
 
 #include "engine/sandbox/job.h"

@@ -1,0 +1,35 @@
+/*
+ * One end's part in bringing the two replicas into agreement, in tasks. The engine begins an
+ * exchange, and the worker answers each `changes` message with one. First all the draft's pieces go
+ * out, and then all the worker's come back.
+ */
+#pragma once
+
+#include "engine/base/channel.h"
+
+struct exchange;
+
+struct exchange_setup {
+    struct loop *loop;
+    struct channel *channel; /* not used after exchange_stop */
+    const char *root;
+    const char *aside; /* as in replica_step: set for the worker alone */
+    int64_t limit;     /* on what one exchange brings in, or 0 */
+
+    /* Called from the loop, and may free the exchange. After a failure nothing else comes. */
+    void (*on_done)(void *context, const struct error *failure);
+    void (*on_conflict)(void *context, const char *path); /* may be NULL; may not free it */
+    void *context;
+};
+
+struct exchange *exchange_new(const struct exchange_setup *setup);
+/* Sends and tells nothing more. A piece that is being applied is applied whole. */
+void exchange_stop(struct exchange *exchange);
+/* Stops it, and waits for such a piece: nothing is written to the folder after this. */
+void exchange_free(struct exchange *exchange);
+
+/* For the engine, while none is under way. */
+bool exchange_begin(struct exchange *exchange, struct error *error);
+/* Takes a `changes` message. `is_live`: processes are running in this end's folder. */
+bool exchange_receive(struct exchange *exchange, const json_t *message, int attachment,
+                      bool is_live, struct error *error);

@@ -1,0 +1,147 @@
+"""Sessions on workers, with local commands as runners. tests/remote has sshd and Slurm."""
+
+import os
+import signal
+
+import pytest
+from drafts import LATER, command, only_gathered, output
+from harness import wait_for
+from test_remote import WORKER, find_process, meddling
+from trees import hold, kinds, project, texts
+
+KEEP = ("--changes", "keep")
+IN_SESSION = ("--session", "s")
+
+
+def serve(user, top, *options, runner=WORKER):
+    return user.serve("--workspace", top, "--sessions", "--approve", "all", "--runner", runner,
+                      *options, env={"TMPDIR": str(user.folder("spool")), "SIGNOFF_DRAFTS": "1"})
+
+
+def counted(user):
+    """A runner that notes each worker's id, and a function that lists them."""
+    starts = user.home / "starts"
+    return (f"sh -c 'echo $$ >> {starts}; exec {WORKER}'",
+            lambda: [int(word) for word in starts.read_text().split()])
+
+
+def rare_seconds():
+    return f"120.{int.from_bytes(os.urandom(6), 'big')}"
+
+
+def test_one_worker_keeps_processes_files_and_shell_state(user):
+    runner, workers = counted(user)
+    top = project(user, {"sub/a": "1\n", "gone": ""})
+    gate = serve(user, top, *KEEP, runner=runner)
+    output(gate, "sleep 600 & echo $! >/tmp/pid; echo home >~/note; cd sub; export WORD=set")
+    user.write(top / ".env", "TOKEN=canary\n")
+    user.write(top / "new", "2\n").rename(top / "sub/a")
+    (top / "gone").unlink()
+    code = "kill -0 $(cat /tmp/pid); cat a ~/note; echo $WORD; ls -A ..; mv a b; cp /inputs/in c"
+    result = command(gate, code, "s", "--input", user.write("in", "given\n"))
+    assert (result["stdout"], result["stderr"]) == ("2\nhome\nset\nsub\n", "")
+    assert texts(top / "sub") == {"b": "2\n", "c": "given\n"} and len(workers()) == 1
+    gate.close()
+    wait_for(lambda: not list((user.home / "spool").iterdir()), "the worker to clear up")
+
+
+def test_a_later_commands_traffic_does_not_grow_with_the_workspace(me):
+    def traffic(name, count):
+        top = me.folder(name)
+        for number in range(count):
+            me.write(top / f"{number % 10}/{number}", os.urandom(2000))
+        logs = [me.home / f"{name}.{way}" for way in ("out", "back")]
+        gate = serve(me, top, *KEEP, runner=f"sh -c 'tee {logs[0]} | {WORKER} | tee {logs[1]}'")
+        output(gate, ":")
+        first = sum(log.stat().st_size for log in logs)
+        assert first > count * 2000 > logs[1].stat().st_size - 2000
+        me.write(top / "0/0", "edited\n")
+        assert output(gate, "tee made <0/0") == "edited\n"
+        return sum(log.stat().st_size for log in logs) - first
+
+    assert traffic("large", 1000) < traffic("small", 1) + 2000 < 10000
+
+
+def test_files_of_every_kind_come_back_and_make_is_right(user):
+    top = project(user, {"src": "good\n", "Makefile": "out: src\n\tcp src out\n"})
+    gate = serve(user, top, "--scratch", "out")
+    held = hold(gate, "echo bad >src; make -s; ln -s /etc link; mkdir shut; echo x >shut/$'\\xff';"
+                      "chmod 0 shut/* shut; truncate -s 1M holes", *IN_SESSION)
+    assert {"src", "link", "holes", "shut"} <= set(kinds(held))
+    gate.run("discard", held["id"], check=True)
+    assert output(gate, "make -s; cat out; make -q; ls") == "good\nMakefile\nout\nsrc\n"
+
+
+def test_more_than_one_piece_travels_each_way(me):
+    top = project(me)
+    for name in "abc":
+        me.write(top / name, name.encode() * (33 << 20))
+    gate = serve(me, top, *KEEP)
+    output(gate, "for name in a b c; do mv $name $name.moved; done")
+    assert {path.name: path.read_bytes() == path.stem.encode() * (33 << 20)
+            for path in top.iterdir()} == {f"{name}.moved": True for name in "abc"}
+
+
+def test_commands_overlap_and_one_is_stopped_alone(me):
+    top = project(me)
+    gate = serve(me, top, *KEEP, "--jobs", "3")
+    word = rare_seconds()
+    sleeper = gate.propose(f"sleep {word}", *IN_SESSION)
+    waiter = gate.propose("until [ -e go ]; do sleep 0.01; done; echo >went", *IN_SESSION)
+    wait_for(lambda: find_process(word), "the script")
+    gate.run("stop", sleeper, check=True)
+    stopped = gate.reaches(sleeper, "done", "error")
+    assert stopped["stop_reason"] == "cancelled" and "confirm" not in str(stopped)
+    assert not find_process(word)
+    output(gate, "echo >go")
+    assert gate.reaches(waiter, "done", "error")["exit_code"] == 0
+    wait_for(lambda: sorted(texts(top)) == ["go", "went"], "both to be kept")
+
+
+def test_a_background_process_sees_edits_and_its_writes_come_back(me):
+    top = project(me)
+    gate = serve(me, top, *LATER)
+    output(gate, "(until [ -e edit ]; do sleep 0.01; done; cp edit seen) >/dev/null 2>&1 &")
+    me.write(top / "edit", "")
+    assert kinds(gate.show(only_gathered(gate))) == {"seen": "added"}
+
+
+def test_a_lost_worker_leaves_the_draft_whole_and_the_next_command_has_a_new_one(me):
+    runner, workers = counted(me)
+    gate = serve(me, project(me), *LATER, runner=runner)
+    output(gate, "echo unkept >a")
+    word = rare_seconds()
+    id = gate.propose(f"sleep {word}", *IN_SESSION)
+    wait_for(lambda: find_process(word), "the script")
+    os.kill(workers()[0], signal.SIGKILL)
+    assert "worker was lost" in gate.reaches(id, "error")["message"]
+    wait_for(lambda: not find_process(word))
+    assert output(gate, "cat a") == "unkept\n" and len(workers()) == 2
+
+
+def test_a_command_that_waits_for_a_worker_can_be_stopped(me):
+    gate = serve(me, project(me), runner="sleep 120")
+    id = gate.propose(":", *IN_SESSION)
+    gate.reaches(id, "running")
+    gate.run("stop", id, check=True)
+    assert gate.reaches(id, "done", "error")["stop_reason"] == "cancelled"
+
+
+@pytest.mark.parametrize("change, words", [
+    ("message['version'] = '99.0'", "version mismatch: the worker is signoff 99.0"),
+    ("if 'report' in message: message['report']['exit_code'] = 1000", "out of range"),
+    ("if 'report' in message: message['variables'] = ['nameless']", "out of range"),
+    ("if 'report' in message: message['id'] = 7", "out of turn"),
+    ("if 'report' in message: message = {'type': 'inspected'}", "out of turn"),
+    ("if 'report' in message: message = {'type': 'status', 'ports': [{'port': -1}]}", "range"),
+    ("if message.get('type') == 'changes': message['more'] = True", "over the limit"),
+    ("if data: message['attachment'] = 1 << 50", "over the limit"),
+    ("data = data.replace(b'aa/bb', b'../bb')", "../bb"),
+    ("data = data.replace(b'aa/bb', b'a/bbb')", "out of order"),
+])
+def test_what_a_worker_sends_is_not_trusted(me, change, words):
+    top = project(me)
+    gate = serve(me, top, *KEEP, runner=meddling(me, change))
+    result = gate.submit("mkdir aa; touch aa/bb", *IN_SESSION)
+    assert result["status"] == "error" and words in result["message"]
+    assert not list(me.home.glob("**/drafts/*/bb"))
