@@ -9,6 +9,38 @@
 
 enum { INPUTS_NAMED = 6 }; /* in a brief heading */
 
+static void free_title(void *title, UNUSED void *context)
+{
+    free(title);
+}
+
+void titles_free(struct titles *titles)
+{
+    map_each(&titles->by_id, free_title, NULL);
+    map_free(&titles->by_id);
+}
+
+void titles_add(struct titles *titles, const char *id, const char *title)
+{
+    if (!map_get(&titles->by_id, id))
+        map_set(&titles->by_id, id, text_copy(title));
+}
+
+char *titles_name_authors(const struct titles *titles, const struct story *story,
+                          const struct change *change)
+{
+    const struct strings *ids = &change->made_by;
+    if (ids->count == 0 || (ids->count == 1 && text_equal(ids->items[0], story->id)))
+        return NULL;
+    struct buffer text = {0};
+    list_each (id, ids) {
+        const char *title = titles ? map_get(&titles->by_id, *id) : NULL;
+        buffer_format(&text, "%s%s%s%s", id > ids->items ? ", then " : "", *id, title ? " " : "",
+                      title ?: "");
+    }
+    return buffer_take(&text);
+}
+
 void description_free(struct description *description)
 {
     list_each (fact, description) {
@@ -123,8 +155,8 @@ static void add_file_state(struct buffer *out, const struct file_state *state)
         buffer_format(out, ", sha256 %.12s", state->sha256);
 }
 
-static void describe_change(struct description *description, const char *label,
-                            const struct change *change)
+static void describe_change(struct description *description, const struct story *story,
+                            const char *label, const struct change *change)
 {
     OWNED_BUFFER struct buffer states = {0};
     if (change->before.type)
@@ -136,8 +168,13 @@ static void describe_change(struct description *description, const char *label,
     add_aside(say(description, label, "%s%s%s", change->from ?: "", change->from ? " -> " : "",
                   change->path),
               "%s", buffer_text(&states));
+    OWNED_MEMORY char *authors = titles_name_authors(description->titles, story, change);
+    if (authors)
+        say(description, "  by", "%s", authors);
     if (change->warning)
         warn(description, "Warning", "%s: %s", change->path, change->warning);
+    if (change->routine)
+        say(description, "Routine", "%s needs no look by itself", change->path);
     if (change->skipped)
         warn(description, "Skipped", "%s is never applied: %s", change->path, change->skipped);
     if (change->group) {
@@ -168,6 +205,8 @@ void describe_sandbox(struct description *description, const struct profile *san
     say_words(description, "Is given", &sandbox->env, " (a fingerprint stands for each value)");
     say_words(description, "Scratch", &sandbox->scratch,
               ", kept from run to run outside the workspace");
+    if (sandbox->scratch_ignored)
+        say(description, "Scratch", "whatever git ignores");
     if (sandbox->git)
         say(description, "Git", "the repository, without its credentials or hooks");
     if (sandbox->sessions)
@@ -233,8 +272,9 @@ static void describe_grants(struct description *description, const struct story 
     }
 }
 
-static void describe_inputs(struct description *description, const struct proposed *proposed)
+static void describe_inputs(struct description *description, const struct story *story)
 {
+    const struct proposed *proposed = &story->proposed;
     OWNED_BUFFER struct buffer names = {0};
     size_t count = 0;
     list_each (input, &proposed->inputs) {
@@ -249,7 +289,7 @@ static void describe_inputs(struct description *description, const struct propos
     if (count > 0)
         say(description, "Inputs", "%s", names.data)->is_brief = true;
     list_each (input, &proposed->inputs)
-        describe_change(description,
+        describe_change(description, story,
                         input->kind == CHANGE_ADDED ? "Input" : change_kind_names[input->kind],
                         input);
     warn_if_missing(description, "input", &proposed->overflow, proposed->inputs.count);
@@ -297,9 +337,27 @@ static void describe_origin(struct description *description, const struct story 
         describe_actor(description, "Editor", &story->edited.actor);
 }
 
+/* An entry that is a draft's changes has no script, and never runs. */
+static void describe_gathering(struct description *description, const struct story *story)
+{
+    const struct proposed *proposed = &story->proposed;
+    say(description, "Holds", "%s, in a draft of uid %s",
+        proposed->session ? "what a session has changed" : "scratch that an operator asked for",
+        uid_label(proposed->uid).text);
+    if (proposed->session)
+        say(description, "Session", "%s", proposed->session);
+    describe_sandbox(description, &proposed->version.sandbox);
+    if (!text_equal(proposed->workspace, proposed->version.sandbox.workspace))
+        say(description, "Sent for", "%s", proposed->workspace ?: "no workspace");
+}
+
 void describe_proposal(struct description *description, const struct story *story)
 {
     const struct proposed *proposed = &story->proposed;
+    if (story->is_gathered) {
+        describe_gathering(description, story);
+        return;
+    }
     describe_origin(description, story);
     describe_grants(description, story);
     if (proposed->agent)
@@ -312,7 +370,7 @@ void describe_proposal(struct description *description, const struct story *stor
     say_words(description, "Args", &proposed->args, "");
     if (proposed->args.count > 0)
         description->items[description->count - 1].is_brief = true;
-    describe_inputs(description, proposed);
+    describe_inputs(description, story);
     describe_session(description, proposed);
     say_content(description, "Context", BODY_TEXT, &proposed->context);
     describe_version(description, story);
@@ -384,8 +442,10 @@ static void describe_run(struct description *description, const struct story *st
     if (finished->changes_refused)
         warn(description, "Changes", "refused: %s", finished->changes_refused);
     list_each (change, &finished->changes)
-        describe_change(description, change_kind_names[change->kind], change);
+        describe_change(description, story, change_kind_names[change->kind], change);
     warn_if_missing(description, "change", &finished->overflow, finished->changes.count);
+    say_words(description, "Scratch", &finished->scratch,
+              ", written to; kept only if named, as in `signoff keep ID PATH`");
     say_content(description, "Diff", BODY_DIFF, &finished->patch);
 }
 
@@ -406,11 +466,14 @@ void describe_outcome(struct description *description, const struct story *story
     story_result(story, &result);
     list_each (vote, &story->votes)
         describe_vote(description, vote);
-    describe_remark(description, "Ended by", &story->dropped);
+    if (!story->is_gathered)
+        describe_remark(description, "Ended by", &story->dropped);
+    else if (story->last_event == EVENT_EMPTIED)
+        say(description, "Emptied", "the draft no longer differs from the workspace");
     describe_remark(description, "Stopped", &story->cancelled);
     describe_remark(description, "Failed", &story->failed);
     describe_run(description, story, &result.notes);
-    if (story->changes_status == CHANGES_CONFLICT)
+    if (story_has_conflict(story))
         describe_remark(description, "Conflict", &story->conflict);
     say_each(description, "Not kept", &result.not_kept);
     if (story->last_event == EVENT_NOT_APPLIED && story->not_applied.message)
@@ -419,7 +482,7 @@ void describe_outcome(struct description *description, const struct story *story
 
 void describe_last_event(struct description *description, const struct story *story)
 {
-    if (story->last_event == EVENT_PROPOSED) {
+    if (story->last_event == EVENT_PROPOSED || story->last_event == EVENT_GATHERED) {
         describe_proposal(description, story);
     } else if (story->last_event == EVENT_EDITED) {
         describe_actor(description, "Editor", &story->edited.actor);
@@ -428,7 +491,7 @@ void describe_last_event(struct description *description, const struct story *st
     } else if (story->last_event == EVENT_RESTATED) {
         say(description, "Sandbox", "the gate came back with this one, so the digest is new");
         describe_own_sandbox(description, story);
-    } else if (story->last_event == EVENT_FINISHED) {
+    } else if (story->last_event == EVENT_FINISHED || story->last_event == EVENT_REVISED) {
         describe_run(description, story, &story->finished.notes);
     } else if (story_last_remark(story)) {
         describe_remark(description, "By", story_last_remark(story));

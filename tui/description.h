@@ -6,6 +6,7 @@
 #pragma once
 
 #include "engine/audit/blobs.h"
+#include "engine/base/map.h"
 #include "engine/model/story.h"
 
 enum fact_weight {
@@ -30,6 +31,23 @@ struct fact {
     struct flags flags; /* in a script */
 };
 
+/* What commands are called, by id, for saying which of them made a change. */
+struct titles {
+    struct map by_id;
+};
+
+#define OWNED_TITLES OWNED(titles_free)
+
+void titles_free(struct titles *titles);
+/* The first title for an id stands. */
+void titles_add(struct titles *titles, const char *id, const char *title);
+/*
+ * The commands that made a change, each with its title if that is known. NULL where there is
+ * nothing to say, as when it is simply the story's own. The caller frees it.
+ */
+char *titles_name_authors(const struct titles *titles, const struct story *story,
+                          const struct change *change);
+
 struct description {
     struct fact *items;
     size_t count;
@@ -38,6 +56,7 @@ struct description {
      * out, as the log may come from another machine. Others show content in their own way.
      */
     struct blobs *blobs;
+    const struct titles *titles; /* or NULL */
 };
 
 #define OWNED_DESCRIPTION OWNED(description_free)

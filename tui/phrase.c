@@ -57,6 +57,8 @@ static struct label finished_outcome(const struct row *row)
 {
     if (row->changes_status != CHANGES_NONE)
         return phrase("%s", changes_status_names[row->changes_status]);
+    if (row->kind == ENTRY_CHANGES)
+        return phrase("emptied");
     if (row->stop_reason > STOP_SIGNAL)
         return phrase("%s", stop_reason_names[row->stop_reason]);
     return phrase("exit %" PRId64, row->exit_code);
@@ -68,7 +70,11 @@ struct label phrase_outcome(const struct row *row)
     case STATUS_PENDING:
         return phrase_time(row->proposed_at);
     case STATUS_RUNNING:
-        return phrase("%" PRId64 "s/%s", (clock_now() - row->decided_at) / 1000,
+        if (row->queued)
+            return phrase("queued");
+        if (row->copied_files > 0)
+            return phrase("copying");
+        return phrase("%" PRId64 "s/%s", (clock_now() - row->started_at) / 1000,
                       duration_label(row->timeout).text);
     case STATUS_HELD:
         if (row->changes_status == CHANGES_CONFLICT)
@@ -98,6 +104,22 @@ struct label phrase_ending(const struct run_report *report)
     default:
         return phrase("Stopped at the %s limit", limits[report->stop_reason]);
     }
+}
+
+char *phrase_session(const struct session_row *session)
+{
+    struct buffer text = {0};
+    if (session->copied_files > 0)
+        buffer_format(&text, "copying, %s so far, ",
+                      phrase_count(session->copied_files, "file").text);
+    else if (session->commands > 0)
+        buffer_format(&text, "%s running, ", phrase_count(session->commands, "command").text);
+    else if (session->status.processes.count == 0)
+        buffer_add_text(&text, "idle, ");
+    if (session->unkept > 0)
+        buffer_format(&text, "%s not kept, ", phrase_count(session->unkept, "change").text);
+    buffer_format(&text, "since %s", phrase_time(session->started_at).text);
+    return buffer_take(&text);
 }
 
 char *phrase_path(const char *path)

@@ -19,5 +19,7 @@ struct label phrase_date(int64_t time);
 struct label phrase_outcome(const struct row *row);
 /* Why a run ended: "exited with status 1", "stopped at the time limit". */
 struct label phrase_ending(const struct run_report *report);
+/* What a session is doing, and what its draft holds. The caller frees it. */
+char *phrase_session(const struct session_row *session);
 /* With ~ for the home folder. The caller frees it. */
 char *phrase_path(const char *path);

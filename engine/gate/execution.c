@@ -504,6 +504,16 @@ bool executions_start_next(struct executions *executions)
     return true;
 }
 
+void executions_note_progress(struct executions *executions, const struct draft_slot *slot)
+{
+    struct entry *entry;
+    TAILQ_FOREACH (entry, &executions->queue->entries, link) {
+        const struct session *session = entry->execution ? entry->execution->session : NULL;
+        if (session && session->slot == slot)
+            entry_set_copied(entry, slot->copied_files);
+    }
+}
+
 void executions_cancel_all(struct executions *executions, const struct session *session,
                            const struct actor *actor, const char *message)
 {

@@ -22,6 +22,8 @@ bool execution_cancel(struct entry *entry, const struct actor *actor, const char
 /* Those of a session, or with NULL all. */
 void executions_cancel_all(struct executions *executions, const struct session *session,
                            const struct actor *actor, const char *message);
+/* Tells the operators how far the copy has got, for the commands that wait for this draft. */
+void executions_note_progress(struct executions *executions, const struct draft_slot *slot);
 /* What it has printed so far. */
 const struct buffer *execution_output(const struct execution *execution, enum stream stream);
 /* For an entry that was read from the log at a start. A replayed approval never starts a run. */

@@ -138,6 +138,7 @@ static void on_draft_progress(void *context, struct draft_slot *slot)
     struct session *session;
     TAILQ_FOREACH (session, &gate->sessions.list, link)
         session->has_changed |= session->slot == slot;
+    executions_note_progress(gate->executions, slot);
     commit_want_turn(gate->parts.committer);
 }
 

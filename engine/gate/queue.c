@@ -47,6 +47,7 @@ static void update_row(struct entry *entry)
         .kind = story->is_gathered ? ENTRY_CHANGES : ENTRY_SCRIPT,
         .session = story->proposed.session,
         .queued = entry->is_queued,
+        .copied_files = story->status == STATUS_RUNNING ? entry->copied_files : 0,
         .draft_version = is_outdated ? entry->draft_version : 0,
         .status = story->status,
         .changes_status = story->changes_status,
@@ -70,7 +71,7 @@ static void update_row(struct entry *entry)
         .timeout = story_vote(story, QUESTION_RUN)->limits.timeout
                        ?: story->proposed.limits.timeout,
         .proposed_at = story->proposed_at,
-        .decided_at = story->decided_at,
+        .started_at = entry->waited_until ?: story->decided_at,
         .updated_at = story->updated_at,
     };
     schema_free(&row_schema, &entry->row);
@@ -221,6 +222,16 @@ void entry_set_queued(struct entry *entry, bool is_queued)
     if (entry->is_queued == is_queued)
         return;
     entry->is_queued = is_queued;
+    entry->waited_until = clock_now();
+    note_change(entry);
+}
+
+void entry_set_copied(struct entry *entry, int64_t files)
+{
+    if (entry->copied_files == files)
+        return;
+    entry->copied_files = files;
+    entry->waited_until = clock_now();
     note_change(entry);
 }
 

@@ -20,6 +20,8 @@ struct entry {
     int holds;
     bool is_busy;
     bool is_queued;
+    int64_t copied_files;
+    int64_t waited_until; /* for its turn or its draft, if it had to */
     int64_t draft_version;
     int64_t draft_count;
     bool was_announced; /* as waiting for a person */
@@ -70,6 +72,7 @@ void entry_release(struct entry *entry);
 /* While a vote on it is being worked out, nobody is told that it waits for a person. */
 void entry_set_busy(struct entry *entry, bool is_busy);
 void entry_set_queued(struct entry *entry, bool is_queued);
+void entry_set_copied(struct entry *entry, int64_t files);
 /* Its draft now has this many changes, and this version. Both are 0 while its snapshot is fresh. */
 void entry_set_outdated(struct entry *entry, int64_t count, int64_t version);
 /* Has the next turn visit it, as after an event. */

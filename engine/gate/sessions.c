@@ -327,8 +327,15 @@ int session_open_port(struct session *session, const struct port_pair *ports,
         error_format(error, "nothing runs in the session %s", session->id);
         return -1;
     }
+    list_each (port, &session->status.ports) {
+        if (port->port == ports->port && port->forwarded_to &&
+            (!ports->is_exact || port->forwarded_to == ports->host_port))
+            return (int)port->forwarded_to;
+    }
     int host_port = session_forward(session->sandbox, (int)ports->port, (int)ports->host_port,
                                     error);
+    if (host_port < 0 && !ports->is_exact)
+        host_port = session_forward(session->sandbox, (int)ports->port, 0, error);
     if (host_port < 0)
         return -1;
     log_action(session, "forwarded", actor,

@@ -260,6 +260,13 @@ const struct actor *story_decider(const struct story *story)
                : &story_vote(story, QUESTION_RUN)->actor;
 }
 
+bool story_has_conflict(const struct story *story)
+{
+    return story->changes_status == CHANGES_CONFLICT ||
+           (story->is_gathered && story->changes_status == CHANGES_PENDING &&
+            overflow_count(&story->conflict.overflow, story->conflict.paths.count) > 0);
+}
+
 bool story_kept_only_new(const struct story *story)
 {
     return story->changes_status == CHANGES_DISCARDED && story->kept_new.actor.kind;

@@ -218,6 +218,8 @@ const struct actor *story_decider(const struct story *story);
 const char *story_draft(const struct story *story);
 /* The first few changed paths, and how many more there are. The caller frees it. */
 char *story_name_changes(const struct story *story);
+/* Did a conflict stop the last keep of changes that can still be kept? */
+bool story_has_conflict(const struct story *story);
 /* Did --keep-new keep some files, and were the rest then discarded? */
 bool story_kept_only_new(const struct story *story);
 /* Do kept files go back to the proposer, there being no workspace? */

@@ -195,6 +195,7 @@ static bool check_numbers(const struct settings *settings, struct error *error)
 bool port_pair_parse(const char *text, struct port_pair *ports, struct error *error)
 {
     const char *colon = strchr(text, ':');
+    ports->is_exact = colon;
     OWNED_MEMORY char *first = text_slice(text, strcspn(text, ":"));
     bool is_sound = number_parse(first, &ports->port, error) &&
                     number_parse(colon ? colon + 1 : first, &ports->host_port, error);

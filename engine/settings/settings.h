@@ -64,6 +64,7 @@ void settings_profile(const struct settings *settings, const char *key, struct p
 struct port_pair {
     int64_t port;
     int64_t host_port; /* 0 for any */
+    bool is_exact;     /* the host's was named, so no other will do */
 };
 
 /* PORT:HOST_PORT, or PORT for the same number on both sides. */

@@ -1,4 +1,10 @@
-"""A morning's proposals, for the snapshots and the README's picture."""
+"""A morning's proposals and a session's work, for tests, snapshots and the README's picture."""
+
+import http.client
+import json
+
+import drafts
+from harness import DEADLINE, wait_for
 
 ORDERS = "id,month,amount\n" + "".join(f"{n},{n % 12 + 1},{n * 7 % 90}.50\n" for n in range(1, 400))
 
@@ -57,3 +63,60 @@ def propose_revision(gate):
     return [propose(REVISED, "report.py", "Total the March orders and share the result", "python"),
             propose(TIDY, "tidy.sh", "Split the orders by month"),
             propose("rm summary.json\n", "clean.sh", "Remove the old summary")]
+
+
+SERVER = """\
+import http.server, sys
+print("serving on", sys.argv[1], flush=True)
+class Page(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(b"from the session")
+    def log_message(self, *_):
+        print("GET", self.path, flush=True)
+http.server.HTTPServer(("127.0.0.1", int(sys.argv[1])), Page).serve_forever()
+"""
+
+
+def make_site(user):
+    user.write("site/server.py", SERVER)
+    user.write("site/index.html", "<h1>Draft</h1>\n")
+    return user.home / "site"
+
+
+def open_site(user, *options):
+    """A gate whose sessions' changes gather, and its workspace."""
+    site = make_site(user)
+    return drafts.serve(user, site, *drafts.LATER, "--scratch", "dist", *options), site
+
+
+def command(gate, code, session="web"):
+    """Runs it in a session, and returns its id."""
+    result = drafts.command(gate, code, session, "--agent", "builder")
+    assert result["exit_code"] == 0, result
+    return result["id"]
+
+
+def sessions(gate):
+    lines = gate.run("sessions", "--json", check=True).stdout.splitlines()
+    return {session["id"]: session for session in map(json.loads, lines)}
+
+
+def serve_page(gate, port, session="web"):
+    """Leaves a server listening in the session, and returns its pid there."""
+    command(gate, f"python3 server.py {port} &", session)
+    return wait_for(lambda: [found["pid"] for found in sessions(gate)[session]["ports"]
+                             if found["port"] == port], "the server")[0]
+
+
+def fetch_page(address):
+    connection = http.client.HTTPConnection(address, timeout=DEADLINE)
+    connection.request("GET", "/hello")
+    return connection.getresponse().read().decode()
+
+
+def gathered_id(gate):
+    """Finds the entry of a session's changes without looking at it."""
+    return wait_for(lambda: [line.split()[0] for line in gate.run("list").stdout.splitlines()
+                             if " held " in line and "changes in" in line], "the entry")[0]

@@ -65,11 +65,50 @@ static void test_the_paths_sent_keep_exactly_the_ticked_files(UNUSED void **stat
     }
 }
 
+static void add_file(struct story *story, const char *path, int64_t size)
+{
+    *list_add(&story->finished.changes) = (struct change){
+        .path = text_copy(path),
+        .after = {.type = size < 0 ? FILE_FOLDER : FILE_REGULAR, .size = size}};
+}
+
+static void test_ticks_go_by_path_into_a_drafts_next_snapshot(UNUSED void **state)
+{
+    OWNED_STORY struct story first = {.is_gathered = true};
+    OWNED_STORY struct story second = {.is_gathered = true};
+    add_file(&first, "b", 1);
+    add_file(&first, "c", 1);
+    add_file(&first, "out", -1);
+    const struct {
+        const char *path;
+        int64_t size;
+        bool is_chosen;
+        bool is_newer;
+    } expected[] = {{"a", 1, true, true},
+                    {"b", 2, false, true},
+                    {"c", 1, true, false},
+                    {"out", -1, false, false},
+                    {"out/new", 1, false, true}};
+    for (size_t i = 0; i < COUNT_OF(expected); i++)
+        add_file(&second, expected[i].path, expected[i].size);
+    OWNED(change_list_free) struct change_list earlier = {0};
+    OWNED(change_list_free) struct change_list list = {0};
+    change_list_fill(&earlier, &first, &(struct change_list){0});
+    change_list_toggle(&earlier, 0, 1);
+    change_list_toggle(&earlier, 2, 1);
+    change_list_fill(&list, &second, &earlier);
+    for (size_t i = 0; i < COUNT_OF(expected); i++) {
+        assert_int_equal(change_is_chosen(&list.items[i]), expected[i].is_chosen);
+        assert_int_equal(list.items[i].is_newer, expected[i].is_newer);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_new_folder_is_one_row_that_opens),
         cmocka_unit_test(test_the_paths_sent_keep_exactly_the_ticked_files),
+        cmocka_unit_test(test_ticks_go_by_path_into_a_drafts_next_snapshot),
     };
     return cmocka_run_group_tests_name("console changes", tests, NULL, NULL);
 }

@@ -90,6 +90,8 @@ static void fill(UNUSED struct trial *trial, const struct field *field, void *pl
 
 static void vary(struct trial *trial, const struct field *field, void *place, const char *path)
 {
+    if (place == &trial->story.is_gathered)
+        return; /* each kind of entry has its own trial */
     OWNED_MEMORY char *statement = statement_of(trial);
     OWNED_MEMORY char *description = description_of(trial);
     set_field(field, place, true);
@@ -122,6 +124,7 @@ static void try_question(enum question question, const struct schema *schema)
     struct error error;
     struct trial trial = {.question = question};
     visit_fields(&trial, &story_schema, &trial.story, "story", fill);
+    trial.story.is_gathered = false;
     OWNED_MEMORY char *text = statement_of(&trial);
     OWNED_JSON json_t *statement = json_parse_object(text, strlen(text), &error);
     check_filled(schema, statement);
@@ -144,6 +147,20 @@ static void all_that_a_keep_covers_is_described(UNUSED void **state)
     try_question(QUESTION_KEEP, &keep_statement_schema);
 }
 
+static void all_that_a_keep_of_a_drafts_changes_covers_is_described(UNUSED void **state)
+{
+    struct trial trial = {.story.is_gathered = true, .question = QUESTION_KEEP};
+    struct proposed *proposed = &trial.story.proposed;
+    field_visitor *const passes[] = {fill, vary};
+    for (size_t i = 0; i < COUNT_OF(passes); i++) {
+        passes[i](&trial, &(struct field){.type = FIELD_STRING}, &proposed->workspace, "workspace");
+        visit_fields(&trial, &profile_schema, &proposed->version.sandbox, "sandbox", passes[i]);
+        visit_fields(&trial, &finished_schema, &trial.story.finished, "finished", passes[i]);
+    }
+    assert_true(trial.covered > 20);
+    story_free(&trial.story);
+}
+
 static void the_heading_of_a_plain_script_is_empty(UNUSED void **state)
 {
     struct story story = {.proposed = {.name = "a.sh",
@@ -163,6 +180,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(all_that_an_approval_covers_is_described),
         cmocka_unit_test(all_that_a_keep_covers_is_described),
+        cmocka_unit_test(all_that_a_keep_of_a_drafts_changes_covers_is_described),
         cmocka_unit_test(the_heading_of_a_plain_script_is_empty),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,10 +6,11 @@
 extern const struct command command_console, command_serve, command_submit, command_wait,
     command_withdraw, command_info, command_list, command_show, command_approve, command_reject,
     command_edit, command_stop, command_keep, command_discard, command_undo, command_hidden,
-    command_standing, command_revoke, command_reset, command_scan, command_rules,
-    command_rules_test, command_log, command_log_verify, command_log_checkpoint, command_log_export,
-    command_log_prune, command_mcp, command_hook, command_setup, command_doctor, command_demo,
-    command_complete, command_worker;
+    command_standing, command_revoke, command_reset, command_sessions, command_end,
+    command_kill_process, command_forward, command_scan, command_rules, command_rules_test,
+    command_log, command_log_verify, command_log_checkpoint, command_log_export, command_log_prune,
+    command_mcp, command_hook, command_setup, command_doctor, command_demo, command_complete,
+    command_worker;
 
 const struct command *const commands[] = {
     &command_console,
@@ -30,6 +31,10 @@ const struct command *const commands[] = {
     &command_hidden,
     &command_standing,
     &command_revoke,
+    &command_sessions,
+    &command_forward,
+    &command_kill_process,
+    &command_end,
     &command_reset,
     &command_scan,
     &command_rules,

@@ -1,8 +1,10 @@
 /* Completion for every shell, from the commands' own descriptors. */
+#include <inttypes.h>
 #include <string.h>
 
 #include "tui/cli/command.h"
 #include "tui/cli/operator.h"
+#include "tui/phrase.h"
 #include "tui/render.h"
 
 struct completion {
@@ -40,13 +42,53 @@ static void offer_ids(struct completion *completion, const char *dir)
     }
 }
 
+/* A proposer chose the name, and shells put what is offered on the command line unquoted. */
+static bool is_plain_word(const char *word)
+{
+    OWNED_BUFFER struct buffer quoted = {0};
+    text_add_quoted(&quoted, word);
+    return text_equal(quoted.data, word) && *word != '-';
+}
+
+static void offer_parts(struct completion *completion, const struct session_status *status,
+                        const char *operand)
+{
+    list_each (process, &status->processes)
+        if (text_starts(operand, "PID"))
+            offer(completion, phrase("%" PRId64, process->pid).text, process->command_line);
+    list_each (port, &status->ports)
+        if (text_starts(operand, "PORT"))
+            offer(completion, phrase("%" PRId64, port->port).text, NULL);
+}
+
+/* The sessions, or once `previous` names one, its processes or ports. */
+static void offer_sessions(struct completion *completion, const char *dir, const char *previous,
+                           const char *next_operand)
+{
+    OWNED_CONTROL_REPLY struct control_reply reply = {0};
+    struct error ignored;
+    operator_ask(&(struct invocation){.dir = dir}, &(struct control_request){OPERATION_SESSIONS},
+                 &reply, &ignored);
+    list_each (session, &reply.sessions) {
+        if (text_equal(session->id, previous)) {
+            offer_parts(completion, &session->status, next_operand);
+            return;
+        }
+    }
+    list_each (session, &reply.sessions)
+        if (is_plain_word(session->id))
+            offer(completion, session->id, session->agent);
+}
+
 /* Operands spelled as in "claude|codex|gemini" are a choice. */
 static void offer_operands(struct completion *completion, const struct command *command,
-                           const char *dir)
+                           const char *dir, const char *previous)
 {
     OWNED_MEMORY char *operands = text_copy(command->operands ?: "");
     if (text_starts(operands, "ID"))
         offer_ids(completion, dir);
+    if (text_starts(operands, "SESSION"))
+        offer_sessions(completion, dir, previous, (strchr(operands, ' ') ?: " ") + 1);
     for (char *rest = operands, *word; (word = strsep(&rest, "[|]"));) {
         if (!word[strspn(word, "abcdefghijklmnopqrstuvwxyz")])
             offer(completion, word, NULL);
@@ -96,7 +138,7 @@ static int run(const struct invocation *invocation, UNUSED struct error *error)
         offer_options(&completion, &options);
     } else if (!is_value) {
         offer_subcommands(&completion, command);
-        offer_operands(&completion, command, dir);
+        offer_operands(&completion, command, dir, count > 0 ? words[count - 1] : NULL);
     }
     free(options.items);
     return completion.offers == 0;

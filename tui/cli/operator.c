@@ -44,6 +44,13 @@ bool operator_ask(const struct invocation *invocation, const struct control_requ
            control_client_ask(gate.client, request, reply ?: &unwanted, NULL, error);
 }
 
+void operator_annotate(json_t *result, enum entry_kind kind, bool is_queued)
+{
+    json_object_set_new(result, "kind", json_string(entry_kind_names[kind]));
+    if (is_queued)
+        json_object_set_new(result, "queued", json_true());
+}
+
 /* Sends the command's operation, with its options, about the id in the first operand. */
 static int decide(const struct invocation *invocation, struct error *error)
 {
@@ -76,6 +83,7 @@ static const struct schema no_options = SCHEMA(control_request,
     FIELD_NAMED("message", control_request, text, FIELD_STRING, .letter = 'm',                     \
                 .value_name = "TEXT", .help = words)
 #define NOTE_OPTION MESSAGE_OPTION("a note or a ticket, for the log")
+#define REASON_OPTION MESSAGE_OPTION("the reason, for the proposer and the log")
 
 static const struct schema approve_options = SCHEMA(control_request,
     DIGEST_OPTION,
@@ -97,8 +105,7 @@ const struct command command_approve = {
     .argument = OPERATION_APPROVE,
 };
 
-static const struct schema reason_options = SCHEMA(control_request,
-    MESSAGE_OPTION("the reason, for the proposer and the log"));
+static const struct schema reason_options = SCHEMA(control_request, REASON_OPTION);
 
 const struct command command_reject = {
     .name = "reject",
@@ -142,16 +149,21 @@ const struct command command_keep = {
     .name = "keep",
     .operands = "ID [PATH...]",
     .summary = "Keep what a run changed, or only those paths",
+    .details = "A PATH in scratch is fetched from there into the workspace.",
     .options = &keep_options,
     .run = decide,
     .argument = OPERATION_KEEP,
 };
 
+static const struct schema discard_options = SCHEMA(control_request,
+    DIGEST_OPTION,
+    REASON_OPTION);
+
 const struct command command_discard = {
     .name = "discard",
     .operands = "ID",
     .summary = "Throw away what a run changed",
-    .options = &reason_options,
+    .options = &discard_options,
     .run = decide,
     .argument = OPERATION_DISCARD,
 };
@@ -201,8 +213,9 @@ static void print_rows(const struct rows *rows)
         if (status_is_final(row->status) && past-- > RECENT_SHOWN)
             continue;
         bool has_run = row->status == STATUS_HELD || row->status == STATUS_DONE;
-        print_line(stdout, "%-10s %-9s %-11s %-6s %4s  %s%s%s", row->id, status_names[row->status],
-                   has_run ? phrase_outcome(row).text : "",
+        print_line(stdout, "%-10s %-9s %-11s %-6s %4s  %s%s%s", row->id,
+                   row->queued ? "queued" : status_names[row->status],
+                   has_run || row->copied_files > 0 ? phrase_outcome(row).text : "",
                    row->severity ? severity_names[row->severity] : "-",
                    age_label(row->proposed_at).text, row->name, row->agent ? "  from " : "",
                    row->agent ?: "");
@@ -217,7 +230,9 @@ static bool print_results(struct control_client *client, const struct rows *rows
         if (!control_client_ask(client, &(struct control_request){OPERATION_RESULT, row->id},
                                 &reply, NULL, error))
             return false;
-        print_json(schema_to_json(&result_schema, &reply.result));
+        json_t *object = schema_to_json(&result_schema, &reply.result);
+        operator_annotate(object, row->kind, row->queued);
+        print_json(object);
     }
     return true;
 }

@@ -20,6 +20,9 @@ void operator_disconnect(struct operator_client *gate);
 bool operator_ask(const struct invocation *invocation, const struct control_request *request,
                   struct control_reply *reply, struct error *error);
 
+/* Adds to a result's JSON what only the queue knows. */
+void operator_annotate(json_t *result, enum entry_kind kind, bool is_queued);
+
 /* For commands whose only option is --json. */
 struct format_options {
     bool json;

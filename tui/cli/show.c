@@ -43,20 +43,49 @@ static void print_revision(const struct detail *detail)
     print_section("Since the last version", &text);
 }
 
-static void print_detail(const struct detail *detail, const struct buffer *patch)
+/* What the queue knows beyond a detail. */
+struct queue_facts {
+    struct titles titles;
+    bool is_queued;
+};
+
+static void queue_facts_free(struct queue_facts *facts)
+{
+    titles_free(&facts->titles);
+}
+
+static bool ask_queue(struct control_client *client, const struct story *story,
+                      struct queue_facts *facts, struct error *error)
+{
+    OWNED_CONTROL_REPLY struct control_reply reply = {0};
+    if (story->status != STATUS_RUNNING && !(story_draft(story) && story->changes_digest))
+        return true;
+    if (!control_client_ask(client, &(struct control_request){OPERATION_LIST}, &reply, NULL, error))
+        return false;
+    list_each (row, &reply.rows) {
+        titles_add(&facts->titles, row->id, row->name);
+        facts->is_queued |= row->queued && text_equal(row->id, story->id);
+    }
+    return true;
+}
+
+static void print_detail(const struct detail *detail, const struct queue_facts *facts,
+                         const struct buffer *patch)
 {
     const struct story *story = &detail->story;
     OWNED_DESCRIPTION struct description proposal = {0};
-    OWNED_DESCRIPTION struct description outcome = {0};
+    OWNED_DESCRIPTION struct description outcome = {.titles = &facts->titles};
     describe_proposal(&proposal, story);
     list_each (prefix, &detail->prefixes)
         description_add(&proposal, FACT_PLAIN, "Prefix", "%s", *prefix);
     describe_outcome(&outcome, story);
 
-    print_line(stdout, "%s  %s  %s", story->id, status_names[story->status], story->proposed.name);
+    print_line(stdout, "%s  %s  %s", story->id,
+               facts->is_queued ? "queued" : status_names[story->status], story->proposed.name);
     description_print(&proposal);
     print_section("Context", &detail->context);
-    puts("\nScript");
+    if (!story->is_gathered)
+        puts("\nScript");
     description_print_body(&detail->script, &story_version(story)->flags);
     print_revision(detail);
     print_section("The operator's edit", &detail->edit);
@@ -92,7 +121,7 @@ static void add_content(struct result *result, struct buffer *out, const struct 
 }
 
 /* The result, and the proposal's own keys where the result has none of that name. */
-static json_t *detail_json(const struct detail *detail)
+static json_t *detail_json(const struct detail *detail, bool is_queued)
 {
     const struct story *story = &detail->story;
     OWNED_RESULT struct result result = {0};
@@ -104,6 +133,7 @@ static json_t *detail_json(const struct detail *detail)
     json_object_update_missing_new(object, schema_to_json(&extras, detail));
     json_object_update_missing_new(object, schema_to_json(&proposed_schema, &story->proposed));
     json_object_del(object, "script");
+    operator_annotate(object, story->is_gathered ? ENTRY_CHANGES : ENTRY_SCRIPT, is_queued);
     return object;
 }
 
@@ -152,14 +182,18 @@ static bool show(struct control_client *client, char *id, const struct show_opti
         return false;
     if (options->statement)
         return print_statement(&detail->story, options->statement, error);
+    OWNED(queue_facts_free) struct queue_facts facts = {0};
+    if (!ask_queue(client, &detail->story, &facts, error))
+        return false;
     if (options->json) {
-        print_json(detail_json(detail));
+        print_json(detail_json(detail, facts.is_queued));
         return true;
     }
     OWNED_BUFFER struct buffer changes = {0};
+    patch.digest = detail->story.changes_digest; /* a draft may have moved on already */
     if (detail->story.status == STATUS_HELD && !fetch_file(client, &patch, &changes, error))
         return false;
-    print_detail(detail, &changes);
+    print_detail(detail, &facts, &changes);
     OWNED_CONTROL_REPLY struct control_reply noted = {0};
     return control_client_ask(client, &(struct control_request){OPERATION_SEEN, id}, &noted, NULL,
                               error);

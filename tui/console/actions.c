@@ -6,6 +6,7 @@
 #include "tui/console/decision.h"
 #include "tui/console/editor.h"
 #include "tui/console/selection.h"
+#include "tui/console/sessions.h"
 #include "tui/console/widgets/row_list.h"
 #include "tui/console/widgets/terminal.h"
 
@@ -17,7 +18,7 @@ static void move_text(struct console *console, int rows)
 {
     struct pager *pager = console_pager(console);
     pager_scroll(pager, rows);
-    pager->at_end = console_view(console) == VIEW_OUTPUT && rows > 0 &&
+    pager->at_end = views[console_view(console)]->follows_end && rows > 0 &&
                     pager_shows(pager, pager->document.text.size);
 }
 
@@ -46,6 +47,9 @@ static void move_in(struct console *console, enum pane pane, int steps)
     /* With only one proposal there is nothing else that j and k could mean but its text. */
     if (pane == PANE_QUEUE && (console_listed(console)->count > 1 || !console->selection.id))
         move_in_queue(console, steps);
+    else if (pane == PANE_SESSIONS)
+        sessions_move_to(console, step_within((long)console->sessions.current, steps,
+                                              console->sessions.lines.count));
     else if (pane == PANE_INDEX || console->page == VIEW_STANDING)
         move_in_index(console, steps);
     else
@@ -108,7 +112,7 @@ static void move_mark(struct console *console, int direction)
 
 static enum pane pane_under_mouse(const struct console *console)
 {
-    for (enum pane pane = PANE_QUEUE; pane <= PANE_INDEX; pane++)
+    for (enum pane pane = PANE_QUEUE; pane <= PANE_SESSIONS; pane++)
         if (area_holds(console->layout.panes[pane], console->stroke.row, console->stroke.column))
             return pane;
     return PANE_TEXT;
@@ -127,6 +131,10 @@ static void move_click(struct console *console, UNUSED int unused)
     const struct row *row = pane == PANE_QUEUE ? queue_pane_row(console, offset) : NULL;
     if (pane == PANE_TEXT)
         return; /* as likely as not, the click only raised the window */
+    if (pane == PANE_SESSIONS) {
+        sessions_move_to(console, console->scroll[pane] + (size_t)offset);
+        return;
+    }
     console->focus = pane;
     if (pane == PANE_INDEX)
         pager_go_to_mark(console_pager(console), console->scroll[pane] + (size_t)offset);
@@ -153,9 +161,12 @@ static void move_to_view(struct console *console, int view)
         console->page = VIEW_NONE;
         return;
     }
+    const char *why = !console->selection.loaded ? "No proposal is selected."
+                      : console->selection.detail.story.is_gathered
+                          ? "These are a draft's changes; each command has an entry of its own."
+                          : views[view]->absence;
     if (!guard_is_typing(&console->guard, console->stroke.time))
-        console_say(console, STYLE_CAUTION, "%s",
-                    console->selection.loaded ? views[view]->absence : "No proposal is selected.");
+        console_say(console, STYLE_CAUTION, "%s", why);
 }
 
 static void move_to_page(struct console *console, int view)
@@ -287,6 +298,8 @@ const struct key_action actions[] = {
      .guard = GUARD_DECIDING, .section = "The changes that a run made"},
     {{'r'}, "r", "discard them all, with a reason for the agent", decision_refuse, OPERATION_DISCARD,
      WHEN_HELD, "discard", .guard = GUARD_ALONE, .takes_reason = true},
+    {{'R'}, "R", "show what a session has changed since", selection_show_newer, 0, WHEN_OUTDATED,
+     "newer", "There is nothing newer to show here.", GUARD_ALONE},
     {{'\n'}, "Enter", "open or close a folder, a summary or a long diff", decision_open_file, 0,
      WHEN_FOLDED,
      "open"},
@@ -297,8 +310,20 @@ const struct key_action actions[] = {
     {{'w'}, "w", "write a copy of a file somewhere, to look at", decision_copy_file, 0, WHEN_FILES,
      NULL,
      "No changed files are in view.", GUARD_ALONE},
+    {{'w'}, "w", "on scratch, fetch it into the workspace", decision_fetch_scratch, 0, WHEN_SCRATCH,
+     "fetch", .guard = GUARD_ALONE},
     {{'u'}, "u", "undo changes that were kept", decision_undo, 0, WHEN_UNDOABLE, "undo",
      "There are no kept changes to undo here.", GUARD_DECIDING},
+
+    {{'S'}, "S", "each with its processes, ports and live output", move_to_page, VIEW_SESSIONS,
+     .section = "Sessions"},
+    {{'F'}, "F", "forward the port that the lower border names to 127.0.0.1", sessions_forward, 0,
+     WHEN_LISTENING, NULL, "No port here is waiting to be forwarded.", GUARD_DECIDING},
+    {{'x'}, "x", "there, stop a process", sessions_stop_process, 0, WHEN_PROCESS, "stop process",
+     .guard = GUARD_ALONE},
+    {{'X'}, "X", "there, end the session and all that it runs", sessions_end, 0, WHEN_SESSION,
+     "end session", "S shows the sessions.", GUARD_ALONE},
+    {{'J'}, "J K", NULL, move_text, 1, WHEN_SESSION, "scroll"},
 
     {{'j', KEY_DOWN}, "j k", "down and up in the lit pane; so do the arrows", move_line, 1,
      .section = "Moving"},
@@ -322,7 +347,7 @@ const struct key_action actions[] = {
     {{'n'}, "n", NULL, move_match, 1, WHEN_SEARCHING, "next match"},
     {{'N'}, .run = move_match, -1, WHEN_SEARCHING},
     {{'n'}, "n", NULL, move_mark, 1, WHEN_FLAGS, "next flag"},
-    {{'n'}, "n", NULL, move_mark, 1, WHEN_FILES, "next file"},
+    {{'n'}, "n", NULL, move_mark, 1, WHEN_FILES | WHEN_SCRATCH, "next file"},
     {{'n'}, "n N", "the next or previous match, flag or file", move_mark, 1},
     {{'N'}, .run = move_mark, -1},
     {{KEY_WHEEL_DOWN}, .run = move_wheel, 1},
@@ -368,7 +393,9 @@ static unsigned selection_situation(const struct console *console)
     situation |= story->status == STATUS_RUNNING ? WHEN_RUNNING : 0;
     situation |= story_allows(story, EVENT_KEEPING, &unused) ? WHEN_HELD : 0;
     situation |= story_allows(story, EVENT_UNDOING, &unused) ? WHEN_UNDOABLE : 0;
-    if (selection->view == VIEW_CHANGES)
+    if (selection->view == VIEW_CHANGES && decision_scratch_path(console))
+        situation |= WHEN_SCRATCH;
+    else if (selection->view == VIEW_CHANGES && selection->changes.count > 0)
         situation |= WHEN_FILES | (situation & WHEN_HELD ? WHEN_CHOOSING : 0) |
                      (decision_file_opens(console) ? WHEN_FOLDED : 0);
     else if (console->selection.pagers[selection->view].document.marks.count > 0)
@@ -382,8 +409,13 @@ unsigned actions_situation(const struct console *console)
                          (console->history_query ? WHEN_HISTORY : 0);
     if (console->page == VIEW_STANDING && console->standing.count > 0)
         situation |= WHEN_STANDING;
+    const struct session_line *line = session_panel_current(&console->sessions);
+    if (console->page == VIEW_SESSIONS && line)
+        situation |= WHEN_SESSION | (line->part.process ? WHEN_PROCESS : 0);
+    situation |= sessions_offer(console) ? WHEN_LISTENING : 0;
     if (console->page)
         return situation | WHEN_PAGE;
+    situation |= selection_is_outdated(console) ? WHEN_OUTDATED : 0;
     situation |= console->selection.loaded ? selection_situation(console) : 0;
     situation |= console->last_kept ? WHEN_UNDOABLE : 0;
     if (situation & (WHEN_PENDING | WHEN_HELD))

@@ -3,7 +3,7 @@
 
 #include "tui/console/state.h"
 
-/* What holds just now. Those from WHEN_PENDING on hold only while no page covers the proposal. */
+/* What holds just now. Those about the proposal hold only while no page covers it. */
 enum situation {
     WHEN_PAGE = 1 << 0,
     WHEN_STANDING = 1 << 1, /* the page lists standing approvals */
@@ -19,7 +19,12 @@ enum situation {
     WHEN_UNDOABLE = 1 << 11,
     WHEN_FLAGS = 1 << 12, /* flags are in view */
     WHEN_SELECTED = 1 << 13,
-    WHEN_AWAY = 1 << 14, /* the proposal needs nothing, but another does */
+    WHEN_AWAY = 1 << 14,      /* the proposal needs nothing, but another does */
+    WHEN_SCRATCH = 1 << 15,   /* the changes view points at a path in scratch */
+    WHEN_OUTDATED = 1 << 16,  /* a draft has moved on from the snapshot in view */
+    WHEN_SESSION = 1 << 17,   /* the page of sessions points at one */
+    WHEN_PROCESS = 1 << 18,   /* and at a process of it */
+    WHEN_LISTENING = 1 << 19, /* a port can be forwarded */
 };
 
 struct key_action {

@@ -7,6 +7,7 @@
 #include "tui/console/keys.h"
 #include "tui/console/screen.h"
 #include "tui/console/selection.h"
+#include "tui/console/sessions.h"
 #include "tui/console/state.h"
 #include "tui/console/widgets/row_list.h"
 #include "tui/console/widgets/terminal.h"
@@ -18,6 +19,12 @@ enum {
     EVENT_DELAY_MS = 30, /* a flood of events is drawn this often */
 };
 
+static bool is_occupied(const struct console *console)
+{
+    return console->dialog.title || console->prompt.label || console->editor ||
+           console->history_query || console->browsing;
+}
+
 static void paint(void *context)
 {
     struct console *console = context;
@@ -27,6 +34,8 @@ static void paint(void *context)
         return;
     terminal_set_title(row_list_count(&console->queue, SECTION_WAITING));
     screen_draw(console);
+    if (!is_occupied(console))
+        selection_age(console);
     if (take(console->bell_due))
         beep();
     if (row_list_count(&console->queue, SECTION_RUNNING) > 0)
@@ -63,12 +72,6 @@ static void take_summary(struct console *console, struct summary *summary)
         views[console->page]->on_open(console);
 }
 
-static bool is_occupied(const struct console *console)
-{
-    return console->dialog.title || console->prompt.label || console->editor ||
-           console->history_query || console->browsing;
-}
-
 /* After a decision: the run that this console started, if it is held by now, or else the next. */
 static void move_on(struct console *console, const struct row *decided)
 {
@@ -78,10 +81,10 @@ static void move_on(struct console *console, const struct row *decided)
     else
         free(take(console->last_approved));
     console->selection.followed = false;
-    if (!next || is_occupied(console))
-        return;
-    if (decided->status != STATUS_REJECTED && decided->changes_status == CHANGES_NONE &&
-        decided->alert_count == 0)
+    if (!next || is_occupied(console) || (row_is_growing(next) && decided->kind == ENTRY_CHANGES))
+        return; /* which would put what was just left out, ticked, under the same key */
+    if (decided->kind == ENTRY_SCRIPT && decided->status != STATUS_REJECTED &&
+        decided->changes_status == CHANGES_NONE && decided->alert_count == 0)
         console_say(console, decided->exit_code ? STYLE_CAUTION : STYLE_GREEN, "%s is over: %s.",
                     decided->name, phrase_outcome(decided).text);
     selection_select(console, next->id);
@@ -93,14 +96,20 @@ static void follow_selection(struct console *console, const struct row *row)
     if (console->selection.followed && is_over)
         move_on(console, row);
     if (text_equal(row->id, console->selection.id))
-        selection_refresh(console);
+        selection_follow(console, row);
 }
 
 /* An arrival is selected only when there was nothing else to decide, and nothing being read. */
 static void consider_arrival(struct console *console, const struct row *row, bool arrives)
 {
-    bool is_only = arrives && row_list_count(&console->queue, SECTION_WAITING) == 1;
-    bool is_reading = is_occupied(console) || console->selection.followed;
+    bool is_only = arrives;
+    list_each (other, &console->queue)
+        is_only &= other == row || row_section(other) != SECTION_WAITING ||
+                   (row_is_growing(other) && !row_is_growing(row));
+    const struct row *selected = row_list_find(&console->queue, console->selection.id);
+    bool can_wait = row_is_growing(row) && selected &&
+                    (selected->kind == ENTRY_CHANGES || row_section(selected) != SECTION_DONE);
+    bool is_reading = is_occupied(console) || console->selection.followed || can_wait;
     if (console->history_query || (console->selection.id && (!is_only || is_reading)))
         return;
     if (arrives && console->notices_read == console->notices.count)
@@ -119,13 +128,14 @@ static void take_row(struct console *console, struct row *fresh)
         schema_copy(&row_schema, &copy, fresh);
         row_list_put(&console->history, &copy);
     }
-    selection_forget(console, fresh->id);
+    if (!row_is_growing(fresh))
+        selection_forget(console, fresh->id);
     OWNED_MEMORY char *id = text_copy(fresh->id);
     row_list_put(&console->queue, fresh);
     const struct row *row = row_list_find(&console->queue, id);
     if (alerts)
         console_notice(console, "ALERT on %s: its observed view (b) says what it did.", row->name);
-    console->bell_due |= arrives || alerts;
+    console->bell_due |= (arrives && !row_is_growing(row)) || alerts;
     if (text_equal(id, console->selection.id))
         follow_selection(console, row);
     else
@@ -138,6 +148,7 @@ static void on_watching(const struct console_request *sent)
     struct console *console = sent->console;
     take_summary(console, &sent->reply->summary);
     row_list_fill(&console->queue, &sent->reply->rows);
+    sessions_load(console);
     if (console->queue.count > 0 && row_section(console->queue.items) != SECTION_DONE)
         selection_select(console, console->queue.items->id);
 }
@@ -145,14 +156,23 @@ static void on_watching(const struct console_request *sent)
 static void on_event(void *context, struct control_event *event)
 {
     struct console *console = context;
+    sessions_hear(console, event);
     switch (event->kind) {
     case CONTROL_ROW:
         take_row(console, &event->row);
         break;
     case CONTROL_OUTPUT:
-        if (!text_equal(event->id, console->selection.id))
+        if (text_equal(event->id, console->selection.id))
+            selection_add_output(console, &event->data, event->is_stderr);
+        else if (console->page != VIEW_SESSIONS)
             return;
-        selection_add_output(console, &event->data, event->is_stderr);
+        break;
+    case CONTROL_SESSION_OUTPUT:
+        if (console->page != VIEW_SESSIONS)
+            return;
+        break;
+    case CONTROL_SESSION:
+    case CONTROL_SESSION_END:
         break;
     case CONTROL_SUMMARY:
         take_summary(console, &event->summary);
@@ -160,8 +180,6 @@ static void on_event(void *context, struct control_event *event)
     case CONTROL_NOTICE:
         console_notice(console, "%s", event->text);
         break;
-    default:
-        return;
     }
     console_repaint(console, EVENT_DELAY_MS);
 }
@@ -260,6 +278,9 @@ static void console_free(struct console *console)
     schema_free_list(&row_schema, &console->queue);
     schema_free_list(&row_schema, &console->history);
     schema_free_list(&standing_schema, &console->standing);
+    session_panel_free(&console->sessions);
+    free(console->asked.session);
+    free(console->offered.session);
     strings_free(&console->hidden);
     strings_free(&console->notices);
     free(console->history_query);

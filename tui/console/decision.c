@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "engine/base/file.h"
+#include "tui/console/sessions.h"
 #include "tui/console/widgets/listing.h"
 #include "tui/console/widgets/row_list.h"
 #include "tui/phrase.h"
@@ -18,6 +19,12 @@ static const char *selected_name(const struct console *console)
 {
     const struct row *row = row_list_find(console_listed(console), console->selection.id);
     return row ? row->name : console->selection.detail.story.proposed.name;
+}
+
+/* Joins "changes" to the selected name, which for a draft's has that word already. */
+static const char *changes_by(const struct console *console)
+{
+    return console->selection.detail.story.is_gathered ? "the" : "the changes by";
 }
 
 static void on_accepted(const struct console_request *sent)
@@ -163,21 +170,14 @@ void decision_offer_standing(struct console *console, UNUSED int unused)
     console_ask(console, text_copy("What may run without asking?"), &text, choices);
 }
 
-static void confirm(struct console *console, char *title, struct document *text,
-                    struct choice choice)
-{
-    choice.key = 'y';
-    console_ask(console, title, text, (struct choice[]){choice, {0}});
-}
-
 static void refuse(struct console *console, int operation)
 {
     OWNED_MEMORY char *reason = take(console->reason);
     send_decision(
         console, (struct control_request){(enum operation)operation, .text = reason},
-        text_format("%s %s.",
-                    operation == OPERATION_REJECT ? "Rejected" : "Discarded the changes by",
-                    selected_name(console)));
+        operation == OPERATION_REJECT
+            ? text_format("Rejected %s.", selected_name(console))
+            : text_format("Discarded %s %s.", changes_by(console), selected_name(console)));
 }
 
 static void confirm_refusal(struct console *console, int operation)
@@ -187,11 +187,12 @@ static void confirm_refusal(struct console *console, int operation)
     document_write(&text, STYLE_PLAIN, "%s", console->reason ? console->reason : "none");
     document_say(&text, STYLE_CAUTION,
                  "This followed r with no pause, so it may be meant for another window.");
-    confirm(console,
-            text_format("%s %s?",
-                        operation == OPERATION_REJECT ? "Reject" : "Discard the changes by",
-                        selected_name(console)),
-            &text, (struct choice){.label = console->prompt.verb, refuse, operation});
+    console_confirm(
+        console,
+        operation == OPERATION_REJECT
+            ? text_format("Reject %s?", selected_name(console))
+            : text_format("Discard %s %s?", changes_by(console), selected_name(console)),
+        &text, (struct choice){.label = console->prompt.verb, refuse, operation});
 }
 
 static bool on_reason(struct console *console, const char *reason)
@@ -235,8 +236,8 @@ void decision_stop(struct console *console, UNUSED int unused)
 {
     struct document text = {0};
     document_say(&text, STYLE_PLAIN, "All its processes end. What it has changed so far is held.");
-    confirm(console, text_format("Stop %s?", selected_name(console)), &text,
-            (struct choice){.label = "stop it", stop});
+    console_confirm(console, text_format("Stop %s?", selected_name(console)), &text,
+                    (struct choice){.label = "stop it", stop});
 }
 
 static void keep(struct console *console, UNUSED int unused)
@@ -245,9 +246,11 @@ static void keep(struct console *console, UNUSED int unused)
     OWNED_STRINGS struct strings paths = {0};
     change_list_paths(changes, &paths);
     size_t chosen = change_list_tally(changes, 0, changes->count).chosen;
-    send_decision(
-        console, (struct control_request){OPERATION_KEEP, .paths = paths},
-        text_format("Kept %s by %s.", phrase_count(chosen, "change").text, selected_name(console)));
+    send_decision(console, (struct control_request){OPERATION_KEEP, .paths = paths},
+                  console->selection.detail.story.is_gathered
+                      ? text_format("Kept %zu of the %s.", chosen, selected_name(console))
+                      : text_format("Kept %s by %s.", phrase_count(chosen, "change").text,
+                                    selected_name(console)));
 }
 
 static size_t list_warnings(const struct change_list *changes, struct document *text)
@@ -274,8 +277,8 @@ void decision_keep(struct console *console, UNUSED int unused)
     if (tally.chosen < tally.choosable && paths.count == 0)
         console_say(console, STYLE_CAUTION, "No file is ticked; r discards them all.");
     else if (list_warnings(changes, &text) > 0)
-        confirm(console, text_copy("Keep these too?"), &text,
-                (struct choice){.label = "keep", keep});
+        console_confirm(console, text_copy("Keep these too?"), &text,
+                        (struct choice){.label = "keep", keep});
     else
         keep(console, 0);
 }
@@ -301,8 +304,8 @@ void decision_undo(struct console *console, UNUSED int unused)
     struct document text = {0};
     document_say(&text, STYLE_PLAIN, "The files that %s changed go back to how they were.",
                  row ? row->name : console->last_kept);
-    confirm(console, text_copy("Undo the changes that you last kept?"), &text,
-            (struct choice){.label = "undo", undo, false});
+    console_confirm(console, text_copy("Undo the changes that you last kept?"), &text,
+                    (struct choice){.label = "undo", undo, false});
 }
 
 static void on_revoked(const struct console_request *sent)
@@ -330,9 +333,12 @@ void decision_quit(struct console *console, UNUSED int unused)
 {
     size_t waiting = row_list_count(&console->queue, SECTION_WAITING);
     size_t running = 0; /* scripts: a gate that is stopping still finishes a keep or an undo */
-    list_each (row, &console->queue)
+    size_t growing = 0;
+    list_each (row, &console->queue) {
         running += row->status == STATUS_RUNNING;
-    if (!console->summary.own_engine || waiting + running == 0) {
+        growing += row_is_growing(row);
+    }
+    if (!console->summary.own_engine || waiting + running + console->sessions.count == 0) {
         console_leave(console);
         return;
     }
@@ -340,12 +346,45 @@ void decision_quit(struct console *console, UNUSED int unused)
     if (running > 0)
         document_say(&text, STYLE_DANGER, "%s will be stopped.",
                      phrase_count(running, "running script").text);
-    if (waiting > 0)
+    sessions_add_farewell(console, &text);
+    if (growing > 0)
+        document_say(&text, STYLE_PLAIN, "Changes that are not yet kept will still be there.");
+    if (waiting > growing)
         document_say(&text, STYLE_PLAIN, "%s will wait until signoff is started again.",
-                     phrase_count(waiting, "proposal").text);
-    confirm(console, text_copy("Quit, and close the gate?"), &text,
-            (struct choice){.label = "quit", quit});
+                     phrase_count(waiting - growing, "proposal").text);
+    console_confirm(console, text_copy("Quit, and close the gate?"), &text,
+                    (struct choice){.label = "quit", quit});
     console->dialog.is_about_selection = false;
+}
+
+char *decision_scratch_path(const struct console *console)
+{
+    const struct selection *selection = &console->selection;
+    const struct strings *scratch = &selection->detail.story.finished.scratch;
+    size_t mark = selection->pagers[VIEW_CHANGES].mark;
+    size_t rows = selection->changes.rows.count;
+    return mark >= rows && mark - rows < scratch->count ? scratch->items[mark - rows] : NULL;
+}
+
+/* The digest guards against the path's having become one of the changes meanwhile. */
+static void fetch_scratch(struct console *console, UNUSED int unused)
+{
+    char *path = decision_scratch_path(console);
+    console_send(console,
+                 &(struct control_request){OPERATION_KEEP, console->selection.id,
+                                           console->selection.detail.story.changes_digest,
+                                           .paths = {&path, 1}},
+                 (struct console_request){text_format("Fetched %s into the workspace.", path)});
+}
+
+void decision_fetch_scratch(struct console *console, UNUSED int unused)
+{
+    struct document text = {0};
+    document_say(&text, STYLE_PLAIN,
+                 "It goes into the workspace as it is now in the draft, unread. The fetch gets an "
+                 "entry of its own, where u undoes it.");
+    console_confirm(console, text_format("Fetch %s?", decision_scratch_path(console)), &text,
+                    (struct choice){.label = "fetch it", fetch_scratch});
 }
 
 static const struct change_row *current_row(const struct console *console)
@@ -441,8 +480,9 @@ static bool on_destination(struct console *console, const char *typed)
     enum side side = change->after.type == FILE_REGULAR ? SIDE_AFTER : SIDE_BEFORE;
     console_send(
         console,
-        &(struct control_request){OPERATION_FILE, console->selection.id, .text = change->path,
-                                  .side = side},
+        &(struct control_request){OPERATION_FILE, console->selection.id,
+                                  console->selection.detail.story.changes_digest,
+                                  .text = change->path, .side = side},
         (struct console_request){.on_done = on_file, .text = destination_of(typed, change->path)});
     return true;
 }

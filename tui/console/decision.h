@@ -24,6 +24,10 @@ void decision_undo(struct console *console, int unused);
 void decision_revoke(struct console *console, int unused);
 void decision_quit(struct console *console, int unused);
 
+/* The path in scratch that the changes view points at, or NULL. */
+char *decision_scratch_path(const struct console *console);
+void decision_fetch_scratch(struct console *console, int unused);
+
 /* On the changed file that the changes view points at. */
 bool decision_file_opens(const struct console *console);
 void decision_open_file(struct console *console, int unused);

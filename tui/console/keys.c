@@ -15,13 +15,21 @@ static void choose(struct console *console, int key)
     choice.run(console, choice.argument);
 }
 
+static const char *refusal_of(const struct console *console, const struct key_action *action)
+{
+    if (console->page == VIEW_SESSIONS && action->keys[0] == 'x')
+        return "Point at a process first; X ends the whole session.";
+    if (console->page == VIEW_SESSIONS && action->when & (WHEN_LISTENING | WHEN_SESSION))
+        return action->refusal;
+    return console->page ? "Esc leaves this page first." : action->refusal;
+}
+
 /* What was last said stays, as it may explain why this key had nothing to act on. */
 static void refuse(struct console *console, const struct keystroke *stroke)
 {
     const struct key_action *action = actions_find(stroke->key, ~0U);
     if (action && action->refusal && !guard_is_typing(&console->guard, stroke->time))
-        console_say(console, STYLE_CAUTION, "%s",
-                    console->page ? "Esc leaves this page first." : action->refusal);
+        console_say(console, STYLE_CAUTION, "%s", refusal_of(console, action));
 }
 
 static void ignore(struct console *console, int key, const char *why)

@@ -5,18 +5,21 @@
 
 #include "engine/base/clock.h"
 #include "tui/console/actions.h"
+#include "tui/console/selection.h"
 #include "tui/console/widgets/row_list.h"
 #include "tui/console/widgets/terminal.h"
 #include "tui/phrase.h"
 
+enum { POSITION_WIDTH = 28 };               /* in the lower border */
 enum { LEAST_TITLE = 22, LEAST_PATH = 16 }; /* columns, before what is beside them gives way */
 
 /* What the sandbox allows the selected proposal, or else any. The caller frees it. */
 static char *describe_bounds(const struct console *console)
 {
     const struct story *story = &console->selection.detail.story;
-    const struct limits *limits = console->selection.loaded ? &story->proposed.limits
-                                                            : &console->summary.sandbox.limits;
+    const struct limits *limits = console->selection.loaded && !story->is_gathered
+                                      ? &story->proposed.limits
+                                      : &console->summary.sandbox.limits;
     bool is_asking = story->status == STATUS_PENDING;
     size_t hosts = is_asking ? story->proposed.hosts.count
                              : story_vote(story, QUESTION_RUN)->hosts.count;
@@ -31,11 +34,16 @@ static void draw_header(const struct console *console, struct pen pen)
     const char *dot = theme_sign(SIGN_DOT);
     size_t waiting = row_list_count(&console->queue, SECTION_WAITING);
     size_t running = row_list_count(&console->queue, SECTION_RUNNING);
+    size_t queued = 0;
+    list_each (row, &console->queue)
+        queued += row->queued;
     size_t unread = console->notices.count - console->notices_read;
     pen_write(&pen, STYLE_ACCENT, " signoff  ");
     pen_write_last(&pen, waiting ? STYLE_CAUTION : STYLE_FAINT, " %zu waiting ", waiting);
-    if (running > 0)
-        pen_write_last(&pen, STYLE_CYAN, " %zu running %s", running, dot);
+    if (queued > 0)
+        pen_write_last(&pen, STYLE_FAINT, " %zu queued %s", queued, dot);
+    if (running > queued)
+        pen_write_last(&pen, STYLE_CYAN, " %zu running %s", running - queued, dot);
     if (unread > 0)
         pen_write_last(&pen, STYLE_DANGER, " ! %s %s", phrase_count(unread, "notice").text, dot);
     OWNED_MEMORY char *bounds = describe_bounds(console);
@@ -93,7 +101,11 @@ static void draw_selection_title(const struct console *console, struct pen *pen)
     const struct detail *detail = &console->selection.detail;
     const struct proposed *proposed = &detail->story.proposed;
     draw_tabs(&console->selection, pen);
+    if (selection_is_outdated(console))
+        pen_write_last(pen, STYLE_CAUTION, " newer changes: R shows them ");
     pen_write(pen, title_style(console, PANE_TEXT), " %s ", proposed->name);
+    if (detail->story.is_gathered)
+        return;
     OWNED_BUFFER struct buffer more = {0};
     buffer_format(&more, " %s%s ", language_names[proposed->language],
                   proposed->guessed ? " (a guess)" : "");
@@ -131,7 +143,10 @@ static void draw_text_title(struct console *console, struct area area)
     const char *title = views[console_view(console)]->title;
     bool is_tab = console_view(console) <= VIEW_LAST_TAB;
     struct pen pen = layout_title_pen(area);
-    if (!is_tab)
+    if (console->page == VIEW_SESSIONS && console->sessions.cursor.session)
+        pen_write(&pen, title_style(console, PANE_TEXT), " Output of %s ",
+                  console->sessions.cursor.session);
+    else if (!is_tab)
         pen_write(&pen, title_style(console, PANE_TEXT), " %s ", title);
     else if (console->selection.loaded)
         draw_selection_title(console, &pen);
@@ -234,9 +249,12 @@ static struct layout_wishes wishes_of(struct console *console)
 {
     const struct view *view = views[console_view(console)];
     bool has_queue = console_listed(console)->count > 0 || console->history_query;
-    bool is_crowded_out = console->zoomed || (console->page && !console->layout.side_by_side);
+    bool has_sessions = console->page == VIEW_SESSIONS;
+    bool is_crowded_out = console->zoomed || has_sessions ||
+                          (console->page && !console->layout.side_by_side);
     return (struct layout_wishes){
         .queue = has_queue && !is_crowded_out ? (int)MAX(console_listed(console)->count, 1) : 0,
+        .sessions = has_sessions && !console->zoomed ? (int)console->sessions.lines.count : 0,
         .index = view->draw_entry ? (int)console_pager(console)->document.marks.count : 0,
         .output = view->beside_output ? pager_wrap(&console->output_tail, COLS / 3) : 0,
         .dialog = pager_wrap(&console->dialog.pager, COLS - 4),
@@ -284,6 +302,15 @@ static void draw_queue(struct console *console, struct area area)
     const char *query = console->history_query;
     pen_write(&pen, title_style(console, PANE_QUEUE), " %s%s%s ", query ? "History" : "Queue",
               query && *query ? ": " : "", query ? query : "");
+}
+
+static void draw_sessions(struct console *console, struct area area)
+{
+    sessions_pane_draw(console, area);
+    struct pen pen = layout_title_pen(area);
+    pen_write_last(&pen, STYLE_FAINT, " %zu/%zu ", console->sessions.current + 1,
+                   console->sessions.lines.count);
+    pen_write(&pen, title_style(console, PANE_SESSIONS), " Sessions ");
 }
 
 static void draw_index(struct console *console, struct area area)
@@ -348,7 +375,7 @@ static void draw_panes(struct console *console)
 {
     static void (*const painters[PANE_COUNT])(struct console *, struct area) = {
         [PANE_QUEUE] = draw_queue,   [PANE_INDEX] = draw_index,   [PANE_TEXT] = draw_text,
-        [PANE_OUTPUT] = draw_output, [PANE_DIALOG] = draw_dialog,
+        [PANE_OUTPUT] = draw_output, [PANE_DIALOG] = draw_dialog, [PANE_SESSIONS] = draw_sessions,
     };
     layout_draw_borders(&console->layout, console_focus(console));
     for (enum pane pane = 0; pane < PANE_COUNT; pane++)
@@ -373,6 +400,9 @@ void screen_draw(struct console *console)
     draw_header(console, pen_at((struct area){0, 0, 1, COLS}, 0));
     draw_abridged(&console->modes, modes_area(console));
     draw_panes(console);
+    int border = console->layout.panes[PANE_TEXT].height > 0 ? COLS - 4 - POSITION_WIDTH : 0;
+    sessions_status_draw(console,
+                         pen_at((struct area){message_area(console).top - 1, 2, 1, border}, 0));
     draw_abridged(&console->message, message_area(console));
     struct pen foot = pen_at((struct area){0, 0, LINES, COLS}, LINES - 1);
     if (console->prompt.label)
@@ -386,6 +416,6 @@ void screen_draw(struct console *console)
     bool is_visible = !console->page && console->layout.panes[PANE_TEXT].height > 0;
     if (selection->loaded && is_visible && !selection->shown) {
         selection->shown = true;
-        guard_shown(&console->guard, clock_steady());
+        guard_shown(&console->guard, clock_steady() + take(selection->settling));
     }
 }

@@ -1,16 +1,23 @@
 #include "tui/console/selection.h"
 
 #include <string.h>
+#include <sys/param.h>
 
+#include "engine/base/clock.h"
 #include "tui/console/widgets/row_list.h"
 
-enum { LIVE_OUTPUT_KEPT = 256 << 10 };
+enum { LIVE_OUTPUT_KEPT = 256 << 10, UNREAD_AFTER_MS = 60000, UNASKED_SETTLE_MS = 5000 };
 
 /*
  * The cache holds the last few waiting proposals that were selected, as they were left. Going back
  * to one finds the same place in its text, the same flags seen and the same files ticked.
  */
 enum { CACHE_LIMIT = 8, CACHED_SCRIPT_LIMIT = 1 << 20 };
+
+static bool is_snapshot(const struct story *story)
+{
+    return story->is_gathered && story->changes_status == CHANGES_PENDING;
+}
 
 /* Frees all of a selection but its id. */
 static void selection_clear(struct selection *selection)
@@ -69,6 +76,9 @@ static bool cache_take(struct console *console, const char *id)
             continue;
         console->selection = take(*cached);
         console->selection.shown = false;
+        console->selection.settling = 0;
+        console->selection.stale = console->selection.wants_newer = is_snapshot(
+            &console->selection.detail.story);
         list_each (item, &console->selection.changes)
             item->state = item->state == PREVIEW_LOADING ? PREVIEW_WANTED : item->state;
         drop(console, cached);
@@ -112,15 +122,35 @@ static void take_output(struct selection *selection, struct detail *detail)
 static bool stands_as_before(const struct story *before, const struct story *now)
 {
     return before->last_event == now->last_event && before->updated_at == now->updated_at &&
-           text_equal(story_version(before)->digest, story_version(now)->digest);
+           text_equal(story_version(before)->digest, story_version(now)->digest) &&
+           text_equal(before->changes_digest, now->changes_digest);
+}
+
+/* For the next snapshot of the same entry: a pager that will open at the same file. */
+static struct pager take_place(struct pager *pager)
+{
+    if (pager->mark > 0)
+        pager->top = pager->document.marks.items[pager->mark].start;
+    else
+        pager->top = 0;
+    pager->is_built = false;
+    return take(*pager);
 }
 
 static void renew(struct console *console, struct detail *detail)
 {
     struct selection *selection = &console->selection;
     OWNED(change_list_free) struct change_list earlier = take(selection->changes);
+    OWNED_STORY struct story before = take(selection->detail.story);
+    bool has_grown = is_snapshot(&before) && is_snapshot(&detail->story);
+    struct pager place = has_grown ? take_place(&selection->pagers[VIEW_CHANGES])
+                                   : (struct pager){0};
+    int64_t settling = selection->settling;
     selection_clear(selection);
     invalidate(console);
+    selection->pagers[VIEW_CHANGES] = place;
+    selection->settling = has_grown ? settling : 0;
+    selection->loaded_at = clock_steady();
     selection->detail = take(*detail);
     selection->loaded = true;
     selection->flags_seen = must_allocate(selection_flags(console)->count + 1, 1);
@@ -144,13 +174,22 @@ static void on_detail(const struct console_request *sent)
     }
     /* Events and replies come in one stream, so this is as new as any event so far. */
     selection->stale = false;
-    if (!selection->loaded ||
-        !stands_as_before(&selection->detail.story, &sent->reply->detail.story)) {
+    const struct story *story = &sent->reply->detail.story;
+    if (sent->index && selection->wants_newer) {
+        selection_show_newer(console, 0); /* which was asked for meanwhile */
+        return;
+    }
+    if (sent->index && selection->loaded && is_snapshot(story) &&
+        !text_equal(story->changes_digest, selection->detail.story.changes_digest))
+        return; /* another operator's newer snapshot */
+    selection->wants_newer = false;
+    if (!selection->loaded || !stands_as_before(&selection->detail.story, story)) {
         renew(console, &sent->reply->detail);
         return;
     }
     take_output(selection, &sent->reply->detail);
     console->selection.pagers[VIEW_OUTPUT].is_built = false;
+    console->selection.pagers[VIEW_INFO].is_built = false;
 }
 
 static void on_no_detail(const struct console_request *sent, const char *why)
@@ -173,9 +212,14 @@ static void fetch(struct console *console)
     if (!id || console->fetching || (console->selection.loaded && !console->selection.stale))
         return;
     console->fetching = true;
-    console_send(console, &(struct control_request){OPERATION_SHOW, id},
-                 (struct console_request){
-                     .on_done = on_detail, .on_refused = on_no_detail, .text = text_copy(id)});
+    const struct story *story = &console->selection.detail.story;
+    char *pinned = is_snapshot(story) && !console->selection.wants_newer ? story->changes_digest
+                                                                         : NULL;
+    console_send(console, &(struct control_request){OPERATION_SHOW, id, pinned, .by_digest = true},
+                 (struct console_request){.on_done = on_detail,
+                                          .on_refused = on_no_detail,
+                                          .text = text_copy(id),
+                                          .index = pinned != NULL});
 }
 
 void selection_select(struct console *console, const char *id)
@@ -190,29 +234,69 @@ void selection_select(struct console *console, const char *id)
     fetch(console);
 }
 
-void selection_refresh(struct console *console)
+static void refresh(struct console *console)
 {
     console->selection.stale = true;
     fetch(console);
 }
 
+/* A snapshot is loaded again only for what happened to that very one, such as a conflict. */
+void selection_follow(struct console *console, const struct row *row)
+{
+    const struct story *story = &console->selection.detail.story;
+    if (row_is_growing(row) && console->selection.failure && row->changes_digest == NULL)
+        return; /* the look that failed is what changed the row */
+    if (!is_snapshot(story) || row->changes_status != CHANGES_PENDING ||
+        (text_equal(row->changes_digest, story->changes_digest) && !row->busy &&
+         row->updated_at != story->updated_at))
+        refresh(console);
+}
+
+bool selection_is_outdated(const struct console *console)
+{
+    const struct selection *selection = &console->selection;
+    const struct story *story = &selection->detail.story;
+    const struct row *row = row_list_find(&console->queue, selection->id);
+    return row && row_is_growing(row) && !row->busy && !selection->stale &&
+           (selection->failure ||
+            (is_snapshot(story) &&
+             (row->draft_version || !text_equal(row->changes_digest, story->changes_digest))));
+}
+
+void selection_show_newer(struct console *console, UNUSED int unused)
+{
+    console->selection.wants_newer = true;
+    refresh(console);
+}
+
+/* Someone may be reading all the same, so what it brings cannot be decided on at once. */
+void selection_age(struct console *console)
+{
+    struct selection *selection = &console->selection;
+    if (!selection->loaded || console->page || !selection_is_outdated(console))
+        return;
+    int64_t wait = MAX(selection->loaded_at, console->stroke.time) + UNREAD_AFTER_MS -
+                   clock_steady();
+    if (wait > 0) {
+        console_repaint(console, wait);
+        return;
+    }
+    selection->settling = UNASKED_SETTLE_MS;
+    selection->loaded_at = clock_steady();
+    selection_show_newer(console, 0);
+}
+
 void selection_add_output(struct console *console, const struct buffer *data, bool is_stderr)
 {
     struct selection *selection = &console->selection;
-    document_add(&selection->output, is_stderr ? STYLE_RED : STYLE_PLAIN, buffer_text(data),
-                 data->size);
-    if (selection->output.text.size > 2 * (size_t)LIVE_OUTPUT_KEPT) {
-        size_t excess = selection->output.text.size - LIVE_OUTPUT_KEPT;
-        buffer_drop_front(&selection->output.text, excess);
-        buffer_drop_front(&selection->output.styles, excess);
-        selection->output_cut = true;
-    }
-    console->selection.pagers[VIEW_OUTPUT].is_built = false;
+    selection->output_cut |= output_append(&selection->output, is_stderr ? STYLE_RED : STYLE_PLAIN,
+                                           data, LIVE_OUTPUT_KEPT);
+    selection->pagers[VIEW_OUTPUT].is_built = false;
 }
 
 void selection_catch_up(struct console *console)
 {
     console->selection.shown = false;
-    selection_refresh(console);
+    refresh(console);
     console_repaint(console, 0);
 }

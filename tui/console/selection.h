@@ -5,8 +5,18 @@
 
 /* `id` may be NULL. */
 void selection_select(struct console *console, const char *id);
-/* Loads it again. */
-void selection_refresh(struct console *console);
+/* Its row has changed. */
+void selection_follow(struct console *console, const struct row *row);
+
+/*
+ * A session's changes keep growing, but the snapshot on screen stays until the operator asks for a
+ * newer one, comes back to the entry, or has left it untouched for a long while.
+ */
+bool selection_is_outdated(const struct console *console);
+void selection_show_newer(struct console *console, int unused);
+/* Does the last of those, or asks for a repaint when it will be due. */
+void selection_age(struct console *console);
+
 void selection_add_output(struct console *console, const struct buffer *data, bool is_stderr);
 
 /* After an absence, when what is on screen is new to the eye and live output may have been lost. */

@@ -61,6 +61,13 @@ void console_ask(struct console *console, char *title, struct document *text,
         dialog->choices[i] = choices[i];
 }
 
+void console_confirm(struct console *console, char *title, struct document *text,
+                     struct choice choice)
+{
+    choice.key = 'y';
+    console_ask(console, title, text, (struct choice[]){choice, {0}});
+}
+
 const struct choice *dialog_choice(const struct dialog *dialog, int key)
 {
     for (size_t i = 0; i < MOST_CHOICES; i++)

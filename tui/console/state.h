@@ -10,6 +10,7 @@
 #include "tui/console/widgets/guard.h"
 #include "tui/console/widgets/layout.h"
 #include "tui/console/widgets/prompt.h"
+#include "tui/console/widgets/session_panel.h"
 
 /* Which ends of a flagged line have been on screen. */
 enum seen { SEEN_START = 1, SEEN_END = 2, SEEN_WHOLE = SEEN_START | SEEN_END };
@@ -24,7 +25,10 @@ struct selection {
     bool shown;                /* it has been drawn as it now stands */
     bool text_seen;            /* and so has the start of its script */
     unsigned char *flags_seen; /* an enum seen for each */
-    char *failure;             /* why it cannot be loaded */
+    bool wants_newer;          /* of a draft's changes, which otherwise stay as they were loaded */
+    int64_t loaded_at;
+    int64_t settling; /* for so much longer than usual, it has only just appeared */
+    char *failure;    /* why it cannot be loaded */
     enum view_id view;
     struct detail detail;
     struct document output; /* both streams as they came: text and styles, but no lines */
@@ -48,7 +52,8 @@ struct dialog {
     struct pager pager;
     struct choice choices[MOST_CHOICES];
     bool is_about_selection;
-    bool read_through; /* its last row has been drawn */
+    bool is_about_session; /* the console's `asked` */
+    bool read_through;     /* its last row has been drawn */
 };
 
 /* A request on its way to the engine. Unless it has a handler for that, a refusal is said. */
@@ -86,6 +91,12 @@ struct console {
     struct strings hidden;
     struct strings notices;
     size_t notices_read;
+
+    struct session_panel sessions;
+    int64_t sessions_listed_at;
+    struct session_place asked;
+    struct session_place offered; /* the port that the screen says F forwards */
+    int64_t offered_at;
 
     struct selection selection;
     struct {
@@ -134,6 +145,9 @@ void console_notice(struct console *console, const char *format, ...) PRINTF_LIK
 /* Takes the title and the text. Choices end at one without a key. */
 void console_ask(struct console *console, char *title, struct document *text,
                  const struct choice *choices);
+/* The same, with one choice, whose key is y. */
+void console_confirm(struct console *console, char *title, struct document *text,
+                     struct choice choice);
 void console_prompt(struct console *console, const char *label, const char *verb,
                     prompt_handler *on_enter);
 void console_send(struct console *console, const struct control_request *request,
@@ -178,6 +192,8 @@ static inline enum pane console_focus(const struct console *console)
 {
     if (console->dialog.title)
         return PANE_DIALOG;
+    if (console->layout.panes[PANE_SESSIONS].height > 0)
+        return PANE_SESSIONS;
     bool is_gone = console->layout.panes[console->focus].height == 0;
     return console->page || is_gone ? PANE_TEXT : console->focus;
 }

@@ -159,9 +159,11 @@ static const struct tile {
     {"rejected", "rejected"},
     {"ran to an end", "finished"},
     {"gate errors", "failed"},
+    {"gathered from drafts", "gathered"},
     {"changes kept", "kept"},
     {"changes discarded", "discarded"},
     {"changes undone", "undone"},
+    {"ports forwarded", "forwarded"},
     {"malformed, refused", "refused"},
 };
 
@@ -170,7 +172,8 @@ static const char *const outside[] = {
     "Whether an agent's name and reason are true. They are its own words; uids come from the "
     "kernel.",
     "What a script read. Workspace files appear only where a run changed them.",
-    "What passed over a granted connection, beyond its host and its size.",
+    "What passed over a granted connection, beyond its host and its size, or over a forwarded "
+    "port.",
     "Output past the limit, changed files past the size of a diff, and blobs that were pruned.",
     "Whether the person who approved a script had read it.",
     "Whether the clock was right. Times are those of the gate's machine, in UTC.",
@@ -180,6 +183,7 @@ static const char *const outside[] = {
 
 struct log_totals {
     int64_t counts[COUNT_OF(tiles)];
+    int64_t stories;
     int64_t gate_records[GATE_RECORDS_SHOWN]; /* a ring of the last ones' offsets */
     int64_t gate_record_count;
     struct label first;
@@ -192,6 +196,7 @@ static bool count_record(void *context, const struct record *record, struct erro
     for (size_t i = 0; i < COUNT_OF(tiles); i++)
         totals->counts[i] += span_is(record->event, tiles[i].event) &&
                              (!tiles[i].text || record_has(record, tiles[i].text));
+    totals->stories += timeline_starts_story(record);
     if (record->id.size == 0 || span_is(record->status, "active") ||
         span_is(record->status, "revoked"))
         totals->gate_records[totals->gate_record_count++ % GATE_RECORDS_SHOWN] = record->offset;
@@ -251,6 +256,8 @@ static const char *tone_of(const struct story *story)
     const struct run_report *report = &story->finished.report;
     if (!status_is_final(story->status))
         return "open";
+    if (story->is_gathered)
+        return story->changes_status == CHANGES_KEPT ? "good" : "not-run";
     if (story->status == STATUS_DONE)
         return report->exit_code == 0 && report->stop_reason == STOP_EXIT ? "good" : "bad";
     return story->status == STATUS_ERROR ? "bad" : "not-run";
@@ -267,6 +274,8 @@ static void add_story(struct buffer *out, const struct timeline *timeline)
     const char *severity = severity_names[flags_highest(&story_version(story)->flags)];
     OWNED_MEMORY char *title = timeline_title(&story->proposed);
     OWNED_MEMORY char *outcome = timeline_outcome(story);
+    const struct actor *decider = story->is_gathered ? &story_vote(story, QUESTION_KEEP)->actor
+                                                     : story_decider(story);
     html(out, "<details class=\"story %s%s\"><summary>", tone_of(story),
          *severity ? " flagged" : "");
     html_time(out, story->proposed_at);
@@ -275,7 +284,7 @@ static void add_story(struct buffer *out, const struct timeline *timeline)
          "<span><i class=\"%s\">%s</i></span><span>%s%s</span><span class=\"outcome\">%s</span>"
          "</summary>\n<ol>",
          title, or_dash(story->id), or_dash(story->proposed.agent), severity, severity,
-         story_decider(story)->kind ? actor_label(story_decider(story)).text : or_dash(NULL),
+         decider->kind ? actor_label(decider).text : or_dash(NULL),
          story->edited.actor.kind ? ", edited" : "", outcome);
     add_steps(out, timeline);
     html(out, "</ol></details>\n");
@@ -312,9 +321,9 @@ static bool flush(struct buffer *out, int file, struct error *error)
 static void add_timeline(struct buffer *out, const struct page *page, const struct offsets *offsets,
                          void (*add)(struct buffer *out, const struct timeline *timeline))
 {
-    OWNED_TIMELINE struct timeline timeline = {0};
+    OWNED_TIMELINE struct timeline timeline = {page->log, page->stories};
     struct error error;
-    if (timeline_read(&timeline, page->log, page->blobs, offsets, &error))
+    if (timeline_read(&timeline, page->blobs, offsets, &error))
         add(out, &timeline);
     else
         html(out, "<p class=\"warning\">%s</p>\n", error.text);
@@ -326,7 +335,8 @@ static void add_gate(struct buffer *out, const struct page *page, struct log_tot
     int64_t shown = all < GATE_RECORDS_SHOWN ? all : GATE_RECORDS_SHOWN;
     html(out,
          "<h2>The gate itself</h2><details class=\"gate\"><summary>Starts and their settings, "
-         "standing approvals, refused input, prunes and crashes: %s%s</summary><ol>\n",
+         "standing approvals, sessions, forwarded ports, refused input, prunes and crashes: "
+         "%s%s</summary><ol>\n",
          shown < all ? "the last " : "", phrase_count(shown, "record").text);
     for (int64_t i = all - shown; i < all; i++)
         add_timeline(out, page, &(struct offsets){&totals->gate_records[i % GATE_RECORDS_SHOWN], 1},
@@ -351,7 +361,7 @@ static bool write_parts(const struct page *page, struct log_totals *totals, int 
     add_head(&out, page, totals);
     add_verdict(&out, page);
     add_summary(&out, totals);
-    add_stories_heading(&out, (int64_t)page->stories->count, totals->counts[0]);
+    add_stories_heading(&out, (int64_t)page->stories->count, totals->stories);
     list_each (story, page->stories) {
         add_timeline(&out, page, &story->offsets, add_story);
         if (!flush(&out, file, error))

@@ -4,7 +4,6 @@
 
 #include "engine/audit/stories.h"
 #include "engine/base/clock.h"
-#include "engine/base/u64_map.h"
 #include "tui/phrase.h"
 
 enum { TITLE_LIMIT = 48 };
@@ -67,20 +66,40 @@ static void add_proposed(struct buffer *out, const json_t *record)
     schema_free(&proposed_schema, &proposed);
 }
 
-static void add_finished(struct buffer *out, const json_t *record)
+/* A draft's snapshot is recorded as a run's end is, less the run. */
+static void add_finished(struct buffer *out, const json_t *record, bool has_run)
 {
     struct finished finished = {0};
     struct error ignored;
     schema_from_json(&finished_schema, record, &finished, &ignored);
-    add_ending(out, &finished.report);
-    add(out, "took ", duration_label(finished.report.wall_ms).text);
+    if (has_run) {
+        add_ending(out, &finished.report);
+        add(out, "took ", duration_label(finished.report.wall_ms).text);
+    }
     add_count(out, overflow_count(&finished.overflow, finished.changes.count), "change");
     add_count(out, finished.alerts.count, "alert");
     schema_free(&finished_schema, &finished);
 }
 
+static void add_number(struct buffer *out, const char *lead, const json_t *record, const char *key)
+{
+    const json_t *value = json_object_get(record, key);
+    if (json_is_integer(value))
+        add(out, lead, phrase("%" JSON_INTEGER_FORMAT, json_integer_value(value)).text);
+}
+
+static void add_session_event(struct buffer *out, const json_t *record)
+{
+    add(out, "session ", json_member_text(record, "session"));
+    add_number(out, "process ", record, "pid");
+    add_number(out, "port ", record, "port");
+    add_number(out, "at 127.0.0.1:", record, "host_port");
+}
+
 static void add_other(struct buffer *out, const json_t *record)
 {
+    if (json_object_get(record, "session"))
+        add_session_event(out, record);
     add(out, "signoff ", json_member_text(record, "version"));
     add(out, "by ", json_member_text(record, "by"));
     add(out, "for ", json_member_text(record, "prefix"));
@@ -99,8 +118,14 @@ char *timeline_headline(const json_t *record)
     int event = text_index(event_names, json_member_text(record, "event"));
     if (event == EVENT_PROPOSED)
         add_proposed(&out, record);
-    else if (event == EVENT_FINISHED)
-        add_finished(&out, record);
+    else if (event == EVENT_FINISHED || event == EVENT_REVISED)
+        add_finished(&out, record, event == EVENT_FINISHED);
+    else if (event == EVENT_GATHERED)
+        add(&out, "", json_member_text(record, "name"));
+    else if (event == EVENT_REVISING)
+        add(&out, "", "the draft has moved on, so its last snapshot is given up");
+    else if (event == EVENT_EMPTIED)
+        add(&out, "", "the draft no longer differs from the workspace");
     else
         add_other(&out, record);
     return buffer_take(&out);
@@ -109,7 +134,9 @@ char *timeline_headline(const json_t *record)
 char *timeline_outcome(const struct story *story)
 {
     struct buffer out = {0};
-    if (story->finished.report.stop_reason == STOP_NONE)
+    if (story->last_event == EVENT_EMPTIED)
+        add(&out, "", "emptied");
+    else if (story->finished.report.stop_reason == STOP_NONE)
         add(&out, "", status_names[story->status]);
     else
         add_ending(&out, &story->finished.report);
@@ -126,6 +153,7 @@ void timeline_free(struct timeline *timeline)
         free(step->headline);
     }
     free(timeline->steps.items);
+    titles_free(&timeline->titles);
     story_free(&timeline->story);
 }
 
@@ -171,10 +199,31 @@ static void describe_members(struct description *facts, const json_t *record)
         describe_settings(facts, record);
 }
 
-/* A record that does not fit its story is still shown, with the reason. */
-static void describe_record(struct description *facts, struct story *story, const json_t *record,
-                            const json_t *started)
+static void learn_title(struct timeline *timeline, const char *id)
 {
+    int64_t place = u64_map_get(&timeline->index->commands, text_key(id));
+    if (place == 0 || map_get(&timeline->titles.by_id, id))
+        return;
+    OWNED_READER struct reader reader = {.log = timeline->log};
+    struct record record;
+    struct proposed proposed = {0};
+    struct error ignored;
+    OWNED_JSON json_t *object = reader_at(&reader, place - 1, &record, &ignored)
+                                    ? record_json(&record, &ignored)
+                                    : NULL;
+    if (object && span_is(record.id, id) &&
+        schema_from_json(&proposed_schema, object, &proposed, &ignored)) {
+        OWNED_MEMORY char *title = timeline_title(&proposed);
+        titles_add(&timeline->titles, id, title);
+    }
+    schema_free(&proposed_schema, &proposed);
+}
+
+/* A record that does not fit its story is still shown, with the reason. */
+static void describe_record(struct description *facts, struct timeline *timeline,
+                            const json_t *record, const json_t *started)
+{
+    struct story *story = &timeline->story;
     struct error error;
     bool is_event = text_index(event_names, json_member_text(record, "event")) >= 0;
     if (!is_event || !story_apply(story, record, &error)) {
@@ -185,6 +234,9 @@ static void describe_record(struct description *facts, struct story *story, cons
     }
     if (json_object_get(record, "overflow") && !story_load(facts->blobs, story, &error))
         description_add(facts, FACT_WARNING, "Missing", "%s", error.text);
+    list_each (change, &story->finished.changes)
+        list_each (id, &change->made_by)
+            learn_title(timeline, *id);
     describe_last_event(facts, story);
     int64_t settings = story_vote(story, QUESTION_RUN)->settings;
     if (story->last_event == EVENT_APPROVED &&
@@ -192,10 +244,10 @@ static void describe_record(struct description *facts, struct story *story, cons
         describe_settings(facts, started);
 }
 
-bool timeline_read(struct timeline *timeline, int log, struct blobs *blobs,
-                   const struct offsets *offsets, struct error *error)
+bool timeline_read(struct timeline *timeline, struct blobs *blobs, const struct offsets *offsets,
+                   struct error *error)
 {
-    OWNED_READER struct reader reader = {.log = log};
+    OWNED_READER struct reader reader = {.log = timeline->log};
     OWNED_JSON json_t *started = NULL;
     list_each (offset, offsets) {
         struct record record;
@@ -213,11 +265,17 @@ bool timeline_read(struct timeline *timeline, int log, struct blobs *blobs,
         *step = (struct timeline_step){.seq = record.seq,
                                        .event = text_slice(record.event.data, record.event.size),
                                        .headline = timeline_headline(object),
-                                       .facts.blobs = blobs};
+                                       .facts = {.blobs = blobs, .titles = &timeline->titles}};
         clock_parse(json_member_text(object, "time"), &step->time);
-        describe_record(&step->facts, &timeline->story, object, started);
+        describe_record(&step->facts, timeline, object, started);
     }
     return true;
+}
+
+bool timeline_starts_story(const struct record *record)
+{
+    return span_is(record->event, event_names[EVENT_PROPOSED]) ||
+           span_is(record->event, event_names[EVENT_GATHERED]);
 }
 
 struct story_finder {
@@ -232,6 +290,7 @@ void story_index_free(struct story_index *stories)
 {
     list_each (story, stories)
         offsets_free(&story->offsets);
+    u64_map_free(&stories->commands);
     free(take(*stories).items);
 }
 
@@ -254,6 +313,8 @@ static bool gather(void *context, const struct record *record, struct error *err
     struct story_finder *finder = context;
     if (span_is(record->event, STARTED_EVENT))
         finder->started = record->offset;
+    if (span_is(record->event, "proposed") && record_has(record, "\"session\":"))
+        u64_map_set(&finder->stories->commands, span_key(record->id), record->offset + 1);
     struct story_offsets *story = record->id.size > 0 ? find_story(finder, record) : NULL;
     if (!story)
         return true;

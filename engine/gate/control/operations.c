@@ -119,8 +119,17 @@ static bool undo(struct operation_call *call, struct error *error)
     return review_undo(call->controls->review, call->entry, &call->actor, call->ticket, error);
 }
 
+static bool check_snapshot(const struct operation_call *call, struct error *error)
+{
+    const char *digest = call->request.digest;
+    return !digest || text_equal(digest, call->entry->story->changes_digest) ||
+           error_set(error, "%s has changed since; read it again", call->entry->row.id);
+}
+
 static bool file(struct operation_call *call, struct error *error)
 {
+    if (!check_snapshot(call, error))
+        return false;
     call->file = held_open_file(call->parts->held, call->entry->row.id, call->request.text ?: "",
                                 call->request.side, error);
     return call->file >= 0;
@@ -128,6 +137,8 @@ static bool file(struct operation_call *call, struct error *error)
 
 static bool patch(struct operation_call *call, struct error *error)
 {
+    if (!check_snapshot(call, error))
+        return false;
     const struct content *content = &call->entry->story->finished.patch;
     call->file = content->sha256 ? blobs_open_verified(call->parts->blobs, content, error)
                                  : fd_from_bytes(NULL, 0, error);
@@ -359,8 +370,9 @@ void operation_carry_out(const struct controls *controls, struct control_request
     if (entry)
         entry_hold(entry);
     if (type->snapshot)
-        gathering_await(controls->sessions->drafts, entry, type->snapshot, actor->uid, carry_out,
-                        call);
+        gathering_await(controls->sessions->drafts, entry,
+                        call->request.digest ? SNAPSHOT_TO_DECIDE : type->snapshot,
+                        call->request.by_digest ? -1 : actor->uid, carry_out, call);
     else
         carry_out(call, NULL);
 }

@@ -13,7 +13,7 @@ _Static_assert(COUNT_OF(operation_names) == OPERATION_COUNT + 1, "every operatio
 static const char *const side_names[] = {"before", "after", NULL};
 static const char *const control_event_kind_names[] = {
     "row", "output", "summary", "notice", "session", "session-output", "session-end", NULL};
-static const char *const entry_kind_names[] = {"script", "changes", NULL};
+const char *const entry_kind_names[] = {"script", "changes", NULL};
 
 const struct schema control_request_schema = SCHEMA(control_request,
     FIELD(control_request, operation, FIELD_CHOICE, .choices = operation_names, .required = true),
@@ -29,7 +29,8 @@ const struct schema control_request_schema = SCHEMA(control_request,
     FIELD(control_request, save, FIELD_BOOL),
     FIELD(control_request, side, FIELD_CHOICE, .choices = side_names),
     FIELD(control_request, before, FIELD_NUMBER),
-    FIELD(control_request, pid, FIELD_NUMBER));
+    FIELD(control_request, pid, FIELD_NUMBER),
+    FIELD(control_request, by_digest, FIELD_BOOL));
 
 const struct schema summary_schema = SCHEMA(summary,
     FIELD(summary, state_folder, FIELD_STRING),
@@ -44,6 +45,7 @@ const struct schema row_schema = SCHEMA(row,
     FIELD(row, kind, FIELD_CHOICE, .choices = entry_kind_names),
     FIELD(row, session, FIELD_STRING),
     FIELD(row, queued, FIELD_BOOL),
+    FIELD(row, copied_files, FIELD_NUMBER),
     FIELD(row, draft_version, FIELD_NUMBER),
     FIELD(row, status, FIELD_CHOICE, .choices = status_names),
     FIELD(row, changes_status, FIELD_CHOICE, .choices = changes_status_names),
@@ -63,7 +65,7 @@ const struct schema row_schema = SCHEMA(row,
     FIELD(row, stop_reason, FIELD_CHOICE, .choices = stop_reason_names),
     FIELD(row, timeout, FIELD_DURATION),
     FIELD(row, proposed_at, FIELD_NUMBER),
-    FIELD(row, decided_at, FIELD_NUMBER),
+    FIELD(row, started_at, FIELD_NUMBER),
     FIELD(row, updated_at, FIELD_NUMBER));
 
 const struct schema detail_schema = SCHEMA(detail,

@@ -10,7 +10,7 @@ enum operation {
     OPERATION_WATCH,    /* -> summary, rows; events follow from now on */
     OPERATION_LIST,     /* -> rows: everything open and the recent past, oldest first */
     OPERATION_SEARCH,   /* text -> rows whose name, agent, reason or script holds it */
-    OPERATION_SHOW,     /* id -> detail */
+    OPERATION_SHOW,     /* id, by_digest -> detail; with a digest, of no newer snapshot */
     OPERATION_RESULT,   /* id -> result */
     OPERATION_SEEN,     /* id: the operator has had this script on screen */
     OPERATION_APPROVE,  /* id, digest, text, hosts, keep, always, prefixes, save */
@@ -18,10 +18,10 @@ enum operation {
     OPERATION_EDIT,     /* id, digest, code */
     OPERATION_STOP,     /* id */
     OPERATION_KEEP,     /* id, digest, text, paths (none means all); a conflict is an error */
-    OPERATION_DISCARD,  /* id, text */
+    OPERATION_DISCARD,  /* id, digest, text */
     OPERATION_UNDO,     /* id; a conflict is an error */
-    OPERATION_FILE,     /* id, text (a changed path), side -> the file */
-    OPERATION_PATCH,    /* id -> the changes as a patch, in a file */
+    OPERATION_FILE,     /* id, digest, text (a changed path), side -> the file */
+    OPERATION_PATCH,    /* id, digest -> the changes as a patch, in a file */
     OPERATION_HIDDEN,   /* -> paths */
     OPERATION_STANDING, /* -> standing */
     OPERATION_REVOKE,   /* id, of a standing approval */
@@ -51,6 +51,7 @@ struct control_request {
     enum side side;
     int64_t before;
     int64_t pid;
+    bool by_digest; /* this reader decides by digest, so its look counts for no keep without one */
 };
 
 /* The gate, for a header. */
@@ -71,6 +72,7 @@ struct row {
     enum entry_kind kind;
     char *session;
     bool queued;           /* it is approved, and waits for its turn */
+    int64_t copied_files;  /* so far, while it waits for its draft to be made */
     int64_t draft_version; /* not 0 while a draft has moved on since its entry's snapshot */
     enum status status;
     enum changes_status changes_status;
@@ -90,7 +92,7 @@ struct row {
     enum stop_reason stop_reason;
     int64_t timeout;
     int64_t proposed_at;
-    int64_t decided_at;
+    int64_t started_at; /* when it last stopped waiting: for approval, its turn or its draft */
     int64_t updated_at;
 };
 
@@ -167,6 +169,8 @@ struct control_event {
     struct session_row session;
     char *text;
 };
+
+extern const char *const entry_kind_names[];
 
 extern const struct schema control_request_schema;
 extern const struct schema summary_schema;

@@ -188,4 +188,6 @@ bool scratch_choose(struct mirror *mirror, const struct strings *paths, struct e
 void scratch_choose_none(struct mirror *mirror);
 /* Lists what was written, or marks it to be taken out if it is not to last. */
 void scratch_review(struct mirror *mirror, bool distrusted, struct strings *written);
+/* Puts in `paths` the outermost ones of scratch that hold anything of the draft's own. */
+void scratch_list(struct mirror *mirror, struct strings *paths);
 void scratch_mark_all(struct mirror *mirror);

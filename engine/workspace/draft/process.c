@@ -140,6 +140,8 @@ static bool collect(struct draft_process *process, const struct draft_request *r
     if (!look_at_all(process, PASS_UNASKED, error) && (mirror->is_new || !mirror->has_failed))
         return false;
     scratch_review(mirror, request->distrusted, &reply->scratch);
+    if (request->id && !request->author && request->fetch.count == 0)
+        scratch_list(mirror, &reply->scratch); /* the set is for all commands so far */
     entry_each(top, attribute, &(struct attribution){mirror, request->author ?: ""});
     top->totals.written = 0;
     process->has_told = false;

@@ -126,6 +126,20 @@ static bool list_if_written(void *paths, struct draft_entry *entry)
     return entry->class == CLASS_ORDINARY && entry->totals.written > 0;
 }
 
+static bool list_if_filled(void *paths, struct draft_entry *entry)
+{
+    if (entry->class == CLASS_SCRATCH && entry->totals.scratch_bytes > 0 &&
+        ((struct strings *)paths)->count < MOST_LISTED)
+        strings_add_owned(paths, entry_path(entry));
+    return entry->class == CLASS_ORDINARY && entry->totals.scratch_bytes > 0;
+}
+
+void scratch_list(struct mirror *mirror, struct strings *paths)
+{
+    strings_free(paths);
+    entry_each(mirror->index.top, list_if_filled, paths);
+}
+
 /* A new folder with nothing but scratch in it goes when that does. */
 static void note_if_leftover(struct draft_entry *entry)
 {

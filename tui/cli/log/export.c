@@ -34,8 +34,7 @@ struct story_choice {
 
 static bool is_candidate(const struct story_choice *choice, const struct record *record)
 {
-    return span_is(record->event, event_names[EVENT_PROPOSED]) &&
-           filter_passes(choice->filter, record);
+    return timeline_starts_story(record) && filter_passes(choice->filter, record);
 }
 
 static bool count_candidate(void *context, const struct record *record, struct error *error UNUSED)

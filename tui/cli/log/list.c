@@ -72,11 +72,11 @@ static bool log_print_story(const struct log_source *source, const char *id, str
 {
     OWNED_READER struct reader reader = {.log = source->log, .lenient = true};
     OWNED_STORY_INDEX struct story_index stories = {0};
-    OWNED_TIMELINE struct timeline timeline = {0};
+    OWNED_TIMELINE struct timeline timeline = {source->log, &stories};
     if (!story_index_build(&stories, &reader, has_id, (char *)id, error))
         return false;
     list_each (story, &stories)
-        if (!timeline_read(&timeline, source->log, source->blobs, &story->offsets, error))
+        if (!timeline_read(&timeline, source->blobs, &story->offsets, error))
             return false;
     OWNED_MEMORY char *outcome = timeline_outcome(&timeline.story);
     print_line(stdout, "%s  %s", id, timeline.story.id ? outcome : "");

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "engine/base/u64_map.h"
 #include "tui/console/views/preview.h"
 #include "tui/phrase.h"
 
@@ -23,6 +24,14 @@ static bool is_folder(const struct change *change)
     return (change->after.type ? change->after.type : change->before.type) == FILE_FOLDER;
 }
 
+static void add_conflict(struct document *document, const struct story *story, size_t count)
+{
+    document_say(document, STYLE_DANGER, "Conflict: nothing was kept");
+    document_write(document, STYLE_PLAIN, ", as someone else %s %s. The rest can be.",
+                   story->conflict.message ? "is using" : "changed",
+                   phrase_count(count, "file").text);
+}
+
 static void add_verdict(struct document *document, const struct console *console)
 {
     const struct story *story = &console->selection.detail.story;
@@ -32,11 +41,18 @@ static void add_verdict(struct document *document, const struct console *console
         document_say(document, STYLE_MAGENTA | STYLE_BOLD, "%s held",
                      phrase_count(list->count, "change").text);
         document_write(document, STYLE_PLAIN, ", %zu ticked to keep", tally.chosen);
+        if (story->is_gathered && story->proposed.session && tally.chosen < tally.choosable)
+            document_write(document, STYLE_PLAIN, "; the rest stays in the draft");
+        if (tally.newer > 0)
+            document_write(document, STYLE_CAUTION, "; %zu newer", tally.newer);
+        if (tally.conflicts > 0)
+            add_conflict(document, story, tally.conflicts);
+    } else if (story->changes_status == CHANGES_NONE) {
+        document_say(document, STYLE_BOLD, "%s",
+                     story->is_gathered ? "The draft no longer differs from the workspace"
+                                        : "It changed nothing but scratch");
     } else if (story->changes_status == CHANGES_CONFLICT) {
-        document_say(document, STYLE_DANGER, "Conflict: nothing was kept");
-        document_write(document, STYLE_PLAIN, ", as someone else %s %s. The rest can be.",
-                       story->conflict.message ? "is using" : "changed",
-                       phrase_count(tally.conflicts, "file").text);
+        add_conflict(document, story, tally.conflicts);
     } else if (story->changes_status == CHANGES_REFUSED) {
         document_say(document, STYLE_DANGER, "Changes refused: %s",
                      story->finished.changes_refused);
@@ -108,8 +124,17 @@ static void add_heading(struct document *document, const struct change *change)
     document_write(document, STYLE_BOLD, "%s%s  ", change->path, is_folder(change) ? "/" : "");
 }
 
+static void add_authors(struct document *document, const struct titles *titles,
+                        const struct story *story, const struct change *change)
+{
+    OWNED_MEMORY char *authors = titles_name_authors(titles, story, change);
+    if (authors)
+        document_item(document, STYLE_FAINT, "  by", authors);
+}
+
 /* A change to the repository is told as its commits: a title, and then their text. */
-static void add_single(struct document *document, const struct change_item *item)
+static void add_single(struct document *document, const struct titles *titles,
+                       const struct story *story, const struct change_item *item)
 {
     const char *group = item->change->group;
     size_t title_size = group ? strcspn(group, "\n") : 0;
@@ -122,7 +147,9 @@ static void add_single(struct document *document, const struct change_item *item
     document_write(document, STYLE_CAUTION, "%s ",
                    item->already_kept ? " (already kept)"
                    : item->left_out   ? " (left out)"
+                   : item->is_newer   ? " (newer)"
                                       : "");
+    add_authors(document, titles, story, item->change);
     add_remark(document, STYLE_DANGER, "Conflict",
                item->conflicts ? "someone else changed it after the run began, or is using it"
                                : NULL);
@@ -146,29 +173,44 @@ static void add_folded_warnings(struct document *document, const struct change_l
         document_say(document, STYLE_RED, "    and %zu more", count - WARNINGS_LISTED);
 }
 
-static void add_folder(struct document *document, const struct change_list *list,
+static void add_folder(struct document *document, const struct titles *titles,
+                       const struct story *story, const struct change_list *list,
                        const struct change_row *row)
 {
     struct change_tally tally = change_list_tally(list, row->first, row->count);
     add_heading(document, list->items[row->first].change);
     document_write(document, STYLE_FAINT, "%s, %s ", phrase_count(tally.files, "file").text,
                    phrase_size(tally.size).text);
+    add_authors(document, titles, story, list->items[row->first].change);
     if (!list->items[row->first].open)
         add_folded_warnings(document, list, row);
 }
 
+/* A mark for each row of the list, then one for each path in scratch. They go by their paths. */
 static void build(struct console *console, struct document *document)
 {
+    const struct story *story = &console->selection.detail.story;
     const struct change_list *list = &console->selection.changes;
-    info_add_state(document, &console->selection.detail.story);
+    OWNED_TITLES struct titles titles = info_titles(console);
+    info_add_state(document, console);
     add_verdict(document, console);
     list_each (row, &list->rows) {
+        const struct change_item *item = &list->items[row->first];
         document_line(document, LINE_RULE);
-        struct document_mark *mark = document_mark(document, row->first);
+        struct document_mark *mark = document_mark(document, text_key(item->change->path));
         if (row->folds)
-            add_folder(document, list, row);
+            add_folder(document, &titles, story, list, row);
         else
-            add_single(document, &list->items[row->first]);
+            add_single(document, &titles, story, item);
+        mark->end = document->text.size;
+    }
+    list_each (path, &story->finished.scratch) {
+        document_line(document, LINE_RULE);
+        struct document_mark *mark = document_mark(document, ~text_key(*path));
+        document_write(document, STYLE_FAINT, "scratch ");
+        document_hang(document);
+        document_write(document, STYLE_BOLD, "%s  ", *path);
+        document_write(document, STYLE_FAINT, "stays in the draft; w fetches it ");
         mark->end = document->text.size;
     }
     document_append(document, &list->patch);
@@ -181,16 +223,31 @@ static const char *tick_of(struct change_tally tally)
     return tally.chosen == 0 ? "[ ] " : tally.chosen < tally.choosable ? "[-] " : "[x] ";
 }
 
+static bool is_held(const struct console *console)
+{
+    return story_allows(&console->selection.detail.story, EVENT_KEEPING, &(struct error){0});
+}
+
 static void draw_change(const struct console *console, struct pen *pen, size_t index)
 {
     const struct change_list *list = &console->selection.changes;
+    if (index >= list->rows.count) {
+        pen_write_last(pen, STYLE_FAINT, " scratch");
+        pen_column(pen, 2 + (is_held(console) ? 4 : 0));
+        pen_write_path(
+            pen, STYLE_FAINT,
+            console->selection.detail.story.finished.scratch.items[index - list->rows.count]);
+        return;
+    }
     const struct change_row *row = &list->rows.items[index];
     const struct change *change = list->items[row->first].change;
     struct change_tally tally = change_list_tally(list, row->first, row->count);
-    if (story_allows(&console->selection.detail.story, EVENT_KEEPING, &(struct error){0}))
+    if (is_held(console))
         pen_write(pen, STYLE_PLAIN, "%s", tick_of(tally));
     if (tally.warnings + tally.conflicts > 0)
         pen_write_last(pen, STYLE_DANGER, " %s", tally.conflicts ? "conflict" : "!");
+    if (tally.newer > 0)
+        pen_write_last(pen, STYLE_CAUTION, " newer");
     if (row->folds)
         pen_write_last(pen, STYLE_FAINT, " %s", phrase_count(tally.files, "file").text);
     pen_column(pen, MIN(row->depth, DEEPEST_INDENT));
@@ -210,8 +267,8 @@ static void load_what_is_in_view(struct console *console, const struct pager *pa
     size_t start = pager->rows.items[top].start;
     size_t end = pager->rows.items[MIN(top + (size_t)pager->height, pager->rows.count) - 1].start;
     preview_load_patch(console);
-    list_each (mark, &pager->document.marks) {
-        const struct change_row *row = &list->rows.items[mark - pager->document.marks.items];
+    list_each (row, &list->rows) {
+        const struct document_mark *mark = &pager->document.marks.items[row - list->rows.items];
         if (row->folds || mark->end < start || mark->start > end)
             continue;
         preview_load(console, row->first);
@@ -222,7 +279,8 @@ static void load_what_is_in_view(struct console *console, const struct pager *pa
 
 static bool applies(const struct detail *detail)
 {
-    return detail->story.finished.changes.count > 0;
+    const struct story *story = &detail->story;
+    return story->finished.changes.count + story->finished.scratch.count > 0 || story->is_gathered;
 }
 
 const struct view view_changes = {

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "tui/console/state.h"
-#include "tui/description.h"
+#include "tui/console/widgets/row_list.h"
 #include "tui/phrase.h"
 #include "tui/render.h"
 
@@ -36,18 +36,31 @@ static void add_ending(struct document *document, const struct story *story)
     }
 }
 
-void info_add_state(struct document *document, const struct story *story)
+struct titles info_titles(const struct console *console)
 {
+    struct titles titles = {0};
+    list_each (row, &console->queue)
+        titles_add(&titles, row->id, row->name);
+    return titles;
+}
+
+void info_add_state(struct document *document, const struct console *console)
+{
+    const struct story *story = &console->selection.detail.story;
+    const struct row *row = row_list_find(&console->queue, story->id);
     const struct vote *decided = story_vote(story, QUESTION_RUN);
     switch (story->status) {
     case STATUS_PENDING:
         break;
     case STATUS_RUNNING:
-        add_verdict(document, STYLE_CYAN, SIGN_POINTER, "Running, approved", &decided->actor, NULL);
+        add_verdict(document, STYLE_CYAN, SIGN_POINTER,
+                    row && row->queued ? "Queued for its turn, approved" : "Running, approved",
+                    &decided->actor, NULL);
         break;
     case STATUS_HELD:
     case STATUS_DONE:
-        add_ending(document, story);
+        if (!story->is_gathered)
+            add_ending(document, story);
         break;
     case STATUS_REJECTED:
         add_verdict(document, STYLE_DANGER, SIGN_BAD, "Rejected", &decided->actor,
@@ -142,11 +155,12 @@ static void build(struct console *console, struct document *document)
 {
     const struct detail *detail = &console->selection.detail;
     OWNED_DESCRIPTION struct description proposal = {0};
-    OWNED_DESCRIPTION struct description outcome = {0};
+    OWNED_TITLES struct titles titles = info_titles(console);
+    OWNED_DESCRIPTION struct description outcome = {.titles = &titles};
     description_add(&proposal, FACT_PLAIN, "Id", "%s", detail->story.id);
     describe_proposal(&proposal, &detail->story);
     describe_outcome(&outcome, &detail->story);
-    info_add_state(document, &detail->story);
+    info_add_state(document, console);
     add_description(document, &proposal);
     if (outcome.count > 0)
         document_heading(document, "What became of it");

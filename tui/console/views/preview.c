@@ -200,8 +200,9 @@ static void fetch(struct console *console, size_t index, enum side side)
 {
     char *path = console->selection.changes.items[index].change->path;
     console_send(console,
-                 &(struct control_request){OPERATION_FILE, console->selection.id, .text = path,
-                                           .side = side},
+                 &(struct control_request){OPERATION_FILE, console->selection.id,
+                                           console->selection.detail.story.changes_digest,
+                                           .text = path, .side = side},
                  (struct console_request){NULL, side == SIDE_BEFORE ? on_before : on_after,
                                           on_no_side, .index = index});
 }

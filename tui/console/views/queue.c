@@ -37,7 +37,7 @@ static struct queue_lines list_entries(const struct console *console)
 
 static bool went_well(const struct row *row)
 {
-    return row->status == STATUS_DONE && row->exit_code == 0 &&
+    return row->status == STATUS_DONE && (row->exit_code == 0 || row->kind == ENTRY_CHANGES) &&
            (row->changes_status == CHANGES_NONE || row->changes_status == CHANGES_KEPT);
 }
 
@@ -47,6 +47,8 @@ static void draw_badge(struct pen pen, const struct row *row)
         pen_write(&pen, theme_severity(row->severity), "%s", theme_badge(row->severity));
     else if (row_section(row) == SECTION_WAITING)
         pen_write(&pen, STYLE_MAGENTA | STYLE_BOLD, "HELD");
+    else if (row->queued)
+        pen_write(&pen, STYLE_FAINT, "NEXT");
     else if (row_section(row) == SECTION_RUNNING)
         pen_write(&pen, STYLE_CYAN, "RUN");
     else if (went_well(row))

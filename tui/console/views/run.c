@@ -7,18 +7,34 @@
 
 enum { TAIL_BYTES = 4096 };
 
-static void add_lines(const struct selection *selection, size_t at, bool with_margin,
-                      struct document *document)
+bool output_append(struct document *output, unsigned style, const struct buffer *data, size_t kept)
 {
-    const struct buffer *output = &selection->output.text;
+    document_add(output, style, buffer_text(data), data->size);
+    if (output->text.size <= 2 * kept)
+        return false;
+    size_t excess = output->text.size - kept;
+    buffer_drop_front(&output->text, excess);
+    buffer_drop_front(&output->styles, excess);
+    return true;
+}
+
+static const char *margin_for(unsigned style)
+{
+    return style == STYLE_COMMAND ? "  $ " : style == STYLE_PLAIN ? "    " : "err ";
+}
+
+void output_add_lines(struct document *document, const struct document *styled, size_t at,
+                      bool with_margin)
+{
+    const struct buffer *output = &styled->text;
     while (at < output->size) {
         const char *text = output->data + at;
-        const char *styles = selection->output.styles.data + at;
+        const char *styles = styled->styles.data + at;
         const char *newline = memchr(text, '\n', output->size - at);
         size_t size = newline ? (size_t)(newline - text) : output->size - at;
         document_line(document, LINE_CODE);
         if (with_margin)
-            document_add(document, STYLE_FAINT, *styles == STYLE_PLAIN ? "    " : "err ", 4);
+            document_add(document, STYLE_FAINT, margin_for((unsigned char)*styles), 4);
         document_hang(document);
         document_add_styled(document, styles, text, size);
         at += size + 1;
@@ -30,13 +46,13 @@ static void build_output(struct console *console, struct document *document)
 {
     const struct selection *selection = &console->selection;
     const struct story *story = &selection->detail.story;
-    info_add_state(document, story);
+    info_add_state(document, console);
     if (story->finished.report.dropped_bytes > 0)
         document_say(document, STYLE_YELLOW, "The output limit cut %s from the middle.",
                      phrase_size(story->finished.report.dropped_bytes).text);
     info_end_heading(document,
                      selection->output_cut ? "Only the latest output, until the run ends" : NULL);
-    add_lines(selection, 0, true, document);
+    output_add_lines(document, &selection->output, 0, true);
     if (selection->output.text.size == 0)
         document_say(document, STYLE_FAINT, "No output%s.",
                      story->status == STATUS_RUNNING ? " yet" : "");
@@ -45,13 +61,15 @@ static void build_output(struct console *console, struct document *document)
 void output_tail_build(const struct console *console, struct document *document)
 {
     size_t size = console->selection.output.text.size;
-    add_lines(&console->selection, size > TAIL_BYTES ? size - TAIL_BYTES : 0, false, document);
+    output_add_lines(document, &console->selection.output,
+                     size > TAIL_BYTES ? size - TAIL_BYTES : 0, false);
 }
 
 static bool has_started(const struct detail *detail)
 {
     enum status status = detail->story.status;
-    return status == STATUS_RUNNING || status == STATUS_HELD || status == STATUS_DONE;
+    return !detail->story.is_gathered &&
+           (status == STATUS_RUNNING || status == STATUS_HELD || status == STATUS_DONE);
 }
 
 const struct view view_output = {
@@ -59,6 +77,7 @@ const struct view view_output = {
     .build = build_output,
     .applies = has_started,
     .absence = "This script has not run, so it has no output.",
+    .follows_end = true,
 };
 
 static const char *const headings[] = {
@@ -109,7 +128,7 @@ static void add_usage(struct document *document, const struct run_report *report
 static void build_observed(struct console *console, struct document *document)
 {
     const struct story *story = &console->selection.detail.story;
-    info_add_state(document, story);
+    info_add_state(document, console);
     add_usage(document, &story->finished.report,
               story_vote(story, QUESTION_RUN)->in_favour ? &story_vote(story, QUESTION_RUN)->limits
                                                          : &story->proposed.limits);
@@ -122,7 +141,7 @@ static void build_observed(struct console *console, struct document *document)
 
 static bool has_ended(const struct detail *detail)
 {
-    return detail->story.status == STATUS_HELD || detail->story.status == STATUS_DONE;
+    return has_started(detail) && detail->story.status != STATUS_RUNNING;
 }
 
 const struct view view_observed = {

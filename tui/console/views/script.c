@@ -69,7 +69,7 @@ static void build(struct console *console, struct document *document, bool as_di
         new_flags[flag - flags->items] = is_new(detail, flag);
     struct listing_source source = {&detail->script, detail->story.proposed.language, *flags,
                                     new_flags};
-    info_add_state(document, &detail->story);
+    info_add_state(document, console);
     info_add_heading(document, &detail->story, false);
     if (!as_diff || !earlier.script) {
         info_end_heading(document,
@@ -124,9 +124,15 @@ static void note_what_is_seen(struct console *console, const struct pager *pager
                             &(struct control_request){OPERATION_SEEN, selection->id}, NULL, NULL);
 }
 
+static bool has_script(const struct detail *detail)
+{
+    return !detail->story.is_gathered;
+}
+
 const struct view view_script = {
     .title = "script",
     .build = build_whole,
+    .applies = has_script,
     .index_title = "Flags",
     .draw_entry = draw_flag,
     .on_drawn = note_what_is_seen,

@@ -153,6 +153,7 @@ const struct view *const views[VIEW_COUNT] = {
     [VIEW_INFO] = &view_info,         [VIEW_WELCOME] = &view_welcome,
     [VIEW_HELP] = &view_help,         [VIEW_STANDING] = &view_standing,
     [VIEW_HIDDEN] = &view_hidden,     [VIEW_NOTICES] = &view_notices,
+    [VIEW_SESSIONS] = &view_sessions,
 };
 
 bool view_applies(enum view_id view, const struct detail *detail)
@@ -166,7 +167,7 @@ enum view_id view_for(const struct detail *detail)
     bool base_was_seen = detail->previous_seen || detail->story.edited.version.digest;
     if (detail->story.status == STATUS_PENDING)
         return base_was_seen && view_applies(VIEW_DIFF, detail) ? VIEW_DIFF : VIEW_SCRIPT;
-    if (view_applies(VIEW_CHANGES, detail))
+    if (detail->story.finished.changes.count > 0 || detail->story.is_gathered)
         return VIEW_CHANGES;
     return view_applies(VIEW_OUTPUT, detail) ? VIEW_OUTPUT : VIEW_SCRIPT;
 }

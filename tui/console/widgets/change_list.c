@@ -53,6 +53,39 @@ static void arrange(struct change_list *list)
     free(open_ends.items);
 }
 
+static bool is_same_change(const struct change *one, const struct change *other)
+{
+    OWNED_JSON json_t *first = schema_to_json(&change_schema, one);
+    OWNED_JSON json_t *second = schema_to_json(&change_schema, other);
+    return json_equal(first, second);
+}
+
+/* What appears in a folder that was left out is left out with it. */
+static bool is_in_folder_left_out(const struct map *by_path, const char *path)
+{
+    OWNED_MEMORY char *folder = text_copy(path);
+    for (char *slash; (slash = strrchr(folder, '/'));) {
+        *slash = '\0';
+        const struct change_item *item = map_get(by_path, folder);
+        if (item)
+            return item->left_out;
+    }
+    return false;
+}
+
+static void carry_over(struct change_list *list, const struct change_list *earlier, bool has_grown)
+{
+    OWNED_MAP struct map by_path = {0};
+    list_each (item, earlier)
+        map_set(&by_path, item->change->path, item);
+    list_each (item, list) {
+        const struct change_item *was = map_get(&by_path, item->change->path);
+        item->left_out |= was ? was->left_out : is_in_folder_left_out(&by_path, item->change->path);
+        item->open = was && was->open;
+        item->is_newer = has_grown && (!was || !is_same_change(was->change, item->change));
+    }
+}
+
 void change_list_fill(struct change_list *list, const struct story *story,
                       const struct change_list *earlier)
 {
@@ -66,15 +99,14 @@ void change_list_fill(struct change_list *list, const struct story *story,
         *list_add(list) = (struct change_item){
             .change = change,
             .left_out = was_kept && story->kept.paths.count > 0 && !is_named,
-            .conflicts = story->changes_status == CHANGES_CONFLICT &&
-                         map_get(&conflicts, change->path),
+            .conflicts = story_has_conflict(story) && map_get(&conflicts, change->path),
             .already_kept = map_get(&kept_new, change->path),
         };
     }
-    bool carries_over = !was_kept && earlier->count == list->count;
     list_each (item, list)
-        item->left_out |= item->conflicts ||
-                          (carries_over && earlier->items[item - list->items].left_out);
+        item->left_out |= item->conflicts;
+    if (!was_kept && earlier->count > 0)
+        carry_over(list, earlier, story->is_gathered);
     list->patch_wanted = story->changes_status == CHANGES_DISCARDED;
     arrange(list);
 }
@@ -113,6 +145,7 @@ struct change_tally change_list_tally(const struct change_list *list, size_t fir
         tally.chosen += change_is_chosen(item);
         tally.warnings += change->warning != NULL;
         tally.conflicts += item->conflicts;
+        tally.newer += item->is_newer;
         tally.size += state->type == FILE_REGULAR ? state->size : 0;
     }
     return tally;

@@ -11,6 +11,7 @@ struct change_item {
     bool left_out;
     bool conflicts;
     bool already_kept; /* by --keep-new */
+    bool is_newer;     /* than the snapshot of a draft that was shown before */
     bool open;         /* its folder is unfolded, or its whole diff is shown */
     bool abridged;     /* its preview has more to open */
     enum preview_state state;
@@ -43,10 +44,14 @@ struct change_tally {
     size_t chosen;
     size_t warnings;
     size_t conflicts;
+    size_t newer;
     int64_t size;
 };
 
-/* Borrows the story's changes. While they wait, what the `earlier` list left out stays out. */
+/*
+ * Borrows the story's changes. While they wait, what the `earlier` list left out stays out; the
+ * story that it borrowed from must still be there.
+ */
 void change_list_fill(struct change_list *list, const struct story *story,
                       const struct change_list *earlier);
 void change_list_free(struct change_list *list);

@@ -49,6 +49,7 @@ struct layout layout_plan(struct area screen, struct layout_wishes wishes)
         return layout;
     int share = MAX(text.height / 5, 1);
     panes[PANE_DIALOG] = cut_bottom(&text, MIN(wishes.dialog, text.height));
+    panes[PANE_SESSIONS] = cut_top(&text, affordable(&text, wishes.sessions, text.height / 2));
     if (layout.side_by_side && wishes.queue > 0 && text.height > 0)
         panes[PANE_QUEUE] = cut_left(&text, MIN(screen.width * 28 / 100, 44));
     else

@@ -3,7 +3,15 @@
 
 #include "tui/console/widgets/pen.h"
 
-enum pane { PANE_QUEUE, PANE_TEXT, PANE_INDEX, PANE_OUTPUT, PANE_DIALOG, PANE_COUNT };
+enum pane {
+    PANE_QUEUE,
+    PANE_TEXT,
+    PANE_INDEX,
+    PANE_SESSIONS,
+    PANE_OUTPUT,
+    PANE_DIALOG,
+    PANE_COUNT
+};
 
 struct layout {
     struct area panes[PANE_COUNT]; /* inside their borders; with no height if absent */
@@ -13,6 +21,7 @@ struct layout {
 /* The rows that each would like. */
 struct layout_wishes {
     int queue;
+    int sessions;
     int index;
     int output;
     int dialog;

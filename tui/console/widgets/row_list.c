@@ -4,8 +4,15 @@
 
 enum { DONE_ROWS_KEPT = 200 };
 
+bool row_is_growing(const struct row *row)
+{
+    return row->kind == ENTRY_CHANGES && row->session && row->changes_status == CHANGES_PENDING;
+}
+
 enum queue_section row_section(const struct row *row)
 {
+    if (row_is_growing(row))
+        return SECTION_WAITING; /* it is busy at every look */
     if (row->status == STATUS_RUNNING || row->busy)
         return SECTION_RUNNING;
     return status_is_final(row->status) ? SECTION_DONE : SECTION_WAITING;
@@ -16,6 +23,8 @@ static bool comes_before(const struct row *left, const struct row *right)
     enum queue_section section = row_section(left);
     if (section != row_section(right))
         return section < row_section(right);
+    if (row_is_growing(left) != row_is_growing(right))
+        return row_is_growing(right);
     return section == SECTION_DONE ? left->updated_at >= right->updated_at
                                    : left->proposed_at < right->proposed_at;
 }
@@ -76,7 +85,7 @@ void row_list_trim(struct rows *rows, const char *spared)
 const struct row *row_list_next_waiting(const struct rows *rows, int64_t time)
 {
     list_each (row, rows)
-        if (row_section(row) == SECTION_WAITING && row->proposed_at >= time)
+        if (row_section(row) == SECTION_WAITING && !row_is_growing(row) && row->proposed_at >= time)
             return row;
     return rows->count > 0 && row_section(rows->items) == SECTION_WAITING ? rows->items : NULL;
 }

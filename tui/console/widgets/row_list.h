@@ -5,6 +5,8 @@
 
 enum queue_section { SECTION_WAITING, SECTION_RUNNING, SECTION_DONE };
 
+/* Is it a session's changes, still held? No agent waits for those, so they come after the rest. */
+bool row_is_growing(const struct row *row);
 enum queue_section row_section(const struct row *row);
 
 struct row *row_list_find(const struct rows *rows, const char *id);

@@ -22,6 +22,7 @@ enum style {
     STYLE_DANGER = STYLE_RED | STYLE_BOLD,
     STYLE_CAUTION = STYLE_YELLOW | STYLE_BOLD,
     STYLE_ESCAPE = STYLE_MAGENTA | STYLE_REVERSE, /* stands for what cannot be seen */
+    STYLE_COMMAND = STYLE_ACCENT,                 /* amid a session's output */
     STYLE_MATCH = STYLE_YELLOW | STYLE_REVERSE,
 };
 
