@@ -71,26 +71,6 @@ bool decide_reject(struct entry *entry, const struct vote *vote, struct error *e
     return true;
 }
 
-void decide_by_policy(struct decisions *decisions, struct entry *entry)
-{
-    const struct parts *parts = decisions->queue->parts;
-    const struct proposed *proposed = &entry->story->proposed;
-    struct vote vote = {0};
-    enum policy_action action = policy_vote_on_run(&parts->policy, &decisions->standing->list,
-                                                   proposed, &vote);
-    struct actor gate = parts_actor(parts);
-    struct error error;
-    if (action == POLICY_REJECT)
-        entry_vote(entry, EVENT_REJECTED, &vote);
-    else if (!parts_interpreter(parts, proposed->language, &error))
-        entry_remark(entry, EVENT_FAILED, &gate, error.text);
-    else if (action == POLICY_APPROVE)
-        approve(decisions, entry, &vote);
-    else
-        watch_for_expiry(decisions);
-    schema_free(&vote_schema, &vote);
-}
-
 /* A vote must name the sandbox that the script would now run in. */
 static void restate(struct entry *entry)
 {
@@ -109,6 +89,45 @@ static void restate(struct entry *entry)
         !prepare_prefixes(parts, entry->story, &restated.prefixes, &error))
         parts_notice(parts, "no prefixes are offered for %s: %s", entry->row.id, error.text);
     entry_record(entry, EVENT_RESTATED, &restated);
+}
+
+/* The sandbox may have been widened while a task scanned this version. */
+static void restate_if_wider(struct entry *entry)
+{
+    OWNED_MEMORY char *wider = profile_widening(&story_version(entry->story)->sandbox,
+                                                &entry->queue->parts->profile);
+    if (wider)
+        restate(entry);
+}
+
+void decide_follow_profile(struct decisions *decisions)
+{
+    struct entry *entry;
+    TAILQ_FOREACH (entry, &decisions->queue->entries, link) {
+        if (entry->row.status == STATUS_PENDING)
+            restate_if_wider(entry);
+    }
+}
+
+void decide_by_policy(struct decisions *decisions, struct entry *entry)
+{
+    const struct parts *parts = decisions->queue->parts;
+    const struct proposed *proposed = &entry->story->proposed;
+    struct vote vote = {0};
+    restate_if_wider(entry);
+    enum policy_action action = policy_vote_on_run(&parts->policy, &decisions->standing->list,
+                                                   proposed, &vote);
+    struct actor gate = parts_actor(parts);
+    struct error error;
+    if (action == POLICY_REJECT)
+        entry_vote(entry, EVENT_REJECTED, &vote);
+    else if (!parts_interpreter(parts, proposed->language, &error))
+        entry_remark(entry, EVENT_FAILED, &gate, error.text);
+    else if (action == POLICY_APPROVE)
+        approve(decisions, entry, &vote);
+    else
+        watch_for_expiry(decisions);
+    schema_free(&vote_schema, &vote);
 }
 
 void decide_resume(struct decisions *decisions, struct entry *entry)
@@ -215,6 +234,8 @@ static void on_edit_scanned(void *context, void *answer, const struct error *fai
     if (!failure &&
         !text_equal(edited->version.script.sha256, story_version(entry->story)->script.sha256))
         entry_record(entry, EVENT_EDITED, edited);
+    if (!failure)
+        restate_if_wider(entry);
     ticket_conclude(edit->ticket, failure);
     entry_release(entry);
     free(edit->digest);

@@ -15,6 +15,8 @@ void decisions_free(struct decisions *decisions);
 void decide_by_policy(struct decisions *decisions, struct entry *entry);
 /* For an entry that was read from the log at a start. */
 void decide_resume(struct decisions *decisions, struct entry *entry);
+/* Restates what waits, if the gate's sandbox has been widened. */
+void decide_follow_profile(struct decisions *decisions);
 
 bool decide_approve(struct decisions *decisions, struct entry *entry, const struct actor *actor,
                     const struct control_request *request, struct error *error);

@@ -5,8 +5,10 @@
 
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
+#include "engine/sandbox/launcher/mount_plan.h"
 
 #define SPOOL_FOLDER "spool"
+#define EXPOSED_EVENT "exposed"
 
 static bool open_scanner(struct parts *parts, struct error *error)
 {
@@ -168,6 +170,56 @@ const char *parts_interpreter(const struct parts *parts, enum language language,
                               struct error *error)
 {
     return parts->runner->type->interpreter(parts->runner, language, error);
+}
+
+static char *check_exposable(const struct parts *parts, const char *path, struct error *error)
+{
+    OWNED_MEMORY char *real = mount_plan_exposable(path, error);
+    OWNED_STRINGS struct strings concealed = concealed_paths(parts->settings, parts->state.path);
+    const char *workspace = parts->settings->workspace;
+    if (real && workspace && path_below(workspace, real)) {
+        error_format(error,
+                     "%s lies in the workspace, which scripts see but for its hidden files; "
+                     "for one of those, start the gate with --show",
+                     path);
+        return NULL;
+    }
+    list_each (own, &concealed) {
+        if (real && path_below(*own, real)) {
+            error_format(error, "cannot expose %s, which holds signoff's settings or records",
+                         path);
+            return NULL;
+        }
+    }
+    return take(real);
+}
+
+bool parts_expose(struct parts *parts, const struct strings *paths, const struct actor *actor,
+                  struct strings *real_paths, struct error *error)
+{
+    if (!parts->runner->type->expose)
+        return error_set(error, "scripts run on a worker; start the gate with --expose instead");
+    list_each (path, paths) {
+        if (**path != '/')
+            return error_set(error, "\"%s\" is not an absolute path", *path);
+        char *real = check_exposable(parts, *path, error);
+        if (!real)
+            return false;
+        strings_add_owned(real_paths, real);
+    }
+    json_t *body = schema_to_json(&actor_schema, actor);
+    json_object_update_new(body,
+                           schema_to_record(&profile_schema, &(struct profile){.expose = *paths}));
+    if (!commit_event(parts->committer, EXPOSED_EVENT, NULL, NULL, body) ||
+        !commit_promises(parts->committer))
+        return error_set(error, "it cannot be put on record");
+    bool has_all = true;
+    list_each (path, paths) {
+        if (!strings_contain(&parts->profile.expose, *path))
+            strings_add(&parts->profile.expose, *path);
+        has_all = parts->runner->type->expose(parts->runner, *path, error) && has_all;
+    }
+    return has_all || error_wrap(error, "it is exposed from now on, but not in a running session");
 }
 
 bool parts_check_workspace(const struct parts *parts, const struct story *story,

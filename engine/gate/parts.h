@@ -60,6 +60,12 @@ struct profile parts_profile(const struct parts *parts, const struct proposed *p
 /* The program that runs the language, or NULL with the cause and the cure. */
 const char *parts_interpreter(const struct parts *parts, enum language language,
                               struct error *error);
+/*
+ * Adds to --expose until the gate stops, on record and in the profile, and gives the real paths.
+ * If any of them is refused, none is added.
+ */
+bool parts_expose(struct parts *parts, const struct strings *paths, const struct actor *actor,
+                  struct strings *real_paths, struct error *error);
 /* A story may have waited through a restart. Fails unless it is about this gate's workspace. */
 bool parts_check_workspace(const struct parts *parts, const struct story *story,
                            struct error *error);

@@ -407,6 +407,14 @@ static void on_failure(void *context, const struct error *failure)
     mark_changed(session);
 }
 
+/* A worker's paths cannot be granted while it runs. */
+static enum session_hints hints_for(const struct parts *parts, const struct session *session)
+{
+    if (!session->name || !parts->runner->type->expose)
+        return HINTS_NONE;
+    return session->uid == parts->policy.author.uid ? HINTS_ALL : HINTS_PUBLIC;
+}
+
 struct session_sandbox *session_sandbox_of(struct session *session, const struct draft_reply *draft,
                                            const struct limits *limits, struct error *error)
 {
@@ -425,6 +433,7 @@ struct session_sandbox *session_sandbox_of(struct session *session, const struct
         .tmp = tmp,
         .limits = session->name ? parts->settings->session_limits : *limits,
         .is_one_off = !session->name,
+        .hints = hints_for(parts, session),
     };
     struct session_events events = {on_output, on_status, on_note, on_failure, session};
     session->sandbox = made_tmp < 0 ? NULL : session_open(parts->runner, &spec, &events, error);

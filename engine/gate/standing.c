@@ -174,3 +174,12 @@ void standing_end_unsaved(struct standing_book *book)
             revoke_at(book, i, &actor);
     }
 }
+
+void standing_follow_profile(struct standing_book *book)
+{
+    list_each (standing, &book->list) {
+        free(standing->suspended);
+        standing->suspended = profile_widening(&standing->profile, &book->parts->profile);
+    }
+    book->has_changed = true;
+}

@@ -23,3 +23,5 @@ bool standing_revoke(struct standing_book *book, const char *id, const struct ac
                      struct error *error);
 /* Ends those that last only as long as a gate. */
 void standing_end_unsaved(struct standing_book *book);
+/* Suspends those that were given for a narrower sandbox than the gate now has. */
+void standing_follow_profile(struct standing_book *book);

@@ -46,7 +46,7 @@ static void make_absolute(char **path, const char *base)
 }
 
 /* An unset variable gives "", which would else stand for the whole of `base`. */
-static bool anchor(char **path, const char *option, const char *base, struct error *error)
+bool settings_anchor(char **path, const char *option, const char *base, struct error *error)
 {
     if (text_equal(*path, ""))
         return error_set(error, "--%s is empty; it needs a path", option);
@@ -57,14 +57,14 @@ static bool anchor(char **path, const char *option, const char *base, struct err
 /* A relative path starts from the folder of whatever gave it: the file, or the command line. */
 static bool anchor_paths(struct settings *settings, const char *base, struct error *error)
 {
-    bool anchored = anchor(&settings->config, "config", base, error) &&
-                    anchor(&settings->workspace, "workspace", base, error) &&
-                    anchor(&settings->rootfs, "rootfs", base, error) &&
-                    anchor(&settings->gate, "gate", base, error);
+    bool anchored = settings_anchor(&settings->config, "config", base, error) &&
+                    settings_anchor(&settings->workspace, "workspace", base, error) &&
+                    settings_anchor(&settings->rootfs, "rootfs", base, error) &&
+                    settings_anchor(&settings->gate, "gate", base, error);
     list_each (path, &settings->expose)
-        anchored = anchored && anchor(path, "expose", base, error);
+        anchored = anchored && settings_anchor(path, "expose", base, error);
     list_each (path, &settings->rules.packs)
-        anchored = anchored && anchor(path, "rules", base, error);
+        anchored = anchored && settings_anchor(path, "rules", base, error);
     return anchored;
 }
 

@@ -69,3 +69,6 @@ struct port_pair {
 
 /* PORT:HOST_PORT, or PORT for the same number on both sides. */
 bool port_pair_parse(const char *text, struct port_pair *ports, struct error *error);
+
+/* Makes an option's path (or NULL) absolute, from the folder `base` or from "~". */
+bool settings_anchor(char **path, const char *option, const char *base, struct error *error);

@@ -329,3 +329,29 @@ const struct command command_reset = {
     .summary = "Throw away all that scripts have written to --scratch folders",
     .run = run_reset,
 };
+
+static int run_expose(const struct invocation *invocation, struct error *error)
+{
+    OWNED_STRINGS struct strings paths = {0};
+    OWNED_CONTROL_REPLY struct control_reply reply = {0};
+    OWNED_MEMORY char *here = get_current_dir_name();
+    list_each (given, &invocation->operands) {
+        OWNED_MEMORY char *path = text_copy(*given);
+        if (!settings_anchor(&path, "expose", here ?: "", error))
+            return -1;
+        strings_add_owned(&paths, take(path));
+    }
+    if (!operator_ask(invocation, &(struct control_request){OPERATION_EXPOSE, .paths = paths},
+                      &reply, error))
+        return -1;
+    list_each (path, &reply.paths)
+        print_line(stdout, "exposed %s", *path);
+    return 0;
+}
+
+const struct command command_expose = {
+    .name = "expose",
+    .operands = "PATH...",
+    .summary = "Let scripts and running sessions read a host path, until the gate stops",
+    .run = run_expose,
+};

@@ -260,6 +260,8 @@ static const struct schema submit_schema = SCHEMA(submit_options,
                     .help = "ask for this memory limit"),
     PROPOSAL_OPTION("session", session, FIELD_STRING, .value_name = "S",
                     .help = "share a folder, variables and /tmp with earlier runs"),
+    PROPOSAL_OPTION("shell", shell, FIELD_STRING, .value_name = "NAME",
+                    .help = "have a folder and variables of this name's own in the session"),
     FIELD(submit_options, no_wait, FIELD_BOOL,
           .help = "print the id and leave; see `signoff wait`"),
     FIELD(submit_options, output, FIELD_INLINE, .schema = &output_schema));

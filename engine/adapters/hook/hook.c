@@ -23,6 +23,7 @@ struct shell_input {
 
 struct shell_event {
     char *session_id;
+    char *agent_id; /* of a subagent, from Claude Code and Codex; Gemini CLI names none */
     char *cwd;
     struct shell_input tool_input;
 };
@@ -34,6 +35,7 @@ static const struct schema shell_input_schema = SCHEMA(shell_input,
 
 static const struct schema shell_event_schema = SCHEMA(shell_event,
     FIELD(shell_event, session_id, FIELD_STRING),
+    FIELD(shell_event, agent_id, FIELD_STRING),
     FIELD(shell_event, cwd, FIELD_STRING, .required = true),
     FIELD(shell_event, tool_input, FIELD_OBJECT, .schema = &shell_input_schema, .required = true));
 
@@ -198,6 +200,7 @@ static bool find_id(struct hook *hook, struct error *error)
                                 .agent = (char *)agent_names[hook->agent],
                                 .reason = hook->event.tool_input.description,
                                 .session = hook->event.session_id,
+                                .shell = hook->event.agent_id,
                                 .cwd = hook->folder,
                                 .fixed_cwd = hook->agent != AGENT_CLAUDE,
                                 .timeout = time_limit(hook)};

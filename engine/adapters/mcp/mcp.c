@@ -44,6 +44,8 @@ static const struct parameter run_parameters[] = {
     {"session", "string",
      "Scripts with the same session share their current folder, exported variables and /tmp, if "
      "the person has turned sessions on."},
+    {"shell", "string",
+     "A name, such as a subagent's, for a folder and variables of its own in that session."},
     {"context", "string", "The request behind this script, for the record."},
     {"id", "string", "An id of your own. Sending the same id again never runs the script twice."},
     {0},

@@ -236,6 +236,16 @@ static bool kill_process(struct operation_call *call, struct error *error)
     return session && session_kill(session, call->request.pid, &call->actor, error);
 }
 
+/* The gate is wider once it is on record, even if some session could not be given a path. */
+static bool expose(struct operation_call *call, struct error *error)
+{
+    bool has_all = parts_expose(call->parts, &call->request.paths, &call->actor, &call->reply.paths,
+                                error);
+    standing_follow_profile(call->controls->standing);
+    decide_follow_profile(call->controls->decisions);
+    return has_all;
+}
+
 static bool checkpoint(struct operation_call *call, struct error *error)
 {
     if (!audit_sync(call->parts->state.audit, error))
@@ -294,6 +304,7 @@ static const struct operation_type {
     [OPERATION_END] = {end, .replies_later = true},
     [OPERATION_FORWARD] = {forward},
     [OPERATION_KILL] = {kill_process},
+    [OPERATION_EXPOSE] = {expose},
     [OPERATION_PRUNE] = {prune, .replies_later = true},
     [OPERATION_QUIT] = {checkpoint},
 };

@@ -3,9 +3,9 @@
 #include "engine/base/file.h"
 
 static const char *const operation_names[] = {
-    "watch", "list",     "search",  "show",    "result", "seen",  "approve", "reject",   "edit",
-    "stop",  "keep",     "discard", "undo",    "file",   "patch", "hidden",  "standing", "revoke",
-    "reset", "sessions", "end",     "forward", "kill",   "prune", "quit",    NULL,
+    "watch", "list",     "search",  "show",    "result", "seen",   "approve", "reject",   "edit",
+    "stop",  "keep",     "discard", "undo",    "file",   "patch",  "hidden",  "standing", "revoke",
+    "reset", "sessions", "end",     "forward", "kill",   "expose", "prune",   "quit",     NULL,
 };
 
 _Static_assert(COUNT_OF(operation_names) == OPERATION_COUNT + 1, "every operation has a name");

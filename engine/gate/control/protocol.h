@@ -31,6 +31,7 @@ enum operation {
     OPERATION_FORWARD,  /* id, of a session, text (PORT or PORT:HOST_PORT) -> count, the host's port
                          */
     OPERATION_KILL,     /* id, of a session, pid */
+    OPERATION_EXPOSE,   /* paths, absolute -> paths, where they really lie */
     OPERATION_PRUNE,    /* before -> count */
     OPERATION_QUIT,     /* -> text, a checkpoint; a console's own engine stops first */
     OPERATION_COUNT,

@@ -56,7 +56,9 @@ void surroundings_conclude(const struct surroundings *surroundings, const struct
     enum session_hints hints = surroundings->spec.hints;
     prelude_collect(prelude, outcome);
     if (hints != HINTS_NONE && !plan->rootfs)
-        missing_explain(&(struct missing_context){plan, &surroundings->found, hints == HINTS_ALL},
+        missing_explain(&(struct missing_context){plan, &surroundings->found,
+                                                  surroundings->spec.mount_point,
+                                                  hints == HINTS_ALL},
                         outcome);
 }
 

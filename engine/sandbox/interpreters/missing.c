@@ -70,8 +70,8 @@ static char *look_up(const struct missing_context *context, const char *path, st
     for (enum path_step step; (step = path_walk_next(&walk)) != PATH_END;) {
         const char *at = walk.at.size > 0 ? walk.at.data : "/";
         char target[PATH_MAX] = "";
-        if (lies_in_any(&plan->concealed, at) ||
-            (plan->workspace && path_below(plan->workspace, at)) || lstat(at, status) < 0)
+        if (lies_in_any(&plan->concealed, at) || path_below(context->mount_point, at) ||
+            lstat(at, status) < 0)
             return NULL;
         /* What is granted must not be something that its proposer can point elsewhere. */
         if (!context->is_operators && status->st_uid != 0 && status->st_uid != geteuid())

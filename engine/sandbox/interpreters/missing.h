@@ -6,6 +6,7 @@
 struct missing_context {
     const struct sandbox_plan *plan;
     const struct interpreters *found; /* the session's */
+    const char *mount_point;          /* of its folder, which covers what the host has there */
     /* Another user's proposer learns only of what every user of the host can see. */
     bool is_operators;
 };
