@@ -9,6 +9,7 @@ const struct schema build_request_schema = SCHEMA(build_request,
     FIELD(build_request, limits, FIELD_INLINE, .schema = &limits_schema),
     FIELD(build_request, needs_host, FIELD_BOOL),
     FIELD(build_request, is_session, FIELD_BOOL),
+    FIELD(build_request, has_own_root, FIELD_BOOL),
     FIELD(build_request, stamp, FIELD_NUMBER),
     FIELD(build_request, serial, FIELD_NUMBER));
 

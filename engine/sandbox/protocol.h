@@ -29,7 +29,7 @@ enum sandbox_message {
     MESSAGE_INTERRUPT,
     MESSAGE_COLLECT,
     /*
-     * To a session's init. There SETUP comes first. OPEN has a struct session_spec, and is answered
+     * To a session's init. There OPEN has a struct session_spec, and is answered
      * by READY with a pidfd of init and its mount namespace. RUN brings a socket, which carries all
      * else of that command, and its inputs.
      */
@@ -59,7 +59,8 @@ struct build_request {
     struct limits limits;
     bool needs_host; /* put off pivot_root until OPEN has named the folder and the inputs */
     bool is_session;
-    int64_t stamp; /* changes when the mount plan must be made anew */
+    bool has_own_root; /* a SETUP comes before its OPEN */
+    int64_t stamp;     /* changes when the mount plan must be made anew */
     int64_t serial;
 };
 

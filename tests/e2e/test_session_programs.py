@@ -1,5 +1,6 @@
 """The operator's programs in a session, what a command is told to ask for, and `signoff expose`."""
 
+import grp
 import os
 import re
 import shlex
@@ -25,8 +26,8 @@ def link(user, path, target):
 
 def asked_for(result):
     """The words of each command that the notes name."""
-    return [shlex.split(words)[1:] for words in re.findall("`(signoff .*?)`", str(result["notes"]))
-            ] if "notes" in result else []
+    notes = "\n".join(result.get("notes", []))
+    return [shlex.split(words) for words in re.findall("`signoff (.*?)`", notes)]
 
 
 def test_programs_are_there_read_only_and_without_credentials(user):
@@ -94,12 +95,14 @@ def test_nobody_is_sent_to_ask_for_what_is_private(me):
 
 @pytest.mark.skipif(os.getuid() != 0, reason="needs a second user")
 def test_another_user_learns_only_what_everyone_can_see(me, make_user):
-    other = make_user(SECOND_UID, [me.uid])
+    group = grp.getgrnam("users").gr_gid
+    other = make_user(SECOND_UID, [group])
+    me.groups.append(group)
     public, private = me.write("public/file", ""), me.write("private/file", "")
     private.parent.chmod(0o700)
     own = other.write("theirs", "")
     address = me.folder(me.base / "shared") / "gate"
-    gate = serve_with_path(me, [], "--gate", address, "--group", str(me.uid))
+    gate = serve_with_path(me, [], "--gate", address, "--group", "users")
     code = f"cat {private} {own} {public}"
     result = other.run("submit", "--dir", address, "--session", "s", "--lang", "sh", "-c", code)
     assert re.findall("`signoff expose (.*)`", result.stderr) == [str(public)], result.stderr
@@ -120,7 +123,7 @@ def test_a_granted_folder_keeps_the_gate_and_the_real_workspace_out(user):
     look = f"cat {user.home}/notes/today; ls -d {gate.dir}; grep -rl {CANARY} {user.home}"
     for name in ("s", "later"):
         assert command(gate, look, name)["stdout"] == "noted\n"
-    assert output(gate, "cat /tmp/mine ~/mine; touch still-writable") == "kept\nkept\n"
+    assert output(gate, "cat /tmp/mine ~/mine; touch new; rm new") == "kept\nkept\n"
 
 
 def test_a_grant_restates_what_waits_and_suspends_standing_approvals(me):

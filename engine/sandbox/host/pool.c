@@ -278,14 +278,17 @@ bool pool_take_session(struct pool *pool, const struct launcher_setup *setup,
                        const struct session_spec *spec, struct init_link *init, struct error *error)
 {
     follow_host(pool);
-    struct build_request request = {
-        .limits = spec->limits, .is_session = true, .stamp = pool->usual.stamp};
+    struct build_request request = {.limits = spec->limits,
+                                    .is_session = true,
+                                    .has_own_root = !spec->is_one_off,
+                                    .stamp = pool->usual.stamp};
     /* For the child that waits for the next command. */
     request.limits.processes += !spec->is_one_off;
     if ((launcher_is_gone(pool) && !start_launcher(pool, error)) ||
         !build(pool, request, init, error))
         return false;
-    if (message_send(init->socket, MESSAGE_SETUP, &launcher_setup_schema, setup, NULL, error) &&
+    if ((!request.has_own_root ||
+         message_send(init->socket, MESSAGE_SETUP, &launcher_setup_schema, setup, NULL, error)) &&
         message_send(init->socket, MESSAGE_OPEN, &session_spec_schema, spec, NULL, error))
         return true;
     fd_close(&init->socket);

@@ -26,7 +26,7 @@ void pool_close(struct pool *pool);
 /* Gives a sandbox that suits the spec, and has been sent it. */
 bool pool_take(struct pool *pool, const struct sandbox_spec *spec, struct init_link *init,
                struct error *error);
-/* The same for a session. It is built for the occasion, to a setup of its own. */
+/* The same for a session. It is built for the occasion, and to the setup unless is_one_off. */
 bool pool_take_session(struct pool *pool, const struct launcher_setup *setup,
                        const struct session_spec *spec, struct init_link *init,
                        struct error *error);

@@ -19,9 +19,10 @@ void surroundings_open(struct surroundings *surroundings, const struct local_run
     struct interpreters *found = &surroundings->found;
     schema_copy(&session_spec_schema, &surroundings->spec, spec);
     interpreters_copy(found, &runner->interpreters);
-    if (!spec->is_one_off)
+    if (!spec->is_one_off) {
         interpreters_add_programs(found, &runner->plan);
-    prelude_install(&found->shortcuts);
+        prelude_install(&found->shortcuts);
+    }
     local_runner_setup(runner, found, setup);
     for (size_t i = 0; i < COUNT_OF(unattended); i++)
         strings_add(&surroundings->environment, unattended[i]);
@@ -44,7 +45,8 @@ bool surroundings_prepare(const struct surroundings *surroundings,
     if (!local_command_prepare(&surroundings->found, &surroundings->environment, &plain, request,
                                error))
         return false;
-    prelude_prepare(prelude, &surroundings->found, command, surroundings->spec.tmp, &request->argv,
+    plain.save_state = command->save_state && !surroundings->spec.is_one_off;
+    prelude_prepare(prelude, &surroundings->found, &plain, surroundings->spec.tmp, &request->argv,
                     &request->command.environment);
     return true;
 }

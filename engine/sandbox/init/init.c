@@ -252,7 +252,7 @@ static void serve_session(struct init *init, struct error *error)
 {
     static struct session_init session;
     struct session_spec *spec = &session.spec;
-    if (!make_own_root(init, error))
+    if (init->args->request.has_own_root && !make_own_root(init, error))
         return;
     OWNED_MESSAGE struct message message;
     if (!message_receive(init->args->socket, SIZE_MAX, &message, error) ||
