@@ -177,6 +177,15 @@ static bool list_new_files(const struct strings *globs, const struct changes *ch
     return is_all;
 }
 
+static bool is_routine(const struct changes *changes)
+{
+    list_each (change, changes) {
+        if (!change->routine)
+            return false;
+    }
+    return true;
+}
+
 enum policy_action policy_vote_on_keep(const struct policy *policy, const struct story *story,
                                        struct vote *vote)
 {
@@ -189,6 +198,11 @@ enum policy_action policy_vote_on_keep(const struct policy *policy, const struct
     }
     if ((approval->keep || policy->changes == MODE_KEEP) && !needs_a_person(story)) {
         vote->actor = approval->keep ? approval->actor : by_mode;
+        return POLICY_APPROVE;
+    }
+    if (policy->changes != MODE_DISCARD && is_routine(&finished->changes) &&
+        !needs_a_person(story)) {
+        vote->actor = actor_as(ACTOR_POLICY, "routine", &policy->author);
         return POLICY_APPROVE;
     }
     OWNED_STRINGS struct strings new_files = {0};

@@ -270,6 +270,17 @@ static void warnings_and_limits_hold_changes_whatever_was_asked(UNUSED void **st
     assert_int_equal(judge_changes(&policy, &story), VERDICT_HOLD);
 }
 
+static void only_routine_changes_need_no_look(UNUSED void **state)
+{
+    struct change changes[] = {{".git", CHANGE_MODIFIED, .routine = true}, {"a", CHANGE_MODIFIED}};
+    struct story story = {.finished = {.report.stop_reason = STOP_EXIT, .changes = {changes, 1}}};
+    assert_int_equal(judge_changes(&(struct policy){0}, &story), VERDICT_KEEP);
+    assert_int_equal(judge_changes(&(struct policy){.changes = MODE_DISCARD}, &story),
+                     VERDICT_DISCARD);
+    story.finished.changes.count = 2;
+    assert_int_equal(judge_changes(&(struct policy){0}, &story), VERDICT_HOLD);
+}
+
 static void keep_new_takes_only_added_files(UNUSED void **state)
 {
     struct change changes[] = {
@@ -317,6 +328,7 @@ int main(void)
         cmocka_unit_test(a_standing_approval_is_for_one_uid_and_one_sandbox),
         cmocka_unit_test(each_way_to_widen_a_sandbox_is_named),
         cmocka_unit_test(warnings_and_limits_hold_changes_whatever_was_asked),
+        cmocka_unit_test(only_routine_changes_need_no_look),
         cmocka_unit_test(keep_new_takes_only_added_files),
         cmocka_unit_test(alerts_are_for_the_unpredicted_and_the_repeated),
     };
