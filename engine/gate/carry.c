@@ -62,8 +62,8 @@ void carry_forget(struct carry_list *sessions, int64_t before)
 static struct carry_item *touch(struct carry_list *sessions, const struct proposed *proposed)
 {
     struct carry_item *known = find(sessions, proposed);
-    struct carry_item session = known ? take(*known)
-                                   : (struct carry_item){proposed->uid, text_copy(proposed->session)};
+    struct carry_item session =
+        known ? take(*known) : (struct carry_item){proposed->uid, text_copy(proposed->session)};
     if (known || sessions->count == SESSION_LIMIT)
         remove_session(sessions, known ? (size_t)(known - sessions->items) : 0);
     session.used_at = clock_now();

@@ -301,7 +301,8 @@ static void on_failure(void *context, const struct error *failure)
     close_process(slot);
 }
 
-static bool open_process(struct draft_slot *slot, struct error *error)
+/* `settling` is the id of a set that it is about to be told the end of, or NULL. */
+static bool open_process(struct draft_slot *slot, const char *settling, struct error *error)
 {
     const struct parts *parts = parts_of(slot);
     OWNED_MEMORY char *folder = copy_path(slot);
@@ -311,6 +312,8 @@ static bool open_process(struct draft_slot *slot, struct error *error)
         if (entry->row.status == STATUS_HELD && text_equal(story_draft(entry->story), slot->name))
             strings_add(&waiting, entry->row.id);
     }
+    if (settling)
+        strings_add(&waiting, settling);
     struct draft_setup setup = {
         .state_path = parts->state.path,
         .folder = folder,
@@ -371,7 +374,8 @@ void draft_slot_ask(struct draft_slot *slot, struct draft_request request, draft
         request.inputs = -1;
     slot->requests++;
     task_group_enter(&parts_of(slot)->tasks);
-    if (slot->draft || open_process(slot, &error))
+    if (slot->draft ||
+        open_process(slot, request.operation == DRAFT_SETTLE ? request.id : NULL, &error))
         draft_ask(slot->draft, &request, on_reply, asked);
     else
         on_reply(asked, NULL, &error);

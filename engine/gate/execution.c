@@ -129,6 +129,8 @@ static void finish(struct entry *entry, struct finished *finished)
 {
     struct review *review = entry->execution->executions->review;
     bool is_logged = entry_record(entry, EVENT_FINISHED, finished);
+    if (is_logged && entry->row.changes_status == CHANGES_REFUSED)
+        sessions_settle(entry->execution->executions->sessions, entry->story);
     remove_execution(entry);
     if (!is_logged)
         return;

@@ -469,13 +469,13 @@ void sessions_settle(struct sessions *sessions, const struct story *story)
     char *news = session ? news_of(story) : NULL;
     if (news)
         add_note(session, news);
+    /* What nobody has decided against stays in a session's draft. */
+    bool stays = story->changes_status == CHANGES_REFUSED
+                     ? story->proposed.origin != NULL
+                     : story->is_gathered && story->last_event == EVENT_KEPT;
     if (slot && story->status != STATUS_HELD && story->last_event != EVENT_UNDONE)
-        draft_slot_ask(
-            slot,
-            (struct draft_request){.operation = DRAFT_SETTLE,
-                                   .id = story->id,
-                                   .stays = story->is_gathered && story->last_event == EVENT_KEPT},
-            NULL, NULL);
+        draft_slot_ask(slot, (struct draft_request){DRAFT_SETTLE, story->id, .stays = stays}, NULL,
+                       NULL);
 }
 
 void session_end(struct session *session, const struct actor *actor, struct ticket ticket)

@@ -74,7 +74,7 @@ struct session_sandbox *session_sandbox_of(struct session *session, const struct
 /* A command's process has ended. If the session is that run's own, nothing of it lives on. */
 void session_end_run(struct session *session);
 
-/* Held changes have been kept, discarded or undone: their draft and their session learn of it. */
+/* Held changes have been kept, discarded, undone or refused: their draft and their session learn of it. */
 void sessions_settle(struct sessions *sessions, const struct story *story);
 
 /* Ends it, and replies to the ticket, once its commands have ended. The caller cancels those. */

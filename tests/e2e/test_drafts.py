@@ -183,8 +183,8 @@ def test_a_clean_draft_goes_to_the_next_session_and_one_with_work_does_not(me):
 def test_unkept_work_outlives_the_gate(me, stop, options):
     top = project(me)
     gate = serve(me, top, *options)
-    gate.propose("echo work >a; echo written; sleep 600", *IN_SESSION)
-    wait_for(lambda: any(path.read_text() for path in gate.dir.glob("drafts/**/a")), "the write")
+    id = gate.propose("echo work >a; echo $((1000 * 77))-written; sleep 600", *IN_SESSION)
+    wait_for(lambda: "77000-written" in gate.run("show", id).stdout, "the write")
     getattr(gate, stop)()
     gate.open()
     (id,) = wait_for(lambda: [row["id"] for row in gate.list() if row["status"] == "held"])

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
+from harness import wait_for
 from logs import sha256
 from trees import APPROVE, KEEP, project, texts
 
@@ -147,3 +148,25 @@ def test_a_prune_of_many_batches_logs_each_blob_and_spares_what_is_open(me):
     assert len(list(gate.dir.glob("blobs*/*"))) == 1
     gate.run("approve", waiting, check=True)
     assert gate.json("wait", waiting)["stdout"] == "ran\n"
+
+
+@pytest.mark.parametrize("mode", ["review", "later"])
+def test_a_full_disk_loses_none_of_a_sessions_work(me, disk, mode):
+    top = project(me)
+    gate = me.serve("--workspace", top, *APPROVE, "--sessions", "--changes", mode, "--disk", "8M",
+                    dir=disk.path / "state", env={"SIGNOFF_DRAFTS": "1"})
+    code = "seq 200000 >work; echo $((1000 * 77))-written; until [ -e /tmp/go ]; do sleep 0.01; done"
+    id = gate.propose(code, "--session", "s")
+    wait_for(lambda: "77000-written" in gate.run("show", id).stdout, "the write")
+    (tmp,) = disk.state.glob("sessions/*/tmp")
+    me.call(["sh", "-c", f"cat /dev/zero >{disk.outside}/filler"])
+    me.call(["touch", tmp / "go"], check=True)
+    assert gate.json("wait", id)["status"] == "done"
+    for row in gate.list():
+        gate.run("keep", row["id"])
+    assert not texts(top)
+    (disk.outside / "filler").unlink()
+    gate.reaches(gate.propose(":", "--session", "s"), "held", "done")
+    (id,) = [row["id"] for row in gate.list() if row["status"] == "held"]
+    gate.run("keep", id, check=True)
+    assert len(texts(top)["work"].split()) == 200000

@@ -97,18 +97,17 @@ static int collect(struct game *game)
     return game->last_set;
 }
 
-/* Now and then the gate dies before it can say so. */
+/* Now and then it is a new process that is told. */
 static void settle(struct game *game, const char *id)
 {
     size_t at = 0;
     while (!text_equal(game->waiting.items[at], id))
         at++;
     OWNED_MEMORY char *settled = game->waiting.items[at];
-    list_remove(&game->waiting, at);
     if (pick(game, 8) == 0)
         restart(game);
-    else
-        insist(game, (struct draft_request){DRAFT_SETTLE, settled});
+    insist(game, (struct draft_request){DRAFT_SETTLE, settled});
+    list_remove(&game->waiting, at);
     follow(game);
 }
 

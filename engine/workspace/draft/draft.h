@@ -23,7 +23,7 @@ struct draft_setup {
     int64_t scratch_size;
     char *seed; /* for a new draft: another's folder, whose scratch it starts with */
     struct strings
-        waiting; /* the ids of change sets that await a look; any other has been settled */
+        waiting; /* the ids of change sets that await a look; what any other has stays */
 };
 
 /* Called from the loop. */

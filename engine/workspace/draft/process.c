@@ -55,7 +55,7 @@ static bool settle(struct mirror *mirror, const char *id, bool stays, struct err
            mirror_follow_git(mirror, error);
 }
 
-/* One that held/ still has as waiting was never decided, so the draft loses nothing of it. */
+/* Only the gate knows what was to stay of a set that was settled meanwhile, so all of it does. */
 static bool catch_up(struct draft_process *process, struct error *error)
 {
     struct mirror *mirror = &process->mirror;
@@ -63,8 +63,7 @@ static bool catch_up(struct draft_process *process, struct error *error)
     sets_list(mirror, &ids);
     for (size_t i = ids.count; i-- > 0;) {
         const char *id = ids.items[i];
-        if (!strings_contain(&mirror->setup->waiting, id) &&
-            !settle(mirror, id, held_state(mirror->held, id) == HELD_WAITING, error))
+        if (!strings_contain(&mirror->setup->waiting, id) && !settle(mirror, id, true, error))
             return false;
     }
     process->has_caught_up = true;
