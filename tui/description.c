@@ -265,6 +265,9 @@ static void describe_grants(struct description *description, const struct story 
         bool is_refused = vote->in_favour && !strings_contain(&vote->hosts, *host);
         grant(description, is_refused ? "Refused" : "Grant", "network access to %s", *host);
     }
+    if (proposed->takes_input)
+        grant(description, vote->refuses_input ? "Refused" : "Grant",
+              "input from its proposer as it runs, which is logged but not reviewed");
     /* The gate may have come back with lower limits since it noted whether they are raised. */
     if (proposed->raises_limits || usual->timeout) {
         grant_limit(description, "time", proposed->limits.timeout, usual->timeout, duration_label);
@@ -395,10 +398,26 @@ static void describe_vote(struct description *description, const struct vote *vo
         grant(description, "Granted", "network access to %s", *host);
     if (vote->keep)
         grant(description, "Granted", "its changes are kept without a second look");
+    if (vote->refuses_input)
+        say(description, "Refused", "any input");
     if (vote->limits.timeout)
         say_limits(description, "Limits", &vote->limits);
     say_each(description, "Only", &vote->paths);
     warn_if_missing(description, "path", &vote->overflow, vote->paths.count);
+}
+
+static void describe_input(struct description *description, const struct input_piece *piece)
+{
+    const struct buffer *text = &piece->data.text;
+    if (piece->kind != INPUT_DATA)
+        say(description, "Stdin", "(%s)", piece->kind == INPUT_END ? "its end" : "Ctrl-C");
+    if (description->blobs || text->size == 0) {
+        say_content(description, "Stdin", BODY_TEXT, &piece->data);
+        return;
+    }
+    OWNED_BUFFER struct buffer line = {0};
+    render_line(&line, text->data, text->size);
+    add_aside(say(description, "Stdin", "%s", line.data), "sha256 %.12s", piece->data.sha256);
 }
 
 static void describe_observed(struct description *description, const struct run_report *report)
@@ -466,6 +485,8 @@ void describe_outcome(struct description *description, const struct story *story
     story_result(story, &result);
     list_each (vote, &story->votes)
         describe_vote(description, vote);
+    list_each (piece, &story->input)
+        describe_input(description, piece);
     if (!story->is_gathered)
         describe_remark(description, "Ended by", &story->dropped);
     else if (story->last_event == EVENT_EMPTIED)
@@ -488,6 +509,8 @@ void describe_last_event(struct description *description, const struct story *st
         describe_actor(description, "Editor", &story->edited.actor);
         say_content(description, "Edit", BODY_DIFF, &story->edited.diff);
         describe_version(description, story);
+    } else if (story->last_event == EVENT_INPUT) {
+        describe_input(description, &story->input.items[story->input.count - 1]);
     } else if (story->last_event == EVENT_RESTATED) {
         say(description, "Sandbox", "the gate came back with this one, so the digest is new");
         describe_own_sandbox(description, story);

@@ -189,6 +189,34 @@ void render_block(struct buffer *out, const char *text, size_t size)
     render(out, text, size, escape_in_block);
 }
 
+/* Whether a joiner is escaped depends on what follows it. */
+static size_t settled_size(const char *text, size_t size)
+{
+    static const char joiner[] = "\u200D";
+    enum { JOINER_SIZE = sizeof(joiner) - 1 };
+    size = text_whole_size(text, size);
+    bool is_open = size >= JOINER_SIZE &&
+                   memcmp(text + size - JOINER_SIZE, joiner, JOINER_SIZE) == 0;
+    return is_open ? size - JOINER_SIZE : size;
+}
+
+void render_more(struct buffer *out, const struct buffer *text, bool is_whole,
+                 struct render_mark *mark)
+{
+    const char *data = buffer_text(text);
+    size_t end = is_whole ? text->size : settled_size(data, text->size);
+    if (end <= mark->end)
+        return;
+    OWNED_BUFFER struct buffer before = {0};
+    OWNED_BUFFER struct buffer now = {0};
+    render_block(&before, data + mark->last_glyph, mark->end - mark->last_glyph);
+    render_block(&now, data + mark->last_glyph, end - mark->last_glyph);
+    buffer_add(out, now.data + before.size, now.size - before.size);
+    for (size_t at = mark->last_glyph; at < end; at += render_glyph(data + at, end - at).size)
+        mark->last_glyph = at;
+    mark->end = end;
+}
+
 static void print(FILE *stream, const char *text, size_t size, escape_writer *write_escape,
                   const char *ending)
 {
@@ -218,14 +246,25 @@ void print_json(json_t *value)
 }
 
 /* A reader that has seen enough, as head(1) does, is no failure. */
-bool print_bytes(FILE *stream, const struct buffer *bytes, struct error *error)
+bool print_more(FILE *stream, const struct buffer *bytes, bool is_whole, struct render_mark *mark,
+                struct error *error)
 {
-    if (bytes->size == 0)
+    size_t start = mark->end;
+    if (start == bytes->size)
         return true;
-    if (!isatty(fileno(stream)))
-        return fd_write_all(fileno(stream), bytes->data, bytes->size, error) ||
+    if (!isatty(fileno(stream))) {
+        mark->end = bytes->size;
+        return fd_write_all(fileno(stream), bytes->data + start, bytes->size - start, error) ||
                error->number == EPIPE || error_wrap(error, "the output");
-    print_block(stream, bytes->data, bytes->size);
+    }
+    OWNED_BUFFER struct buffer shown = {0};
+    render_more(&shown, bytes, is_whole, mark);
+    (void)fwrite(buffer_text(&shown), 1, shown.size, stream);
     fflush(stream);
     return true;
+}
+
+bool print_bytes(FILE *stream, const struct buffer *bytes, struct error *error)
+{
+    return print_more(stream, bytes, true, &(struct render_mark){0}, error);
 }

@@ -41,3 +41,16 @@ void print_block(FILE *stream, const char *text, size_t size);
 void print_json(json_t *value);
 /* Exact bytes for a program, and rendered ones for a terminal. */
 bool print_bytes(FILE *stream, const struct buffer *bytes, struct error *error);
+
+/* How far a text that is still growing has been rendered. It starts zeroed. */
+struct render_mark {
+    size_t last_glyph; /* where it starts: more may yet join it */
+    size_t end;
+};
+
+/* Adds what is new in the text. However it grew, the parts add up to its render_block. */
+void render_more(struct buffer *out, const struct buffer *text, bool is_whole,
+                 struct render_mark *mark);
+/* Likewise for print_bytes. */
+bool print_more(FILE *stream, const struct buffer *bytes, bool is_whole, struct render_mark *mark,
+                struct error *error);

@@ -236,9 +236,12 @@ static void on_input(void *context, int events)
 
 static void on_output(void *context, int events)
 {
+    struct channel *channel = context;
     if (events & (POLLERR | POLLHUP))
-        lose_output(context);
-    flush(context);
+        lose_output(channel);
+    flush(channel);
+    if (!channel->ended && channel->backlog == 0 && channel->setup.on_drained)
+        channel->setup.on_drained(channel->setup.context);
 }
 
 struct channel *channel_new(struct loop *loop, const struct channel_setup *setup)

@@ -24,6 +24,8 @@ struct channel_setup {
      * One past the limit comes in pieces, of which only the last `ends` it. So does end-of-file.
      */
     void (*on_line)(void *context, const char *line, size_t size, bool ends);
+    /* A backlog on a separate `output` has gone. May be NULL, and must not free the channel. */
+    loop_handler *on_drained;
 };
 
 struct channel *channel_new(struct loop *loop, const struct channel_setup *setup);

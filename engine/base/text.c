@@ -96,6 +96,17 @@ bool text_is_utf8(const char *data, size_t size)
 }
 
 /* Without a mark, code and JSON start with ASCII, of which every other byte is then zero. */
+size_t text_whole_size(const char *data, size_t size)
+{
+    for (size_t present = 1; present < 4 && present <= size; present++) {
+        unsigned char byte = (unsigned char)data[size - present];
+        size_t needed = byte >= 0xF0 ? 4 : byte >= 0xE0 ? 3 : byte >= 0xC0 ? 2 : 1;
+        if ((byte & 0xC0) != 0x80)
+            return present < needed ? size - present : size;
+    }
+    return size;
+}
+
 bool text_check_encoding(const char *data, size_t size, struct error *error)
 {
     bool is_marked = size >= 2 && (!memcmp(data, "\xFF\xFE", 2) || !memcmp(data, "\xFE\xFF", 2));

@@ -42,6 +42,8 @@ int text_index(const char *const *names, const char *name);
 /* How many bytes at the start are UTF-8. */
 size_t text_utf8_span(const char *data, size_t size);
 bool text_is_utf8(const char *data, size_t size);
+/* The size less the start of a last character, whose other bytes may be yet to come. */
+size_t text_whole_size(const char *data, size_t size);
 /* Fails if the text starts as UTF-16 or UTF-32 does, with or without a byte order mark. */
 bool text_check_encoding(const char *data, size_t size, struct error *error);
 /* Adds the bytes with U+FFFD in place of each one that is not UTF-8. */

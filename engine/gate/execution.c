@@ -3,11 +3,14 @@
 #include <limits.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "engine/audit/reserve.h"
 #include "engine/base/file.h"
 #include "engine/base/tree.h"
+#include "engine/gate/feed.h"
 #include "engine/gate/outcome.h"
+#include "engine/sandbox/host/capture.h"
 
 enum execution_phase { PHASE_QUEUED, PHASE_PREPARING, PHASE_RUNNING, PHASE_ENDED, PHASE_STORING };
 
@@ -17,6 +20,8 @@ struct execution {
     struct entry *entry;
     enum execution_phase phase;
     struct run *run;
+    struct feed *feed;       /* while it runs */
+    int64_t draft_version;   /* before it ran */
     struct session *session; /* if it runs on a draft; else */
     struct run_view *view;
     struct strings notes; /* from the draft */
@@ -70,6 +75,7 @@ static void remove_execution(struct entry *entry)
     entry_set_queued(entry, false);
     if (execution->session)
         session_leave(execution->session, &entry->story->proposed, &entry->story->finished.carried);
+    feed_free(execution->feed);
     strings_free(&execution->notes);
     strings_free(&execution->ended.scratch);
     fd_discard(&execution->ended.collected);
@@ -103,6 +109,60 @@ bool executions_are_idle(const struct executions *executions)
 const struct buffer *execution_output(const struct execution *execution, enum stream stream)
 {
     return &execution->output[stream];
+}
+
+static bool takes_interrupts(const struct execution *execution)
+{
+    return execution->feed && execution->session && execution->session->name;
+}
+
+bool execution_send(struct entry *entry, enum input_kind kind, const struct buffer *data,
+                    struct error *error)
+{
+    const struct execution *execution = entry->execution;
+    if (kind != INPUT_INTERRUPT && !entry->story->proposed.takes_input)
+        return error_set(error, "%s was not proposed as taking input", entry->row.id);
+    if (entry->row.status == STATUS_PENDING || (execution && execution->phase < PHASE_RUNNING))
+        return error_set(error, "%s has not started", entry->row.id);
+    if (!execution || !execution->feed)
+        return true;
+    if (kind != INPUT_INTERRUPT)
+        return feed_add(execution->feed, data, error);
+    return takes_interrupts(execution)
+               ? feed_interrupt(execution->feed, error)
+               : error_set(error, "%s is in no session, so it can only be withdrawn",
+                           entry->row.id);
+}
+
+bool execution_is_full(const struct execution *execution)
+{
+    return execution && feed_is_full(execution->feed);
+}
+
+struct progress execution_progress(const struct execution *execution)
+{
+    const struct entry *entry = execution->entry;
+    const struct story *story = entry->story;
+    const struct buffer *out = &execution->output[STREAM_OUT];
+    const struct buffer *err = &execution->output[STREAM_ERR];
+    bool is_copying = execution->phase == PHASE_PREPARING && execution->session;
+    bool goes_on = !story->cancelled.actor.kind;
+    struct progress progress = {
+        .id = story->id,
+        .on_draft = sessions_take(execution->executions->sessions, &story->proposed),
+        .queued = entry->row.queued,
+        .copied_files = is_copying ? execution->session->slot->copied_files : 0,
+        .wants_input = goes_on && feed_is_open(execution->feed),
+        .wants_interrupts = goes_on && takes_interrupts(execution),
+    };
+    if (!progress.on_draft)
+        return progress;
+    size_t head = capture_head_size(
+        &(struct capture){(size_t)story_vote(story, QUESTION_RUN)->limits.output});
+    progress.out = (struct buffer){out->data, MIN(out->size, head)};
+    progress.err = (struct buffer){err->data, MIN(err->size, head)};
+    progress.output_paused = execution->phase == PHASE_RUNNING && MAX(out->size, err->size) > head;
+    return progress;
 }
 
 static void fail(struct entry *entry, const char *what, const struct error *error)
@@ -207,6 +267,12 @@ static void begin_storing(void *context, const struct error *failure)
                    execution);
 }
 
+static bool changes_gather(const struct execution *execution)
+{
+    return execution->parts->policy.changes == MODE_LATER && execution->session->name &&
+           execution->entry->story->proposed.workspace;
+}
+
 /* What a draft cannot store is still in it, and the next collection tries again. */
 static void on_collected(void *context, struct draft_reply *reply, const struct error *failure)
 {
@@ -216,6 +282,11 @@ static void on_collected(void *context, struct draft_reply *reply, const struct 
     if (!failure) {
         ended->collected = take_fd(&reply->changes);
         ended->scratch = take(reply->scratch);
+        ended->draft_changes = changes_gather(execution) &&
+                                       reply->version != execution->draft_version
+                                   ? reply->unkept
+                                   : 0;
+        session_tell_of_scratch(execution->session, &ended->scratch, &ended->outcome.notes);
         strings_add_all(&ended->outcome.notes, &reply->notes);
     }
     if (refusal && execution->session->name)
@@ -231,8 +302,7 @@ static void collect_from_draft(struct execution *execution)
 {
     struct session *session = execution->session;
     const struct story *story = execution->entry->story;
-    bool gathers = execution->parts->policy.changes == MODE_LATER && session->name &&
-                   story->proposed.workspace;
+    bool gathers = changes_gather(execution);
     struct draft_request request = {
         .operation = DRAFT_COLLECT,
         .id = !gathers || story_vote(story, QUESTION_RUN)->keep ? story->id : NULL,
@@ -253,6 +323,7 @@ static void on_end(void *context, struct outcome *outcome, const struct error *f
     struct execution *execution = context;
     struct parts *parts = execution->parts;
     execution->phase = PHASE_ENDED;
+    feed_free(take(execution->feed));
     if (failure) {
         fail(execution->entry, parts->settings->runner ? "the worker failed" : "the sandbox failed",
              failure);
@@ -278,6 +349,8 @@ static void on_output(void *context, enum stream stream, const char *data, size_
     };
     buffer_add(&execution->output[stream], data, size);
     control_server_tell(execution->parts->operators, &event);
+    if (execution->session && execution->entry->audience)
+        entry_unsettle(execution->entry);
 }
 
 static void on_secret(void *context, const char *path)
@@ -319,6 +392,7 @@ static struct job job_of(const struct execution *execution)
                     .tmp = execution->tmp},
         .command = {.language = proposed->language,
                     .arguments = proposed->args,
+                    .takes_input = proposed->takes_input,
                     .environment = proposed->variables,
                     .hosts = approval->hosts,
                     .start = proposed->start,
@@ -344,6 +418,22 @@ static bool may_begin(void *context)
     return commit_promises(((struct execution *)context)->parts->committer);
 }
 
+static void on_input_failure(struct entry *entry, const struct error *failure)
+{
+    struct actor gate = parts_actor(entry->queue->parts);
+    struct error ignored;
+    execution_cancel(entry, &gate, failure->text, &ignored);
+}
+
+/* `run` is NULL if it failed to start. */
+static bool adopt_run(struct execution *execution, struct run *run)
+{
+    execution->run = run;
+    execution->feed = run ? feed_new(execution->entry, run, on_input_failure) : NULL;
+    entry_unsettle(execution->entry);
+    return run;
+}
+
 static bool launch_on_draft(struct execution *execution, const struct draft_reply *draft,
                             struct error *error)
 {
@@ -362,16 +452,19 @@ static bool launch_on_draft(struct execution *execution, const struct draft_repl
         .language = proposed->language,
         .script = script,
         .arguments = proposed->args,
+        .takes_input = proposed->takes_input,
         .environment = proposed->variables,
         .hosts = approval->hosts,
         .start = proposed->start,
         .save_state = execution->session->name,
     };
     execution->phase = PHASE_RUNNING;
-    execution->run = session_run(
-        sandbox, &command, &approval->limits, proposed->workspace ? execution->inputs : -1,
-        &(struct run_events){on_output, on_end, execution, may_begin}, error);
-    return execution->run;
+    execution->draft_version = draft->version;
+    return adopt_run(execution,
+                     session_run(sandbox, &command, &approval->limits,
+                                 proposed->workspace ? execution->inputs : -1,
+                                 &(struct run_events){on_output, on_end, execution, may_begin},
+                                 error));
 }
 
 static void on_followed(void *context, struct draft_reply *reply, const struct error *failure)
@@ -416,9 +509,9 @@ static bool launch(struct execution *execution, struct error *error)
     job.command.name = name;
     job.command.script = script;
     execution->phase = PHASE_RUNNING;
-    execution->run = run_start(
-        parts->runner, &job, &(struct run_events){on_output, on_end, execution, may_begin}, error);
-    return execution->run;
+    return adopt_run(
+        execution, run_start(parts->runner, &job,
+                             &(struct run_events){on_output, on_end, execution, may_begin}, error));
 }
 
 static bool prepare(void *context, UNUSED void *answer, struct error *error)

@@ -24,6 +24,16 @@ void executions_cancel_all(struct executions *executions, const struct session *
                            const struct actor *actor, const char *message);
 /* Tells the operators how far the copy has got, for the commands that wait for this draft. */
 void executions_note_progress(struct executions *executions, const struct draft_slot *slot);
+/* For REQUEST_INPUT and REQUEST_INTERRUPT. A command that has ended ignores both. */
+bool execution_send(struct entry *entry, enum input_kind kind, const struct buffer *data,
+                    struct error *error);
+/* Has it yet to take the last input? */
+bool execution_is_full(const struct execution *execution);
+/*
+ * Borrows from the execution. Its output is all that a proposer may have by now: on a draft, the
+ * part that is kept however much follows.
+ */
+struct progress execution_progress(const struct execution *execution);
 /* What it has printed so far. */
 const struct buffer *execution_output(const struct execution *execution, enum stream stream);
 /* For an entry that was read from the log at a start. A replayed approval never starts a run. */

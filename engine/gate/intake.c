@@ -5,6 +5,7 @@
 
 #include "engine/base/clock.h"
 #include "engine/base/hash.h"
+#include "engine/gate/execution.h"
 #include "engine/gate/prepare.h"
 #include "engine/model/grant.h"
 #include "engine/proposal/server/deferred.h"
@@ -63,12 +64,28 @@ void intake_free(struct intake *intake)
     free(intake);
 }
 
-static void wait_or_withdraw(struct intake *intake, const struct request *request)
+/* Whoever runs the gate may wait for anything, but does not speak for another proposer. */
+static bool act_on(struct entry *entry, const struct request *request, struct error *error)
+{
+    const struct buffer *data = &request->proposal.code;
+    if (request->kind == REQUEST_WITHDRAW)
+        return decide_withdraw(entry, request->uid, NULL, error);
+    if (request->kind == REQUEST_WAIT && !request->relays)
+        return true;
+    if (request->uid != entry->story->proposed.uid)
+        return error_set(error, "only the user who proposed %s can send it input", entry->row.id);
+    if (request->kind == REQUEST_INTERRUPT)
+        return execution_send(entry, INPUT_INTERRUPT, data, error);
+    return request->kind == REQUEST_WAIT ||
+           execution_send(entry, data->size > 0 ? INPUT_DATA : INPUT_END, data, error);
+}
+
+/* For every kind of request that names a proposal by its id. */
+static void attend(struct intake *intake, const struct request *request)
 {
     struct error error;
     struct entry *entry = proposers_find_own(intake->proposers, request, &error);
-    if (entry &&
-        (request->kind == REQUEST_WAIT || decide_withdraw(entry, request->uid, NULL, &error)))
+    if (entry && act_on(entry, request, &error))
         proposers_add(entry, request, false);
     else if (request->requester)
         requester_refuse(request->requester, error.text);
@@ -247,7 +264,7 @@ static void begin(struct intake *intake, struct arrival *arrival)
     static const struct task_type slow = {&preparation_schema, prepare, on_prepared_slowly};
     arrival->started = true;
     if (arrival->request.kind != REQUEST_PROPOSE) {
-        wait_or_withdraw(intake, &arrival->request);
+        attend(intake, &arrival->request);
         remove_arrival(arrival);
     } else if (is_slow(&arrival->request)) {
         intake->tasks++;
@@ -300,7 +317,8 @@ static bool defer(struct arrival *arrival, struct error *error)
 }
 
 /*
- * A claim becomes the proposal that its sender deferred. Any other question from that sender shows
+ * A claim becomes the proposal that its sender deferred, which takes input only if the claimant
+ * could have some. Any other question from that sender shows
  * that the agent went on without the claim, so the proposal is dropped. Returns false for that.
  */
 static bool resolve_deferred(struct arrival *arrival)
@@ -314,6 +332,7 @@ static bool resolve_deferred(struct arrival *arrival)
     if (is_claim) {
         request_free(request);
         request->proposal = take(deferral->proposal);
+        request->proposal.takes_input &= request->stdin_state != STDIN_ENDED;
         request->kind = REQUEST_PROPOSE;
         arrival->language = deferral->language;
     }
@@ -326,7 +345,7 @@ static bool admit(struct arrival *arrival)
 {
     const struct request *request = &arrival->request;
     struct error error;
-    if (request->kind == REQUEST_WAIT || request->kind == REQUEST_WITHDRAW) {
+    if (request->kind != REQUEST_PROPOSE && request->kind != REQUEST_DEFER) {
         if (resolve_deferred(arrival))
             return true;
         requester_refuse(request->requester,
@@ -391,8 +410,13 @@ bool intake_listen(struct intake *intake, gid_t group, struct error *error)
         if (parts_interpreter(parts, language, error))
             strings_add(&languages, language_names[language]);
     }
-    struct gate_info info = {SIGNOFF_VERSION, settings->workspace, languages, settings->limits,
-                             settings->sessions};
+    struct gate_info info = {SIGNOFF_VERSION,
+                             settings->workspace,
+                             languages,
+                             settings->limits,
+                             settings->sessions,
+                             settings->sessions && settings->workspace &&
+                                 parts->policy.changes == MODE_LATER};
     struct inbox_setup setup = {
         .folder = folder,
         .alias = settings->gate ? usual : NULL,

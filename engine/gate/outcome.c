@@ -116,6 +116,7 @@ bool outcome_store(const struct parts *parts, struct ended_run *run, struct fini
         carry_collect(proposed, outcome->tmp, parts->blobs, finished);
     if (run->draft) {
         finished->draft = text_copy(run->draft);
+        finished->draft_changes = run->draft_changes;
         finished->scratch = take(run->scratch);
         finished->carried = (struct carried){take(outcome->start), take(outcome->variables)};
     }

@@ -10,6 +10,7 @@ struct ended_run {
     const struct run_view *view;
     const char *draft; /* that it ran on, or NULL; then no bundle was written, and instead */
     int collected;     /* lists the changes that the draft has stored, or is -1 */
+    int64_t draft_changes;
     struct strings scratch;
     char *refusal; /* why its changes cannot be held */
 };

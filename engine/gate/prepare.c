@@ -170,6 +170,15 @@ bool prepare_proposal(const struct parts *parts, const struct request *request,
                            proposal->fixed_cwd, proposed);
     else if (settings->sessions && proposal->session)
         carry_resume(&parts->carry, proposal->fixed_cwd, proposed);
+    /* A one-off cannot answer before its end, so a hook's has no use for input. */
+    proposed->takes_input = proposal->takes_input &&
+                            (!request->claims || sessions_take(parts->sessions, proposed));
+    proposed->input_is_optional = proposed->takes_input && request->claims &&
+                                  request->stdin_state == STDIN_IDLE;
+    if (proposed->takes_input && !parts->runner->type->input &&
+        !sessions_take(parts->sessions, proposed))
+        return error_set(error, "under --runner, only a session's commands take standard input; "
+                                "or send a file with --input");
     set_limits(parts, proposal, proposed);
     if (!blobs_renew(parts->blobs, &proposed->tmp, error))
         return error_wrap(error, "the session's /tmp was pruned; start a new session");

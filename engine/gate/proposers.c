@@ -3,11 +3,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "engine/audit/stories.h"
+#include "engine/gate/execution.h"
 
 /* The last few are remembered, as a plain pipe cannot answer. */
 enum { REMEMBERED_REFUSALS = 64 };
+enum { PROGRESS_PIECE_SIZE = 32 << 10 };
 
 struct refusal {
     char *id;
@@ -32,8 +35,12 @@ struct waiter {
     bool is_needed; /* its leaving withdraws the proposal */
     bool once;      /* it wants the present state only */
     bool wants_files;
-    int told;       /* the last status that it heard, or -1 */
-    bool is_served; /* by the reply that is being made */
+    int told;        /* the last status that it heard, or -1 */
+    bool is_served;  /* by the reply that is being made */
+    bool gave_input; /* its receipt says that the command has room for more */
+    bool wants_progress;
+    bool relays;
+    struct progress heard; /* of its output, only the sizes so far */
 };
 
 /* Those who wait for one entry. A reply is made once for all who are due the same kind. */
@@ -154,6 +161,9 @@ void proposers_add(struct entry *entry, const struct request *request, bool is_f
         .once = request->detached,
         .wants_files = request->wants_files,
         .told = -1,
+        .gave_input = request->kind == REQUEST_INPUT,
+        .wants_progress = request->wants_progress,
+        .relays = request->kind == REQUEST_PROPOSE || request->relays,
     };
     entry_unsettle(entry);
 }
@@ -206,6 +216,7 @@ static void result_of(const struct audience *audience, struct result *result)
     const struct parts *parts = audience->entry->queue->parts;
     struct story *story = audience->entry->story;
     story_whole_result(parts->blobs, story, result);
+    result->queued = audience->entry->row.queued;
     int64_t sender = story->proposed.uid < 0 ? parts->policy.author.uid : story->proposed.uid;
     const struct refusal *later = find_refusal(audience->proposers, story->id, sender);
     if (later && !later->was_told)
@@ -255,7 +266,9 @@ static void on_reply_made(void *context, void *answer, const struct error *failu
 static enum reply_kind reply_due(const struct waiter *waiter, const struct entry *entry)
 {
     const struct row *row = &entry->row;
-    if (status_is_final(row->status) || waiter->once)
+    if (waiter->gave_input && execution_is_full(entry->execution))
+        return REPLY_NONE;
+    if (status_is_final(row->status) || waiter->once || waiter->gave_input)
         return waiter->wants_files && story_returns_files(entry->story) ? REPLY_WITH_FILES
                                                                         : REPLY_LAST;
     bool is_new = waiter->told != (int)row->status && !row->busy &&
@@ -286,6 +299,63 @@ static enum reply_kind choose_waiters(struct audience *audience)
     return chosen;
 }
 
+/* The next piece of what it has not heard. */
+static struct buffer unheard(const struct buffer *output, size_t *heard)
+{
+    size_t start = MIN(*heard, output->size);
+    struct buffer piece = {(char *)buffer_text(output) + start,
+                           MIN(output->size - start, PROGRESS_PIECE_SIZE)};
+    *heard += piece.size;
+    return piece;
+}
+
+static bool progress_is_news(const struct progress *heard, const struct progress *now)
+{
+    return now->on_draft != heard->on_draft || now->queued != heard->queued ||
+           now->copied_files != heard->copied_files || now->wants_input != heard->wants_input ||
+           now->wants_interrupts != heard->wants_interrupts ||
+           now->output_paused != heard->output_paused || now->out.size > heard->out.size ||
+           now->err.size > heard->err.size;
+}
+
+static void on_waiter_ready(void *entry)
+{
+    entry_unsettle(entry);
+}
+
+/* One who does not read falls behind in the run's own output, which costs the gate nothing. */
+static void tell_progress(struct waiter *waiter, struct entry *entry, struct progress now)
+{
+    struct progress *heard = &waiter->heard;
+    now.wants_interrupts &= waiter->relays;
+    now.wants_input &= waiter->relays &&
+                       (heard->wants_input || !execution_is_full(entry->execution));
+    while (progress_is_news(heard, &now) &&
+           (!entry->execution || requester_is_ready(waiter->requester, on_waiter_ready, entry))) {
+        struct progress piece = now;
+        piece.out = unheard(&now.out, &heard->out.size);
+        piece.err = unheard(&now.err, &heard->err.size);
+        requester_send_progress(waiter->requester, &piece);
+        piece.out = heard->out;
+        piece.err = heard->err;
+        *heard = piece;
+    }
+}
+
+/* While its changes are held, one who comes late must learn that the output need not wait. */
+static void tell_all_of_progress(struct entry *entry)
+{
+    struct progress now = {.id = entry->row.id, .on_draft = entry->story->finished.draft != NULL};
+    if (entry->execution)
+        now = execution_progress(entry->execution);
+    else if (entry->row.status != STATUS_HELD)
+        return;
+    list_each (waiter, &entry->audience->waiters) {
+        if (waiter->wants_progress)
+            tell_progress(waiter, entry, now);
+    }
+}
+
 void proposers_tell(struct proposers *proposers, struct entry *entry)
 {
     static const struct task_type type = {&files_answer, make_reply, on_reply_made};
@@ -293,6 +363,7 @@ void proposers_tell(struct proposers *proposers, struct entry *entry)
     if (!audience || audience->making)
         return;
     audience->proposers = proposers;
+    tell_all_of_progress(entry);
     audience->making = choose_waiters(audience);
     if (audience->making) {
         bool is_slow = story_result_is_large(entry->story) ||

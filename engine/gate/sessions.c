@@ -84,6 +84,7 @@ static void remove_session(struct session *session)
     discard_folder(parts, session->folder);
     shell_states_free(&session->shells);
     strings_free(&session->notes);
+    strings_free(&session->told_scratch);
     buffer_free(&session->output);
     free(session->name);
     free(session->id);
@@ -438,6 +439,23 @@ struct session_sandbox *session_sandbox_of(struct session *session, const struct
     struct session_events events = {on_output, on_status, on_note, on_failure, session};
     session->sandbox = made_tmp < 0 ? NULL : session_open(parts->runner, &spec, &events, error);
     return session->sandbox;
+}
+
+void session_tell_of_scratch(struct session *session, const struct strings *paths,
+                             struct strings *notes)
+{
+    enum { TOLD_LIMIT = 256 };
+    OWNED_STRINGS struct strings untold = {0};
+    list_each (path, paths) {
+        if (session->name && session->told_scratch.count < TOLD_LIMIT &&
+            !strings_contain(&session->told_scratch, *path))
+            strings_add(&untold, *path);
+    }
+    if (untold.count > 0)
+        sentence_add_with_paths(
+            notes, "It wrote to scratch, which stays in the draft unless a person fetches it",
+            &untold);
+    strings_add_all(&session->told_scratch, &untold);
 }
 
 void session_end_run(struct session *session)

@@ -24,6 +24,7 @@ struct session {
     int inspections;      /* under way */
     int commands;         /* that are running */
     struct strings notes; /* for its next command's proposer */
+    struct strings told_scratch;
     struct buffer output; /* the last that its background processes printed */
     bool is_ending;
     struct ticket end_ticket;
@@ -71,6 +72,9 @@ void session_leave(struct session *session, const struct proposed *proposed,
 struct session_sandbox *session_sandbox_of(struct session *session, const struct draft_reply *draft,
                                            const struct limits *limits, struct error *error);
 
+/* Adds a note on those scratch paths that its proposers have not heard of. */
+void session_tell_of_scratch(struct session *session, const struct strings *paths,
+                             struct strings *notes);
 /* A command's process has ended. If the session is that run's own, nothing of it lives on. */
 void session_end_run(struct session *session);
 

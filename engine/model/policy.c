@@ -79,6 +79,16 @@ static bool may_grant(const struct policy *policy, const char *host)
     return false;
 }
 
+/* Input can be code that no rule has read, so only a policy that heeds no flag lets it in. */
+static bool may_grant_input(const struct policy *policy)
+{
+    list_each (rule, &policy->rules) {
+        if (rule->action != POLICY_APPROVE)
+            return false;
+    }
+    return policy->approve == APPROVE_ALL;
+}
+
 static bool needs_a_grant(const struct policy *policy, const struct proposed *proposed)
 {
     list_each (host, &proposed->hosts) {
@@ -95,6 +105,7 @@ static enum policy_action approve(const struct policy *policy, const char *name,
 {
     const struct limits *usual = &proposed->version.sandbox.limits;
     vote->actor = actor_as(ACTOR_POLICY, name, author);
+    vote->refuses_input = proposed->takes_input && !may_grant_input(policy);
     vote->limits = proposed->limits;
     vote->limits.timeout = MIN(vote->limits.timeout, usual->timeout);
     vote->limits.memory = MIN(vote->limits.memory, usual->memory);
@@ -133,6 +144,8 @@ enum policy_action policy_vote_on_run(const struct policy *policy, const struct 
     const struct standing *exact = standing_exact(standing, proposed);
     if (exact)
         return approve_again(exact, proposed, vote);
+    if (proposed->takes_input && !proposed->input_is_optional && !may_grant_input(policy))
+        return POLICY_ASK;
     if (policy->approve == APPROVE_ALL)
         return approve(policy, "all", &policy->author, proposed, vote);
     if (policy->approve == APPROVE_UNFLAGGED && match.all_covered &&

@@ -10,6 +10,10 @@ enum {
     JSON_LIMIT = 32 << 20, /* of one proposal, with any inputs that are written in it */
     JSON_VALUES_LIMIT = 100000,
     PENDING_LIMIT = 10000,
+    /* A command's standard input comes in pieces, each of which is a record. */
+    INPUT_PIECE_SIZE = 64 << 10,
+    INPUT_PIECES_LIMIT = 4096,
+    INPUT_LIMIT = 64 << 20,
     ID_LIMIT = 128,
 };
 
@@ -30,6 +34,7 @@ struct proposal {
     char *shell;    /* a subagent's id: it has a folder and variables of its own in the session */
     char *cwd;      /* the proposer's current folder */
     bool fixed_cwd; /* start there, wherever the session has moved to */
+    bool takes_input;
     struct strings args;
     struct strings hosts;
     int64_t timeout; /* milliseconds; 0 for the gate's own limit */

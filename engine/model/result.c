@@ -22,6 +22,8 @@ const struct schema result_schema = SCHEMA(result,
     FIELD(result, message, FIELD_STRING, .always = true),
     FIELD(result, edit, FIELD_BYTES, .always = true),
     FIELD(result, flags, FIELD_LIST, .schema = &flag_schema, .always = true),
+    FIELD(result, takes_input, FIELD_BOOL),
+    FIELD(result, queued, FIELD_BOOL),
     FIELD(result, report, FIELD_INLINE, .schema = &run_report_schema),
     FIELD_NAMED("stdout", result, out, FIELD_BYTES, .always = true),
     FIELD_NAMED("stderr", result, err, FIELD_BYTES, .always = true),
@@ -30,9 +32,21 @@ const struct schema result_schema = SCHEMA(result,
     FIELD(result, not_kept, FIELD_STRINGS),
     FIELD(result, conflicts, FIELD_STRINGS),
     FIELD(result, scratch, FIELD_STRINGS),
+    FIELD(result, draft_changes, FIELD_NUMBER),
     FIELD(result, has_files, FIELD_BOOL),
     FIELD(result, sent_at, FIELD_NUMBER),
     FIELD(result, notes, FIELD_STRINGS));
+
+const struct schema progress_schema = SCHEMA(progress,
+    FIELD(progress, id, FIELD_STRING, .required = true),
+    FIELD(progress, on_draft, FIELD_BOOL),
+    FIELD(progress, queued, FIELD_BOOL),
+    FIELD(progress, copied_files, FIELD_NUMBER),
+    FIELD(progress, wants_input, FIELD_BOOL),
+    FIELD(progress, wants_interrupts, FIELD_BOOL),
+    FIELD(progress, output_paused, FIELD_BOOL),
+    FIELD_NAMED("stdout", progress, out, FIELD_BYTES),
+    FIELD_NAMED("stderr", progress, err, FIELD_BYTES));
 
 void result_free(struct result *result)
 {
@@ -92,6 +106,8 @@ static void explain_status(const struct result *result, struct strings *sentence
                                                   has_text(result->decided_by) ? result->decided_by
                                                                                : "the gate");
         add_with_message(sentences, sentence, result->message);
+    } else if (result->queued) {
+        strings_add(sentences, "The script was approved, and is queued behind other commands.");
     } else if (meanings[result->status]) {
         add_with_message(sentences, meanings[result->status], result->message);
     }
@@ -116,8 +132,8 @@ static void explain_run(const struct result *result, struct strings *sentences)
     }
 }
 
-static void add_with_paths(struct strings *sentences, const char *sentence,
-                           const struct strings *paths)
+void sentence_add_with_paths(struct strings *sentences, const char *sentence,
+                             const struct strings *paths)
 {
     OWNED_BUFFER struct buffer text = {0};
     buffer_add_text(&text, sentence);
@@ -140,18 +156,20 @@ static void explain_changes(const struct result *result, struct strings *sentenc
         break;
     case CHANGES_KEPT:
         if (result->not_kept.count > 0)
-            add_with_paths(sentences, "Only some file changes were kept. These were discarded",
-                           &result->not_kept);
+            sentence_add_with_paths(sentences,
+                                    "Only some file changes were kept. These were discarded",
+                                    &result->not_kept);
         break;
     case CHANGES_DISCARDED:
         add_with_message(sentences, "The script ran, but its file changes were discarded",
                          result->message);
         break;
     case CHANGES_CONFLICT:
-        add_with_paths(sentences,
-                       "The script's file changes were not applied, because of a conflict with "
-                       "files that someone else changed meanwhile or is using",
-                       &result->conflicts);
+        sentence_add_with_paths(
+            sentences,
+            "The script's file changes were not applied, because of a conflict with "
+            "files that someone else changed meanwhile or is using",
+            &result->conflicts);
         break;
     case CHANGES_UNDONE:
         strings_add(sentences, "The script's file changes were kept, and later undone.");
@@ -162,6 +180,12 @@ static void explain_changes(const struct result *result, struct strings *sentenc
                          result->message);
         break;
     case CHANGES_NONE:
+        if (result->draft_changes > 0)
+            strings_add_owned(sentences,
+                              text_format("Its changes are in the session's draft (%lld path%s so "
+                                          "far), and reach the workspace once a person keeps them.",
+                                          (long long)result->draft_changes,
+                                          result->draft_changes == 1 ? "" : "s"));
         break;
     }
 }
@@ -174,4 +198,17 @@ void result_explain(const struct result *result, struct strings *sentences)
     explain_run(result, sentences);
     explain_changes(result, sentences);
     strings_add_all(sentences, &result->notes);
+}
+
+char *progress_explain(const struct progress *progress)
+{
+    if (progress->queued)
+        return text_format("%s is approved, and is queued behind other commands", progress->id);
+    if (progress->copied_files > 0)
+        return text_format("%s starts once its draft is made; %lld files are copied so far",
+                           progress->id, (long long)progress->copied_files);
+    if (progress->output_paused)
+        return text_format("%s has printed half of its output limit; the rest comes when it ends",
+                           progress->id);
+    return NULL;
 }

@@ -42,6 +42,8 @@ struct result {
     char *message; /* the operator's reason, or the error */
     struct buffer edit;
     struct flags flags;
+    bool takes_input;
+    bool queued;              /* it is approved, and waits for its turn */
     struct run_report report; /* exit_code is -1 until the script has run */
     struct buffer out;        /* "stdout" */
     struct buffer err;        /* "stderr" */
@@ -50,11 +52,26 @@ struct result {
     struct strings not_kept;  /* the paths left out of a partial keep */
     struct strings conflicts; /* the paths that someone else changed, or is using */
     struct strings scratch;   /* the outermost paths that it wrote to there */
+    int64_t draft_changes;    /* how many paths have gathered in its draft, if it changed any */
     bool has_files;           /* kept files go back to the proposer, there being no workspace */
     struct strings notes;     /* plain words from the gate and the sandbox */
 };
 
+/* How a run stands, for a client that asked to hear. Only the output adds to earlier reports. */
+struct progress {
+    char *id;
+    bool on_draft; /* so its output is told as it comes */
+    bool queued;
+    int64_t copied_files; /* so far, while its draft is being made */
+    bool wants_input;     /* these two, from this client */
+    bool wants_interrupts;
+    bool output_paused; /* a stream has passed half its limit, and the rest comes at its end */
+    struct buffer out;
+    struct buffer err;
+};
+
 extern const struct schema result_schema;
+extern const struct schema progress_schema;
 
 #define OWNED_RESULT OWNED(result_free)
 
@@ -65,3 +82,8 @@ bool status_is_final(enum status status);
 int result_exit_status(const struct result *result);
 /* Plain sentences on all but the output: a rejection, an edit, a limit, what became of changes. */
 void result_explain(const struct result *result, struct strings *sentences);
+/* Adds a sentence that ends with the first few paths, and how many more there are. */
+void sentence_add_with_paths(struct strings *sentences, const char *sentence,
+                             const struct strings *paths);
+/* What holds up the run or its output, in words that the caller frees; or NULL. */
+char *progress_explain(const struct progress *progress);

@@ -32,7 +32,7 @@ const struct standing *standing_exact(const struct standings *standing,
 static bool asks_for_more_than_commands(const struct proposed *proposed)
 {
     return proposed->hosts.count > 0 || proposed->raises_limits || proposed->inputs_bundle.sha256 ||
-           proposed->args.count > 0;
+           proposed->args.count > 0 || (proposed->takes_input && !proposed->input_is_optional);
 }
 
 static const struct standing *find_prefix(const struct standings *standing,

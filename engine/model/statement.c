@@ -19,6 +19,7 @@ const struct schema run_statement_schema = SCHEMA(run_statement,
     FIELD(run_statement, language, FIELD_CHOICE, .choices = language_names),
     FIELD(run_statement, interpreter, FIELD_STRING),
     FIELD(run_statement, args, FIELD_STRINGS),
+    FIELD(run_statement, takes_input, FIELD_BOOL),
     FIELD(run_statement, inputs, FIELD_OBJECT, .schema = &list_digest_schema),
     FIELD(run_statement, withheld, FIELD_STRINGS),
     FIELD(run_statement, hosts, FIELD_STRINGS),
@@ -32,6 +33,7 @@ const struct schema run_statement_schema = SCHEMA(run_statement,
 
 const struct schema keep_statement_schema = SCHEMA(keep_statement,
     FIELD(keep_statement, run, FIELD_STRING),
+    FIELD_NAMED("stdin", keep_statement, input, FIELD_STRINGS),
     FIELD(keep_statement, exit_code, FIELD_NUMBER, .nullable = true),
     FIELD(keep_statement, stop_reason, FIELD_CHOICE, .choices = stop_reason_names),
     FIELD(keep_statement, observed, FIELD_LIST, .schema = &observation_schema),
@@ -78,6 +80,7 @@ static json_t *run_statement(const struct story *story)
         .language = proposed->language,
         .interpreter = proposed->interpreter,
         .args = proposed->args,
+        .takes_input = proposed->takes_input,
         .inputs = {overflow_count(&proposed->overflow, proposed->inputs.count), inputs},
         .withheld = proposed->withheld,
         .hosts = proposed->hosts,
@@ -97,8 +100,12 @@ static json_t *keep_statement(const struct story *story)
     const struct finished *finished = &story->finished;
     OWNED_MEMORY char *changes = hash_list(&finished_schema, finished, "changes",
                                            &finished->overflow, finished->changes.count);
+    OWNED_STRINGS struct strings input = {0};
+    list_each (piece, &story->input)
+        strings_add(&input, piece->data.sha256 ?: input_kind_names[piece->kind]);
     struct keep_statement statement = {
         .run = story_version(story)->digest,
+        .input = input,
         .exit_code = finished->report.exit_code,
         .stop_reason = finished->report.stop_reason,
         .observed = finished->report.observed,
@@ -146,6 +153,7 @@ char *work_digest(const struct proposed *proposed, const struct content *script)
         .language = proposed->language,
         .interpreter = proposed->interpreter,
         .args = proposed->args,
+        .takes_input = proposed->takes_input,
         .hosts = proposed->hosts,
         .limits = proposed->limits,
         .workspace = proposed->workspace,
@@ -163,6 +171,7 @@ char *sent_digest(const struct proposed *proposed, const struct proposal *propos
         .name = proposed->named ? proposed->name : NULL,
         .language = proposed->language,
         .args = proposed->args,
+        .takes_input = proposed->takes_input,
         .hosts = proposed->hosts,
         .limits = {.timeout = proposal->timeout, .memory = proposal->memory},
         .session = proposal->session,

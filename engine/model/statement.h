@@ -29,6 +29,7 @@ struct run_statement {
     enum language language;
     char *interpreter;
     struct strings args;
+    bool takes_input;
     struct list_digest inputs;
     struct strings withheld;
     struct strings hosts;
@@ -42,7 +43,8 @@ struct run_statement {
 };
 
 struct keep_statement {
-    char *run; /* the digest of its statement */
+    char *run;            /* the digest of its statement */
+    struct strings input; /* the hash of each piece, or else its kind */
     int64_t exit_code;
     enum stop_reason stop_reason;
     struct observations observed;

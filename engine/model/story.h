@@ -34,9 +34,12 @@ struct proposed {
     bool guessed;
     char *interpreter;
     struct strings args;
-    struct strings hosts; /* asked for */
-    struct limits limits; /* as they will be if it is approved */
-    bool raises_limits;   /* it asks for more time or memory than the gate gives */
+    bool takes_input;
+    bool input_is_optional; /* there is no sign that any will come, so policy may approve it without
+                             */
+    struct strings hosts;   /* asked for */
+    struct limits limits;   /* as they will be if it is approved */
+    bool raises_limits;     /* it asks for more time or memory than the gate gives */
     char *workspace;
     char *start; /* the folder that it starts in */
     char *session;
@@ -85,6 +88,7 @@ struct vote {
     struct strings hosts;
     struct limits limits;
     bool keep; /* its changes, without a second look */
+    bool refuses_input;
 
     /* The changes to keep; none means all. */
     struct strings paths;
@@ -93,6 +97,21 @@ struct vote {
 
 struct votes {
     struct vote *items;
+    size_t count;
+};
+
+enum input_kind { INPUT_DATA, INPUT_END, INPUT_INTERRUPT };
+
+extern const char *const input_kind_names[];
+
+/* What its proposer sent to a running command. */
+struct input_piece {
+    enum input_kind kind;
+    struct content data;
+};
+
+struct input_pieces {
+    struct input_piece *items;
     size_t count;
 };
 
@@ -114,6 +133,7 @@ struct finished {
     struct content patch;     /* the changes, as patch(1) applies them */
     char *changes_refused;    /* why there are none, though the script made some */
     char *draft;              /* that it ran on */
+    int64_t draft_changes;    /* how many paths have gathered there, if it changed any */
     struct strings scratch;   /* the outermost paths there that it wrote to */
     struct carried carried;
 };
@@ -134,6 +154,7 @@ enum event {
     EVENT_REJECTED, /* a vote */
     EVENT_WITHDRAWN,
     EVENT_EXPIRED,
+    EVENT_INPUT,
     EVENT_CANCELLED, /* someone asked for the run to stop */
     EVENT_FINISHED,
     EVENT_FAILED,
@@ -170,6 +191,7 @@ struct story {
     struct restated restated;
     struct votes votes;    /* in order, on both questions */
     struct remark dropped; /* it was withdrawn or expired, or its snapshot was given up */
+    struct input_pieces input;
     struct remark cancelled;
     struct finished finished;
     struct remark failed;

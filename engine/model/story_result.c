@@ -122,4 +122,6 @@ void story_result(const struct story *story, struct result *result)
     note_grants(story, &result->notes);
     strings_add_all(&result->notes, &finished->notes);
     strings_add_all(&result->scratch, &finished->scratch);
+    result->draft_changes = finished->draft_changes;
+    result->takes_input = story->proposed.takes_input;
 }

@@ -2,13 +2,15 @@
 #include "engine/model/story.h"
 
 const char *const event_names[] = {
-    "proposed",  "edited",    "restated", "approved",    "rejected", "withdrawn",
-    "expired",   "cancelled", "finished", "failed",      "gathered", "revising",
-    "revised",   "emptied",   "keeping",  "kept",        "kept-new", "conflict",
-    "discarded", "undoing",   "undone",   "not-applied", NULL,
+    "proposed", "edited",    "restated",  "approved", "rejected",    "withdrawn",
+    "expired",  "input",     "cancelled", "finished", "failed",      "gathered",
+    "revising", "revised",   "emptied",   "keeping",  "kept",        "kept-new",
+    "conflict", "discarded", "undoing",   "undone",   "not-applied", NULL,
 };
 
 const char *const question_names[] = {"", "run", "keep", NULL};
+
+const char *const input_kind_names[] = {"data", "end", "interrupt", NULL};
 
 static const struct schema version_schema = SCHEMA(version,
     FIELD(version, script, FIELD_OBJECT, .schema = &content_schema, .erasable = true),
@@ -32,6 +34,8 @@ const struct schema proposed_schema = SCHEMA(proposed,
     FIELD(proposed, guessed, FIELD_BOOL),
     FIELD(proposed, interpreter, FIELD_STRING),
     FIELD(proposed, args, FIELD_STRINGS, .erasable = true),
+    FIELD(proposed, takes_input, FIELD_BOOL),
+    FIELD(proposed, input_is_optional, FIELD_BOOL),
     FIELD(proposed, hosts, FIELD_STRINGS, .erasable = true),
     FIELD(proposed, limits, FIELD_OBJECT, .schema = &limits_schema),
     FIELD(proposed, raises_limits, FIELD_BOOL),
@@ -70,9 +74,14 @@ const struct schema vote_schema = SCHEMA(vote,
     FIELD(vote, hosts, FIELD_STRINGS),
     FIELD(vote, limits, FIELD_OBJECT, .schema = &limits_schema),
     FIELD(vote, keep, FIELD_BOOL),
+    FIELD(vote, refuses_input, FIELD_BOOL),
     FIELD(vote, settings, FIELD_NUMBER),
     FIELD(vote, paths, FIELD_STRINGS, .erasable = true),
     FIELD(vote, overflow, FIELD_OBJECT, .schema = &overflow_schema, .erasable = true));
+
+static const struct schema input_piece_schema = SCHEMA(input_piece,
+    FIELD(input_piece, kind, FIELD_CHOICE, .choices = input_kind_names, .always = true),
+    FIELD(input_piece, data, FIELD_OBJECT, .schema = &content_schema, .erasable = true));
 
 const struct schema carried_schema = SCHEMA(carried,
     FIELD(carried, start, FIELD_STRING),
@@ -90,6 +99,7 @@ const struct schema finished_schema = SCHEMA(finished,
     FIELD(finished, patch, FIELD_OBJECT, .schema = &content_schema, .erasable = true),
     FIELD(finished, changes_refused, FIELD_STRING, .erasable = true),
     FIELD(finished, draft, FIELD_STRING),
+    FIELD(finished, draft_changes, FIELD_NUMBER),
     FIELD(finished, scratch, FIELD_STRINGS, .erasable = true),
     FIELD(finished, carried, FIELD_OBJECT, .schema = &carried_schema, .erasable = true));
 
@@ -114,6 +124,7 @@ const struct schema story_schema = SCHEMA(story,
     FIELD(story, restated, FIELD_OBJECT, .schema = &restated_schema),
     FIELD(story, votes, FIELD_LIST, .schema = &vote_schema),
     FIELD(story, dropped, FIELD_OBJECT, .schema = &remark_schema),
+    FIELD(story, input, FIELD_LIST, .schema = &input_piece_schema),
     FIELD(story, cancelled, FIELD_OBJECT, .schema = &remark_schema),
     FIELD(story, finished, FIELD_OBJECT, .schema = &finished_schema),
     FIELD(story, failed, FIELD_OBJECT, .schema = &remark_schema),

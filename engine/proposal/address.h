@@ -10,7 +10,17 @@ struct gate_info {
     struct strings languages; /* those that have an interpreter */
     struct limits limits;
     bool sessions;
+    bool changes_gather; /* as under --changes later */
 };
+
+/* What those two mean to a proposer. */
+#define SESSION_MEANING                                                                            \
+    "scripts with the same session share one sandbox that stays up, with its background "          \
+    "processes, ports, /tmp, HOME, folder and exported variables, and one draft (a private copy) " \
+    "of the files"
+#define GATHERING_MEANING                                                                          \
+    "a session's changes gather in its draft, where its later scripts see them, and reach the "    \
+    "workspace once a person keeps them"
 
 extern const struct schema gate_info_schema;
 

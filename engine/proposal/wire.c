@@ -6,7 +6,9 @@
 
 const char *const wire_endings[] = {WIRE_REPLY, WIRE_BODY, WIRE_INPUTS, NULL};
 
-static const char *const request_kind_names[] = {"propose", "wait", "withdraw", "defer", NULL};
+static const char *const request_kind_names[] = {"propose", "wait",      "withdraw", "defer",
+                                                 "input",   "interrupt", NULL};
+static const char *const stdin_state_names[] = {"", "idle", "live", NULL};
 
 const struct schema envelope_schema = SCHEMA(envelope,
     FIELD(envelope, version, FIELD_NUMBER, .required = true),
@@ -14,6 +16,9 @@ const struct schema envelope_schema = SCHEMA(envelope,
     FIELD(envelope, detached, FIELD_BOOL),
     FIELD(envelope, wants_files, FIELD_BOOL),
     FIELD(envelope, claims, FIELD_BOOL),
+    FIELD(envelope, wants_progress, FIELD_BOOL),
+    FIELD(envelope, relays, FIELD_BOOL),
+    FIELD(envelope, stdin_state, FIELD_CHOICE, .choices = stdin_state_names),
     FIELD(envelope, has_inputs, FIELD_BOOL),
     FIELD(envelope, sent_at, FIELD_NUMBER),
     FIELD(envelope, proposal, FIELD_INLINE, .schema = &proposal_schema));

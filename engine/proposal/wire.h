@@ -21,6 +21,7 @@
 #define WIRE_REPLY ".reply"
 #define WIRE_BODY ".body"
 #define WIRE_INPUTS ".inputs"
+#define WIRE_PROGRESS "progress" /* the one key of a message that is no `struct reply` */
 
 enum {
     WIRE_VERSION = 1,
@@ -41,6 +42,9 @@ struct envelope {
     bool detached;
     bool wants_files;
     bool claims;
+    bool wants_progress;
+    bool relays;
+    enum stdin_state stdin_state;
     bool has_inputs;
     int64_t sent_at;
     struct proposal proposal;

@@ -22,9 +22,9 @@ def project(me, agent):
     return me.home / "my project"
 
 
-def open_gate(me, project, *options):
+def open_gate(me, project, *options, env=None):
     """Where a bare `signoff --workspace .` would be."""
-    gate = me.start("serve", "--workspace", ".", *options, cwd=project)
+    gate = me.start("serve", "--workspace", ".", *options, cwd=project, env=env)
     assert "ready" in gate.stdout.readline()
 
 
@@ -100,6 +100,38 @@ def test_codex_calls_its_tools_from_javascript_too(me):
     with agent.model([("exec", code)]) as model:
         finish(agent.start(me, project, model.url, "--enable", "code_mode", *agent.may_edit))
     assert "on-sandbox" in model.told[0] and (project / "new.txt").exists(), model.told
+
+
+def test_codex_reads_output_and_sends_input_and_ctrl_c(me):
+    agent, project = Codex(), me.folder("project")
+    me.run("setup", agent.name, "--write", cwd=project, check=True)
+    open_gate(me, project, "--approve", "all", "--sessions", env={"SIGNOFF_DRAFTS": "1"})
+    code = r"""
+        async function converse(cmd, tty, steps) {
+            let reply = await tools.exec_command({cmd, tty, yield_time_ms: 250});
+            let seen = reply.output;
+            const session_id = reply.session_id;
+            for (let [chars, awaited] of steps) {
+                for (; !seen.includes(awaited) && reply.session_id; chars = '') {
+                    reply = await tools.write_stdin({session_id, chars, yield_time_ms: 250});
+                    seen += reply.output;
+                }
+            }
+            text(seen);
+        }
+        const end = 'trap "echo caught-$a; exit" INT; echo armed; sleep 600';
+        await converse('echo on-$(uname -n); read a; ' + end, true,
+                       [['', 'on-'], ['typed\n', 'armed'], ['\x03', 'caught']]);
+        await converse('cat; a=piped; ' + end, false, [['', 'armed'], ['\x03', 'caught']]);
+        """
+    with agent.model([("exec", '// @exec: {"yield_time_ms": 120000}\n' + code)]) as model:
+        finish(agent.start(me, project, model.url, "--enable", "code_mode", *agent.may_edit))
+    for word in "on-sandbox", "caught-typed", "caught-piped":
+        assert word in model.told[0], model.told
+    (log,) = me.home.rglob("audit.jsonl")
+    sent = [record for record in map(json.loads, log.open()) if record["event"] == "input"]
+    assert [record["kind"] for record in sent] == ["data", "interrupt", "interrupt"]
+    assert sent[0]["data"]["text"] == "typed\n"
 
 
 def test_is_blocked_without_a_gate(me, agent, project):

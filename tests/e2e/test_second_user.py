@@ -4,9 +4,10 @@ import grp
 import json
 import os
 import stat
+import subprocess
 
 import pytest
-from harness import DEADLINE, SECOND_UID, Gate
+from harness import DEADLINE, SECOND_UID, Gate, wait_for
 from pipe_support import HandMadeCall, line, logged, result_of, settles, waiting_id
 
 pytestmark = pytest.mark.skipif(os.getuid() != 0, reason="only root can be several users")
@@ -70,6 +71,21 @@ def test_only_its_sender_can_claim_what_a_hook_deferred(owner, make_user, base, 
     assert gate.list() == []
     assert agent.run("wait", id).stdout == "ran\n"
     assert gate.records("proposed")[0]["uid"] == SECOND_UID
+
+
+def test_only_its_sender_can_give_a_command_input(owner, make_user, door, agent):
+    gate = owner.serve("--gate", door, "--group", PROPOSERS, "--approve", "all")
+    submit = agent.start("submit", "--stdin", "--id", "a", "--lang", "sh", "-c", "cat",
+                         stdin=subprocess.PIPE)
+    wait_for(lambda: gate.records("approved"), "its approval")
+    stranger = member(make_user, SECOND_UID + 1, PROPOSERS)
+    for other, refusal in (owner, "only the user who proposed"), (stranger, "no proposal"):
+        assert refusal in other.run("wait", "a", "--stdin", "--dir", door, input="theirs").stderr
+    for kind in "input", "interrupt":
+        call = HandMadeCall(door).listen()
+        call.announce(kind=kind, id="a", code="root's")
+        assert "no proposal" in call.answer()["refusal"]
+    assert submit.communicate("mine" * 2000, DEADLINE) == ("mine" * 2000, "")
 
 
 def test_it_cannot_decide_or_read_the_log(gate, door, agent):

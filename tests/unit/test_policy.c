@@ -64,6 +64,27 @@ static void each_mode_approves_what_it_says(UNUSED void **state)
     }
 }
 
+static void only_a_policy_that_heeds_no_flag_lets_input_in(UNUSED void **state)
+{
+    struct policy_rule rule = {.category = "network", .action = POLICY_ASK};
+    const struct policy policies[] = {
+        {.approve = APPROVE_ALL},
+        {.approve = APPROVE_ALL, .rules = {&rule, 1}},
+        {.approve = APPROVE_UNFLAGGED},
+    };
+    for (size_t i = 0; i < COUNT_OF(policies); i++) {
+        struct proposed proposed = plain_proposal();
+        struct vote vote = {0};
+        proposed.takes_input = true;
+        assert_decider(&policies[i], &no_standing, &proposed, "sh", i ? NULL : "policy:all");
+        proposed.input_is_optional = true;
+        assert_int_equal(policy_vote_on_run(&policies[i], &no_standing, &proposed, &vote),
+                         POLICY_APPROVE);
+        assert_int_equal(vote.refuses_input, i > 0);
+        schema_free(&vote_schema, &vote);
+    }
+}
+
 static void the_strictest_rule_wins(UNUSED void **state)
 {
     struct policy_rule rules[] = {
@@ -320,6 +341,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_mode_approves_what_it_says),
+        cmocka_unit_test(only_a_policy_that_heeds_no_flag_lets_input_in),
         cmocka_unit_test(the_strictest_rule_wins),
         cmocka_unit_test(adding_a_flag_never_earns_an_approval),
         cmocka_unit_test(a_policy_grants_only_listed_hosts_and_no_higher_limit),

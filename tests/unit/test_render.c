@@ -74,6 +74,30 @@ static void test_a_block_keeps_its_lines_and_tabs(UNUSED void **state)
     assert_string_equal(shown.data, "a\tb^M\nc^@d\n");
 }
 
+static void test_text_in_pieces_is_shown_as_it_is_whole(UNUSED void **state)
+{
+    static const char *const parts[] = {"a",      "\n",     "\x1b[m", "é",        "\u0301", "🎉",
+                                        "\u200D", "\uFE0F", "\u202E", "\xF0\x9F", "\x80"};
+    uint64_t seed = 16;
+    for (int round = 0; round < 5000; round++) {
+        OWNED_BUFFER struct buffer whole = {0};
+        OWNED_BUFFER struct buffer expected = {0};
+        OWNED_BUFFER struct buffer growing = {0};
+        OWNED_BUFFER struct buffer shown = {0};
+        struct render_mark mark = {0};
+        for (int i = 0; i < 12; i++)
+            buffer_add_text(&whole, parts[random_below(&seed, COUNT_OF(parts))]);
+        for (size_t i = 0; i < whole.size; i++) {
+            buffer_add_byte(&growing, whole.data[i]);
+            if (random_below(&seed, 2))
+                render_more(&shown, &growing, false, &mark);
+        }
+        render_more(&shown, &growing, true, &mark);
+        render_block(&expected, whole.data, whole.size);
+        assert_string_equal(shown.data, expected.data);
+    }
+}
+
 static void test_other_locales_get_only_ascii(UNUSED void **state)
 {
     assert_shown("café 🎉", "caf<U+00E9> <U+1F389>");
@@ -87,6 +111,7 @@ int main(void)
         cmocka_unit_test_setup(test_real_writing_is_left_alone, use_unicode),
         cmocka_unit_test_setup(test_marks_and_selectors_cannot_carry_hidden_data, use_unicode),
         cmocka_unit_test_setup(test_a_block_keeps_its_lines_and_tabs, use_unicode),
+        cmocka_unit_test_setup(test_text_in_pieces_is_shown_as_it_is_whole, use_unicode),
         cmocka_unit_test_setup(test_other_locales_get_only_ascii, use_ascii),
     };
     return cmocka_run_group_tests_name("render", tests, NULL, NULL);

@@ -18,7 +18,7 @@ static json_t *step_with(struct story *story, enum event event, void *part)
 static json_t *plain_step(struct story *story, enum event event, bool changes_files)
 {
     struct story parts = {0}; /* zeroed room for any part */
-    if (event != EVENT_FINISHED)
+    if (event != EVENT_FINISHED && event != EVENT_REVISED)
         return step_with(story, event, &parts);
     if (changes_files)
         list_add(&parts.finished.changes)->path = text_copy("a.txt");
@@ -111,7 +111,8 @@ static void no_order_of_events_runs_twice_or_unapproved(UNUSED void **state)
                 continue;
             assert_false(event == EVENT_EDITED && counts[EVENT_APPROVED]);
             assert_false(event == EVENT_FINISHED && !counts[EVENT_APPROVED]);
-            assert_false(event == EVENT_KEPT && !counts[EVENT_FINISHED]);
+            assert_false(event == EVENT_KEPT && !counts[EVENT_FINISHED] && !counts[EVENT_REVISED]);
+            assert_false(event == EVENT_INPUT && counts[EVENT_APPROVED] == counts[EVENT_FINISHED]);
             counts[event]++;
             reached[event]++;
             OWNED_JSON json_t *record = plain_step(&story, event, round % 4);

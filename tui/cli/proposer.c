@@ -1,17 +1,20 @@
 /* The proposer's subcommands. Each is one call to the gate, through the named pipe. */
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
-#include "engine/proposal/client/client.h"
+#include "engine/proposal/client/relay.h"
 #include "engine/workspace/inputs.h"
 #include "tui/cli/command.h"
+#include "tui/cli/transcript.h"
 #include "tui/render.h"
 
 struct output_options {
     char *out; /* where kept files go, or NULL */
     bool json;
+    bool relays; /* wait's --stdin */
 };
 
 #define JSON_OPTION                                                                                \
@@ -25,6 +28,10 @@ static const struct schema output_schema = SCHEMA(output_options,
     FIELD(output_options, out, FIELD_STRING, .value_name = "DIR",
           .help = "where kept files go, if the gate has no workspace"),
     JSON_OPTION);
+static const struct schema wait_schema = SCHEMA(output_options,
+    FIELD_NAMED("stdin", output_options, relays, FIELD_BOOL,
+                .help = "pass on input and Ctrl-C, as the command that proposed it did"),
+    {.name = "output", .type = FIELD_INLINE, .schema = &output_schema});
 static const struct schema json_schema = SCHEMA(output_options, JSON_OPTION);
 
 struct proposer {
@@ -33,6 +40,9 @@ struct proposer {
     const struct output_options *output;
     bool names_gate; /* with --dir, which a later command then needs too */
     struct loop *loop;
+    struct input_relay *relay;
+    struct transcript *transcript;
+    bool on_draft;
     char *id;           /* once the gate has given it */
     enum status status; /* the last that was heard of */
     int exit_status;
@@ -66,28 +76,49 @@ static void on_update(void *context, const struct result *result)
     if (is_new && result->status == STATUS_PENDING)
         print_line(stderr, "signoff: %s is waiting for a person to review it%s", result->id,
                    advice ?: "");
-    else if (is_new && result->status == STATUS_HELD)
-        print_line(stderr,
-                   "signoff: %s ran, and is waiting for a person to review its file changes%s%s",
-                   result->id, result->message ? ": " : "", result->message ?: "");
+    if (!is_new || result->status != STATUS_HELD)
+        return;
+    relay_stop(proposer->relay);
+    if (proposer->on_draft && !proposer->output->json)
+        transcript_complete(proposer->transcript, result);
+    transcript_remark(proposer->transcript,
+                      "%s ran, and is waiting for a person to review its file changes%s%s",
+                      result->id, result->message ? ": " : "", result->message ?: "");
 }
 
-static void explain(const struct result *result)
+static void on_progress(void *context, const struct progress *progress)
+{
+    struct proposer *proposer = context;
+    if (!proposer->id || proposer->status == STATUS_PENDING)
+        proposer->status = STATUS_RUNNING;
+    text_replace(&proposer->id, progress->id);
+    proposer->on_draft = progress->on_draft;
+    relay_follow(proposer->relay, progress);
+    if (!proposer->output->json)
+        transcript_follow(proposer->transcript, progress);
+}
+
+static void on_relay_failure(void *context, const struct error *failure)
+{
+    const struct proposer *proposer = context;
+    transcript_remark(proposer->transcript, "not passed on: %s", failure->text);
+}
+
+static void explain(const struct proposer *proposer, const struct result *result)
 {
     OWNED_STRINGS struct strings sentences = {0};
     result_explain(result, &sentences);
-    const struct buffer *err = &result->err;
-    if (sentences.count > 0 && err->size > 0 && err->data[err->size - 1] != '\n')
-        fputc('\n', stderr);
     list_each (sentence, &sentences)
-        print_line(stderr, "signoff: %s", *sentence);
+        transcript_remark(proposer->transcript, "%s", *sentence);
 }
 
-static bool tell_in_words(const struct result *result, struct error *error)
+static bool tell_in_words(const struct proposer *proposer, const struct result *result,
+                          struct error *error)
 {
-    if (!print_bytes(stdout, &result->out, error) || !print_bytes(stderr, &result->err, error))
+    transcript_complete(proposer->transcript, result);
+    if (!transcript_check(proposer->transcript, error))
         return false;
-    explain(result);
+    explain(proposer, result);
     return print_bytes(stderr, &result->edit, error);
 }
 
@@ -121,7 +152,7 @@ static bool deliver_files(const struct proposer *proposer, const struct result *
 static int tell_outcome(const struct proposer *proposer, const struct result *result, int files,
                         struct error *error)
 {
-    bool told = proposer->output->json || tell_in_words(result, error);
+    bool told = proposer->output->json || tell_in_words(proposer, result, error);
     bool delivered = deliver_files(proposer, result, files, error);
     return told && delivered ? result_exit_status(result) : -1;
 }
@@ -131,7 +162,7 @@ static int tell_receipt(const struct proposer *proposer, const struct result *re
     if (!proposer->output->json) {
         print_line(stdout, "%s", result->id);
         if (status_is_final(result->status))
-            explain(result);
+            explain(proposer, result);
     }
     return result->status == STATUS_ERROR ? EXIT_BROKEN : 0;
 }
@@ -182,13 +213,23 @@ static void on_end(void *context, const struct result *result, int files,
 {
     struct proposer *proposer = context;
     loop_stop(proposer->loop);
-    if (failure)
+    relay_stop(proposer->relay);
+    if (failure) {
+        transcript_break_off(proposer->transcript);
         tell_failure(proposer, failure);
-    else
-        proposer->exit_status = tell(proposer, result, files, proposer->error);
+        return;
+    }
+    proposer->exit_status = tell(proposer, result, files, proposer->error);
+    /* A shell goes on with its script unless the command died of the Ctrl-C. */
+    if (relay_was_interrupted(proposer->relay) &&
+        (proposer->exit_status == EXIT_SIGNALLED + SIGINT ||
+         result->report.stop_reason == STOP_CANCELLED)) {
+        (void)fflush(stdout);
+        (void)raise(SIGINT);
+    }
 }
 
-/* A signal ends this process as it would any other, and the gate sees the reply pipe close. */
+/* A signal that is not passed on ends this process, and the gate sees the reply pipe close. */
 static int proposer_call(const struct invocation *invocation, struct client *client,
                          struct request request, const struct output_options *output,
                          struct error *error)
@@ -200,10 +241,17 @@ static int proposer_call(const struct invocation *invocation, struct client *cli
                                 .loop = loop_new(error),
                                 .exit_status = -1,
                                 .error = error};
-    struct exchange_events events = {on_update, on_end, &proposer};
+    if (!proposer.loop)
+        return -1;
+    bool follows = !request.detached && request.kind != REQUEST_WITHDRAW;
+    struct exchange_events events = {on_update, on_end, &proposer, follows ? on_progress : NULL};
+    proposer.relay = relay_new(client, proposer.loop, on_relay_failure, &proposer);
+    proposer.transcript = transcript_new(proposer.loop);
     request.wants_files = output->out != NULL;
-    if (proposer.loop && client_send(client, proposer.loop, &request, &events, error))
+    if (client_send(client, proposer.loop, &request, &events, error))
         loop_run(proposer.loop);
+    relay_free(proposer.relay);
+    transcript_free(proposer.transcript);
     loop_free(proposer.loop);
     free(proposer.id);
     return proposer.exit_status;
@@ -213,13 +261,15 @@ static int proposer_call(const struct invocation *invocation, struct client *cli
 static int call_about_id(const struct invocation *invocation, struct error *error)
 {
     enum request_kind kind = invocation->command->argument;
+    const struct output_options *options = invocation->options;
     struct request request = {.kind = kind,
                               .proposal.id = invocation->operands.items[0],
                               .inputs = -1,
-                              .claims = kind == REQUEST_WAIT};
+                              .claims = kind == REQUEST_WAIT,
+                              .relays = options->relays,
+                              .stdin_state = stdin_examine()};
     struct client *client = client_open(invocation->dir, NULL, error);
-    int status = client ? proposer_call(invocation, client, request, invocation->options, error)
-                        : -1;
+    int status = client ? proposer_call(invocation, client, request, options, error) : -1;
     client_close(client);
     return status;
 }
@@ -259,9 +309,11 @@ static const struct schema submit_schema = SCHEMA(submit_options,
     PROPOSAL_OPTION("memory", memory, FIELD_SIZE, .value_name = "SIZE",
                     .help = "ask for this memory limit"),
     PROPOSAL_OPTION("session", session, FIELD_STRING, .value_name = "S",
-                    .help = "share a folder, variables and /tmp with earlier runs"),
+                    .help = "run in the sandbox of earlier runs with this name"),
     PROPOSAL_OPTION("shell", shell, FIELD_STRING, .value_name = "NAME",
                     .help = "have a folder and variables of this name's own in the session"),
+    PROPOSAL_OPTION("stdin", takes_input, FIELD_BOOL,
+                    .help = "pass standard input on to the script; it is logged"),
     FIELD(submit_options, no_wait, FIELD_BOOL,
           .help = "print the id and leave; see `signoff wait`"),
     FIELD(submit_options, output, FIELD_INLINE, .schema = &output_schema));
@@ -275,10 +327,16 @@ static bool check_usage(const struct invocation *invocation, struct error *error
 {
     const struct submit_options *options = invocation->options;
     bool has_code = json_object_get(invocation->given, "code") != NULL;
-    if (has_code && script_path(invocation))
+    const char *path = script_path(invocation);
+    if (has_code && path)
         return error_set(error, "give either FILE or -c; the script's arguments go after --");
-    if (!has_code && !script_path(invocation) && isatty(STDIN_FILENO))
+    if (!has_code && !path && isatty(STDIN_FILENO))
         return error_set(error, "give a script: a FILE, -c CODE, or - to type it here");
+    if (options->proposal.takes_input && !has_code &&
+        (!path || text_equal(path, "-") || text_equal(path, "/dev/stdin")))
+        return error_set(error, "with --stdin, the script itself must be a FILE or -c CODE");
+    if (options->proposal.takes_input && options->no_wait)
+        return error_set(error, "--stdin must stay to pass the input on, so drop --no-wait");
     if (options->no_wait && options->output.out)
         return error_set(error, "with --no-wait, give --out to `signoff wait` instead");
     return true;
@@ -357,7 +415,9 @@ const struct command command_submit = {
     .name = "submit",
     .operands = "[FILE|-] [-- ARGS]",
     .summary = "Propose a script, wait until it is over and pass on its output",
-    .details = "Interrupting it withdraws the proposal, or cancels its run.\n" EXIT_STATUS_HELP,
+    .details =
+        "Interrupting it withdraws the proposal, or cancels its run. In a session, the first\n"
+        "Ctrl-C goes to the command, and a second cancels it.\n" EXIT_STATUS_HELP,
     .options = &submit_schema,
     .run = run_submit,
 };
@@ -366,8 +426,9 @@ const struct command command_wait = {
     .name = "wait",
     .operands = "ID",
     .summary = "Wait for a proposal's result, or fetch it again",
-    .details = "Interrupting it withdraws nothing.\n" EXIT_STATUS_HELP,
-    .options = &output_schema,
+    .details = "Interrupting it withdraws nothing, unless it passes Ctrl-C on to a "
+               "session.\n" EXIT_STATUS_HELP,
+    .options = &wait_schema,
     .run = call_about_id,
     .argument = REQUEST_WAIT,
 };
@@ -396,6 +457,9 @@ static void print_info(const char *address, const struct gate_info *info, bool a
     print_line(stdout, "limits     %s, %s of memory, %s of disk",
                duration_label(info->limits.timeout).text, size_label(info->limits.memory).text,
                size_label(info->limits.disk).text);
+    print_line(stdout, "sessions   %s", info->sessions ? "on: " SESSION_MEANING : "off");
+    if (info->changes_gather)
+        print_line(stdout, "changes    " GATHERING_MEANING);
 }
 
 static int run_info(const struct invocation *invocation, struct error *error)

@@ -48,6 +48,7 @@ struct hook {
     struct gate_info info;
     char *folder; /* where the command is to run */
     char *id;
+    bool awaits_input; /* the command that is waited for again */
     struct loop *loop;
     struct error *error;
 };
@@ -164,6 +165,7 @@ static void on_receipt(void *context, const struct result *result, UNUSED int fi
         error_format(hook->error, "the gate answered without a usable id");
     else
         hook->id = text_copy(result->id);
+    hook->awaits_input = hook->id && result->takes_input && !status_is_final(result->status);
 }
 
 /* Asks for one answer, which gives the id to wait for. */
@@ -203,6 +205,8 @@ static bool find_id(struct hook *hook, struct error *error)
                                 .shell = hook->event.agent_id,
                                 .cwd = hook->folder,
                                 .fixed_cwd = hook->agent != AGENT_CLAUDE,
+                                /* Only Codex can write to a command. See resolve_deferred. */
+                                .takes_input = hook->agent == AGENT_CODEX,
                                 .timeout = time_limit(hook)};
     return ask_gate(hook, REQUEST_DEFER, proposal, error);
 }
@@ -237,7 +241,9 @@ static json_t *reroute(enum agent agent, const json_t *event, const char *dir, s
     if (!find_id(&hook, error))
         return NULL;
     OWNED_MEMORY char *command = wait_command(&hook, hook.program, hook.id, true);
-    return rewrite(&hook, json_string(command));
+    return rewrite(
+        &hook,
+        json_sprintf("%s%s", command, hook.awaits_input && agent == AGENT_CODEX ? " --stdin" : ""));
 }
 
 /* As in "command", "cmd" and "shell_command" or "CommandLine". */

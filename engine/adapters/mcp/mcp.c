@@ -42,8 +42,8 @@ static const struct parameter run_parameters[] = {
     {"timeout", "number", "Seconds it may run. Going over the usual limit needs approval."},
     {"memory", "string", "A size such as 4G. Going over the usual limit needs approval."},
     {"session", "string",
-     "Scripts with the same session share their current folder, exported variables and /tmp, if "
-     "the person has turned sessions on."},
+     "A name of your own. If the person has turned sessions on, " SESSION_MEANING
+     ". Start a server with & in one script, and query it in the next."},
     {"shell", "string",
      "A name, such as a subagent's, for a folder and variables of its own in that session."},
     {"context", "string", "The request behind this script, for the record."},
@@ -93,6 +93,9 @@ static void add_particulars(struct buffer *text, const struct gate_info *info)
     buffer_format(text, " Installed: %s. Usual limits: %s, %s of memory, %s of disk.", languages,
                   duration_label(info->limits.timeout).text, size_label(info->limits.memory).text,
                   size_label(info->limits.disk).text);
+    buffer_format(text, " Sessions are %s.", info->sessions ? "on" : "off");
+    if (info->changes_gather)
+        buffer_add_text(text, " Here " GATHERING_MEANING ".");
 }
 
 static void add_gate(struct buffer *text, const char *dir)
@@ -121,13 +124,14 @@ static json_t *tool(enum request_kind kind, const char *description,
 static json_t *describe_tools(const char *dir)
 {
     OWNED_BUFFER struct buffer run = {0};
-    buffer_add_text(&run,
-                    "Propose a script. A person approves, edits or rejects it; if approved it runs "
-                    "in a fresh Linux sandbox, and the person may then keep or discard its file "
-                    "changes. The sandbox has the machine's system programs and libraries, "
-                    "read-only. It has no network (so no installing packages, unless you ask for "
-                    "`hosts`), no home folder, no credentials, no root and no standard input, and "
-                    "no process outlives the script. ");
+    buffer_add_text(
+        &run,
+        "Propose a script. A person approves, edits or rejects it; if approved it runs "
+        "in a Linux sandbox, and the person may then keep or discard its file "
+        "changes. The sandbox has the machine's system programs and libraries, "
+        "read-only. It has no network (so no installing packages, unless you ask for "
+        "`hosts`), no home folder, no credentials, no root and no standard input. "
+        "Unless it is in a `session`, the sandbox is fresh and no process outlives the script. ");
     add_gate(&run, dir);
     buffer_add_text(&run, " Read `summary` first. If the status is pending, running or held, call "
                           "wait_for_result with the id; do not propose it again.");

@@ -12,6 +12,7 @@ enum {
     LIST_BUDGET = 2500,
     FILES_BUDGET = 16000,
     PART_BUDGET = 32000,
+    EXCERPT_BUDGET = 16000,
 };
 
 enum { LONGEST_SEQUENCE = 4 }; /* in UTF-8 */
@@ -63,6 +64,11 @@ static void budget_add_ends(struct buffer *out, const char *data, size_t size, s
     buffer_add(out, data, head);
     buffer_format(out, "\n[%zu bytes left out, from offset %zu]\n", tail - head, head);
     buffer_add(out, data + tail, size - tail);
+}
+
+void mcp_add_excerpt(struct buffer *out, const char *data, size_t size)
+{
+    budget_add_ends(out, data, size, EXCERPT_BUDGET);
 }
 
 static json_t *budget_json(const struct buffer *text, size_t budget)
@@ -259,7 +265,8 @@ static void add_streams(json_t *report, const struct result *result, struct stri
             continue;
         json_object_set_new(report, stream_names[stream],
                             budget_json(bytes, stream_budgets[stream]));
-        if (budget_head(bytes->data, bytes->size, stream_budgets[stream]) < bytes->size)
+        if (status_is_final(result->status) &&
+            budget_head(bytes->data, bytes->size, stream_budgets[stream]) < bytes->size)
             strings_add_owned(sentences,
                               text_format("To read what was left out of %s, call wait_for_result "
                                           "with `stream` and `offset`.",
@@ -289,6 +296,11 @@ static json_t *change_at(const struct result *result, size_t index)
                      change->skipped ? json_text(change->skipped) : NULL);
 }
 
+static json_t *scratch_at(const struct result *result, size_t index)
+{
+    return json_text(result->scratch.items[index]);
+}
+
 static void add_lists(json_t *report, const struct result *result, struct strings *sentences)
 {
     const struct {
@@ -299,6 +311,7 @@ static void add_lists(json_t *report, const struct result *result, struct string
         {"flags", result->flags.count, flag_at},
         {"observed", result->report.observed.count, observation_at},
         {"changes", result->changes.count, change_at},
+        {"scratch", result->scratch.count, scratch_at},
     };
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         if (lists[i].count == 0)
@@ -324,6 +337,10 @@ static void add_facts(json_t *report, const struct result *result)
         json_object_set_new(report, "message",
                             budget_json(&(struct buffer){result->message, strlen(result->message)},
                                         SENTENCE_BUDGET));
+    if (result->queued)
+        json_object_set_new(report, "queued", json_true());
+    if (result->draft_changes > 0)
+        json_object_set_new(report, "draft_changes", json_integer(result->draft_changes));
     if (has_run(result))
         json_object_update_new(
             report, json_pack("{sI ss ss}", "exit_code", (json_int_t)result->report.exit_code,

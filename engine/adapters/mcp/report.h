@@ -24,3 +24,5 @@ json_t *mcp_report_failure(const char *id, const char *cause);
 
 /* Does the report tell of something that did not go as the model meant? */
 bool mcp_is_setback(const struct result *result, const json_t *report);
+/* For a notification: adds the output, or if it is long its two ends. */
+void mcp_add_excerpt(struct buffer *out, const char *data, size_t size);

@@ -7,7 +7,7 @@
 #include "engine/base/clock.h"
 #include "engine/base/hash.h"
 
-enum { ID_DIGITS = 12, PROGRESS_STEPS = 10, LOOKUP_MILLISECONDS = 1000 };
+enum { ID_DIGITS = 12, PROGRESS_STEPS = 10, LOOKUP_MILLISECONDS = 1000, OUTPUT_MILLISECONDS = 100 };
 
 /*
  * A proposal's call outlives an answer of "not yet", since its open exchange is what makes the gate
@@ -18,7 +18,11 @@ struct open_call {
     enum request_kind kind;
     struct mcp_query query;
     struct exchange *exchange;
-    struct result heard;         /* the last update; without an id before the first */
+    struct result heard; /* the last update; without an id before the first */
+    struct progress run; /* the last report, with all the output so far */
+    size_t told_out;     /* how much of that has been sent as progress */
+    size_t told_err;
+    int64_t told_at;
     struct rpc_request *request; /* NULL once it is answered */
     json_t *result;
     json_t *progress_token;
@@ -38,6 +42,7 @@ static void open_call_free(struct open_call *call)
     json_decref(call->result);
     json_decref(call->progress_token);
     result_free(&call->heard);
+    schema_free(&progress_schema, &call->run);
     schema_free(&mcp_query_schema, &call->query);
     free(call);
 }
@@ -72,16 +77,35 @@ static void answer_result(struct open_call *call, const struct result *result, i
         answer_failure(call, &error);
 }
 
+static void add_untold(struct buffer *message, const struct buffer *output, size_t *told)
+{
+    size_t end = text_whole_size(buffer_text(output), output->size);
+    if (end <= *told)
+        return;
+    mcp_add_excerpt(message, output->data + *told, end - *told);
+    *told = end;
+}
+
+/* The message is the new output, if there is any. */
 static void send_progress(struct open_call *call)
 {
     if (!call->request || !call->progress_token)
         return;
     bool needs_person = call->heard.id && call->heard.status != STATUS_RUNNING;
-    OWNED_MEMORY char *message = text_format(
-        "%s is %s", call->query.id, needs_person ? "waiting for a person's review" : "running");
+    OWNED_MEMORY char *delay = needs_person ? NULL : progress_explain(&call->run);
+    OWNED_BUFFER struct buffer message = {0};
+    add_untold(&message, &call->run.out, &call->told_out);
+    add_untold(&message, &call->run.err, &call->told_err);
+    if (message.size > 0)
+        call->told_at = clock_steady();
+    else if (delay)
+        buffer_add_text(&message, delay);
+    else
+        buffer_format(&message, "%s is %s", call->query.id,
+                      needs_person ? "waiting for a person's review" : "running");
     rpc_notify(call->calls->rpc, "notifications/progress",
                json_pack("{sO si so}", "progressToken", call->progress_token, "progress",
-                         ++call->progress, "message", json_text(message)));
+                         ++call->progress, "message", json_text_sized(message.data, message.size)));
 }
 
 static void on_update(void *context, const struct result *result)
@@ -90,6 +114,24 @@ static void on_update(void *context, const struct result *result)
     result_free(&call->heard);
     schema_copy(&result_schema, &call->heard, result);
     send_progress(call);
+}
+
+static void on_progress(void *context, const struct progress *progress)
+{
+    struct open_call *call = context;
+    struct progress *run = &call->run;
+    bool is_news = progress->out.size + progress->err.size > 0 ||
+                   (progress->queued && !run->queued);
+    text_replace(&run->id, progress->id);
+    run->queued = progress->queued;
+    run->copied_files = progress->copied_files;
+    run->output_paused = progress->output_paused;
+    if (!call->request)
+        return;
+    buffer_add(&run->out, buffer_text(&progress->out), progress->out.size);
+    buffer_add(&run->err, buffer_text(&progress->err), progress->err.size);
+    if (is_news)
+        timer_start(call->timer, MAX(0, call->told_at + OUTPUT_MILLISECONDS - clock_steady()));
 }
 
 static void on_end(void *context, const struct result *result, int files,
@@ -107,9 +149,17 @@ static void on_end(void *context, const struct result *result, int files,
 /* The gate tells at once when a person is needed, so silence means a run. */
 static void answer_not_yet(struct open_call *call)
 {
-    struct result running = {
-        .id = call->query.id, .status = STATUS_RUNNING, .report.exit_code = -1};
-    answer_result(call, call->heard.id ? &call->heard : &running, -1);
+    struct result now = {.id = call->query.id, .status = STATUS_RUNNING, .report.exit_code = -1};
+    OWNED_MEMORY char *delay = progress_explain(&call->run);
+    if (call->heard.id)
+        now = call->heard;
+    if (now.status == STATUS_RUNNING) {
+        now.queued = call->run.queued;
+        now.out = call->run.out;
+        now.err = call->run.err;
+        now.notes = (struct strings){&delay, delay && !now.queued};
+    }
+    answer_result(call, &now, -1);
     if (call->kind != REQUEST_PROPOSE)
         open_call_free(call);
 }
@@ -144,6 +194,7 @@ static bool read_proposal(struct open_call *call, const struct tool_call *tool,
         proposal->agent = text_copy(tool->client_name);
     text_replace(&proposal->cwd, call->calls->cwd);
     strings_free(&proposal->withheld);
+    proposal->takes_input = false; /* no tool sends any */
     call->query.id = text_copy(proposal->id);
     return true;
 }
@@ -185,7 +236,7 @@ static bool ask_gate(struct open_call *call, const struct tool_call *tool, struc
     struct tool_calls *calls = call->calls;
     if (!read_arguments(call, tool, &request, error) || !find_gate(calls, error))
         return false;
-    struct exchange_events events = {on_update, on_end, call};
+    struct exchange_events events = {on_update, on_end, call, on_progress};
     call->exchange = client_send(calls->client, calls->loop, &request, &events, error);
     return call->exchange != NULL;
 }

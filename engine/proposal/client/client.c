@@ -129,14 +129,25 @@ static void reply_free(struct reply *reply)
     schema_free(&reply_schema, reply);
 }
 
+static void progress_free(struct progress *progress)
+{
+    schema_free(&progress_schema, progress);
+}
+
 static void on_reply(void *context, const json_t *message, int files)
 {
     struct exchange *exchange = context;
+    const json_t *report = json_object_get(message, WIRE_PROGRESS);
     struct error error;
     OWNED(reply_free) struct reply reply = {0};
-    if (!schema_from_json(&reply_schema, message, &reply, &error)) {
+    OWNED(progress_free) struct progress progress = {0};
+    if (report ? !schema_from_json(&progress_schema, report, &progress, &error)
+               : !schema_from_json(&reply_schema, message, &reply, &error)) {
         error_prefix(&error, "cannot read the gate's answer");
         end_exchange(exchange, NULL, -1, &error);
+    } else if (report) {
+        if (exchange->events.on_progress)
+            exchange->events.on_progress(exchange->events.context, &progress);
     } else if (reply.refusal) {
         error_format(&error, "%s", reply.refusal);
         end_exchange(exchange, NULL, -1, &error);
@@ -245,6 +256,9 @@ static bool write_request(struct exchange *exchange, const struct request *reque
         .detached = request->detached,
         .wants_files = request->wants_files,
         .claims = request->claims,
+        .wants_progress = exchange->events.on_progress != NULL,
+        .relays = request->relays,
+        .stdin_state = request->stdin_state,
         .sent_at = request->sent_at,
         .has_inputs = request->kind == REQUEST_PROPOSE && request->inputs >= 0,
         .proposal = request->proposal,

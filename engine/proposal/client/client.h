@@ -29,6 +29,8 @@ struct exchange_events {
     void (*on_end)(void *context, const struct result *result, int files,
                    const struct error *failure);
     void *context;
+    /* May be NULL. A result holds all the output, including what was told here. */
+    void (*on_progress)(void *context, const struct progress *progress);
 };
 
 /*

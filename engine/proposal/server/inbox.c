@@ -25,6 +25,8 @@ struct requester {
     struct label pipe_name;
     bool ended;          /* it lives on only until its last reply is out */
     bool is_unannounced; /* found by a sweep, and only watched */
+    loop_handler *on_ready;
+    void *ready_context;
     LIST_ENTRY(requester) link;
 };
 
@@ -69,11 +71,21 @@ static void on_requester_close(void *context, UNUSED const struct error *error)
     requester_free(requester);
 }
 
+static void on_requester_drained(void *context)
+{
+    struct requester *requester = context;
+    if (requester->on_ready && !requester->ended)
+        take(requester->on_ready)(requester->ready_context);
+}
+
 static struct requester *requester_new(struct inbox *inbox, int reply, struct label pipe_name)
 {
     struct requester *requester = NEW(struct requester);
-    struct channel_setup setup = {
-        .input = -1, .output = reply, .on_close = on_requester_close, .context = requester};
+    struct channel_setup setup = {.input = -1,
+                                  .output = reply,
+                                  .on_close = on_requester_close,
+                                  .context = requester,
+                                  .on_drained = on_requester_drained};
     requester->inbox = inbox;
     requester->pipe_name = pipe_name;
     requester->channel = channel_new(inbox->loop, &setup);
@@ -86,6 +98,20 @@ static void end_requester(struct requester *requester)
 {
     requester->ended = true;
     channel_finish(requester->channel);
+}
+
+void requester_send_progress(struct requester *requester, const struct progress *progress)
+{
+    channel_send(requester->channel,
+                 json_pack("{so}", WIRE_PROGRESS, schema_to_json(&progress_schema, progress)), -1);
+}
+
+bool requester_is_ready(struct requester *requester, loop_handler *handler, void *context)
+{
+    bool is_ready = channel_backlog(requester->channel) == 0;
+    requester->on_ready = is_ready ? NULL : handler;
+    requester->ready_context = context;
+    return is_ready;
 }
 
 void requester_finish(struct requester *requester, const struct result *result)

@@ -15,7 +15,17 @@ struct inbox;
 struct requester; /* a client that waits for replies */
 
 /* A deferred proposal gets an id, and nothing else happens until a wait claims it. */
-enum request_kind { REQUEST_PROPOSE, REQUEST_WAIT, REQUEST_WITHDRAW, REQUEST_DEFER };
+enum request_kind {
+    REQUEST_PROPOSE,
+    REQUEST_WAIT,
+    REQUEST_WITHDRAW,
+    REQUEST_DEFER,
+    REQUEST_INPUT, /* its `code` is for the running command to read; none is the end */
+    REQUEST_INTERRUPT,
+};
+
+/* What a client's own standard input is: at its end, an empty pipe, or a terminal or data. */
+enum stdin_state { STDIN_ENDED, STDIN_IDLE, STDIN_LIVE };
 
 struct request {
     enum request_kind kind;
@@ -25,7 +35,10 @@ struct request {
     int inputs;               /* an untrusted bundle, or -1 */
     bool detached;            /* answer once; the proposal then stands without its requester */
     bool wants_files;
-    bool claims;            /* a wait that proposes what its sender deferred under this id */
+    bool claims; /* a wait that proposes what its sender deferred under this id */
+    bool wants_progress;
+    bool relays; /* a wait that passes on input and Ctrl-C, as one that proposes does unasked */
+    enum stdin_state stdin_state; /* with `claims` */
     int64_t sent_at;        /* when its sender began to read its inputs, or else when it arrived */
     struct buffer unparsed; /* large JSON, of which only the id has been read */
     struct requester *requester; /* NULL unless the route is ROUTE_CLIENT */
@@ -55,7 +68,11 @@ struct inbox *inbox_open(struct loop *loop, const struct inbox_setup *setup, str
 /* Also drops every requester, without on_gone. */
 void inbox_close(struct inbox *inbox);
 
-/* None of these blocks or calls on_gone. These two end the requester. */
+/* None of these blocks or calls on_gone. */
+void requester_send_progress(struct requester *requester, const struct progress *progress);
+/* Has its client taken all that it was sent? If not, the handler is called once that is so. */
+bool requester_is_ready(struct requester *requester, loop_handler *handler, void *context);
+/* These two end the requester. */
 void requester_finish(struct requester *requester, const struct result *result);
 void requester_refuse(struct requester *requester, const char *reason);
 /* A reply as a file, which a task can make and several requesters can be sent. */

@@ -205,6 +205,9 @@ bool request_read_announced(int folder, const struct buffer *line, struct reques
     request->detached = envelope.detached;
     request->wants_files = envelope.wants_files;
     request->claims = envelope.claims;
+    request->wants_progress = envelope.wants_progress;
+    request->relays = envelope.relays;
+    request->stdin_state = envelope.stdin_state;
     request->sent_at = envelope.sent_at;
     request->proposal = envelope.proposal;
     if (!whole || !envelope.has_inputs)
