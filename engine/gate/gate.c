@@ -90,7 +90,7 @@ static void take_turn(void *context)
     control_server_flush(parts->operators);
     commit_took_turn(parts->committer);
     if (parts->stopping && parts->tasks.count == 0 && executions_are_idle(gate->executions) &&
-        review_is_idle(gate->review))
+        review_is_idle(gate->review) && sessions_finish(&gate->sessions))
         loop_stop(parts->loop);
 }
 

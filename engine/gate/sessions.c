@@ -62,6 +62,7 @@ static void close_sandbox(struct session *session)
         session_close(take(session->sandbox));
     schema_free(&session_status_schema, &session->status);
     session->inspections = 0;
+    session->is_finishing = false;
 }
 
 static void give_up_draft(struct session *session)
@@ -90,6 +91,35 @@ static void remove_session(struct session *session)
     free(session->id);
     free(session->agent);
     free(session);
+}
+
+/* Its sandbox has finished or failed. */
+static void on_sandbox_over(void *context)
+{
+    struct session *session = context;
+    if (session->slot && session->is_finishing)
+        session->slot->was_written = true;
+    close_sandbox(session);
+    mark_changed(session);
+    if (session->is_ending && session->commands == 0)
+        remove_session(session);
+}
+
+/* True if on_sandbox_over is to come. */
+static bool begin_finishing(struct session *session)
+{
+    if (session->sandbox && !session->is_finishing)
+        session->is_finishing = session_finish(session->sandbox, on_sandbox_over, session);
+    return session->is_finishing;
+}
+
+bool sessions_finish(struct sessions *sessions)
+{
+    bool is_over = true;
+    struct session *session;
+    TAILQ_FOREACH (session, &sessions->list, link)
+        is_over &= !begin_finishing(session);
+    return is_over;
 }
 
 /* A process that was still running may have written since its draft was last looked into. */
@@ -161,13 +191,14 @@ struct session *sessions_find(const struct sessions *sessions, const char *word,
 
 static bool is_idle(const struct session *session)
 {
-    return session->commands == 0 && session->status.processes.count == 0;
+    return session->commands == 0 && session->status.processes.count == 0 && !session->is_finishing;
 }
 
 /* Its status can lag behind its last command either way. */
 static bool may_be_idle(const struct session *session)
 {
-    return is_idle(session) || (session->commands == 0 && !session->is_inspected);
+    return is_idle(session) ||
+           (session->commands == 0 && !session->is_inspected && !session->is_finishing);
 }
 
 static struct session *holder_of(const struct sessions *sessions, const struct draft_slot *slot)
@@ -283,7 +314,8 @@ void session_leave(struct session *session, const struct proposed *proposed,
     if (left && session->name)
         shell_state_update(&session->shells, proposed, left);
     mark_changed(session);
-    if (--session->commands == 0 && (!session->name || session->is_ending))
+    if (--session->commands == 0 &&
+        (!session->name || (session->is_ending && !begin_finishing(session))))
         remove_session(session);
 }
 
@@ -404,8 +436,7 @@ static void on_failure(void *context, const struct error *failure)
         "The session's sandbox ended, with all that ran in it (%s). Its files are as they were.",
         failure->text);
     on_note(session, note);
-    close_sandbox(session);
-    mark_changed(session);
+    on_sandbox_over(session);
 }
 
 /* A worker's paths cannot be granted while it runs. */
@@ -502,7 +533,7 @@ void session_end(struct session *session, const struct actor *actor, struct tick
     ticket_conclude(session->end_ticket, NULL);
     session->is_ending = true;
     session->end_ticket = ticket;
-    if (session->commands == 0)
+    if (session->commands == 0 && !begin_finishing(session))
         remove_session(session);
 }
 

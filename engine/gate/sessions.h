@@ -27,6 +27,7 @@ struct session {
     struct strings told_scratch;
     struct buffer output; /* the last that its background processes printed */
     bool is_ending;
+    bool is_finishing; /* what its processes wrote is on its way from a worker */
     struct ticket end_ticket;
     bool has_changed; /* since the turn last told the operators */
     TAILQ_ENTRY(session) link;
@@ -46,6 +47,8 @@ struct sessions {
 /* The first leaves the state folder alone; the second clears out what an earlier gate left. */
 void sessions_init(struct sessions *sessions, struct drafts *drafts);
 void sessions_start(struct sessions *sessions);
+/* For a gate that stops, once no command runs. False while files are on their way from workers. */
+bool sessions_finish(struct sessions *sessions);
 /* Kills all that they run, while the runner is still open. */
 void sessions_halt(struct sessions *sessions);
 void sessions_close(struct sessions *sessions);

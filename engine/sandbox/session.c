@@ -69,3 +69,8 @@ int session_forward(struct session_sandbox *session, int port, int host_port, st
 {
     return session->type->forward(session, port, host_port, error);
 }
+
+void session_connect(struct session_sandbox *session, int port, int socket)
+{
+    session->type->connect(session, port, socket);
+}

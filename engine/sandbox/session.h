@@ -97,6 +97,8 @@ void session_stop_process(struct session_sandbox *session, int64_t pid);
 /* Listens on the host's 127.0.0.1 until the session ends. Port 0 lets the kernel pick. Returns it,
  * or -1. */
 int session_forward(struct session_sandbox *session, int port, int host_port, struct error *error);
+/* For a worker, which opens no port: takes a socket, and treats it as a forwarded connection. */
+void session_connect(struct session_sandbox *session, int port, int socket);
 
 /* What a runner implements: the functions above, one for one. */
 struct session_type {
@@ -107,8 +109,9 @@ struct session_type {
                     void *context);
     void (*stop_process)(struct session_sandbox *session, int64_t pid);
     int (*forward)(struct session_sandbox *session, int port, int host_port, struct error *error);
-    bool (*finish)(struct session_sandbox *session, loop_handler *handler,
-                   void *context); /* or NULL */
+    /* These two may be NULL: the first is a local session's, and the second a remote one's. */
+    void (*connect)(struct session_sandbox *session, int port, int socket);
+    bool (*finish)(struct session_sandbox *session, loop_handler *handler, void *context);
     void (*close)(struct session_sandbox *session);
 };
 

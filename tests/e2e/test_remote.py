@@ -42,9 +42,13 @@ def find_process(word):
     return None
 
 
+def rare_seconds():
+    return f"120.{int.from_bytes(os.urandom(6), 'big')}"
+
+
 def start_sleeper(gate):
     """Proposes a long script, and returns its id and a word by which to find its process."""
-    word = f"120.{int.from_bytes(os.urandom(6), 'big')}"
+    word = rare_seconds()
     id = gate.propose(f"sleep {word}")
     wait_for(lambda: find_process(word), "the script")
     return id, word

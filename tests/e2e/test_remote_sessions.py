@@ -2,11 +2,13 @@
 
 import os
 import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from drafts import LATER, command, only_gathered, output
-from harness import wait_for
-from test_remote import WORKER, find_process, meddling
+from harness import DEADLINE, wait_for
+from test_remote import WORKER, find_process, meddling, rare_seconds
 from trees import hold, kinds, project, texts
 
 KEEP = ("--changes", "keep")
@@ -23,10 +25,6 @@ def counted(user):
     starts = user.home / "starts"
     return (f"sh -c 'echo $$ >> {starts}; exec {WORKER}'",
             lambda: [int(word) for word in starts.read_text().split()])
-
-
-def rare_seconds():
-    return f"120.{int.from_bytes(os.urandom(6), 'big')}"
 
 
 def test_one_worker_keeps_processes_files_and_shell_state(user):
@@ -104,6 +102,80 @@ def test_a_background_process_sees_edits_and_its_writes_come_back(me):
     output(gate, "(until [ -e edit ]; do sleep 0.01; done; cp edit seen) >/dev/null 2>&1 &")
     me.write(top / "edit", "")
     assert kinds(gate.show(only_gathered(gate))) == {"seen": "added"}
+
+
+@pytest.mark.parametrize("way", ["end", "stop"])
+def test_a_last_write_comes_back_when_the_session_ends_in_order(me, way):
+    gate = serve(me, project(me), *LATER)
+    word = rare_seconds()
+    output(gate, f"mkfifo /tmp/go; (read </tmp/go; echo >last; exec sleep {word}) &>/dev/null &")
+    (pipe,) = me.home.glob("spool/*/tmp/go")
+    pipe.write_text("\n")
+    wait_for(lambda: find_process(word), "the write")
+    if way == "end":
+        gate.run("end", "s", check=True)
+    else:
+        gate.close()
+        gate.open()
+    assert not find_process(word)
+    assert kinds(gate.show(only_gathered(gate))) == {"last": "added"}
+
+
+SERVER = """
+import socketserver
+class Echo(socketserver.StreamRequestHandler):
+    def handle(self):
+        self.wfile.write(self.rfile.read())
+socketserver.ThreadingTCPServer(("127.0.0.1", 8000), Echo).serve_forever()
+"""
+
+
+def test_a_server_is_listed_forwarded_and_stopped(me):
+    gate = serve(me, project(me, {"server.py": SERVER}))
+    output(gate, "python3 server.py &")
+    (port,) = wait_for(lambda: gate.json("sessions")["ports"], "the server")
+    gate.run("forward", "s", "8000", check=True)
+    address = ("127.0.0.1", gate.json("sessions")["ports"][0]["forwarded_to"])
+
+    def echo(data):
+        with socket.create_connection(address, DEADLINE) as connection:
+            connection.sendall(data)
+            connection.shutdown(socket.SHUT_WR)
+            return connection.makefile("rb").read()
+
+    sent = [os.urandom(size) for size in (0, 1, 3 << 20, 1 << 20)]
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(echo, sent)) == sent
+    gate.run("kill", "s", port["pid"], check=True)
+    wait_for(lambda: not gate.json("sessions")["processes"], "the server to end")
+    with pytest.raises(ConnectionError), socket.create_connection(address, DEADLINE) as connection:
+        connection.recv(1)
+
+
+def test_a_granted_host_is_reached_for_one_command(me):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(DEADLINE)
+        host = f"127.0.0.1:{server.getsockname()[1]}"
+        gate = serve(me, project(me), "--allow-host", host)
+        id = gate.propose(f"curl -fs {host}", *IN_SESSION, "--host", host)
+        with server.accept()[0] as peer:
+            assert peer.recv(4096).startswith(b"GET")
+            peer.sendall(b"HTTP/1.0 200 OK\r\n\r\nhello")
+        assert gate.json("wait", id)["stdout"] == "hello"
+        assert command(gate, f"curl -fs {host}")["exit_code"] == 7
+
+
+def test_a_worker_that_hangs_is_given_up_when_its_command_is_stopped(me):
+    runner, workers = counted(me)
+    gate = serve(me, project(me), runner=runner)
+    word = rare_seconds()
+    id = gate.propose(f"sleep {word}", *IN_SESSION)
+    wait_for(lambda: find_process(word), "the script")
+    os.kill(workers()[0], signal.SIGSTOP)
+    gate.run("stop", id, check=True)
+    assert "did not confirm" in str(gate.json("wait", id)["notes"])
+    wait_for(lambda: not find_process(word))
+    assert output(gate, "echo next") == "next\n"
 
 
 def test_a_lost_worker_leaves_the_draft_whole_and_the_next_command_has_a_new_one(me):

@@ -8,8 +8,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from drafts import output
 from harness import wait_for
-from test_remote import find_process, start_sleeper
+from test_remote import find_process, rare_seconds, start_sleeper
 
 JOBS = 50
 SLURM_SETTINGS = """
@@ -125,6 +126,21 @@ def test_a_workspace_goes_and_its_changes_get_a_second_look(me, serve):
     assert gate.reaches(id, "held", "error", "done")["stdout"] == "data\n"
     gate.run("keep", id, check=True)
     assert data.with_name("copy").read_bytes() == data.read_bytes()
+
+
+def test_a_session_keeps_its_worker_and_gets_another_when_that_is_lost(me, serve):
+    data = me.write("project/data", os.urandom(20 << 20))
+    gate = serve("--workspace", data.parent, "--sessions", "--changes", "keep")
+    word = rare_seconds()
+    output(gate, f"sleep {word} & echo $! >/tmp/pid; cp data copy")
+    assert data.with_name("copy").read_bytes() == data.read_bytes()
+    me.write(data, "edited\n")
+    assert output(gate, "kill -0 $(cat /tmp/pid); cat data") == "edited\n"
+    os.kill(worker_above(find_process(word)), signal.SIGKILL)
+    wait_for(lambda: "worker was lost" in gate.printed(), "the loss to be noticed")
+    assert output(gate, "ls . /tmp") == ".:\ncopy\ndata\n\n/tmp:\n"
+    gate.run("end", "s", check=True)
+    wait_for(lambda: not list((me.home / "spool").iterdir()), "the worker to clear up")
 
 
 def test_cancellation_and_the_engines_death_reach_the_worker(serve):

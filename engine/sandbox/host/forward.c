@@ -46,6 +46,7 @@ struct forwarder {
     TAILQ_HEAD(, forwarded_link) relays; /* oldest first */
     int relay_count;
     struct timer *retry;
+    forward_taker *taker; /* or NULL */
 };
 
 static void set_accepting(struct forwarder *forwarder, bool accepts)
@@ -136,6 +137,18 @@ void forwarder_dialled(struct forwarder *forwarder, int socket)
     }
 }
 
+void forwarder_connect(struct forwarder *forwarder, int port, int socket)
+{
+    struct forwarded_link *relay = NEW(struct forwarded_link);
+    relay->forwarder = forwarder;
+    relay->sides[OUTSIDE].socket = socket;
+    relay->sides[INSIDE].socket = -1;
+    TAILQ_INSERT_TAIL(&forwarder->relays, relay, link);
+    forwarder->relay_count++;
+    if (!forwarder->dial(forwarder->context, port))
+        relay_free(relay);
+}
+
 static void on_connection(void *context, UNUSED int events)
 {
     const struct forwarded_port *port = context;
@@ -148,14 +161,10 @@ static void on_connection(void *context, UNUSED int events)
         timer_start(forwarder->retry, RETRY_MS);
         return;
     }
-    struct forwarded_link *relay = NEW(struct forwarded_link);
-    relay->forwarder = forwarder;
-    relay->sides[OUTSIDE].socket = socket;
-    relay->sides[INSIDE].socket = -1;
-    TAILQ_INSERT_TAIL(&forwarder->relays, relay, link);
-    forwarder->relay_count++;
-    if (!forwarder->dial(forwarder->context, port->port))
-        relay_free(relay);
+    if (forwarder->taker)
+        forwarder->taker(forwarder->context, port->port, socket);
+    else
+        forwarder_connect(forwarder, port->port, socket);
 }
 
 int forwarder_listen(struct forwarder *forwarder, int port, int host_port, struct error *error)
@@ -198,6 +207,13 @@ struct forwarder *forwarder_new(struct loop *loop, forward_dialler *dial, void *
     *forwarder = (struct forwarder){loop, dial, context};
     TAILQ_INIT(&forwarder->relays);
     forwarder->retry = timer_new(loop, on_retry, forwarder);
+    return forwarder;
+}
+
+struct forwarder *forwarder_new_giving(struct loop *loop, forward_taker *taker, void *context)
+{
+    struct forwarder *forwarder = forwarder_new(loop, NULL, context);
+    forwarder->taker = taker;
     return forwarder;
 }
 

@@ -463,6 +463,15 @@ static int local_forward(struct session_sandbox *sandbox, int port, int host_por
     return forwarder_listen(session->forwarder, port, host_port, error);
 }
 
+static void local_connect(struct session_sandbox *sandbox, int port, int socket)
+{
+    const struct local_session *session = (struct local_session *)sandbox;
+    if (session->watch)
+        forwarder_connect(session->forwarder, port, socket);
+    else
+        fd_close(&socket);
+}
+
 static void local_close(struct session_sandbox *sandbox)
 {
     struct local_session *session = (struct local_session *)sandbox;
@@ -493,6 +502,7 @@ struct session_sandbox *local_session_open(struct runner *runner, const struct s
         .inspect = local_inspect,
         .stop_process = local_stop_process,
         .forward = local_forward,
+        .connect = local_connect,
         .close = local_close,
     };
     struct local_runner *local = (struct local_runner *)runner;

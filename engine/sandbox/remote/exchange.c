@@ -15,7 +15,7 @@
 
 enum { SLOW_TO_SEND = 256 << 10 };
 
-struct exchange {
+struct file_exchange {
     struct exchange_setup setup;
     struct replica_step step;
     struct wire_changes heard; /* the last message */
@@ -30,15 +30,15 @@ struct exchange {
     bool is_freed; /* once its task has ended */
 };
 
-static bool is_worker(const struct exchange *exchange)
+static bool is_worker(const struct file_exchange *exchange)
 {
     return exchange->setup.aside != NULL;
 }
 
-struct exchange *exchange_new(const struct exchange_setup *setup)
+struct file_exchange *exchange_new(const struct exchange_setup *setup)
 {
-    struct exchange *exchange = NEW(struct exchange);
-    *exchange = (struct exchange){
+    struct file_exchange *exchange = NEW(struct file_exchange);
+    *exchange = (struct file_exchange){
         .setup = *setup,
         .step = {text_copy(setup->root), text_copy(setup->aside), .before = -1, .after = -1,
                  .incoming = -1, .outgoing = -1},
@@ -47,14 +47,14 @@ struct exchange *exchange_new(const struct exchange_setup *setup)
     return exchange;
 }
 
-void exchange_stop(struct exchange *exchange)
+void exchange_stop(struct file_exchange *exchange)
 {
     exchange->is_stopped = true;
     if (exchange->task && (exchange->step.incoming < 0 || is_worker(exchange)))
         kill(exchange->task, SIGKILL);
 }
 
-void exchange_free(struct exchange *exchange)
+void exchange_free(struct file_exchange *exchange)
 {
     if (!exchange)
         return;
@@ -83,7 +83,7 @@ static int64_t size_of(int file)
     return fstat(file, &status) == 0 ? status.st_size : 0;
 }
 
-static void send_piece(struct exchange *exchange)
+static void send_piece(struct file_exchange *exchange)
 {
     OWNED_FD int piece = take_fd(&exchange->step.outgoing);
     struct wire_changes changes = {exchange->rest != NULL, exchange->clock, exchange->telling};
@@ -96,7 +96,7 @@ static void send_piece(struct exchange *exchange)
 }
 
 /* The worker packs once it has had the last piece, and the engine goes on until both have. */
-static void go_on(struct exchange *exchange)
+static void go_on(struct file_exchange *exchange)
 {
     bool is_done = !exchange->rest && !exchange->heard.more;
     if (is_worker(exchange) || exchange->step.outgoing >= 0 || !is_done) {
@@ -111,14 +111,14 @@ static void go_on(struct exchange *exchange)
 
 static bool advance(void *context, void *report, struct error *error)
 {
-    const struct exchange *exchange = context;
+    const struct file_exchange *exchange = context;
     identity_reach_own_files();
     return replica_advance(&exchange->step, report, error);
 }
 
 static void on_advanced(void *context, void *answer, const struct error *failure)
 {
-    struct exchange *exchange = context;
+    struct file_exchange *exchange = context;
     struct replica_report *report = answer;
     exchange->task = 0;
     if (exchange->is_freed) {
@@ -145,7 +145,7 @@ static void on_advanced(void *context, void *answer, const struct error *failure
     go_on(exchange);
 }
 
-static bool start_step(struct exchange *exchange, bool packs, struct error *error)
+static bool start_step(struct file_exchange *exchange, bool packs, struct error *error)
 {
     static const struct task_type type = {&replica_report_schema, advance, on_advanced};
     struct replica_step *step = &exchange->step;
@@ -156,7 +156,7 @@ static bool start_step(struct exchange *exchange, bool packs, struct error *erro
            (exchange->task = task_start(exchange->setup.loop, &type, exchange, error));
 }
 
-bool exchange_begin(struct exchange *exchange, struct error *error)
+bool exchange_begin(struct file_exchange *exchange, struct error *error)
 {
     strings_free(&exchange->telling);
     exchange->telling = take(exchange->contested);
@@ -165,7 +165,7 @@ bool exchange_begin(struct exchange *exchange, struct error *error)
     return start_step(exchange, true, error);
 }
 
-bool exchange_receive(struct exchange *exchange, const json_t *message, int attachment,
+bool exchange_receive(struct file_exchange *exchange, const json_t *message, int attachment,
                       bool is_live, struct error *error)
 {
     int64_t limit = exchange->setup.limit;

@@ -7,7 +7,7 @@
 
 #include "engine/base/channel.h"
 
-struct exchange;
+struct file_exchange;
 
 struct exchange_setup {
     struct loop *loop;
@@ -22,14 +22,14 @@ struct exchange_setup {
     void *context;
 };
 
-struct exchange *exchange_new(const struct exchange_setup *setup);
+struct file_exchange *exchange_new(const struct exchange_setup *setup);
 /* Sends and tells nothing more. A piece that is being applied is applied whole. */
-void exchange_stop(struct exchange *exchange);
+void exchange_stop(struct file_exchange *exchange);
 /* Stops it, and waits for such a piece: nothing is written to the folder after this. */
-void exchange_free(struct exchange *exchange);
+void exchange_free(struct file_exchange *exchange);
 
 /* For the engine, while none is under way. */
-bool exchange_begin(struct exchange *exchange, struct error *error);
+bool exchange_begin(struct file_exchange *exchange, struct error *error);
 /* Takes a `changes` message. `is_live`: processes are running in this end's folder. */
-bool exchange_receive(struct exchange *exchange, const json_t *message, int attachment,
+bool exchange_receive(struct file_exchange *exchange, const json_t *message, int attachment,
                       bool is_live, struct error *error);

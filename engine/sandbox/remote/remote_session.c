@@ -9,10 +9,12 @@
 
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
+#include "engine/sandbox/host/forward.h"
 #include "engine/sandbox/remote/exchange.h"
 #include "engine/sandbox/remote/remote.h"
 #include "engine/sandbox/remote/remote_process.h"
 #include "engine/sandbox/remote/replica.h"
+#include "engine/sandbox/remote/tunnel.h"
 
 enum {
     /* While processes run, exchanges are at least so far apart, and take a tenth of the time. */
@@ -48,7 +50,7 @@ struct remote_run {
     struct error failure; /* has no text if the outcome stands */
 };
 
-struct inspection {
+struct status_request {
     session_status_handler *handler;
     void *context;
 };
@@ -66,10 +68,12 @@ struct remote_session {
     bool is_closed;
 
     TAILQ_HEAD(, remote_run) runs;
-    int64_t last_id;
+    int64_t last_id; /* of a command or a connection */
+    struct forwarder *forwarder;
+    struct tunnels *tunnels;
 
     /* Exchanges are numbered from 1. */
-    struct exchange *exchange;
+    struct file_exchange *exchange;
     int64_t begun;
     int64_t done;
     int64_t wanted;
@@ -77,22 +81,26 @@ struct remote_session {
     struct timer *next_exchange;
 
     struct session_status status;
-    bool has_news;         /* the status has yet to be told, */
-    int64_t status_awaits; /* after this exchange */
+    bool has_news;      /* the status has yet to be told */
+    int64_t idle_after; /* it will be empty after this exchange; or 0 */
     struct {
-        struct inspection *items;
+        struct status_request *items;
         size_t count;
     } inspections;
     size_t inspected; /* how many of them have been answered */
+    size_t overdue;   /* answers that are no longer waited for */
+    struct timer *inspection_deadline;
+    bool is_impatient; /* it has passed */
     int64_t second_end;
     int64_t unasked;
 
-    struct ending {
+    struct finish_request {
         loop_handler *handler;
         void *context;
         int64_t awaits; /* an exchange */
     } ending;
-    int64_t last_exchange; /* once the worker's sandbox has failed, or 0 */
+    struct timer *finish_deadline; /* for the next piece */
+    int64_t last_exchange;         /* once the worker's sandbox has failed, or 0 */
 
     /* Events come one a turn, as each may close the session. */
     struct timer *next_event;
@@ -109,7 +117,10 @@ static void wake(struct remote_session *session)
 static void hang_up(struct remote_session *session, int64_t patience)
 {
     exchange_stop(session->exchange);
+    forwarder_free(take(session->forwarder));
+    tunnels_free(take(session->tunnels));
     channel_free(take(session->channel));
+    timer_stop(session->finish_deadline);
     timer_stop(session->silence);
     timer_stop(session->next_exchange);
     remote_process_stop_after(session->process, patience);
@@ -215,6 +226,11 @@ static void on_exchanged(void *context, const struct error *failure)
         return;
     }
     session->done = session->begun;
+    if (session->idle_after && session->idle_after <= session->done) {
+        schema_free(&session_status_schema, &session->status);
+        session->idle_after = 0;
+        session->has_news = true;
+    }
     TAILQ_FOREACH (run, &session->runs, link) {
         if (run->phase == RUN_WAITING && run->awaits <= session->done)
             send_run(run);
@@ -391,21 +407,28 @@ static bool hear_status(struct remote_session *session, const json_t *message, s
 {
     struct session_status status = {0};
     bool is_answer = wire_type_of(message) == WIRE_INSPECTED;
+    if (is_answer && session->overdue > 0) {
+        session->overdue--;
+        is_answer = false;
+    }
     if (is_answer && session->inspected == session->inspections.count)
         return out_of_turn(error);
     if (!wire_read_status(message, &status, error)) {
         schema_free(&session_status_schema, &status);
         return error_wrap(error, "the worker's list of processes is refused");
     }
-    bool was_at_work = is_at_work(session);
-    if (status.processes.count == 0 && session->status.processes.count > 0)
-        session->status_awaits = want_exchange(session);
-    else if (status.processes.count > 0 && !was_at_work)
-        want_exchange(session);
-    schema_free(&session_status_schema, &session->status);
-    session->status = status;
+    if (status.processes.count == 0 && session->status.processes.count > 0) {
+        session->idle_after = session->idle_after ?: want_exchange(session);
+        schema_free(&session_status_schema, &status);
+    } else {
+        if (status.processes.count > 0 && !is_at_work(session))
+            want_exchange(session);
+        schema_free(&session_status_schema, &session->status);
+        session->status = status;
+        session->idle_after = 0;
+        session->has_news |= !is_answer;
+    }
     session->inspected += is_answer;
-    session->has_news |= !is_answer;
     wake(session);
     return true;
 }
@@ -427,6 +450,10 @@ static bool hear(struct remote_session *session, const json_t *message, int atta
         return true;
     case WIRE_CHANGES:
         return exchange_receive(session->exchange, message, attachment, false, error);
+    case WIRE_DATA:
+    case WIRE_PASSED:
+    case WIRE_RESET:
+        return tunnels_receive(session->tunnels, wire_type_of(message), item, error);
     case WIRE_STATUS:
     case WIRE_INSPECTED:
         return hear_status(session, message, error);
@@ -451,12 +478,21 @@ static void on_message(void *context, const json_t *message, int attachment)
     struct wire_item item = {0};
     struct error error;
     bool is_valid;
-    session->is_receiving = wire_type_of(message) == WIRE_SENDING;
-    timer_start(session->silence, session->is_receiving ? REMOTE_RETURN_MS : REMOTE_SILENCE_MS);
+    enum wire_type type = wire_type_of(message);
+    if (take(session->is_receiving) && type != WIRE_CHANGES) {
+        out_of_turn(&error);
+        fail(session, &error, REMOTE_GRACE_MS);
+        return;
+    }
+    session->is_receiving = type == WIRE_SENDING;
+    int64_t patience = session->is_receiving ? REMOTE_RETURN_MS : REMOTE_SILENCE_MS;
+    timer_start(session->silence, patience);
+    if (session->ending.handler && (type == WIRE_SENDING || type == WIRE_CHANGES))
+        timer_start(session->finish_deadline, patience);
     if (session->has_greeted) {
         /* An outcome has an `err` of its own. */
         item.id = json_integer_value(json_object_get(message, "id"));
-        is_valid = (wire_type_of(message) == WIRE_OUTCOME ||
+        is_valid = (type == WIRE_OUTCOME ||
                     schema_from_json(&wire_item_schema, message, &item, &error)) &&
                    hear(session, message, attachment, &item, &error);
     } else if ((is_valid = session->has_greeted = wire_check_hello(message, "worker", &error))) {
@@ -475,6 +511,8 @@ static void session_free(struct remote_session *session)
     remote_process_free(session->process);
     timer_free(session->silence);
     timer_free(session->next_exchange);
+    timer_free(session->inspection_deadline);
+    timer_free(session->finish_deadline);
     timer_free(session->next_event);
     schema_free(&session_status_schema, &session->status);
     free(session->inspections.items);
@@ -491,16 +529,10 @@ static void end_run(struct remote_session *session, struct remote_run *run,
 
 static void answer_inspection(struct remote_session *session, const struct session_status *status)
 {
-    struct inspection oldest = session->inspections.items[0];
+    struct status_request oldest = session->inspections.items[0];
     list_remove(&session->inspections, 0);
     session->inspected -= session->inspected > 0;
     oldest.handler(oldest.context, status);
-}
-
-static void tell_ending(struct remote_session *session)
-{
-    struct ending ending = take(session->ending);
-    ending.handler(ending.context);
 }
 
 /* Once the runner has exited, so that its last words are known. */
@@ -517,8 +549,6 @@ static void tell_failure(struct remote_session *session)
         end_run(session, run, run->cancelled ? NULL : &failure);
     } else if (session->inspections.count > 0) {
         answer_inspection(session, NULL);
-    } else if (session->ending.handler && session->has_told) {
-        tell_ending(session);
     } else if (session->has_told) {
         timer_stop(session->next_event);
     } else {
@@ -540,19 +570,19 @@ static void tell_next(void *context)
     struct remote_run *run = TAILQ_FIRST(&session->runs);
     while (run && (run->phase != RUN_ENDED || run->awaits > session->done))
         run = TAILQ_NEXT(run, link);
-    bool knows_status = session->status_awaits <= session->done;
+    list_each (port, &session->status.ports)
+        port->forwarded_to = forwarder_host_port(session->forwarder, (int)port->port);
     wake(session);
-    if (knows_status && take(session->has_news)) {
+    if (take(session->has_news)) {
         if (session->events.on_status)
             session->events.on_status(session->events.context, &session->status);
     } else if (run) {
         end_run(session, run, *run->failure.text ? &run->failure : NULL);
-    } else if (knows_status && session->inspected > 0) {
+    } else if (session->inspected > 0 && (!session->idle_after || session->is_impatient)) {
         answer_inspection(session, &session->status);
-    } else if (!session->has_greeted && session->inspections.count > 0) {
-        answer_inspection(session, NULL);
     } else if (session->ending.handler && session->ending.awaits <= session->done) {
-        tell_ending(session);
+        timer_stop(session->finish_deadline);
+        take(session->ending.handler)(session->ending.context);
     } else if (session->last_exchange && session->last_exchange <= session->done) {
         hang_up(session, REMOTE_GRACE_MS);
     } else {
@@ -571,13 +601,25 @@ static void on_runner_exit(void *context)
     wake(session);
 }
 
+/* A worker in a queue, or behind a large file, holds up no listing: its last word stands. */
+static void stop_awaiting_status(void *context)
+{
+    struct remote_session *session = context;
+    session->overdue += session->inspections.count - session->inspected;
+    session->inspected = session->inspections.count;
+    session->is_impatient = true;
+    wake(session);
+}
+
 static void remote_inspect(struct session_sandbox *sandbox, session_status_handler *handler,
                            void *context)
 {
     struct remote_session *session = (struct remote_session *)sandbox;
-    *list_add(&session->inspections) = (struct inspection){handler, context};
-    if (session->has_greeted)
-        request(session, WIRE_INSPECT, NULL);
+    *list_add(&session->inspections) = (struct status_request){handler, context};
+    request(session, WIRE_INSPECT, NULL);
+    session->is_impatient &= session->inspections.count > 1;
+    if (session->inspections.count - session->inspected == 1)
+        timer_start(session->inspection_deadline, session->has_greeted ? REMOTE_GRACE_MS : 0);
     wake(session);
 }
 
@@ -586,10 +628,21 @@ static void remote_stop_process(struct session_sandbox *sandbox, int64_t pid)
     request_about((struct remote_session *)sandbox, WIRE_STOP, pid);
 }
 
-static int remote_forward(UNUSED struct session_sandbox *sandbox, UNUSED int port,
-                          UNUSED int host_port, struct error *error)
+static void on_connection(void *context, int port, int socket)
 {
-    error_format(error, "a port cannot be forwarded from a worker");
+    struct remote_session *session = context;
+    struct wire_item item = {++session->last_id, port};
+    if (tunnels_add(session->tunnels, item.id, socket))
+        request(session, WIRE_DIAL, schema_to_json(&wire_item_schema, &item));
+}
+
+static int remote_forward(struct session_sandbox *sandbox, int port, int host_port,
+                          struct error *error)
+{
+    const struct remote_session *session = (struct remote_session *)sandbox;
+    if (session->channel)
+        return forwarder_listen(session->forwarder, port, host_port, error);
+    *error = session->failure;
     return -1;
 }
 
@@ -599,7 +652,8 @@ static bool remote_finish(struct session_sandbox *sandbox, loop_handler *handler
     if (!session->channel || session->done == 0)
         return false;
     request(session, WIRE_FINISH, NULL);
-    session->ending = (struct ending){handler, context, want_exchange(session)};
+    session->ending = (struct finish_request){handler, context, want_exchange(session)};
+    timer_start(session->finish_deadline, REMOTE_SILENCE_MS);
     return true;
 }
 
@@ -666,9 +720,13 @@ struct session_sandbox *remote_session_open(struct runner *runner, const struct 
         .channel = channel_new(loop, &setup),
         .silence = timer_new(loop, fail_as_hung, session),
         .next_exchange = timer_new(loop, on_exchange_due, session),
+        .forwarder = forwarder_new_giving(loop, on_connection, session),
+        .inspection_deadline = timer_new(loop, stop_awaiting_status, session),
+        .finish_deadline = timer_new(loop, fail_as_hung, session),
         .next_event = timer_new(loop, tell_next, session),
     };
     TAILQ_INIT(&session->runs);
+    session->tunnels = tunnels_new(loop, session->channel);
     session->exchange = exchange_new(&(struct exchange_setup){
         .loop = loop,
         .channel = session->channel,

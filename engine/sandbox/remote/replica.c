@@ -36,7 +36,7 @@ struct stamp {
 /* The other has something else at this path, or may have. */
 #define IN_DOUBT ((struct stamp){.type = -1})
 
-struct record {
+struct stamped_path {
     char *path;
     struct stamp stamp;
     int64_t weight; /* of its data, as scanned */
@@ -44,7 +44,7 @@ struct record {
 
 /* In tree order. */
 struct manifest {
-    struct record *items;
+    struct stamped_path *items;
     size_t count;
 };
 
@@ -57,14 +57,14 @@ struct replica {
 
 static void manifest_free(struct manifest *manifest)
 {
-    list_each (record, manifest)
-        free(record->path);
+    list_each (item, manifest)
+        free(item->path);
     free(take(*manifest).items);
 }
 
 static void manifest_add(struct manifest *manifest, const char *path, struct stamp stamp)
 {
-    *list_add(manifest) = (struct record){text_copy(path), stamp};
+    *list_add(manifest) = (struct stamped_path){text_copy(path), stamp};
 }
 
 static size_t manifest_position(const struct manifest *manifest, const char *path)
@@ -84,17 +84,17 @@ static void manifest_update(struct manifest *manifest, struct manifest *news)
 {
     struct manifest merged = {0};
     size_t next = 0;
-    list_each (record, news) {
-        while (next < manifest->count && path_compare(manifest->items[next].path, record->path) < 0)
+    list_each (item, news) {
+        while (next < manifest->count && path_compare(manifest->items[next].path, item->path) < 0)
             *list_add(&merged) = take(manifest->items[next++]);
-        bool is_leaf = record->stamp.type != FILE_FOLDER && record->stamp.type != IN_DOUBT.type;
+        bool is_leaf = item->stamp.type != FILE_FOLDER && item->stamp.type != IN_DOUBT.type;
         for (const char *below; next < manifest->count; next++) {
-            if (!(below = path_below(record->path, manifest->items[next].path)) ||
+            if (!(below = path_below(item->path, manifest->items[next].path)) ||
                 (*below && !is_leaf))
                 break;
         }
-        if (record->stamp.type != FILE_NONE)
-            *list_add(&merged) = take(*record);
+        if (item->stamp.type != FILE_NONE)
+            *list_add(&merged) = take(*item);
     }
     while (next < manifest->count)
         *list_add(&merged) = take(manifest->items[next++]);
@@ -103,7 +103,7 @@ static void manifest_update(struct manifest *manifest, struct manifest *news)
     *manifest = merged;
 }
 
-/* Each record is its stamp, its path and a NUL. Only this process's parent ever holds the file. */
+/* Each item is its stamp, its path and a NUL. Only this process's parent ever holds the file. */
 static bool manifest_read(int file, struct manifest *manifest, struct error *error)
 {
     OWNED_BUFFER struct buffer bytes = {0};
@@ -123,9 +123,9 @@ static bool manifest_read(int file, struct manifest *manifest, struct error *err
 static bool manifest_write(const struct manifest *manifest, int file, struct error *error)
 {
     OWNED_BUFFER struct buffer bytes = {0};
-    list_each (record, manifest) {
-        buffer_add(&bytes, &record->stamp, sizeof record->stamp);
-        buffer_add(&bytes, record->path, strlen(record->path) + 1);
+    list_each (item, manifest) {
+        buffer_add(&bytes, &item->stamp, sizeof item->stamp);
+        buffer_add(&bytes, item->path, strlen(item->path) + 1);
     }
     return fd_write_all(file, bytes.data, bytes.size, error);
 }
@@ -185,7 +185,8 @@ static enum tree_step note_node(void *found, const struct tree_node *node,
     struct stamp stamp = stamp_of(node);
     int64_t weight = MIN(stamp.size, node->status.st_blocks * S_BLKSIZE);
     if (stamp.type != FILE_NONE)
-        *list_add((struct manifest *)found) = (struct record){text_copy(node->path), stamp, weight};
+        *list_add((struct manifest *)found) = (struct stamped_path){text_copy(node->path), stamp,
+                                                                    weight};
     return TREE_CONTINUE;
 }
 
@@ -213,11 +214,12 @@ static void find_differences(const struct manifest *agreed, const struct manifes
                     : now == found->count
                         ? -1
                         : path_compare(agreed->items[before].path, found->items[now].path);
-        struct record old = order <= 0 ? agreed->items[before++] : (struct record){0};
-        struct record new = order >= 0 ? found->items[now++] : (struct record){old.path};
+        struct stamped_path old = order <= 0 ? agreed->items[before++] : (struct stamped_path){0};
+        struct stamped_path new = order >= 0 ? found->items[now++]
+                                             : (struct stamped_path){old.path};
         if (stamp_equal(old.stamp, new.stamp) || (replaced && path_below(replaced, new.path)))
             continue;
-        *list_add(differences) = (struct record){text_copy(new.path), new.stamp, new.weight};
+        *list_add(differences) = (struct stamped_path){text_copy(new.path), new.stamp, new.weight};
         replaced = new.stamp.type == FILE_FOLDER ? NULL : new.path;
     }
 }
@@ -225,11 +227,11 @@ static void find_differences(const struct manifest *agreed, const struct manifes
 static bool check_weight(const struct manifest *differences, struct error *error)
 {
     int64_t total = 0;
-    list_each (record, differences) {
-        if (record->weight > REPLICA_FILE_LIMIT)
-            return error_set(error, "%.200s is over %s, the largest file that travels",
-                             record->path, size_label(REPLICA_FILE_LIMIT).text);
-        total += record->weight;
+    list_each (item, differences) {
+        if (item->weight > REPLICA_FILE_LIMIT)
+            return error_set(error, "%.200s is over %s, the largest file that travels", item->path,
+                             size_label(REPLICA_FILE_LIMIT).text);
+        total += item->weight;
     }
     return total <= REPLICA_TOTAL_LIMIT ||
            error_set(error, "they are %s, and at most %s travels at a time", size_label(total).text,
@@ -246,21 +248,21 @@ static void write_back(const struct place *place)
 }
 
 /* What goes or shrinks as it is read is left for the next time. */
-static bool pack_record(const struct replica *replica, struct bundle_writer *writer,
-                        struct record *record, struct error *error)
+static bool pack_item(const struct replica *replica, struct bundle_writer *writer,
+                      struct stamped_path *item, struct error *error)
 {
-    if (record->stamp.type == FILE_NONE)
-        return bundle_add(writer, &(struct bundle_entry){record->path, FILE_NONE}, NULL, error);
+    if (item->stamp.type == FILE_NONE)
+        return bundle_add(writer, &(struct bundle_entry){item->path, FILE_NONE}, NULL, error);
     int64_t start = writer->size;
-    OWNED_PLACE struct place place = place_of(replica, record->path);
+    OWNED_PLACE struct place place = place_of(replica, item->path);
     if (replica->step->is_live && place.stamp.type == FILE_REGULAR)
         write_back(&place);
-    if (bundle_add_file(writer, place.folder, place.name, record->path, error))
+    if (bundle_add_file(writer, place.folder, place.name, item->path, error))
         return true;
-    if (place.folder >= 0 && stamp_equal(stamp_at(replica, record->path), record->stamp) &&
+    if (place.folder >= 0 && stamp_equal(stamp_at(replica, item->path), item->stamp) &&
         error->number != ENOENT)
         return false;
-    record->stamp = IN_DOUBT;
+    item->stamp = IN_DOUBT;
     writer->size = start;
     return (ftruncate(writer->fd, start) == 0 && lseek(writer->fd, start, SEEK_SET) == start) ||
            error_system(error, "cannot write");
@@ -280,14 +282,14 @@ static bool pack(struct replica *replica, struct error *error)
     /* From here on, a write to any of them changes its stamp. */
     if (differences.count > 0)
         clock_fence();
-    list_each (record, &differences) {
+    list_each (item, &differences) {
         if (writer.size >= REPLICA_PIECE) {
-            replica->report->rest = text_copy(record->path);
+            replica->report->rest = text_copy(item->path);
             break;
         }
-        if (!pack_record(replica, &writer, record, error))
+        if (!pack_item(replica, &writer, item, error))
             return false;
-        *list_add(&packed) = take(*record);
+        *list_add(&packed) = take(*item);
     }
     manifest_update(&replica->agreed, &packed);
     return true;
@@ -295,16 +297,16 @@ static bool pack(struct replica *replica, struct error *error)
 
 /* Applying what the other has changed. */
 
-struct application {
+struct merge {
     struct replica *replica;
     struct manifest applied; /* each entry as it should turn out, or IN_DOUBT */
     struct strings refused;  /* a path set */
 };
 
-static void application_free(struct application *application)
+static void merge_free(struct merge *merge)
 {
-    manifest_free(&application->applied);
-    strings_free(&application->refused);
+    manifest_free(&merge->applied);
+    strings_free(&merge->refused);
 }
 
 static bool check_incoming(const struct replica *replica, struct error *error)
@@ -340,9 +342,9 @@ static bool has_changed_below(const struct replica *replica, const struct place 
     struct error ignored;
     if (folder < 0 || !scan(folder, &found, &ignored))
         return true;
-    list_each (record, &found) {
-        OWNED_MEMORY char *whole = path_join(path, record->path);
-        if (!stamp_equal(record->stamp, manifest_find(&replica->agreed, whole)))
+    list_each (item, &found) {
+        OWNED_MEMORY char *whole = path_join(path, item->path);
+        if (!stamp_equal(item->stamp, manifest_find(&replica->agreed, whole)))
             return true;
     }
     return false;
@@ -413,8 +415,8 @@ static void adjust_time(const struct replica_step *step, struct timespec *time)
 
 static bool admit(void *context, struct bundle_entry *entry, struct error *error)
 {
-    struct application *application = context;
-    const struct replica *replica = application->replica;
+    struct merge *merge = context;
+    const struct replica *replica = merge->replica;
     const struct replica_step *step = replica->step;
     if (entry->type == FILE_SPECIAL)
         entry->type = FILE_NONE;
@@ -426,17 +428,17 @@ static bool admit(void *context, struct bundle_entry *entry, struct error *error
                                                  strings_contain(step->contested, entry->path)))
         obstacle = text_copy(entry->path);
     if (obstacle && !step->aside) {
-        if (!path_set_holds(&application->refused, obstacle))
+        if (!path_set_holds(&merge->refused, obstacle))
             note_conflict(replica, obstacle);
-        path_set_add(&application->refused, obstacle);
-        manifest_add(&application->applied, entry->path, IN_DOUBT);
+        path_set_add(&merge->refused, obstacle);
+        manifest_add(&merge->applied, entry->path, IN_DOUBT);
         entry->type = FILE_SPECIAL;
         return true;
     }
     if (obstacle)
         move_aside(replica, obstacle);
     adjust_time(step, &entry->modified);
-    manifest_add(&application->applied, entry->path,
+    manifest_add(&merge->applied, entry->path,
                  (struct stamp){entry->type, entry->mode & SHARED_BITS, entry->size,
                                 .modified = entry->modified});
     return place.stamp.type != FILE_FOLDER || entry->type == FILE_FOLDER ||
@@ -454,22 +456,22 @@ static bool is_as_applied(struct stamp now, struct stamp wanted, int64_t began)
 
 static bool apply(struct replica *replica, struct error *error)
 {
-    OWNED(application_free) struct application application = {replica};
+    OWNED(merge_free) struct merge merge = {replica};
     int64_t began = clock_now();
     if (!check_incoming(replica, error) ||
-        !bundle_unpack_adjusted(replica->step->incoming, replica->root, admit, &application, error))
+        !bundle_unpack_adjusted(replica->step->incoming, replica->root, admit, &merge, error))
         return false;
-    list_each (record, &application.applied) {
-        if (record->stamp.type == FILE_NONE)
+    list_each (item, &merge.applied) {
+        if (item->stamp.type == FILE_NONE)
             continue;
-        struct stamp now = stamp_at(replica, record->path);
-        record->stamp = is_as_applied(now, record->stamp, began) ? now : IN_DOUBT;
+        struct stamp now = stamp_at(replica, item->path);
+        item->stamp = is_as_applied(now, item->stamp, began) ? now : IN_DOUBT;
     }
-    manifest_update(&replica->agreed, &application.applied);
+    manifest_update(&replica->agreed, &merge.applied);
     /* The other has lost all that lay in a folder which stays here. */
-    list_each (record, &replica->agreed) {
-        if (path_set_holds(&application.refused, record->path))
-            record->stamp = IN_DOUBT;
+    list_each (item, &replica->agreed) {
+        if (path_set_holds(&merge.refused, item->path))
+            item->stamp = IN_DOUBT;
     }
     return true;
 }

@@ -17,10 +17,10 @@ enum {
 };
 
 static const char *const type_names[] = {
-    "hello",   "inputs",    "tmp",     "folder",  "job",        "cancel",    "alive",
-    "output",  "ended",     "written", "outcome", "failure",    "open",      "changes",
-    "sending", "run",       "refused", "input",   "taken",      "interrupt", "stop",
-    "inspect", "inspected", "finish",  "status",  "background", "note",      NULL,
+    "hello",   "inputs",     "tmp",     "folder",    "job",  "cancel",  "alive",     "output",
+    "ended",   "written",    "outcome", "failure",   "open", "changes", "sending",   "run",
+    "refused", "input",      "taken",   "interrupt", "stop", "inspect", "inspected", "finish",
+    "status",  "background", "note",    "dial",      "data", "passed",  "reset",     NULL,
 };
 
 const struct schema wire_job_schema = SCHEMA(wire_job,

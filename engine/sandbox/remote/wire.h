@@ -16,6 +16,7 @@
  *     cancel, interrupt, stop
  *     inspect                     inspected
  *     finish
+ *     dial; data, passed, reset   the last three too (see tunnel.h)
  *                                 status, background, note; ended, if its sandbox has failed
  */
 #pragma once
@@ -61,6 +62,10 @@ enum wire_type {
     WIRE_STATUS,
     WIRE_BACKGROUND,
     WIRE_NOTE,
+    WIRE_DIAL,
+    WIRE_DATA,
+    WIRE_PASSED,
+    WIRE_RESET,
 };
 
 struct wire_job {
@@ -87,7 +92,7 @@ struct wire_changes {
 
 /* Any of the small messages. */
 struct wire_item {
-    int64_t id; /* of a command, or a process */
+    int64_t id; /* of a command, a connection or a process */
     int64_t number;
     bool err;
     struct buffer data;

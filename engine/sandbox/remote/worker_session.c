@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #include "engine/base/path.h"
 #include "engine/sandbox/remote/exchange.h"
+#include "engine/sandbox/remote/tunnel.h"
 
 /* In the session's /tmp. */
 #define CONFLICTS "signoff-conflicts"
@@ -23,8 +25,9 @@ struct worker_run {
 
 struct worker_session {
     struct worker_session_setup setup;
-    struct exchange *exchange;
+    struct file_exchange *exchange;
     struct session_sandbox *sandbox; /* from the first command until it is finished */
+    struct tunnels *tunnels;
     bool is_finished;
     bool has_processes;
     size_t inspections;
@@ -201,6 +204,19 @@ static bool start_run(struct worker_session *session, const json_t *message, int
     return is_valid;
 }
 
+/* No port is opened on this machine, where other users could reach it. */
+static void dial(const struct worker_session *session, int64_t id, int port)
+{
+    int pair[2];
+    if (!session->sandbox || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0) {
+        tell(session, WIRE_RESET, (struct wire_item){id});
+        return;
+    }
+    OWNED_FD int far = pair[1];
+    if (tunnels_add(session->tunnels, id, pair[0]))
+        session_connect(session->sandbox, port, take_fd(&far));
+}
+
 /* The engine may not yet have heard that a command has ended. */
 static bool obey(struct worker_session *session, enum wire_type type, const struct wire_item *item,
                  struct error *error)
@@ -232,6 +248,13 @@ static bool obey(struct worker_session *session, enum wire_type type, const stru
         if (session->sandbox)
             session_stop_process(session->sandbox, item->id);
         return true;
+    case WIRE_DIAL:
+        dial(session, item->id, (int)item->number);
+        return true;
+    case WIRE_DATA:
+    case WIRE_PASSED:
+    case WIRE_RESET:
+        return tunnels_receive(session->tunnels, type, item, error);
     case WIRE_FINISH:
         finish(session);
         return true;
@@ -275,6 +298,7 @@ struct worker_session *worker_session_open(const struct worker_session_setup *se
     OWNED_MEMORY char *aside = path_join(spec->tmp, CONFLICTS);
     struct worker_session *session = NEW(struct worker_session);
     session->setup = *setup;
+    session->tunnels = tunnels_new(setup->loop, setup->channel);
     session->exchange = exchange_new(&(struct exchange_setup){
         .loop = setup->loop,
         .channel = setup->channel,
@@ -292,6 +316,7 @@ void worker_session_free(struct worker_session *session)
     if (!session)
         return;
     close_sandbox(session);
+    tunnels_free(session->tunnels);
     exchange_free(session->exchange);
     free(session);
 }
