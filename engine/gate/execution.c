@@ -145,13 +145,12 @@ struct progress execution_progress(const struct execution *execution)
     const struct story *story = entry->story;
     const struct buffer *out = &execution->output[STREAM_OUT];
     const struct buffer *err = &execution->output[STREAM_ERR];
-    bool is_copying = execution->phase == PHASE_PREPARING && execution->session;
     bool goes_on = !story->cancelled.actor.kind;
     struct progress progress = {
         .id = story->id,
         .on_draft = sessions_take(execution->executions->sessions, &story->proposed),
         .queued = entry->row.queued,
-        .copied_files = is_copying ? execution->session->slot->copied_files : 0,
+        .copied_files = execution->phase == PHASE_PREPARING ? entry->row.copied_files : 0,
         .wants_input = goes_on && feed_is_open(execution->feed),
         .wants_interrupts = goes_on && takes_interrupts(execution),
     };

@@ -332,6 +332,7 @@ static bool resolve_deferred(struct arrival *arrival)
     if (is_claim) {
         request_free(request);
         request->proposal = take(deferral->proposal);
+        request->relays |= request->proposal.takes_input;
         request->proposal.takes_input &= request->stdin_state != STDIN_ENDED;
         request->kind = REQUEST_PROPOSE;
         arrival->language = deferral->language;
@@ -379,6 +380,13 @@ static void on_request(void *context, struct request *request)
         begin(intake, arrival);
 }
 
+/* In Codex's own sandbox, Ctrl-C also kills the wait, which may or may not have passed it on. */
+static bool was_just_interrupted(const struct story *story)
+{
+    const struct input_pieces *input = &story->input;
+    return input->count > 0 && input->items[input->count - 1].kind == INPUT_INTERRUPT;
+}
+
 static void on_gone(void *context, struct requester *requester)
 {
     struct intake *intake = context;
@@ -392,11 +400,14 @@ static void on_gone(void *context, struct requester *requester)
             return;
         }
     }
-    struct entry *orphan = proposers_drop(intake->proposers, requester);
+    struct entry *orphan = NULL;
     struct error ignored;
-    if (orphan)
+    enum departure departure = proposers_drop(intake->proposers, requester, &orphan);
+    if (departure == DEPARTURE_WITHDRAWS)
         decide_withdraw(orphan, orphan->story->proposed.uid, "the proposer was interrupted",
                         &ignored);
+    else if (departure == DEPARTURE_INTERRUPTS && !was_just_interrupted(orphan->story))
+        execution_send(orphan, INPUT_INTERRUPT, &(struct buffer){0}, &ignored);
 }
 
 bool intake_listen(struct intake *intake, gid_t group, struct error *error)

@@ -32,8 +32,8 @@ enum reply_kind { REPLY_NONE, REPLY_UPDATE, REPLY_LAST, REPLY_WITH_FILES };
 
 struct waiter {
     struct requester *requester;
-    bool is_needed; /* its leaving withdraws the proposal */
-    bool once;      /* it wants the present state only */
+    enum departure departure;
+    bool once; /* it wants the present state only */
     bool wants_files;
     int told;        /* the last status that it heard, or -1 */
     bool is_served;  /* by the reply that is being made */
@@ -157,13 +157,15 @@ void proposers_add(struct entry *entry, const struct request *request, bool is_f
     }
     *list_add(&entry->audience->waiters) = (struct waiter){
         .requester = request->requester,
-        .is_needed = is_first && request_needs_its_requester(request),
+        .departure = is_first && request_needs_its_requester(request) ? DEPARTURE_WITHDRAWS
+                     : request->relays                                ? DEPARTURE_INTERRUPTS
+                                                                      : DEPARTURE_IS_HARMLESS,
         .once = request->detached,
         .wants_files = request->wants_files,
         .told = -1,
         .gave_input = request->kind == REQUEST_INPUT,
         .wants_progress = request->wants_progress,
-        .relays = request->kind == REQUEST_PROPOSE || request->relays,
+        .relays = is_first || request->relays, /* a resend would give the same input again */
     };
     entry_unsettle(entry);
 }
@@ -175,7 +177,8 @@ static void end_audience(struct entry *entry)
     entry_release(entry);
 }
 
-struct entry *proposers_drop(struct proposers *proposers, const struct requester *requester)
+enum departure proposers_drop(struct proposers *proposers, const struct requester *requester,
+                              struct entry **waited_for)
 {
     struct entry *entry;
     TAILQ_FOREACH_REVERSE(entry, &proposers->queue->entries, entries, link)
@@ -186,10 +189,11 @@ struct entry *proposers_drop(struct proposers *proposers, const struct requester
                 continue;
             list_remove(&entry->audience->waiters, i);
             entry_unsettle(entry);
-            return waiter.is_needed ? entry : NULL;
+            *waited_for = entry;
+            return waiter.departure;
         }
     }
-    return NULL;
+    return DEPARTURE_IS_HARMLESS;
 }
 
 void proposers_free(struct proposers *proposers, const char *reason)

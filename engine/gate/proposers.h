@@ -19,8 +19,12 @@ bool request_needs_its_requester(const struct request *request);
 void proposers_add(struct entry *entry, const struct request *request, bool is_first);
 /* For the turn: tells those who wait what is new to them. */
 void proposers_tell(struct proposers *proposers, struct entry *entry);
-/* Forgets a requester that has gone. Returns the entry that needed it, if one did. */
-struct entry *proposers_drop(struct proposers *proposers, const struct requester *requester);
+/* What the leaving of a requester means for its entry. */
+enum departure { DEPARTURE_IS_HARMLESS, DEPARTURE_WITHDRAWS, DEPARTURE_INTERRUPTS };
+
+/* Forgets a requester that has gone. Sets `waited_for` unless that is harmless. */
+enum departure proposers_drop(struct proposers *proposers, const struct requester *requester,
+                              struct entry **waited_for);
 
 /* Logs that a proposal never entered the queue, and ends its requester. */
 void proposers_refuse(struct proposers *proposers, const struct request *request,

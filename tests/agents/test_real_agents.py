@@ -102,7 +102,9 @@ def test_codex_calls_its_tools_from_javascript_too(me):
     assert "on-sandbox" in model.told[0] and (project / "new.txt").exists(), model.told
 
 
-def test_codex_reads_output_and_sends_input_and_ctrl_c(me):
+@pytest.mark.parametrize("sandbox", ["workspace-write", "danger-full-access"])
+def test_codex_reads_output_and_sends_input_and_ctrl_c(me, sandbox):
+    """In its own sandbox Ctrl-C kills the wait too, so a later command tells what was caught."""
     agent, project = Codex(), me.folder("project")
     me.run("setup", agent.name, "--write", cwd=project, check=True)
     open_gate(me, project, "--approve", "all", "--sessions", env={"SIGNOFF_DRAFTS": "1"})
@@ -119,13 +121,16 @@ def test_codex_reads_output_and_sends_input_and_ctrl_c(me):
             }
             text(seen);
         }
-        const end = 'trap "echo caught-$a; exit" INT; echo armed; sleep 600';
+        const end = 'trap "echo caught-$a | tee /tmp/$a; exit" INT; echo armed; sleep 600';
         await converse('echo on-$(uname -n); read a; ' + end, true,
                        [['', 'on-'], ['typed\n', 'armed'], ['\x03', 'caught']]);
         await converse('cat; a=piped; ' + end, false, [['', 'armed'], ['\x03', 'caught']]);
+        await converse('until [ -s /tmp/typed -a -s /tmp/piped ]; do sleep 0.1; done; ' +
+                       'cat /tmp/typed /tmp/piped', false, [['', 'piped']]);
         """
     with agent.model([("exec", '// @exec: {"yield_time_ms": 120000}\n' + code)]) as model:
-        finish(agent.start(me, project, model.url, "--enable", "code_mode", *agent.may_edit))
+        finish(agent.start(me, project, model.url, "--enable", "code_mode", *agent.may_edit,
+                           "--sandbox", sandbox))
     for word in "on-sandbox", "caught-typed", "caught-piped":
         assert word in model.told[0], model.told
     (log,) = me.home.rglob("audit.jsonl")

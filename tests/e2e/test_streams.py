@@ -239,6 +239,19 @@ def test_under_a_runner_only_a_session_takes_input(me, serve):
     assert done.returncode == 125 and "only a session's commands" in done.stderr
 
 
+def test_a_resend_does_not_give_its_input_again(serve):
+    gate = serve()
+    first = start(gate, "cat", "--stdin", "--id", "a", **PIPE)
+    type_into(first, "one\n")
+    assert next_line(first.stdout) == "one\n"
+    again = start(gate, "cat", "--stdin", "--id", "a", **PIPE)
+    type_into(again, "one\n")
+    assert next_line(again.stdout) == "one\n"
+    type_into(first, "two\n")
+    assert next_line(again.stdout) == "two\n"
+    assert finish(first) == (0, "two\n", "") and logged_input(gate) == ["one\n", "two\n", "end"]
+
+
 def test_input_needs_a_proposal_that_says_so(own_gate):
     gate = own_gate
     submit = start(gate, f"echo ready; cat; {PAUSE}", "--id", "a", **PIPE)
@@ -335,13 +348,28 @@ def test_codex_types_on_a_terminal(serve, project, raw_terminal):
 
 def test_codex_types_on_a_pipe_and_may_wait_again(serve, project):
     gate = serve()
-    words = hooked(gate, project, "cat")
+    words = hooked(gate, project, "trap '' INT; cat")
     first = gate.start(*words, **PIPE)
     type_into(first, "one\n")
     assert next_line(first.stdout) == "one\n"
     first.kill()
-    again = gate.start(*hooked(gate, project, f"signoff wait {words[1]}"), **PIPE)
-    assert finish(again, "two\n") == (0, "one\ntwo\n", "")
+    again = hooked(gate, project, f"signoff wait {words[1]}")
+    assert hooked(gate, project, shlex.join(["signoff", *again])) == again
+    assert finish(gate.start(*again, **PIPE), "two\n") == (0, "one\ntwo\n", "")
+
+
+def test_only_codex_kills_a_wait_to_interrupt_its_command(serve, project):
+    gate = serve()
+    for agent, last in ("claude", "end"), ("codex", "caught"):
+        code = f"trap 'echo caught; exit' INT; echo ready; {PAUSE}; echo end"
+        words = hooked(gate, project, code, agent)
+        wait = gate.start(*words)
+        assert next_line(wait.stdout) == "ready\n"
+        wait.kill()
+        wait.wait(DEADLINE)
+        if agent == "claude":
+            release(gate)
+        assert gate.run("wait", words[1]).stdout == f"ready\n{last}\n"
 
 
 @pytest.mark.parametrize("agent", ["codex", "claude"])

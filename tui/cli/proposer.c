@@ -30,7 +30,7 @@ static const struct schema output_schema = SCHEMA(output_options,
     JSON_OPTION);
 static const struct schema wait_schema = SCHEMA(output_options,
     FIELD_NAMED("stdin", output_options, relays, FIELD_BOOL,
-                .help = "pass on input and Ctrl-C, as the command that proposed it did"),
+                .help = "pass on input and Ctrl-C; leaving then counts as Ctrl-C"),
     {.name = "output", .type = FIELD_INLINE, .schema = &output_schema});
 static const struct schema json_schema = SCHEMA(output_options, JSON_OPTION);
 

@@ -10,6 +10,8 @@
 /* The longest that Claude Code waits for a command in the foreground, in milliseconds. */
 enum { CLAUDE_LONGEST_WAIT = 600000 };
 
+#define RELAY_OPTION " --stdin"
+
 static const char *const command_endings[] = {"command", "commands", "commandline", "cmd",
                                               "cmds",    "cmdline",  "argv",        NULL};
 /* How the agents name the tools of the MCP server that setup adds. */
@@ -48,7 +50,7 @@ struct hook {
     struct gate_info info;
     char *folder; /* where the command is to run */
     char *id;
-    bool awaits_input; /* the command that is waited for again */
+    bool rejoins; /* it is a wait for an earlier command, which is not over */
     struct loop *loop;
     struct error *error;
 };
@@ -135,7 +137,8 @@ static bool is_wait_for(const struct hook *hook, const char *id)
     for (int spelling = 0; spelling < 4; spelling++) {
         OWNED_MEMORY char *ours = wait_command(hook, spelling & 1 ? hook->program : "signoff", id,
                                                spelling & 2);
-        if (strlen(ours) == command->size && text_equal(ours, command->data))
+        if (strlen(command->data) == command->size && text_starts(command->data, ours) &&
+            text_index(WORDS("", RELAY_OPTION), command->data + strlen(ours)) >= 0)
             return true;
     }
     return false;
@@ -165,7 +168,7 @@ static void on_receipt(void *context, const struct result *result, UNUSED int fi
         error_format(hook->error, "the gate answered without a usable id");
     else
         hook->id = text_copy(result->id);
-    hook->awaits_input = hook->id && result->takes_input && !status_is_final(result->status);
+    hook->rejoins &= hook->id && !status_is_final(result->status);
 }
 
 /* Asks for one answer, which gives the id to wait for. */
@@ -195,6 +198,7 @@ static int64_t time_limit(const struct hook *hook)
 static bool find_id(struct hook *hook, struct error *error)
 {
     OWNED_MEMORY char *awaited = awaited_id(hook);
+    hook->rejoins = awaited != NULL;
     if (awaited)
         return ask_gate(hook, REQUEST_WAIT, (struct proposal){.id = awaited}, error);
     struct proposal proposal = {.code = hook->event.tool_input.command,
@@ -241,9 +245,8 @@ static json_t *reroute(enum agent agent, const json_t *event, const char *dir, s
     if (!find_id(&hook, error))
         return NULL;
     OWNED_MEMORY char *command = wait_command(&hook, hook.program, hook.id, true);
-    return rewrite(
-        &hook,
-        json_sprintf("%s%s", command, hook.awaits_input && agent == AGENT_CODEX ? " --stdin" : ""));
+    bool relays = hook.rejoins && agent == AGENT_CODEX && hook.info.sessions;
+    return rewrite(&hook, json_sprintf("%s%s", command, relays ? RELAY_OPTION : ""));
 }
 
 /* As in "command", "cmd" and "shell_command" or "CommandLine". */

@@ -37,7 +37,7 @@ struct request {
     bool wants_files;
     bool claims; /* a wait that proposes what its sender deferred under this id */
     bool wants_progress;
-    bool relays; /* a wait that passes on input and Ctrl-C, as one that proposes does unasked */
+    bool relays; /* a wait that is the command's terminal: its leaving counts as Ctrl-C */
     enum stdin_state stdin_state; /* with `claims` */
     int64_t sent_at;        /* when its sender began to read its inputs, or else when it arrived */
     struct buffer unparsed; /* large JSON, of which only the id has been read */
