@@ -58,15 +58,18 @@ def bench_proxy(user, port):
 
 
 def bench_worker(user):
-    table("A worker on this machine", "workspace", "through `signoff worker`", "no runner")
+    table("A worker on this machine", "workspace", "through `signoff worker`", "no runner",
+          "in a session on the worker", "in a session here")
     for files in (0, 1000, 10000):
         project = user.folder(f"project-{files}")
         for number in range(files):
             user.write(project / str(number // 100) / str(number), os.urandom(4096))
-        gates = [user.serve("--approve", "all", "--workspace", project, *runner)
+        gates = [user.serve("--approve", "all", "--sessions", "--workspace", project, *runner)
                  for runner in (["--runner", "signoff worker"], [])]
-        runs = [spawner([user.binary, "submit", "--dir", gate.dir, "--lang", "sh", "-c", ":"],
-                        user.env) for gate in gates]
+        for gate in gates:
+            gate.submit(":", "--session", "s")
+        runs = [spawner([user.binary, "submit", "--dir", gate.dir, *session, "--lang", "sh", "-c",
+                         ":"], user.env) for session in ([], ["--session", "s"]) for gate in gates]
         row(f"{files:,} files of 4 KiB", *map(ms, medians(*runs)))
 
 

@@ -1,5 +1,6 @@
 """Sessions on workers, with local commands as runners. tests/remote has sshd and Slurm."""
 
+import hashlib
 import os
 import signal
 import socket
@@ -8,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from drafts import LATER, command, only_gathered, output
 from harness import DEADLINE, wait_for
+from pipe_support import next_line
 from test_remote import WORKER, find_process, meddling, rare_seconds
 from trees import hold, kinds, project, texts
 
@@ -80,6 +82,47 @@ def test_more_than_one_piece_travels_each_way(me):
             for path in top.iterdir()} == {f"{name}.moved": True for name in "abc"}
 
 
+def test_a_worker_that_dies_between_pieces_loses_no_file_that_was_moved(me):
+    top = project(me, {"a": "the only copy\n"})
+    once = me.write("once", "")
+    die = f"import os\nif 0 < len(data) < 999 and os.path.exists('{once}'): os.unlink('{once}'); os._exit(1)"
+    gate = serve(me, top, *LATER, runner=meddling(me, die))
+    result = gate.submit("head -c 65M /dev/zero >/tmp/b; mv /tmp/b b; mv a c", *IN_SESSION)
+    assert "worker was lost" in result["message"]
+    assert output(gate, "ls; cat a") == "a\nb\nthe only copy\n"
+
+
+def test_input_and_ctrl_c_reach_the_command(me):
+    gate = serve(me, project(me))
+    data = os.urandom(5 << 20)
+    words = ["submit", *IN_SESSION, "--lang", "bash", "-c"]
+    with me.write("data", data).open("rb") as file:
+        done = gate.run(*words, "sha256sum", "--stdin", stdin=file)
+    assert done.stdout.split()[0] == hashlib.sha256(data).hexdigest()
+    submit = gate.start(*words, "trap 'exit 9' INT; echo ready; while :; do sleep 0.05; done")
+    assert next_line(submit.stdout) == "ready\n"
+    submit.send_signal(signal.SIGINT)
+    assert submit.wait(DEADLINE) == 9
+
+
+def test_a_path_changed_on_both_ends_is_told_and_neither_version_is_lost(me):
+    top = project(me, {"log": ""})
+    gate = serve(me, top, *LATER)
+    output(gate, ":")
+    (copy,) = me.home.glob("spool/*/draft/log")
+    copy.write_text("inside\n")
+    me.write(top / "log", "outside\n")
+    result = command(gate, "cat log /tmp/signoff-conflicts/log")
+    assert result["stdout"] == "outside\ninside\n" and "log was changed in" in str(result["notes"])
+
+
+def test_a_run_with_no_session_has_its_scratch(me):
+    top = project(me)
+    gate = serve(me, top, "--scratch", "build")
+    assert gate.submit("mkdir build; echo built >build/out; sleep 600 &")["changes"] == []
+    assert gate.submit("cat build/out; pgrep sleep")["stdout"] == "built\n"
+
+
 def test_commands_overlap_and_one_is_stopped_alone(me):
     top = project(me)
     gate = serve(me, top, *KEEP, "--jobs", "3")
@@ -134,7 +177,7 @@ def test_a_server_is_listed_forwarded_and_stopped(me):
     gate = serve(me, project(me, {"server.py": SERVER}))
     output(gate, "python3 server.py &")
     (port,) = wait_for(lambda: gate.json("sessions")["ports"], "the server")
-    gate.run("forward", "s", "8000", check=True)
+    gate.run("forward", "s", "8000:0", check=True)
     address = ("127.0.0.1", gate.json("sessions")["ports"][0]["forwarded_to"])
 
     def echo(data):

@@ -204,10 +204,10 @@ static bool scan(int folder, struct manifest *found, struct error *error)
 /* Finding and packing what the other lacks. */
 
 static void find_differences(const struct manifest *agreed, const struct manifest *found,
-                             const char *from, struct manifest *differences)
+                             struct manifest *differences)
 {
-    size_t before = manifest_position(agreed, from);
-    size_t now = manifest_position(found, from);
+    size_t before = 0;
+    size_t now = 0;
     const char *replaced = NULL; /* all that was below it goes with it */
     while (before < agreed->count || now < found->count) {
         int order = before == agreed->count ? 1
@@ -268,6 +268,30 @@ static bool pack_item(const struct replica *replica, struct bundle_writer *write
            error_system(error, "cannot write");
 }
 
+/* The first path that a piece has no room for, or NULL. The caller frees it. */
+static char *find_rest(const struct manifest *differences, const char *from)
+{
+    int64_t size = 0;
+    for (size_t at = manifest_position(differences, from); at < differences->count; at++) {
+        if (size >= REPLICA_PIECE)
+            return text_copy(differences->items[at].path);
+        size += differences->items[at].weight;
+    }
+    return NULL;
+}
+
+/*
+ * Removals come last, so that what was moved is not lost with a worker that dies midway. A file
+ * that has changed again since its turn waits, or a busy one would keep the rest from theirs.
+ */
+static bool is_in_piece(const struct stamped_path *item, const char *from, const char *rest)
+{
+    if (item->stamp.type == FILE_NONE)
+        return !rest;
+    return (item->stamp.type == FILE_FOLDER || path_compare(item->path, from) >= 0) &&
+           (!rest || path_compare(item->path, rest) < 0);
+}
+
 static bool pack(struct replica *replica, struct error *error)
 {
     OWNED(manifest_free) struct manifest found = {0};
@@ -276,17 +300,17 @@ static bool pack(struct replica *replica, struct error *error)
     struct bundle_writer writer = {replica->step->outgoing, REPLICA_BUNDLE_LIMIT};
     if (!scan(replica->root, &found, error))
         return false;
-    find_differences(&replica->agreed, &found, replica->step->resume ?: "", &differences);
+    find_differences(&replica->agreed, &found, &differences);
     if (!check_weight(&differences, error))
         return false;
     /* From here on, a write to any of them changes its stamp. */
     if (differences.count > 0)
         clock_fence();
+    const char *from = replica->step->resume ?: "";
+    const char *rest = replica->report->rest = find_rest(&differences, from);
     list_each (item, &differences) {
-        if (writer.size >= REPLICA_PIECE) {
-            replica->report->rest = text_copy(item->path);
-            break;
-        }
+        if (!is_in_piece(item, from, rest))
+            continue;
         if (!pack_item(replica, &writer, item, error))
             return false;
         *list_add(&packed) = take(*item);
@@ -402,9 +426,10 @@ static void move_aside(const struct replica *replica, const char *path)
 /* So that `make` is right even if the two clocks differ. A time of zero would be the present. */
 static void adjust_time(const struct replica_step *step, struct timespec *time)
 {
-    bool is_near = time->tv_sec >= step->fresh.from / 1000 && time->tv_sec <= step->fresh.to / 1000;
+    bool is_near = step->last_step && time->tv_sec >= step->fresh.from / 1000 &&
+                   time->tv_sec <= step->fresh.to / 1000;
     int64_t when = is_near ? clock_milliseconds(*time) : 0;
-    if (is_near && step->last_step && when >= step->fresh.from && when <= step->fresh.to) {
+    if (is_near && when >= step->fresh.from && when <= step->fresh.to) {
         int64_t fitted = MIN(MAX(when, step->last_step), clock_now());
         if (fitted != when)
             *time = (struct timespec){fitted / 1000, fitted % 1000 * 1000000};
@@ -494,6 +519,8 @@ bool replica_advance(const struct replica_step *step, struct replica_report *rep
     if (step->incoming >= 0 && !apply(&replica, error))
         return error_wrap(error, "cannot take in the %s's files", step->aside ? "draft" : "worker");
     if (step->outgoing >= 0 && !pack(&replica, error))
-        return error_wrap(error, "cannot send the %s files", step->aside ? "changed" : "draft's");
+        return error_wrap(error, step->aside
+                                     ? "cannot send the changed files back"
+                                     : "cannot send the draft's files (--hide leaves some out)");
     return manifest_write(&replica.agreed, step->after, error);
 }

@@ -12,7 +12,7 @@
 enum {
     REPLICA_PIECE = 64 << 20,     /* a bundle takes no further file once it has this size */
     REPLICA_FILE_LIMIT = 1 << 30, /* of the data in one file */
-    REPLICA_BUNDLE_LIMIT = REPLICA_PIECE + REPLICA_FILE_LIMIT + (16 << 20),
+    REPLICA_BUNDLE_LIMIT = REPLICA_PIECE + REPLICA_FILE_LIMIT + (256 << 20) /* for names */,
 };
 
 /* Of all that differs at one time. */
