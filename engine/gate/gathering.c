@@ -14,7 +14,7 @@ struct gathering {
     struct draft_slot *slot;
     struct entry *entry;
     int64_t version; /* the draft's, at the snapshot; -1 if that is unknown */
-    bool has_had_snapshot;
+    bool was_read;   /* an operator has been shown this snapshot or an earlier one */
     struct {
         int64_t *items;
         size_t count;
@@ -136,7 +136,7 @@ void gathering_resume(struct drafts *drafts, struct entry *entry)
     struct draft_slot *slot = drafts_find(drafts, story_draft(story));
     if (slot && !slot->gathering && story->proposed.session) {
         slot->gathering = gathering_new(slot, entry);
-        slot->gathering->has_had_snapshot = story->last_event != EVENT_GATHERED;
+        slot->gathering->was_read = story->last_event != EVENT_GATHERED;
     } else if (!story->changes_digest &&
                parts_check_workspace(drafts->queue->parts, story, &(struct error){0})) {
         end_as_empty(entry);
@@ -175,7 +175,6 @@ static void on_snapshot_stored(void *context, void *finished, const struct error
         entry_set_outdated(gathering->entry, 0, 0);
         entry_record(gathering->entry, EVENT_REVISED, finished);
     }
-    gathering->has_had_snapshot |= !failure;
     tell_waiters(gathering, failure);
 }
 
@@ -240,11 +239,13 @@ void gathering_await(struct drafts *drafts, struct entry *entry, enum snapshot_u
     const struct draft_slot *slot = gathering->slot;
     bool is_under_way = gathering->waiters.count > 0;
     bool is_outdated = gathering->version != slot->version || slot->was_written;
+    bool wants_fresh = use == SNAPSHOT_TO_READ || (use == SNAPSHOT_TO_LIST && !gathering->was_read);
     bool is_needed = !is_under_way && entry->row.status == STATUS_HELD && !entry->row.busy &&
-                     (!entry->story->changes_digest || (use == SNAPSHOT_TO_READ && is_outdated));
+                     (!entry->story->changes_digest || (wants_fresh && is_outdated));
     if (is_needed)
         gathering->readers.count = 0;
-    bool is_reader = use == SNAPSHOT_TO_READ || !gathering->has_had_snapshot;
+    bool is_reader = use == SNAPSHOT_TO_READ;
+    gathering->was_read |= is_reader;
     list_each (reader, &gathering->readers)
         is_reader &= *reader != uid;
     if (is_reader)
@@ -262,8 +263,8 @@ bool gathering_check_known(const struct drafts *drafts, const struct entry *entr
                            struct error *error)
 {
     const struct gathering *gathering = gathering_of(drafts, entry);
-    if (!gathering || gathering->version < 0)
-        return true; /* there is no other than the log's */
+    if (!gathering || !gathering->was_read || gathering->version < 0)
+        return true; /* the last case: since the start there has been no other than the log's */
     list_each (reader, &gathering->readers) {
         if (*reader == uid)
             return true;

@@ -19,9 +19,10 @@ typedef void snapshot_handler(void *context, const struct error *failure);
 
 /*
  * Before an operator reads an entry, or decides on it. Calls the handler, at once unless a snapshot
- * is needed: for reading a fresh one, and for deciding any. With a uid of -1, nobody has read it.
+ * is needed: for reading a fresh one, and for deciding any. A list never displaces one that was
+ * read.
  */
-enum snapshot_use { SNAPSHOT_UNUSED, SNAPSHOT_TO_READ, SNAPSHOT_TO_DECIDE };
+enum snapshot_use { SNAPSHOT_UNUSED, SNAPSHOT_TO_READ, SNAPSHOT_TO_LIST, SNAPSHOT_TO_DECIDE };
 void gathering_await(struct drafts *drafts, struct entry *entry, enum snapshot_use use, int64_t uid,
                      snapshot_handler *handler, void *context);
 /* Without a digest, an operator can vouch only for a snapshot that they were given. */

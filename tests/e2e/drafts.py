@@ -25,8 +25,7 @@ def output(gate, code, name="s"):
 
 def gathered(gate):
     """The ids of the waiting entries that are a draft's changes."""
-    last = {record.get("id"): record.get("status") for record in gate.records()}
-    return [record["id"] for record in gate.records("gathered") if last.get(record["id"]) == "held"]
+    return [row["id"] for row in gate.list() if (row["kind"], row["status"]) == ("changes", "held")]
 
 
 def only_gathered(gate):

@@ -117,6 +117,7 @@ def test_what_is_kept_is_what_was_shown(me):
     output(gate, "echo shown >a")
     shown = gate.show(only_gathered(gate))
     output(gate, "echo unseen >a; echo >b")
+    assert only_gathered(gate) == shown["id"]
     gate.run("keep", shown["id"], check=True)
     assert texts(top) == {"a": "shown\n"}
     rest = gate.show(only_gathered(gate))
@@ -126,6 +127,16 @@ def test_what_is_kept_is_what_was_shown(me):
     assert "has changed" in gate.run("keep", rest["id"], "--digest", rest["changes_digest"]).stderr
     gate.run("keep", rest["id"], check=True)
     assert texts(top) == {"a": "unseen\n", "b": "\n", "c": "\n"}
+
+
+def test_the_list_follows_the_draft_until_somebody_reads_it(me):
+    gate = serve(me, top := project(me), *LATER)
+    for count, name in enumerate("abc", 1):
+        output(gate, f"echo >{name}")
+        (row,) = [row for row in gate.list() if row["kind"] == "changes"]
+        assert len(row["changes"]) == count
+    gate.run("keep", row["id"], check=True)
+    assert sorted(texts(top)) == list("abc")
 
 
 def test_a_background_process_adds_to_the_entry(me):

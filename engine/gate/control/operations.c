@@ -282,7 +282,7 @@ static const struct operation_type {
     [OPERATION_SEARCH] = {list, .is_slow = always},
     [OPERATION_SHOW] = {show, .about_entry = true, .snapshot = SNAPSHOT_TO_READ,
                         .is_slow = has_large_result},
-    [OPERATION_RESULT] = {result, .about_entry = true, .snapshot = SNAPSHOT_TO_DECIDE,
+    [OPERATION_RESULT] = {result, .about_entry = true, .snapshot = SNAPSHOT_TO_LIST,
                           .is_slow = has_large_result},
     [OPERATION_SEEN] = {seen, .about_entry = true},
     [OPERATION_APPROVE] = {approve, .about_entry = true},
@@ -353,6 +353,8 @@ static void carry_out(void *context, const struct error *failure)
     struct operation_call *call = context;
     const struct operation_type *type = &operations[call->request.operation];
     struct error error;
+    if (type->snapshot == SNAPSHOT_TO_LIST)
+        failure = NULL; /* it is listed without its changes */
     if (!failure && type->is_slow && type->is_slow(call)) {
         start_reading(call);
         return;
