@@ -4,7 +4,7 @@ import itertools
 import statistics
 import subprocess
 
-from measure import bench_user, medians, ms, row, seconds, spawner, table
+from measure import bench_user, make_project, medians, ms, row, seconds, spawner, table
 
 FILL = """
 import os
@@ -12,17 +12,6 @@ for i in range(%d):
     os.makedirs(f"made/{i // 50}", exist_ok=True)
     open(f"made/{i // 50}/{i}.py", "w").write(f"value = {i}\\n" * 200)
 """
-
-
-def make_project(user, count, name="project"):
-    top = user.folder(f"{name}-{count}")
-    for i in range(count):
-        folder = top / f"package-{i // 500}" / f"module-{i // 20}"
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / f"file-{i}{('.py', '.json', '.md', '')[i % 4]}").write_text(f"{i}\n" * 100)
-    (top / ".env").write_text("A=1\n")
-    subprocess.run(["sync", "-f", top], check=True)
-    return top
 
 
 def by_workspace_size(user):

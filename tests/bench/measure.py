@@ -27,6 +27,17 @@ def bench_user():
         subprocess.run(["rm", "-rf", base], check=True)
 
 
+def make_project(user, count, name="project"):
+    top = user.folder(f"{name}-{count}")
+    for i in range(count):
+        folder = top / f"package-{i // 500}" / f"module-{i // 20}"
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"file-{i}{('.py', '.json', '.md', '')[i % 4]}").write_text(f"{i}\n" * 100)
+    (top / ".env").write_text("A=1\n")
+    subprocess.run(["sync", "-f", top], check=True)
+    return top
+
+
 def spawner(argv, env=None, status=0):
     """A function that runs the command as cheaply as Python can, and checks its exit status."""
     argv = [str(word) for word in argv]
