@@ -237,6 +237,17 @@ static enum transfer_result transfer(struct entry_visit *visit, struct error *er
                                    error);
 }
 
+/* Is it in the way only because its folder, or something in it, has been postponed? */
+static bool waits_for_another(const struct draft_entry *entry)
+{
+    list_each (child, &entry->children) {
+        if ((*child)->marks & MARK_TAKE_OUT)
+            return true;
+    }
+    return entry_type(entry->parent, IN_DRAFT) != FILE_FOLDER &&
+           entry->parent->marks & MARK_LOOK_AT_WORKSPACE;
+}
+
 static void give(struct entry_visit *visit)
 {
     struct mirror *mirror = visit->mirror;
@@ -247,7 +258,8 @@ static void give(struct entry_visit *visit)
     enum transfer_result result = transfer(visit, &error);
     if (result == TRANSFER_FAILED) {
         fail(visit, &error);
-    } else if (result == TRANSFER_LATER) {
+    } else if (result == TRANSFER_LATER ||
+               (result == TRANSFER_IN_THE_WAY && waits_for_another(entry))) {
         postpone(visit);
         mirror->wants_another = true;
     } else if (result == TRANSFER_IN_THE_WAY) {
