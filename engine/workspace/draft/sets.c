@@ -387,7 +387,8 @@ struct set_packing {
 static bool is_shared_folder(const struct draft_entry *entry)
 {
     return entry->steps && entry->steps->after.type == FILE_FOLDER &&
-           entry_type(entry, IN_DRAFT) == FILE_FOLDER && entry->base.type == FILE_NONE;
+           entry->base.type == FILE_NONE &&
+           versions_equal(&entry->steps->after, &entry->now[IN_DRAFT].version);
 }
 
 static bool begins_at_step(const struct draft_entry *entry)
@@ -570,7 +571,7 @@ static int publish(const struct mirror *mirror, struct changes *changes, struct 
         const struct draft_entry *entry = index_find(&mirror->index, change->path, false);
         add_authors(mirror, change->from, &change->made_by);
         add_authors(mirror, change->path, &change->made_by);
-        if (entry && is_shared_folder(entry) && entry->steps->after.mode == change->after.mode)
+        if (entry && is_shared_folder(entry))
             schema_free(&change_schema, change);
         else
             changes->items[listed++] = take(*change);
