@@ -402,11 +402,11 @@ static void on_gone(void *context, struct requester *requester)
     }
     struct entry *orphan = NULL;
     struct error ignored;
-    enum departure departure = proposers_drop(intake->proposers, requester, &orphan);
-    if (departure == DEPARTURE_WITHDRAWS)
+    enum leaving leaving = proposers_drop(intake->proposers, requester, &orphan);
+    if (leaving == LEAVING_WITHDRAWS)
         decide_withdraw(orphan, orphan->story->proposed.uid, "the proposer was interrupted",
                         &ignored);
-    else if (departure == DEPARTURE_INTERRUPTS && !was_just_interrupted(orphan->story))
+    else if (leaving == LEAVING_INTERRUPTS && !was_just_interrupted(orphan->story))
         execution_send(orphan, INPUT_INTERRUPT, &(struct buffer){0}, &ignored);
 }
 
@@ -421,13 +421,16 @@ bool intake_listen(struct intake *intake, gid_t group, struct error *error)
         if (parts_interpreter(parts, language, error))
             strings_add(&languages, language_names[language]);
     }
-    struct gate_info info = {SIGNOFF_VERSION,
-                             settings->workspace,
-                             languages,
-                             settings->limits,
-                             settings->sessions,
-                             settings->sessions && settings->workspace &&
-                                 parts->policy.changes == MODE_LATER};
+    struct gate_info info = {
+        .version = SIGNOFF_VERSION,
+        .workspace = settings->workspace,
+        .languages = languages,
+        .limits = settings->limits,
+        .sessions = settings->sessions,
+        .session_limits = settings->sessions ? settings->session_limits : (struct limits){0},
+        .changes_gather = settings->sessions && settings->workspace &&
+                          parts->policy.changes == MODE_LATER,
+    };
     struct inbox_setup setup = {
         .folder = folder,
         .alias = settings->gate ? usual : NULL,

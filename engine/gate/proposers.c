@@ -32,7 +32,7 @@ enum reply_kind { REPLY_NONE, REPLY_UPDATE, REPLY_LAST, REPLY_WITH_FILES };
 
 struct waiter {
     struct requester *requester;
-    enum departure departure;
+    enum leaving leaving;
     bool once; /* it wants the present state only */
     bool wants_files;
     int told;        /* the last status that it heard, or -1 */
@@ -157,9 +157,9 @@ void proposers_add(struct entry *entry, const struct request *request, bool is_f
     }
     *list_add(&entry->audience->waiters) = (struct waiter){
         .requester = request->requester,
-        .departure = is_first && request_needs_its_requester(request) ? DEPARTURE_WITHDRAWS
-                     : request->relays                                ? DEPARTURE_INTERRUPTS
-                                                                      : DEPARTURE_IS_HARMLESS,
+        .leaving = is_first && request_needs_its_requester(request) ? LEAVING_WITHDRAWS
+                   : request->relays                                ? LEAVING_INTERRUPTS
+                                                                    : LEAVING_IS_HARMLESS,
         .once = request->detached,
         .wants_files = request->wants_files,
         .told = -1,
@@ -177,8 +177,8 @@ static void end_audience(struct entry *entry)
     entry_release(entry);
 }
 
-enum departure proposers_drop(struct proposers *proposers, const struct requester *requester,
-                              struct entry **waited_for)
+enum leaving proposers_drop(struct proposers *proposers, const struct requester *requester,
+                            struct entry **waited_for)
 {
     struct entry *entry;
     TAILQ_FOREACH_REVERSE(entry, &proposers->queue->entries, entries, link)
@@ -190,10 +190,10 @@ enum departure proposers_drop(struct proposers *proposers, const struct requeste
             list_remove(&entry->audience->waiters, i);
             entry_unsettle(entry);
             *waited_for = entry;
-            return waiter.departure;
+            return waiter.leaving;
         }
     }
-    return DEPARTURE_IS_HARMLESS;
+    return LEAVING_IS_HARMLESS;
 }
 
 void proposers_free(struct proposers *proposers, const char *reason)

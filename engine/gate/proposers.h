@@ -20,11 +20,11 @@ void proposers_add(struct entry *entry, const struct request *request, bool is_f
 /* For the turn: tells those who wait what is new to them. */
 void proposers_tell(struct proposers *proposers, struct entry *entry);
 /* What the leaving of a requester means for its entry. */
-enum departure { DEPARTURE_IS_HARMLESS, DEPARTURE_WITHDRAWS, DEPARTURE_INTERRUPTS };
+enum leaving { LEAVING_IS_HARMLESS, LEAVING_WITHDRAWS, LEAVING_INTERRUPTS };
 
 /* Forgets a requester that has gone. Sets `waited_for` unless that is harmless. */
-enum departure proposers_drop(struct proposers *proposers, const struct requester *requester,
-                              struct entry **waited_for);
+enum leaving proposers_drop(struct proposers *proposers, const struct requester *requester,
+                            struct entry **waited_for);
 
 /* Logs that a proposal never entered the queue, and ends its requester. */
 void proposers_refuse(struct proposers *proposers, const struct request *request,

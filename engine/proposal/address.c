@@ -11,6 +11,7 @@ const struct schema gate_info_schema = SCHEMA(gate_info,
     FIELD(gate_info, workspace, FIELD_STRING, .always = true),
     FIELD(gate_info, languages, FIELD_STRINGS, .always = true),
     FIELD(gate_info, sessions, FIELD_BOOL, .always = true),
+    FIELD(gate_info, session_limits, FIELD_OBJECT, .schema = &limits_schema),
     FIELD(gate_info, changes_gather, FIELD_BOOL),
     FIELD(gate_info, limits, FIELD_OBJECT, .schema = &limits_schema));
 

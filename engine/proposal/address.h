@@ -10,7 +10,8 @@ struct gate_info {
     struct strings languages; /* those that have an interpreter */
     struct limits limits;
     bool sessions;
-    bool changes_gather; /* as under --changes later */
+    struct limits session_limits; /* all but the time are for all that a session runs */
+    bool changes_gather;          /* as under --changes later */
 };
 
 /* What those two mean to a proposer. */

@@ -190,7 +190,9 @@ def test_input_is_shown_as_a_grant_and_is_logged_before_it_is_read(serve):
     gate.open()
     shown = gate.run("show", id).stdout
     assert "early" in shown and "late^[[2J" in shown
-    gate.run("log", "verify", check=True)
+    gate.run("log", "export", "export", check=True)
+    page = (gate.user.home / "export/index.html").read_text()
+    assert page.count("Stdin") >= 3 and "\033" not in page
 
 
 @pytest.mark.parametrize("session", [["--session", "s"], []], ids=["session", "one-off"])
@@ -403,10 +405,11 @@ def test_scratch_is_named_once_a_session(serve):
 
 
 def test_gathered_changes_are_said_to_be_in_the_draft(serve, project):
-    gate = serve("--changes", "later")
+    gate = serve("--changes", "later", "--memory", "3G")
     assert "in the session's draft (2 paths so far)" in finish(start(gate, "touch a b"))[2]
     assert finish(start(gate, "ls")) == (0, "a\nb\n", "") and not (project / "a").exists()
     mcp = Mcp(gate)
     assert mcp.run("touch c", session="s")["draft_changes"] == 3
     for text in gate.run("info").stdout, json.dumps(mcp.ask("tools/list")):
         assert "sandbox that stays up" in text and "gather in its draft" in text
+        assert text.count("3G of memory") == 2

@@ -458,6 +458,10 @@ static void print_info(const char *address, const struct gate_info *info, bool a
                duration_label(info->limits.timeout).text, size_label(info->limits.memory).text,
                size_label(info->limits.disk).text);
     print_line(stdout, "sessions   %s", info->sessions ? "on: " SESSION_MEANING : "off");
+    if (info->session_limits.timeout)
+        print_line(stdout, "           %s for each script, %s of memory for them all",
+                   duration_label(info->session_limits.timeout).text,
+                   size_label(info->session_limits.memory).text);
     if (info->changes_gather)
         print_line(stdout, "changes    " GATHERING_MEANING);
 }

@@ -94,6 +94,10 @@ static void add_particulars(struct buffer *text, const struct gate_info *info)
                   duration_label(info->limits.timeout).text, size_label(info->limits.memory).text,
                   size_label(info->limits.disk).text);
     buffer_format(text, " Sessions are %s.", info->sessions ? "on" : "off");
+    if (info->session_limits.timeout)
+        buffer_format(text, " In one, each script has %s, and together they have %s of memory.",
+                      duration_label(info->session_limits.timeout).text,
+                      size_label(info->session_limits.memory).text);
     if (info->changes_gather)
         buffer_add_text(text, " Here " GATHERING_MEANING ".");
 }
