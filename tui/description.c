@@ -26,19 +26,15 @@ void titles_add(struct titles *titles, const char *id, const char *title)
         map_set(&titles->by_id, id, text_copy(title));
 }
 
-char *titles_name_authors(const struct titles *titles, const struct story *story,
-                          const struct change *change)
+const char *titles_find(const struct titles *titles, const char *id)
+{
+    return titles ? map_get(&titles->by_id, id) : NULL;
+}
+
+struct strings change_authors(const struct story *story, const struct change *change)
 {
     const struct strings *ids = &change->made_by;
-    if (ids->count == 0 || (ids->count == 1 && text_equal(ids->items[0], story->id)))
-        return NULL;
-    struct buffer text = {0};
-    list_each (id, ids) {
-        const char *title = titles ? map_get(&titles->by_id, *id) : NULL;
-        buffer_format(&text, "%s%s%s%s", id > ids->items ? ", then " : "", *id, title ? " " : "",
-                      title ?: "");
-    }
-    return buffer_take(&text);
+    return ids->count == 1 && text_equal(ids->items[0], story->id) ? (struct strings){0} : *ids;
 }
 
 void description_free(struct description *description)
@@ -168,9 +164,11 @@ static void describe_change(struct description *description, const struct story 
     add_aside(say(description, label, "%s%s%s", change->from ?: "", change->from ? " -> " : "",
                   change->path),
               "%s", buffer_text(&states));
-    OWNED_MEMORY char *authors = titles_name_authors(description->titles, story, change);
-    if (authors)
-        say(description, "  by", "%s", authors);
+    struct strings authors = change_authors(story, change);
+    list_each (id, &authors) {
+        const char *title = titles_find(description->titles, *id);
+        say(description, "  by", "%s%s%s", *id, title ? "  " : "", title ?: "");
+    }
     if (change->warning)
         warn(description, "Warning", "%s: %s", change->path, change->warning);
     if (change->routine)
@@ -197,6 +195,10 @@ void describe_sandbox(struct description *description, const struct profile *san
     say_words(description, "Hidden", &sandbox->hide, "");
     if (sandbox->rootfs)
         say(description, "Reads", "its programs from the image %s", sandbox->rootfs);
+    else if (sandbox->sessions)
+        say(description, "Reads",
+            "the system's programs, and in a session those on your PATH; nothing else of your "
+            "home");
     else
         say(description, "Reads", "the system's programs, and nothing of your home");
     say_words(description, "Reads", &sandbox->expose, "");
@@ -208,9 +210,10 @@ void describe_sandbox(struct description *description, const struct profile *san
     if (sandbox->scratch_ignored)
         say(description, "Scratch", "whatever git ignores");
     if (sandbox->git)
-        say(description, "Git", "the repository, without its credentials or hooks");
+        say(description, "Git", "a copy of the repository, without its credentials");
     if (sandbox->sessions)
-        say(description, "Sessions", "may carry a folder, variables and /tmp from run to run");
+        say(description, "Sessions",
+            "stay up: their commands share processes, ports, variables, HOME, /tmp and a draft");
     say(description, "Network", "none, but for hosts that are granted");
     say_limits(description, "Limits", &sandbox->limits);
 }
@@ -512,7 +515,7 @@ void describe_last_event(struct description *description, const struct story *st
     } else if (story->last_event == EVENT_INPUT) {
         describe_input(description, &story->input.items[story->input.count - 1]);
     } else if (story->last_event == EVENT_RESTATED) {
-        say(description, "Sandbox", "the gate came back with this one, so the digest is new");
+        say(description, "Sandbox", "the gate now has this one, so the digest is new");
         describe_own_sandbox(description, story);
     } else if (story->last_event == EVENT_FINISHED || story->last_event == EVENT_REVISED) {
         describe_run(description, story, &story->finished.notes);

@@ -41,12 +41,10 @@ struct titles {
 void titles_free(struct titles *titles);
 /* The first title for an id stands. */
 void titles_add(struct titles *titles, const char *id, const char *title);
-/*
- * The commands that made a change, each with its title if that is known. NULL where there is
- * nothing to say, as when it is simply the story's own. The caller frees it.
- */
-char *titles_name_authors(const struct titles *titles, const struct story *story,
-                          const struct change *change);
+/* NULL if it is unknown, or if `titles` is NULL. */
+const char *titles_find(const struct titles *titles, const char *id);
+/* The commands that made a change; none where that is simply the story's own. Borrowed. */
+struct strings change_authors(const struct story *story, const struct change *change);
 
 struct description {
     struct fact *items;

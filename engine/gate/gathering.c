@@ -69,6 +69,8 @@ static struct entry *add_entry(struct draft_slot *slot, char *title, const char 
         .draft = text_copy(slot->name),
     };
     schema_copy(&profile_schema, &proposed.version.sandbox, &queue->parts->profile);
+    if (session)
+        proposed.version.sandbox.limits = queue->parts->settings->session_limits;
     char *id = queue_unused_id(queue, error);
     struct entry *entry = id ? queue_add(queue, &(struct story){.id = id}) : NULL;
     if (entry)

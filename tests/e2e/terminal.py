@@ -194,7 +194,6 @@ def assert_snapshot(console, name):
 
     def steady(screen):
         screen = re.sub(r"\b\d\d:\d\d\b", "HH:MM", screen)
-        screen = re.sub(r"(?<=by |en )[0-9a-f]{8}\b", "ID......", screen)
         screen = re.sub(r"(?<=^│[ ▸] )[ \d]{6}\d (.*?) +[\d.]+[KM] +[\d.]+ m?s(?= │$)",
                         lambda m: f"    PID {m[1]}".ljust(len(m[0])), screen, flags=re.MULTILINE)
         return re.sub(r"after [\d.]+ m?s.*?(?=[│┃]$)", lambda m: "after …".ljust(len(m[0])), screen,

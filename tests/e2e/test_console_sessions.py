@@ -3,6 +3,7 @@
 import re
 import shlex
 import socket
+import subprocess
 import time
 
 import pytest
@@ -157,6 +158,39 @@ def test_a_script_comes_before_changes_that_nobody_waits_for(me, open_console):
     console.selects("get.sh")
     console.decide("a", "Approve get.sh?")
     console.decide("y", "Queued for its turn", "1 queued", "NEXT get.sh")
+
+
+def test_a_path_that_a_command_lacked_is_exposed(me, open_console):
+    gate, _ = open_site(me)
+    lacked, typed = (me.write(f"data/{name}", f"{name}\n") for name in ("march", "two words"))
+    failed = gate.submit(f"cat {lacked}", "--session", "web")
+    assert failed["exit_code"] == 1
+    console = open_console(gate)
+    console.press("Home")
+    console.sees("E expose")
+    console.decide("E", "Expose 1 path?", "data/march")
+    console.decide("y", "Scripts can now read")
+    console.sees(without="E expose")
+    console.decide("E", "Let scripts read:")
+    console.type("~/data/two words\r")
+    console.sees("Expose 1 path?")
+    console.decide("y", "Scripts can now read")
+    both = gate.submit(f"cat {lacked} '{typed}'", "--session", "web")
+    assert both["stdout"] == "march\ntwo words\n"
+    assert re.search(f"exposed +by operator:.*, {lacked}", gate.run("log").stdout)
+
+
+def test_input_does_not_make_the_question_of_a_stop_lapse(me, open_console):
+    gate, _ = open_site(me)
+    proposer = gate.start("submit", "--session", "web", "--stdin", "-c", "cat",
+                          stdin=subprocess.PIPE)
+    console = open_console(gate)
+    console.sees("Running")
+    console.decide("x", "Stop cat?")
+    proposer.stdin.write("typed meanwhile\n")
+    proposer.stdin.flush()
+    console.sees("typed meanwhile")
+    console.decide("y", "Stopped cat")
 
 
 def test_nothing_of_a_session_acts_on_the_terminal(me, raw_terminal):

@@ -12,7 +12,7 @@ WORDINGS = {
     "uid": "uid {}", "login_uid": "login uid {}", "line": "line {}:", "column": "column {},",
     "offset": "bytes {}+", "length": "+{})", "timeout": "time {}s", "processes": "processes {},",
     "cpus": "CPUs {}", "exit_code": "status {},", "git": "the repository",
-    "sessions": "may carry a folder", "named": "Name distinct.sh Language",
+    "sessions": "Sessions stay up", "named": "Name distinct.sh Language",
     "memory": "memory {mebibytes}M", "disk": "disk {mebibytes}M", "output": "output {mebibytes}M",
     "count": ", {} time",
 }

@@ -68,7 +68,7 @@ def test_a_drafts_changes_say_which_commands_made_them(me):
     second = command(gate, "echo two >> a.txt; mkdir dist; date > dist/out")
     entry = gathered_id(gate)
     shown = gate.run("show", entry, check=True).stdout
-    assert f"{first} echo one > a.txt, then {second} echo two" in shown
+    assert re.search(f"by +{first}  echo one > a.txt\n +by +{second}  echo two", shown)
     assert "+two" in shown and "dist, written to" in shown
     assert "Script" not in shown and "Language" not in shown
     assert [found["kind"] for found in gate.list() if found["id"] == entry] == ["changes"]
@@ -84,9 +84,9 @@ def test_a_drafts_changes_say_which_commands_made_them(me):
     story = gate.run("log", entry, check=True).stdout
     assert story.startswith(f"{entry}  done, changes kept") and "Fault" not in story
     for words in ("gathered  changes in web", "revised  1 change", "revised  2 changes",
-                  "revising  the draft has moved on", f"{first} `echo one > a.txt`, then"):
+                  "revising  the draft has moved on", f"{first}  `echo one > a.txt`"):
         assert words in story, story
     gate.run("log", "export", me.home / "export", check=True)
     page = next((me.home / "export").glob("*.html")).read_text()
     assert re.search('class="story good">.*changes in web', page)
-    assert f"{first} `echo one &gt; a.txt`" in page
+    assert f"{first}  `echo one &gt; a.txt`" in page

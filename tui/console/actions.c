@@ -5,6 +5,7 @@
 
 #include "tui/console/decision.h"
 #include "tui/console/editor.h"
+#include "tui/console/expose.h"
 #include "tui/console/selection.h"
 #include "tui/console/sessions.h"
 #include "tui/console/widgets/row_list.h"
@@ -370,6 +371,8 @@ const struct key_action actions[] = {
     {{'P'}, "P", "standing approvals", move_to_page, VIEW_STANDING},
     {{'r'}, "r", "there, revoke one", decision_revoke, 0, WHEN_STANDING, "revoke",
      .guard = GUARD_DECIDING},
+    {{'E'}, "E", NULL, expose_offer, 0, WHEN_LACKING, "expose", .guard = GUARD_ALONE},
+    {{'E'}, "E", "let scripts read a path of this machine", expose_offer, .guard = GUARD_ALONE},
     {{'.'}, ".", "the files that are hidden from scripts", move_to_page, VIEW_HIDDEN},
     {{'!'}, "!", "notices and alerts", move_to_page, VIEW_NOTICES},
     {{'?', KEY_F(1)}, "?", "this page", show_help},
@@ -389,6 +392,7 @@ static unsigned selection_situation(const struct console *console)
     const struct story *story = &selection->detail.story;
     struct error unused;
     unsigned situation = WHEN_SELECTED;
+    situation |= expose_is_suggested(console) ? WHEN_LACKING : 0;
     situation |= story->status == STATUS_PENDING ? WHEN_PENDING : 0;
     situation |= story->status == STATUS_RUNNING ? WHEN_RUNNING : 0;
     situation |= story_allows(story, EVENT_KEEPING, &unused) ? WHEN_HELD : 0;

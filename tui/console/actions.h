@@ -25,6 +25,7 @@ enum situation {
     WHEN_SESSION = 1 << 17,   /* the page of sessions points at one */
     WHEN_PROCESS = 1 << 18,   /* and at a process of it */
     WHEN_LISTENING = 1 << 19, /* a port can be forwarded */
+    WHEN_LACKING = 1 << 20,   /* the command failed for want of a host path */
 };
 
 struct key_action {

@@ -281,6 +281,7 @@ static void console_free(struct console *console)
     session_panel_free(&console->sessions);
     free(console->asked.session);
     free(console->offered.session);
+    strings_free(&console->to_expose);
     strings_free(&console->hidden);
     strings_free(&console->notices);
     free(console->history_query);

@@ -10,8 +10,8 @@
 #include "tui/console/widgets/terminal.h"
 #include "tui/phrase.h"
 
-enum { POSITION_WIDTH = 28 };               /* in the lower border */
-enum { LEAST_TITLE = 22, LEAST_PATH = 16 }; /* columns, before what is beside them gives way */
+enum { POSITION_WIDTH = 28, LEAST_STATUS = 28 }; /* in the lower border */
+enum { LEAST_TITLE = 22, LEAST_PATH = 16 };      /* columns, before what is beside them gives way */
 
 /* What the sandbox allows the selected proposal, or else any. The caller frees it. */
 static char *describe_bounds(const struct console *console)
@@ -400,7 +400,8 @@ void screen_draw(struct console *console)
     draw_header(console, pen_at((struct area){0, 0, 1, COLS}, 0));
     draw_abridged(&console->modes, modes_area(console));
     draw_panes(console);
-    int border = console->layout.panes[PANE_TEXT].height > 0 ? COLS - 4 - POSITION_WIDTH : 0;
+    int room = MAX(COLS - 4 - POSITION_WIDTH, MIN(COLS - 4, LEAST_STATUS));
+    int border = console->layout.panes[PANE_TEXT].height > 0 ? room : 0;
     sessions_status_draw(console,
                          pen_at((struct area){message_area(console).top - 1, 2, 1, border}, 0));
     draw_abridged(&console->message, message_area(console));

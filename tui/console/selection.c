@@ -119,6 +119,12 @@ static void take_output(struct selection *selection, struct detail *detail)
     selection->output_cut = false;
 }
 
+/* A proposer's input may never pause, and must not keep the operator from stopping its command. */
+static bool only_took_input(const struct story *before, const struct story *now)
+{
+    return before->status == STATUS_RUNNING && now->last_event == EVENT_INPUT;
+}
+
 static bool stands_as_before(const struct story *before, const struct story *now)
 {
     return before->last_event == now->last_event && before->updated_at == now->updated_at &&
@@ -183,6 +189,11 @@ static void on_detail(const struct console_request *sent)
         !text_equal(story->changes_digest, selection->detail.story.changes_digest))
         return; /* another operator's newer snapshot */
     selection->wants_newer = false;
+    if (only_took_input(&selection->detail.story, story)) {
+        story_free(&selection->detail.story);
+        selection->detail.story = take(sent->reply->detail.story);
+        story = &selection->detail.story;
+    }
     if (!selection->loaded || !stands_as_before(&selection->detail.story, story)) {
         renew(console, &sent->reply->detail);
         return;

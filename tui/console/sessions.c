@@ -227,7 +227,7 @@ void sessions_end(struct console *console, UNUSED int unused)
     add_processes(&text, &row->status, PROCESSES_LISTED);
     document_say(&text, STYLE_PLAIN, "Its HOME, /tmp and forwarded ports go.");
     if (row->unkept > 0)
-        document_write(&text, STYLE_PLAIN, " What it has changed still waits for you.");
+        document_write(&text, STYLE_PLAIN, " Its changes still wait for you.");
     confirm(console, &(struct session_line){session}, text_format("End the session %s?", row->id),
             &text, (struct choice){.label = "end it", end});
 }

@@ -107,7 +107,8 @@ struct console {
     bool fetching;
     char *last_approved;
     char *last_kept;
-    char *reason; /* for the rejection or discard in hand, or NULL */
+    struct strings to_expose; /* in the question about that */
+    char *reason;             /* for the rejection or discard in hand, or NULL */
 
     struct pager pagers[VIEW_COUNT]; /* of the pages; the selection has those of its tabs */
     struct pager output_tail;

@@ -104,6 +104,8 @@ static void add_other(struct buffer *out, const json_t *record)
     add(out, "by ", json_member_text(record, "by"));
     add(out, "for ", json_member_text(record, "prefix"));
     add_count(out, json_array_size(json_object_get(record, "paths")), "path");
+    for (size_t i = 0; i < json_array_size(json_object_get(record, "expose")); i++)
+        add(out, "", json_string_value(json_array_get(json_object_get(record, "expose"), i)));
     add_count(out, json_array_size(json_object_get(record, "blobs")), "blob");
     if (json_object_get(record, "torn"))
         add(out, "", "a line that a crash had torn was set aside");
@@ -120,6 +122,8 @@ char *timeline_headline(const json_t *record)
         add_proposed(&out, record);
     else if (event == EVENT_FINISHED || event == EVENT_REVISED)
         add_finished(&out, record, event == EVENT_FINISHED);
+    else if (event == EVENT_INPUT)
+        add(&out, "from its proposer: ", json_member_text(record, "kind"));
     else if (event == EVENT_GATHERED)
         add(&out, "", json_member_text(record, "name"));
     else if (event == EVENT_REVISING)

@@ -127,9 +127,9 @@ static void add_heading(struct document *document, const struct change *change)
 static void add_authors(struct document *document, const struct titles *titles,
                         const struct story *story, const struct change *change)
 {
-    OWNED_MEMORY char *authors = titles_name_authors(titles, story, change);
-    if (authors)
-        document_item(document, STYLE_FAINT, "  by", authors);
+    struct strings authors = change_authors(story, change);
+    list_each (id, &authors)
+        document_item(document, STYLE_FAINT, "  by", titles_find(titles, *id) ?: *id);
 }
 
 /* A change to the repository is told as its commits: a title, and then their text. */

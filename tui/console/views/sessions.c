@@ -69,7 +69,7 @@ static const struct row *being_copied(const struct rows *queue)
 
 void sessions_status_draw(struct console *console, struct pen pen)
 {
-    enum { LEAST_FOR_OFFER = 28 }; /* columns that hold the port, and the start of a name */
+    enum { LEAST_FOR_OFFER = 22 }; /* columns that hold the whole number of the port */
     const struct session_panel *panel = &console->sessions;
     const struct row *copied = being_copied(&console->queue);
     bool is_shown = !console->dialog.title && pen_room(&pen) >= LEAST_FOR_OFFER;
