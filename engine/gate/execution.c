@@ -347,6 +347,8 @@ static void on_output(void *context, enum stream stream, const char *data, size_
         .data = {(char *)data, size},
     };
     buffer_add(&execution->output[stream], data, size);
+    if (execution->session)
+        session_note_output(execution->session, data, size);
     control_server_tell(execution->parts->operators, &event);
     if (execution->session && execution->entry->audience)
         entry_unsettle(execution->entry);

@@ -328,12 +328,17 @@ static void add_note(struct session *session, char *note)
         free(note);
 }
 
-static void on_output(void *context, enum stream stream, const char *data, size_t size)
+void session_note_output(struct session *session, const char *data, size_t size)
 {
-    struct session *session = context;
     buffer_add(&session->output, data, size);
     if (session->output.size > 2 * OUTPUT_KEPT)
         buffer_drop_front(&session->output, session->output.size - OUTPUT_KEPT);
+}
+
+static void on_output(void *context, enum stream stream, const char *data, size_t size)
+{
+    struct session *session = context;
+    session_note_output(session, data, size);
     struct control_event event = {.kind = CONTROL_SESSION_OUTPUT,
                                   .id = session->id,
                                   .is_stderr = stream == STREAM_ERR,

@@ -25,7 +25,7 @@ struct session {
     int commands;         /* that are running */
     struct strings notes; /* for its next command's proposer */
     struct strings told_scratch;
-    struct buffer output; /* the last that its background processes printed */
+    struct buffer output; /* the last that was printed in it */
     bool is_ending;
     bool is_finishing; /* what its processes wrote is on its way from a worker */
     struct ticket end_ticket;
@@ -78,10 +78,13 @@ struct session_sandbox *session_sandbox_of(struct session *session, const struct
 /* Adds a note on those scratch paths that its proposers have not heard of. */
 void session_tell_of_scratch(struct session *session, const struct strings *paths,
                              struct strings *notes);
+/* For operators who come later. */
+void session_note_output(struct session *session, const char *data, size_t size);
 /* A command's process has ended. If the session is that run's own, nothing of it lives on. */
 void session_end_run(struct session *session);
 
-/* Held changes have been kept, discarded, undone or refused: their draft and their session learn of it. */
+/* Held changes have been kept, discarded, undone or refused: their draft and their session learn of
+ * it. */
 void sessions_settle(struct sessions *sessions, const struct story *story);
 
 /* Ends it, and replies to the ticket, once its commands have ended. The caller cancels those. */

@@ -56,6 +56,22 @@ def test_one_key_forwards_and_a_sentence_does_not(me, open_console):
     console.sees("GET /hello", f"port {port} → 127.0.0.1:", without="F forward")
 
 
+def test_a_port_that_appears_under_the_key_is_not_forwarded(me, open_console):
+    gate, site = open_site(me)
+    console = open_console(gate)
+    seen = free_port()
+    slipped = seen - 1  # in the session, which has ports of its own
+    serve_page(gate, seen)
+    command(gate, f"(until [ -e go ]; do sleep .05; done; python3 server.py {slipped}) &")
+    console.sees(f"F forward port {seen}")
+    time.sleep(GLANCE)
+    held = ["run-shell", "-d", "0.1", ";", "send-keys", "F", ";"]
+    console.tmux(*held, "run-shell", "-b", f"touch {site}/go", ";", *held * 20)
+    console.at_rest()
+    console.sees(f"F forward port {slipped}")
+    assert slipped not in [record["port"] for record in gate.records("forwarded")]
+
+
 def test_stopping_a_process_and_ending_a_session(me, open_console):
     gate, _ = open_site(me)
     pid = serve_page(gate, 3000)

@@ -129,7 +129,7 @@ struct session_row {
     int64_t unkept;       /* paths in its draft */
     int64_t copied_files; /* so far, while its draft is being made */
     struct session_status status;
-    struct buffer output; /* in a reply: the last that its background processes printed */
+    struct buffer output; /* in a reply: the last that was printed in it */
 };
 
 struct session_rows {
