@@ -28,18 +28,24 @@ static char *unescape(const char *field)
 
 bool mounts_read(struct mounts *mounts, struct error *error)
 {
+    return mounts_read_at(AT_FDCWD, mounts, error);
+}
+
+bool mounts_read_at(int self, struct mounts *mounts, struct error *error)
+{
     enum { ID, PARENT, DEVICE, ROOT, POINT, FIELDS };
     OWNED_BUFFER struct buffer table = {0};
-    if (!file_read(AT_FDCWD, TABLE, SIZE_MAX, &table, error))
+    if (!file_read(self, self == AT_FDCWD ? TABLE : path_name(TABLE), SIZE_MAX, &table, error))
         return error_wrap(error, "cannot list the mounts");
     for (char *rest = table.data; rest && *rest;) {
         char *line = strsep(&rest, "\n");
         const char *fields[FIELDS];
         for (size_t i = 0; i < FIELDS; i++)
             fields[i] = strsep(&line, " ") ?: "";
+        const char *options = strrchr(line ?: "", ' ') ?: "";
         *list_add(mounts) = (struct mount){strtoull(fields[ID], NULL, 10),
                                            text_copy(fields[DEVICE]), unescape(fields[ROOT]),
-                                           unescape(fields[POINT])};
+                                           unescape(fields[POINT]), text_starts(options, " ro,")};
     }
     return true;
 }

@@ -11,6 +11,7 @@ struct mount {
     char *device; /* names the file system */
     char *root;   /* the part of it that is shown */
     char *point;
+    bool is_read_only; /* the file system itself, wherever it is mounted */
 };
 
 struct mounts {
@@ -21,6 +22,8 @@ struct mounts {
 #define OWNED_MOUNTS OWNED(mounts_free)
 
 bool mounts_read(struct mounts *mounts, struct error *error);
+/* The same through an open /proc/self, for a process that has left that /proc behind. */
+bool mounts_read_at(int self, struct mounts *mounts, struct error *error);
 void mounts_free(struct mounts *mounts);
 /* Is anything mounted strictly below this folder? */
 bool mounts_any_below(const struct mounts *mounts, const char *folder);

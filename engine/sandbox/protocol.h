@@ -16,11 +16,12 @@
 
 enum sandbox_message {
     /* To the launcher. */
-    MESSAGE_SETUP,  /* struct launcher_setup; answered by READY */
-    MESSAGE_BUILD,  /* struct build_request; the new sandbox's socket */
-    MESSAGE_KILL,   /* struct build_request, with the serial of a sandbox */
-    MESSAGE_EXPOSE, /* struct expose_request; with a session's, its mount namespace and a socket
-                       for the answer, READY */
+    MESSAGE_SETUP,   /* struct launcher_setup; answered by READY */
+    MESSAGE_BUILD,   /* struct build_request; the new sandbox's socket */
+    MESSAGE_KILL,    /* struct build_request, with the serial of a sandbox */
+    MESSAGE_EXPOSE,  /* struct expose_request; with a session's, its mount namespace and a socket
+                        for the answer, READY */
+    MESSAGE_REFRESH, /* a session's mount namespace; see mount_apply_refresh */
     /* To init. */
     MESSAGE_PROBE, /* in place of OPEN; answered by READY, with struct sandbox_features */
     MESSAGE_OPEN,  /* struct sandbox_spec; the bundles of inputs and /tmp */

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import CHECKOUT, ORDINARY_UID, User
+from harness import CHECKOUT, ORDINARY_UID, Gate, User
 
 IS_ROOT = os.getuid() == 0
 
@@ -55,3 +55,12 @@ def me(make_user):
 @pytest.fixture(params=["ordinary", "root"] if IS_ROOT else ["ordinary"])
 def user(request, make_user):
     return make_user(0) if request.param == "root" else request.getfixturevalue("me")
+
+
+@pytest.fixture(params=[False, True], ids=["one-off", "session"])
+def in_session(request, monkeypatch):
+    """Runs a test twice: the second time, all that it submits goes to one session."""
+    if request.param:
+        monkeypatch.setattr(Gate, "session", "s")
+        monkeypatch.setenv("SIGNOFF_DRAFTS", "1")
+    return request.param

@@ -120,9 +120,12 @@ class User:
 class Gate:
     """A `signoff serve`, with the commands that talk to it."""
 
+    session = None  # what submit and propose name, under conftest's `in_session`
+
     def __init__(self, user, *gate_options, dir=None, env=None, wrapper=()):
         self.user = user
-        self.options = gate_options
+        self.options = (*gate_options, "--sessions") if self.session else gate_options
+        self.in_session = ("--session", self.session) if self.session else ()
         self.dir = Path(dir or user.home / f"state-{len(user.gates)}")
         self.inbox = self.dir / "gate" / "inbox"
         self.env = env
@@ -172,12 +175,13 @@ class Gate:
 
     def submit(self, code, *words, lang="sh", **options):
         """Proposes, waits until it is over and returns the result."""
-        return self.json("submit", "--lang", lang, "-", *words, input=code, **options)
+        return self.json("submit", *self.in_session, "--lang", lang, "-", *words, input=code,
+                         **options)
 
     def propose(self, code, *words, lang="sh", **options):
         """Proposes and returns the id."""
-        return self.run("submit", "--no-wait", "--lang", lang, "-", *words, input=code,
-                        check=True, **options).stdout.strip()
+        return self.run("submit", "--no-wait", *self.in_session, "--lang", lang, "-", *words,
+                        input=code, check=True, **options).stdout.strip()
 
     def pipe(self, data):
         """Writes to the named pipe, as `echo` or `cat` would."""

@@ -1,4 +1,4 @@
-"""Nothing leaves a sandbox. Each probe also runs outside one, where it must find its canary."""
+"""Nothing leaves a one-off or a session. Each probe must find its canary outside one."""
 
 import os
 import platform
@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 from harness import wait_for
+
+pytestmark = pytest.mark.usefixtures("in_session")
 
 PYTHON = "/usr/bin/python3"
 PRELUDE = """
@@ -171,15 +173,19 @@ probe("pipe", lambda: os.open("{place}/pipe", os.O_WRONLY | os.O_NONBLOCK))
 
 
 @pytest.mark.parametrize("place", SYSTEM_FOLDERS)
-def test_what_is_installed_between_runs_is_seen(me, place):
+def test_what_is_installed_between_runs_is_seen(me, place, in_session):
     folder = me.folder(me.base / "installed")
     gate = me.serve(*AT_ONCE, wrapper=with_mounts(me, (folder, place)))
+
+    def seen(name, version):
+        return gate.submit(f"cat {place}/{name}")["stdout"] == version
+
     for name in "program", "new/program":
         assert gate.submit(f"cat {place}/{name}")["exit_code"] == 1
         for version in "one", "two":
             path = folder / name
             me.write(path.with_name("next"), version).rename(path)
-            assert gate.submit(f"cat {place}/{name}")["stdout"] == version
+            assert seen(name, version) or in_session and wait_for(lambda: seen(name, version), name)
 
 
 def private_files(user):
@@ -198,6 +204,7 @@ def readable(gate, *folders):
     """The files that give away a secret, or the log."""
     names = shlex.join(map(str, folders))
     result = gate.submit(f"grep -rls 'canar[y]' {names}; find {names} -name audit.jsonl; echo ran")
+    assert result["status"] == "done", result.get("message")
     return result["stdout"].splitlines()
 
 
@@ -417,7 +424,7 @@ def test_a_home_among_the_system_folders_is_out_of_sight(make_user):
         assert gate.submit("cat /usr/src/operator/key /usr/src/program")["stdout"] == expected
 
 
-def test_init_moves_nothing_that_the_script_could_not(user):
+def test_init_moves_nothing_that_the_script_could_not(user, in_session):
     shown = user.write("shown/file", "canary").parent
     assert inside(user.serve(*AT_ONCE, "--expose", shown), f"""
 os.makedirs("/tmp/locked/inner"); os.chmod("/tmp/locked", 0o500); os.mkdir("/tmp/free")
@@ -426,10 +433,10 @@ for source in ("/proc/self/environ", "/proc/1/maps", "/proc/self/fd/0", "/proc/1
     probe(source, lambda: os.rename(source, "taken") is None)
 probe("out", lambda: os.rename("taken", "{shown}/new") is None)
 print(*os.listdir())
-""") == {"/tmp/free", "taken"}
+""") == (set() if in_session else {"/tmp/free", "taken"})
 
 
-def test_nothing_is_left_by_an_earlier_run(me):
+def test_nothing_is_left_by_an_earlier_run_or_another_session(me, in_session):
     gate = me.serve(*AT_ONCE)
     look = """
 for place in (".", "/tmp", "/var/tmp", "/dev/shm", os.environ["HOME"]):
@@ -442,12 +449,15 @@ for place in (".", "/tmp", "/var/tmp", "/dev/shm", os.environ["HOME"]):
 libc.shmget(4711, 4096, 0o1600)
 """
     assert len(inside(gate, leave + look)) == 6
-    for _ in range(3):
+    if in_session:
+        assert inside(gate, look) >= {"/tmp", "/var/tmp", "/dev/shm", "/sandbox", "segment"}
+    for others in ("--session", "other") if in_session else (), (), ():
+        gate.in_session = others
         assert inside(gate, look) == set()
 
 
 @pytest.mark.parametrize("ending", ["exit", "stop", "engine-killed"])
-def test_no_process_outlives_its_run(user, ending):
+def test_no_process_outlives_its_run_or_session(user, ending, in_session):
     mark = f"60.{secrets.randbelow(10**9)}"
     gate = user.serve(*AT_ONCE)
     id = gate.propose(f"(trap '' TERM HUP; setsid sleep {mark} >/dev/null 2>&1 &)\n"
@@ -463,4 +473,7 @@ def test_no_process_outlives_its_run(user, ending):
     else:
         gate.run("stop", id, check=True)
     gate.reaches(id, "done", "withdrawn")
+    if in_session and ending == "exit":
+        assert processes_with(f"sleep\0{mark}\0")
+        gate.run("end", gate.session, check=True)
     assert not processes_with(f"sleep\0{mark}")

@@ -8,7 +8,11 @@ from pathlib import Path
 import pytest
 from harness import wait_for
 
+pytestmark = pytest.mark.usefixtures("in_session")
+
 AT_ONCE = ("--approve", "all", "--changes", "discard")
+ONE_OFF = pytest.mark.parametrize("in_session", [False], ids=["one-off"], indirect=True)
+SESSION = pytest.mark.parametrize("in_session", [True], ids=["session"], indirect=True)
 HOLD = "import time; time.sleep(20)"
 
 
@@ -131,10 +135,12 @@ in_children(4, work)
 
 
 @pytest.mark.parametrize("name", ORDINARY_HOGS)
-def test_memory_stays_within_one_and_a_half_times_its_limit(me, name):
+def test_memory_stays_within_one_and_a_half_times_its_limit(me, name, in_session):
     gate = me.serve(*AT_ONCE, "--memory", "256M")
     result = gate.submit(PRELUDE + ORDINARY_HOGS[name] + "time.sleep(90)", lang="python")
-    assert result["stop_reason"] == "memory", result["stderr"]
+    # A session's /dev/shm is full at half the limit, and a write to a mapping of it gets SIGBUS.
+    reason = "signal" if in_session and name == "closed-segments" else "memory"
+    assert result["stop_reason"] == reason, result["stderr"]
     assert 32 < len(result["stdout"]) <= 384
 
 
@@ -222,13 +228,14 @@ def test_output_that_follows_the_first_process_is_kept(user):
     assert "background" not in str(result.get("notes"))
 
 
+@ONE_OFF
 def test_what_keeps_the_output_open_is_ended_and_named(me):
     result = me.serve(*AT_ONCE).submit("(sleep 20; echo late) & echo early")
     assert (result["stdout"], result["stop_reason"], result["exit_code"]) == ("early\n", "exit", 0)
     assert "background" in str(result["notes"])
 
 
-def test_processes(user):
+def test_processes(user, in_session):
     gate = user.serve(*AT_ONCE, "--processes", "10")
     counted = gate.submit("""
 import os, time
@@ -244,6 +251,8 @@ except BlockingIOError:
 """, lang="python")
     assert counted["stdout"] == "10\n"
     assert gate.submit("for i in $(seq 50); do sleep 20 & done")["stop_reason"] == "processes"
+    if in_session:
+        return
     unreaped = "import os\nfor _ in range(50): os.fork() or os._exit(0)"
     assert gate.submit(unreaped, lang="python")["stop_reason"] == "processes"
 
@@ -256,6 +265,7 @@ def test_disk_is_one_limit_for_all_places(user):
     assert gate.submit("seq 20000 | xargs touch; sleep 20")["stop_reason"] == "disk"
 
 
+@ONE_OFF
 def test_what_comes_back_is_bounded_too(me):
     gate = me.serve("--approve", "all", "--changes", "keep", "--disk", "4M",
                     "--workspace", me.folder("project"))
@@ -297,8 +307,7 @@ def launcher_of(gate):
 
 def test_a_killed_launcher_fails_its_run_and_is_replaced(user):
     gate = user.serve(*AT_ONCE)
-    id = gate.propose("sleep 20")
-    gate.reaches(id, "running")
+    id, _, _ = start_sleeper(gate)
     launcher = launcher_of(gate)
     inits = children_of(launcher)
     os.kill(int(launcher), 9)
@@ -342,7 +351,7 @@ def start_sleeper(gate):
 
 
 @pytest.mark.parametrize("launcher_too", [False, True])
-def test_the_engine_keeps_the_time_limit_when_init_hangs(me, launcher_too):
+def test_the_engine_keeps_the_time_limit_when_init_hangs(me, launcher_too, in_session):
     gate = me.serve(*AT_ONCE, "--timeout", "3", "--memory", "64M")
     id, init, script = start_sleeper(gate)
     launcher = launcher_of(gate)
@@ -353,7 +362,7 @@ def test_the_engine_keeps_the_time_limit_when_init_hangs(me, launcher_too):
     assert (result["stop_reason"], result["exit_code"]) == ("timeout", 124)
     assert result["stdout"] == "so far\n" and "stopped answering" in str(result["notes"])
     assert gate.submit("echo again")["stdout"] == "again\n"
-    assert (launcher_of(gate) != launcher) == launcher_too
+    assert (launcher_of(gate) != launcher) == (launcher_too and not in_session)
 
 
 def test_a_cancel_that_init_does_not_answer(me):
@@ -373,7 +382,8 @@ def spare_of(gate):
                     if " /dev/pts/store " in Path(f"/proc/{init}/mountinfo").read_text())
 
 
-@pytest.mark.parametrize("hung", ["spare", "launcher"])
+@pytest.mark.parametrize("hung, in_session", [("spare", False), ("launcher", False),
+                                              ("launcher", True)], indirect=["in_session"])
 def test_a_sandbox_that_is_never_ready_fails_its_run(me, hung):
     gate = me.serve(*AT_ONCE, "--timeout", "1", "--memory", "64M",
                     "--workspace", me.folder("project"))
@@ -392,3 +402,57 @@ def test_a_hung_launcher_does_not_keep_the_gate_from_stopping(me):
     with stopped(launcher):
         gate.close()
         assert not is_alive(launcher)
+
+
+def wake_ups(process):
+    status = Path(f"/proc/{process}/status").read_text()
+    return [line for line in status.splitlines() if "ctxt_switches" in line]
+
+
+@SESSION
+def test_a_session_with_no_process_sleeps_without_a_timer(me):
+    gate = me.serve(*AT_ONCE)
+    id, init, script = start_sleeper(gate)
+    os.kill(int(script), signal.SIGKILL)
+    gate.reaches(id, "done")
+
+    def polls_for_ever():
+        """The third argument is poll's time limit, or the address of ppoll's."""
+        call = Path(f"/proc/{init}/syscall").read_text().split()
+        return call[3:4] in (["0xffffffff"], ["0xffffffffffffffff"], ["0x0"]) and wake_ups(init)
+
+    wait_for(lambda: (before := polls_for_ever()) and gate.list() is not None
+             and polls_for_ever() == before, "init to sleep")
+
+
+@SESSION
+def test_a_session_leaves_a_margin_of_the_state_folders_disk(me):
+    disk = me.folder("disk")
+    mount = f'mount -t tmpfs -o size=400M,mode=700 tmpfs {disk} && exec "$@"'
+    gate = me.serve(*AT_ONCE, dir=disk / "state", wrapper=[
+        "unshare", "--map-current-user", "--keep-caps", "--mount", "sh", "-c", mount, "sh"])
+    gate.dir = Path(f"/proc/{gate.process.pid}/root{disk}/state")
+    gate.submit("sleep 100 &")
+    refused = gate.submit("fallocate -l 390M /tmp/large")
+    assert refused["stop_reason"] == "exit" and "No space" in refused["stderr"]
+    filled = gate.submit("while head -c 1M /dev/zero; do sleep 0.002; done > /tmp/large")
+    assert filled["stop_reason"] == "disk" and "leave to others" in str(filled["notes"])
+    left = os.statvfs(gate.dir)
+    assert 5 << 20 < left.f_bavail * left.f_frsize < 25 << 20
+    cleared = gate.submit("rm /tmp/large; grep -lx sleep /proc/[0-9]*/comm | wc -l")
+    assert (cleared["stop_reason"], cleared["stdout"]) == ("exit", "1\n")
+
+
+@ONE_OFF
+def test_disk_bounds_a_proposal_that_borrows_a_draft(user):
+    project = user.folder("project")
+    user.write("project/there-before", "x" * (8 << 20))
+    gate = user.serve(*AT_ONCE, "--disk", "4M", "--workspace", project, "--scratch", "build",
+                      env={"SIGNOFF_DRAFTS": "1"})
+    write = "for place in . /tmp /dev/shm ~; do head -c {} /dev/zero > $place/file; done"
+    for size, reason in ("900k", "exit"), ("1500k", "disk"), ("900k", "exit"):
+        assert gate.submit(write.format(size))["stop_reason"] == reason
+    assert gate.submit("seq 20000 | xargs touch; sleep 20")["stop_reason"] == "disk"
+    left = gate.submit("(sleep 20; echo late) & echo early")
+    assert (left["stdout"], left["stop_reason"]) == ("early\n", "exit")
+    assert "background" in str(left["notes"])

@@ -15,6 +15,8 @@
 enum { PERIOD_MS = 100, SHOWN_PER_PERIOD = 64 << 10, READ_PER_PERIOD = 2 << 20 };
 /* How often an init that has limits to hold must show that it is alive. */
 enum { HEARTBEAT_MS = 5000 };
+/* How long after a command it may still miss what the host has installed since. */
+enum { REFRESH_MS = 1000 };
 
 struct session_run {
     struct run run;
@@ -58,6 +60,8 @@ struct local_session {
     struct watch *watch; /* NULL once it has gone */
     LIST_HEAD(, session_run) runs;
     struct forwarder *forwarder;
+    struct timer *refresh;
+    bool is_refresh_due;
 
     LIST_HEAD(, background_pipe) pipes;
     struct timer *next_period;
@@ -108,14 +112,16 @@ static void fail(struct local_session *session, const struct error *failure)
     if (!session->watch)
         return;
     session->failure = *failure;
-    error_prefix(&session->failure, "the session's sandbox failed");
     end_init(session);
     timer_start(session->farewell, 0);
 }
 
 static void fail_as_hung(struct local_session *session)
 {
-    fail(session, &(struct error){.text = "it stopped answering, and was killed"});
+    struct error error = {0};
+    error_format(&error, "the sandbox stopped answering%s, and was killed",
+                 session->process < 0 ? " while it was being set up" : "");
+    fail(session, &error);
 }
 
 static bool request(struct local_session *session, enum sandbox_message kind, int64_t number)
@@ -193,10 +199,21 @@ static void run_free(struct session_run *run)
     free(run);
 }
 
+static void on_refresh(void *context)
+{
+    struct local_session *session = context;
+    session->is_refresh_due = false;
+    if (session->mounts >= 0)
+        pool_refresh(session->runner->pool, session->mounts);
+}
+
 /* `failure` is NULL if the run has its outcome. The event may close the session. */
 static void end_run(struct session_run *run, const struct error *failure)
 {
     LIST_REMOVE(run, link);
+    if (!run->session->is_refresh_due)
+        timer_start(run->session->refresh, REFRESH_MS);
+    run->session->is_refresh_due = true;
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         keep_reading(run->session, &run->command->outputs[stream]);
     surroundings_conclude(&run->session->surroundings, &run->prelude, &run->command->outcome);
@@ -488,6 +505,7 @@ static void local_close(struct session_sandbox *sandbox)
     timer_free(session->next_period);
     timer_free(session->heartbeat);
     timer_free(session->farewell);
+    timer_free(session->refresh);
     LIST_REMOVE(session, link);
     surroundings_free(&session->surroundings);
     free(session->inspections.items);
@@ -529,6 +547,7 @@ struct session_sandbox *local_session_open(struct runner *runner, const struct s
         .forwarder = forwarder_new(local->loop, dial, session),
         .next_period = timer_new(local->loop, watch_pipes, session),
         .heartbeat = timer_new(local->loop, on_heartbeat, session),
+        .refresh = timer_new(local->loop, on_refresh, session),
         .farewell = timer_new(local->loop, on_farewell, session),
     };
     LIST_INSERT_HEAD(&local->sessions, session, link);

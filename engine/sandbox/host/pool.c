@@ -319,6 +319,12 @@ bool pool_expose_in(struct pool *pool, int namespace, const struct expose_reques
     return is_sent && await_answer(near, &answer, error);
 }
 
+void pool_refresh(struct pool *pool, int namespace)
+{
+    struct error ignored;
+    message_send(pool->socket, MESSAGE_REFRESH, NULL, NULL, FDS(namespace, -1, -1), &ignored);
+}
+
 void pool_kill(struct pool *pool, const struct init_link *init)
 {
     struct build_request request = pool->usual;

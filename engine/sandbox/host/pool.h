@@ -35,6 +35,9 @@ void pool_expose(struct pool *pool, const char *path);
 /* Has the launcher mount one in a session's mount namespace, and waits for that. */
 bool pool_expose_in(struct pool *pool, int namespace, const struct expose_request *request,
                     struct error *error);
+/* Has a session, by its mount namespace, soon see what was installed on the host since it looked.
+ */
+void pool_refresh(struct pool *pool, int namespace);
 /* Has the launcher kill a sandbox that does not answer, whose socket then closes. */
 void pool_kill(struct pool *pool, const struct init_link *init);
 /* Kills a launcher that does not answer, and all its sandboxes. The next job starts another. */

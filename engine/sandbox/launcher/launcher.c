@@ -149,6 +149,18 @@ static void expose(struct launcher *launcher, const struct message *message)
     schema_free(&expose_request_schema, &request);
 }
 
+static void refresh(UNUSED struct launcher *launcher, const struct message *message)
+{
+    if (fork() != 0)
+        return;
+    close(ENGINE_FD);
+    mount_apply_refresh(message->fds[0]);
+    _exit(0);
+}
+
+static void (*const errands[])(struct launcher *, const struct message *) = {
+    [MESSAGE_KILL] = kill_sandbox, [MESSAGE_EXPOSE] = expose, [MESSAGE_REFRESH] = refresh};
+
 /* False once the engine is gone. */
 static bool serve_request(struct launcher *launcher)
 {
@@ -156,8 +168,8 @@ static bool serve_request(struct launcher *launcher)
     OWNED_MESSAGE struct message message;
     if (!message_receive(ENGINE_FD, SIZE_MAX, &message, &error))
         return false;
-    if (message.kind == MESSAGE_KILL || message.kind == MESSAGE_EXPOSE) {
-        (message.kind == MESSAGE_KILL ? kill_sandbox : expose)(launcher, &message);
+    if (message.kind < (int)COUNT_OF(errands) && errands[message.kind]) {
+        errands[message.kind](launcher, &message);
         return true;
     }
     struct init_args args = {.state = &launcher->state, .socket = message.fds[0]};

@@ -2,12 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/vfs.h>
 #include <sys/xattr.h>
 
 #include "engine/base/file.h"
+#include "engine/base/mounts.h"
 #include "engine/base/tree.h"
 #include "engine/sandbox/kernel.h"
 
@@ -320,4 +323,27 @@ bool mount_apply_pivot(struct new_root *root, struct error *error)
 {
     fd_close(&root->fd);
     return mount_restrict(STAGING_ROOT, MOUNT_HARMLESS, error) && mount_pivot(STAGING_ROOT, error);
+}
+
+/*
+ * A remount drops a file system's cached names. It acts on the file system itself, and a script can
+ * change where a path leads, so it is made only of what is known to be an overlay that is
+ * read-only.
+ */
+void mount_apply_refresh(int namespace)
+{
+    struct error ignored;
+    OWNED_MOUNTS struct mounts mounts = {0};
+    OWNED_FD int self = open("/proc/self", O_PATH | O_CLOEXEC);
+    if (self < 0 || setns(namespace, CLONE_NEWNS) < 0 || !mounts_read_at(self, &mounts, &ignored))
+        return;
+    list_each (mount, &mounts) {
+        struct statfs system;
+        OWNED_FD int top = mount->is_read_only
+                               ? kernel_open_path(AT_FDCWD, mount->point, RESOLVE_NO_SYMLINKS)
+                               : -1;
+        if (top >= 0 && mount_id(top, "") == mount->id && fstatfs(top, &system) == 0 &&
+            system.f_type == OVERLAYFS_SUPER_MAGIC && fchdir(top) == 0)
+            mount_new("overlay", ".", MS_REMOUNT | MS_RDONLY | MS_NODEV, NULL, &ignored);
+    }
 }

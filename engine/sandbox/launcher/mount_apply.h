@@ -50,3 +50,9 @@ bool mount_apply_pivot(struct new_root *root, struct error *error);
 
 /* Can this open folder's file system hold an overlay's marks? */
 bool folder_has_xattrs(int folder);
+
+/*
+ * Joins a session's mount namespace for good. Its overlays of host folders then forget what they
+ * have looked up and is not in use, so that they show what has been installed since.
+ */
+void mount_apply_refresh(int namespace);

@@ -352,12 +352,9 @@ static bool failed_at_process_limit(struct session_command *command)
         return false;
     OWNED_CENSUS struct census census = take_census(session);
     int64_t threads = 1; /* its first process is gone, but it counted too */
-    int64_t own = threads;
-    list_each (process, &census) {
+    list_each (process, &census)
         threads += process->threads;
-        own += process->mark == command->mark ? process->threads : 0;
-    }
-    return (was_seen || threads >= session->spec.limits.processes) && own * 2 >= threads;
+    return was_seen || threads >= session->spec.limits.processes;
 }
 
 /* The look also settles the account of a command that was killed, so that no other is blamed. */

@@ -223,12 +223,12 @@ static void advance(struct session_command *command)
     }
 }
 
-/* A fork takes a while, so it waits until no command is about to ask for its first exec. */
+/* Making it would slow a short command, so it waits for that one's end, or for the first round. */
 static void keep_spare(struct session_init *session)
 {
+    enum { SHORT_MS = 5 };
     commands_each (command, session) {
-        if (command->phase == PHASE_RUNNING && command->child.listener >= 0 &&
-            !command->notify.observer.interpreter_started)
+        if (command->engine >= 0 && clock_steady() - command->began < SHORT_MS)
             return;
     }
     if (take(session->wants_spare) && !command_spare(session))
