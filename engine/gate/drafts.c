@@ -317,7 +317,7 @@ static bool open_process(struct draft_slot *slot, const char *settling, struct e
     struct draft_setup setup = {
         .state_path = parts->state.path,
         .folder = folder,
-        .workspace = *workspace_settings(parts->workspace),
+        .workspace = workspace_settings_as_given(parts->workspace),
         .git = parts->settings->git,
         .scratch = parts->settings->scratch,
         .scratch_ignored = parts->settings->scratch_ignored,

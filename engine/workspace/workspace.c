@@ -448,6 +448,13 @@ void workspace_close(struct workspace *workspace)
     free(workspace);
 }
 
+struct workspace_settings workspace_settings_as_given(const struct workspace *workspace)
+{
+    struct workspace_settings given = workspace->settings;
+    given.concealed = workspace->own_files;
+    return given;
+}
+
 const struct workspace_settings *workspace_settings(const struct workspace *workspace)
 {
     return &workspace->settings;

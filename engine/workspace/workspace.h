@@ -30,6 +30,8 @@ struct workspace *workspace_follow(struct loop *loop, const struct workspace_set
 /* Every view must have been left. */
 void workspace_close(struct workspace *workspace);
 const struct workspace_settings *workspace_settings(const struct workspace *workspace);
+/* The same, borrowed, before the second mounts were added to `concealed`: to open another from. */
+struct workspace_settings workspace_settings_as_given(const struct workspace *workspace);
 
 /* `failure` is NULL or says why the folder could not be scanned. */
 typedef void refresh_handler(void *context, const struct error *failure);

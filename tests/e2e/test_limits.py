@@ -249,7 +249,8 @@ try:
 except BlockingIOError:
     print(made)
 """, lang="python")
-    assert counted["stdout"] == "10\n"
+    # A session keeps a place for its next command's process, which may be yet to be made.
+    assert int(counted["stdout"]) in (10, 10 + in_session)
     assert gate.submit("for i in $(seq 50); do sleep 20 & done")["stop_reason"] == "processes"
     if in_session:
         return

@@ -344,11 +344,11 @@ bool rounds_make(struct session_init *session, struct error *error)
 }
 
 /* Forks fail at the limit, and a script that gives up then may end between two rounds. */
-static bool failed_at_process_limit(struct session_command *command)
+static bool failed_at_process_limit(struct session_command *command, bool is_alone)
 {
     struct session_init *session = command->session;
     bool was_seen = take(session->watchdog.met_process_limit);
-    if (command->outcome.report.exit_code == 0 || (command->is_gone && !was_seen))
+    if (command->outcome.report.exit_code == 0 || (command->is_gone && is_alone && !was_seen))
         return false;
     OWNED_CENSUS struct census census = take_census(session);
     int64_t threads = 1; /* its first process is gone, but it counted too */
@@ -373,7 +373,7 @@ bool rounds_judge_end(struct session_command *command)
         return true;
     if (disk == DISK_OVER_LIMIT && (is_alone || command->stored > 0))
         command_kill(command, STOP_DISK);
-    else if (failed_at_process_limit(command))
+    else if (failed_at_process_limit(command, is_alone))
         command_kill(command, STOP_PROCESSES);
     return command->outcome.report.stop_reason == reason;
 }
