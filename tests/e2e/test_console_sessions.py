@@ -163,6 +163,31 @@ def test_a_conflict_leaves_the_rest_to_keep_and_scratch_is_fetched(me, open_cons
     assert (site / "index.html").read_text() == "mine\n" and (site / "new").exists()
 
 
+def test_a_drafts_changes_are_emptied_discarded_and_undone(me, open_console):
+    gate, site = open_site(me)
+    command(gate, "touch passing")
+    gathered_id(gate)
+    console = open_console(gate)
+    console.sees("A passing")
+    command(gate, "rm passing")
+    console.sees("no longer differs", "emptied")
+    console.press("Space", "Enter", "n", "Tab", "Tab", "Escape")
+    command(gate, "touch unwanted")
+    console.sees("a go to waiting")
+    console.decide("a", "A unwanted")
+    console.decide("r", "Reason to discard")
+    console.type("not this\r")
+    console.sees("Discarded the changes in web")
+    assert gate.submit("ls unwanted", "--session", "web")["exit_code"] != 0
+    command(gate, "touch wanted")
+    console.sees("a go to waiting")
+    console.decide("a", "A wanted")
+    console.decide("a", "Changes kept")
+    assert (site / "wanted").exists()
+    console.decide("u", "Changes undone")
+    assert not (site / "wanted").exists()
+
+
 def test_a_script_comes_before_changes_that_nobody_waits_for(me, open_console):
     gate, site = open_site(me, "--approve", "unflagged", "--jobs", "1")
     command(gate, "touch new")
