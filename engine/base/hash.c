@@ -1,17 +1,12 @@
 #include "engine/base/hash.h"
 
 #include <nettle/cmac.h>
-#include <nettle/version.h>
 #include <string.h>
 #include <sys/random.h>
 
 #include "engine/base/memory.h"
 
-#if NETTLE_VERSION_MAJOR >= 4
-#define DIGEST(function, state, bytes) function(state, bytes)
-#else
-#define DIGEST(function, state, bytes) function(state, sizeof(bytes), bytes)
-#endif
+#define DIGEST(function, state, bytes) NETTLE_DIGEST(function, state, sizeof(bytes), bytes)
 
 /* Nettle's base16 makes a call for each byte, which is a tenth of verifying a log. */
 static struct hash spell(const unsigned char bytes[SHA256_DIGEST_SIZE])

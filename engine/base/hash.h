@@ -2,9 +2,16 @@
 #pragma once
 
 #include <nettle/sha2.h>
+#include <nettle/version.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#if NETTLE_VERSION_MAJOR >= 4
+#define NETTLE_DIGEST(function, state, size, bytes) function(state, bytes)
+#else
+#define NETTLE_DIGEST(function, state, size, bytes) function(state, size, bytes)
+#endif
 
 enum { HASH_LENGTH = 64 };
 

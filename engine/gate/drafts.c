@@ -64,7 +64,7 @@ static bool remove_stored(int state_folder, const char *name, struct error *erro
     return folder >= 0 && folder_remove(folder, name, error);
 }
 
-static char *copy_path(const struct draft_slot *slot)
+char *draft_slot_folder(const struct draft_slot *slot)
 {
     return text_format("%s/" DRAFTS_FOLDER "/%s/" COPY_FOLDER, parts_of(slot)->state.path,
                        slot->name);
@@ -72,7 +72,7 @@ static char *copy_path(const struct draft_slot *slot)
 
 char *draft_slot_files(const struct draft_slot *slot)
 {
-    OWNED_MEMORY char *folder = copy_path(slot);
+    OWNED_MEMORY char *folder = draft_slot_folder(slot);
     return draft_files(folder, workspace_settings(parts_of(slot)->workspace),
                        parts_of(slot)->settings->git);
 }
@@ -203,8 +203,8 @@ struct draft_slot *drafts_add(struct drafts *drafts, int64_t uid, struct error *
         last = TAILQ_NEXT(last, link);
     struct draft_owner owner = {uid, text_copy(parts->settings->workspace), .used_at = clock_now()};
     struct draft_slot *slot = add_slot(drafts, hash_random(NAME_DIGITS).hex, owner);
-    slot->seed = last ? copy_path(last) : NULL;
-    OWNED_MEMORY char *path = copy_path(slot);
+    slot->seed = last ? draft_slot_folder(last) : NULL;
+    OWNED_MEMORY char *path = draft_slot_folder(slot);
     OWNED_FD int copy = save(slot, error) ? folder_ensure(AT_FDCWD, path, 0700, error) : -1;
     if (copy >= 0)
         return slot;
@@ -221,7 +221,8 @@ bool draft_slot_is_clean(const struct draft_slot *slot)
 
 bool draft_slot_lend(struct draft_slot *slot, const char *session, struct error *error)
 {
-    bool may_hold_leftovers = !slot->owner.session && (!slot->is_known || slot->unkept > 0);
+    bool may_hold_leftovers = !slot->owner.session &&
+                              (!slot->is_known || slot->unkept > 0 || slot->has_leftovers);
     OWNED_MEMORY char *before = text_copy(slot->owner.session);
     text_replace(&slot->owner.session, session);
     slot->owner.used_at = clock_now();
@@ -305,7 +306,7 @@ static void on_failure(void *context, const struct error *failure)
 static bool open_process(struct draft_slot *slot, const char *settling, struct error *error)
 {
     const struct parts *parts = parts_of(slot);
-    OWNED_MEMORY char *folder = copy_path(slot);
+    OWNED_MEMORY char *folder = draft_slot_folder(slot);
     OWNED_STRINGS struct strings waiting = {0};
     struct entry *entry;
     TAILQ_FOREACH (entry, &slot->drafts->queue->entries, link) {
@@ -351,6 +352,7 @@ static void on_reply(void *context, struct draft_reply *reply, const struct erro
     slot->is_known = !failure;
     if (!failure) {
         slot->unkept = reply->unkept;
+        slot->has_leftovers = reply->has_leftovers;
         slot->unheld = reply->unheld;
         slot->version = reply->version;
         slot->was_written &= request->operation != DRAFT_COLLECT;

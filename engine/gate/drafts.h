@@ -32,6 +32,7 @@ struct draft_slot {
     /* As of its last reply. */
     bool is_known;
     int64_t unkept;
+    bool has_leftovers;
     int64_t unheld;
     int64_t version;
     bool was_written;     /* since */
@@ -81,3 +82,5 @@ char *draft_slot_files(const struct draft_slot *slot);
 /* Empties every draft's scratch. The first replies to the ticket. */
 void drafts_reset(struct drafts *drafts, struct ticket ticket);
 bool drafts_reset_stopped(int state_folder, struct error *error);
+/* What its draft_setup names as the draft's own. The caller frees it. */
+char *draft_slot_folder(const struct draft_slot *slot);

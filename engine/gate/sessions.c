@@ -5,6 +5,7 @@
 
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
+#include "engine/workspace/git/repositories.h"
 
 #define SESSIONS_FOLDER "sessions"
 
@@ -461,7 +462,10 @@ struct session_sandbox *session_sandbox_of(struct session *session, const struct
     OWNED_MEMORY char *home = text_format("%s/home", session->folder);
     OWNED_MEMORY char *tmp = text_format("%s/tmp", session->folder);
     OWNED_FD int made_home = folder_ensure(AT_FDCWD, home, 0700, error);
-    OWNED_FD int made_tmp = made_home < 0 ? -1 : folder_ensure(AT_FDCWD, tmp, 0700, error);
+    OWNED_MEMORY char *copy = draft_slot_folder(session->slot);
+    bool has_home = made_home >= 0 &&
+                    (!parts->settings->git || repositories_furnish_home(copy, made_home, error));
+    OWNED_FD int made_tmp = !has_home ? -1 : folder_ensure(AT_FDCWD, tmp, 0700, error);
     struct session_spec spec = {
         .root = draft->root,
         .mount_point = draft->mount_point,

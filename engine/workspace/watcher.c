@@ -101,15 +101,22 @@ int watcher_descriptor(const struct watcher *watcher)
     return watcher->inotify;
 }
 
-static bool is_local(struct watcher *watcher, const char *path, dev_t device)
+bool watcher_is_shared(const char *path)
 {
     struct statfs status;
-    if (device == watcher->local_device || statfs(path, &status) < 0)
-        return true;
+    if (statfs(path, &status) < 0)
+        return false;
     for (size_t i = 0; i < COUNT_OF(shared_file_systems); i++) {
         if ((uint32_t)status.f_type == shared_file_systems[i])
-            return false;
+            return true;
     }
+    return false;
+}
+
+static bool is_local(struct watcher *watcher, const char *path, dev_t device)
+{
+    if (device != watcher->local_device && watcher_is_shared(path))
+        return false;
     watcher->local_device = device;
     return true;
 }

@@ -39,3 +39,5 @@ bool watcher_fetch(struct watcher *watcher);
 bool watcher_step(struct watcher *watcher, event_handler *handler, void *context);
 /* Has anything been mounted since the last call? A mount gives no event. */
 bool watcher_saw_mount(struct watcher *watcher);
+/* Is it on a file system that others can change without an event here? */
+bool watcher_is_shared(const char *path);

@@ -34,7 +34,6 @@ void plan_free(struct plan *plan)
     changeset_free(&plan->set);
     journal_free(&plan->journal);
     fd_close(&plan->top);
-    fd_close(&plan->git);
 }
 
 bool plan_load(struct plan *plan, int folder, struct error *error)
@@ -53,17 +52,20 @@ bool plan_load(struct plan *plan, int folder, struct error *error)
 
 bool plan_open_workspace(struct plan *plan, struct error *error)
 {
-    const char *git = plan->set.git_folder;
-    return (plan->top = node_open_top(plan->set.workspace, error)) >= 0 &&
-           (!git || (plan->git = node_open_top(git, error)) >= 0);
+    return (plan->top = node_open_top(plan->set.workspace, error)) >= 0;
 }
 
 bool plan_find(const struct plan *plan, const char *path, struct tree_node *node,
                struct error *error)
 {
-    const char *in_git = plan->git >= 0 ? path_below(GIT_NAME, path) : NULL;
-    return in_git && *in_git ? node_find(plan->git, in_git, node, error)
-                             : node_find(plan->top, path, node, error);
+    list_each (git, &plan->set.git_folders) {
+        const char *below = path_below(git->path, path);
+        if (!below || !*below)
+            continue;
+        OWNED_FD int folder = node_open_top(git->folder, error);
+        return folder >= 0 && node_find(folder, below, node, error);
+    }
+    return node_find(plan->top, path, node, error);
 }
 
 char *plan_mark(const struct plan *plan, const struct delta *delta)
@@ -118,10 +120,21 @@ static void include(const struct plan *plan, const struct delta *delta)
         *plan_mark(plan, delta) = MARK_PLANNED;
 }
 
+/* All that was done to repositories goes together. */
+static void include_repositories(const struct plan *plan)
+{
+    list_each (delta, &plan->set.deltas) {
+        if (delta->repository)
+            include(plan, delta);
+    }
+}
+
 static void include_all(const struct plan *plan, struct deltas deltas)
 {
     list_each (delta, &deltas) {
-        if (!delta->quiet || delta->repository)
+        if (delta->leads_repositories)
+            include_repositories(plan);
+        if (!delta->quiet && !delta->repository)
             include(plan, delta);
         if (delta->partner)
             include(plan, &plan->set.deltas.items[delta->partner - 1]);
@@ -161,7 +174,7 @@ bool plan_choose(const struct plan *plan, const struct strings *chosen, struct e
         include_all(plan, *deltas);
     for (size_t i = 0; chosen && i < chosen->count; i++) {
         const struct delta *delta = deltas_find(deltas, chosen->items[i]);
-        if (!delta || (delta->repository && delta->parent))
+        if (!delta || (delta->repository && !delta->leads_repositories))
             return error_set(error, "%s is not among the changes", chosen->items[i]);
         include_all(plan, deltas_subtree(deltas, delta));
     }
@@ -194,14 +207,14 @@ static bool has_mode(const struct tree_node *node, const struct file_version *si
 }
 
 /* `git status` rewrites the index with the same entries, and that is no edit. */
-static bool compare_git_index(const struct plan *plan, const struct tree_node *node,
+static bool compare_git_index(const struct delta *delta, const struct tree_node *node,
                               const struct file_version *side, bool *same, struct error *error)
 {
     OWNED_BUFFER struct buffer index = {0};
     struct hash digest;
     if (!file_read(node->folder, node->name, INT32_MAX, &index, error))
         return false;
-    *same = index.size > 0 && index_file_digest(&index, plan->set.git_hash_size, &digest, error) &&
+    *same = index.size > 0 && index_file_digest(&index, delta->git_index, &digest, error) &&
             text_equal(digest.hex, side->state.sha256);
     return true;
 }
@@ -212,8 +225,8 @@ static bool compare_node(const struct plan_check *check, const struct delta *del
 {
     const struct file_version *side = expected(check, delta);
     enum file_type type = tree_node_type(node);
-    if (type == FILE_REGULAR && side->state.type == type && delta_is_git_index(delta))
-        return compare_git_index(check->plan, node, side, same, error);
+    if (type == FILE_REGULAR && side->state.type == type && delta->git_index)
+        return compare_git_index(delta, node, side, same, error);
     bool same_time = file_version_has_time(side, node->status.st_mtim);
     *same = type == side->state.type &&
             (type != FILE_REGULAR ||
@@ -287,7 +300,8 @@ static bool fit_removed_folder(const struct plan_check *check, const struct delt
         return false;
     bool can_stay = plan_to(plan, delta)->state.type == FILE_NONE;
     list_each (path, &unplanned) {
-        bool expected_here = plan_undoes(plan) || change_rules_is_hidden(&check->baseline, *path) ||
+        bool expected_here = plan_undoes(plan) || delta->repository ||
+                             change_rules_is_hidden(&check->baseline, *path) ||
                              deltas_find(&plan->set.deltas, *path);
         if (can_stay && expected_here)
             leave_out(plan, delta);
@@ -334,8 +348,7 @@ static bool is_unlocked(const struct tree_node *node)
 static bool fit_git_delta(const struct plan *plan, const struct delta *delta,
                           const struct tree_node *node, struct error *error)
 {
-    if (path_below(GIT_OBJECTS, delta->path) &&
-        (plan_undoes(plan) || tree_node_type(node) != FILE_NONE))
+    if (delta->git_object && (plan_undoes(plan) || tree_node_type(node) != FILE_NONE))
         leave_out(plan, delta);
     return is_unlocked(node) ||
            error_set(error, "Git is at work in the repository, since %s.lock exists", delta->path);

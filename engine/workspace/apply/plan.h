@@ -34,7 +34,6 @@ struct plan {
     struct changeset set;
     struct journal journal;
     int top; /* the workspace */
-    int git; /* the set's git_folder, or -1 */
 };
 
 enum unit_location { IN_PLACE, STAGED };
@@ -42,8 +41,7 @@ enum unit_location { IN_PLACE, STAGED };
 extern const struct schema journal_schema;
 
 #define OWNED_JOURNAL OWNED(journal_free)
-#define OWNED_PLAN(name)                                                                           \
-    OWNED(plan_free) struct plan name = {.set.bundle = -1, .top = -1, .git = -1}
+#define OWNED_PLAN(name) OWNED(plan_free) struct plan name = {.set.bundle = -1, .top = -1}
 
 void journal_free(struct journal *journal);
 void plan_free(struct plan *plan);

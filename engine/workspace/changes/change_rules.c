@@ -5,6 +5,7 @@
 #include "engine/base/file.h"
 #include "engine/base/glob.h"
 #include "engine/base/u64_map.h"
+#include "engine/workspace/git/git_changes.h"
 #include "engine/workspace/node.h"
 
 /* The first rule that matches the end of a path decides, for that path and all below it. */
@@ -134,7 +135,11 @@ void change_rules_judge_path(const struct baseline *baseline, struct delta *delt
 {
     const struct delta *parent = delta->parent;
     bool goes_with_folder = parent && parent->after.state.type != FILE_FOLDER;
-    delta->ignored = parent && parent->ignored;
+    const struct git_changes *git = baseline->git_changes;
+    const struct delta *link = git ? deltas_find(&git->deltas, delta->path) : NULL;
+    /* The link of a worktree or a submodule goes with its repository's changes. */
+    delta->ignored = (parent && parent->ignored) || (goes_with_folder && link && link->repository &&
+                                                     link->after.state.type == FILE_NONE);
     if (!delta->ignored && change_rules_is_layered(baseline, delta->path)) {
         delta->ignored = delta->leads_to_scratch = true;
         change_rules_skip(delta, "it is scratch");
@@ -146,6 +151,8 @@ void change_rules_judge_path(const struct baseline *baseline, struct delta *delt
     delta->ignored = rule && !rule->warning && !goes_with_folder;
     delta->hidden = (parent && parent->hidden) || change_rules_is_hidden(baseline, delta->path);
     delta->warning = rule && rule->warning ? rule->warning : parent ? parent->warning : NULL;
+    if (git && path_set_holds(&git->run_by_git, delta->path))
+        delta->warning = "Git runs this by itself, or reads its settings from it";
 }
 
 static const char *why_not(const struct baseline *baseline, const struct delta *delta)

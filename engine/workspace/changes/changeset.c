@@ -29,13 +29,20 @@ const struct schema delta_schema = SCHEMA(delta,
     FIELD(delta, quiet, FIELD_BOOL),
     FIELD(delta, disturbed, FIELD_BOOL),
     FIELD(delta, repository, FIELD_BOOL),
+    FIELD(delta, git_object, FIELD_BOOL),
+    FIELD(delta, git_index, FIELD_NUMBER),
     FIELD(delta, skipped, FIELD_STRING),
     FIELD(delta, shared, FIELD_LIST, .schema = &shared_run_schema));
+
+const struct schema git_folder_schema = SCHEMA(git_folder,
+    FIELD(git_folder, path, FIELD_STRING, .required = true),
+    FIELD(git_folder, folder, FIELD_STRING, .required = true));
 
 static const struct schema changeset_schema = SCHEMA(changeset,
     FIELD(changeset, format, FIELD_NUMBER),
     FIELD(changeset, workspace, FIELD_STRING),
     FIELD(changeset, workspace_birth, FIELD_NUMBER),
+    FIELD(changeset, git_folders, FIELD_LIST, .schema = &git_folder_schema),
     FIELD(changeset, git_folder, FIELD_STRING),
     FIELD(changeset, git_hash_size, FIELD_NUMBER),
     FIELD_NAMED("steps", changeset, deltas, FIELD_LIST, .schema = &delta_schema));
@@ -115,6 +122,11 @@ bool changeset_load(int folder, const char *id, struct changeset *set, struct er
         return error_system(error, "cannot open held/%s", name);
     if (!read_manifest(set, error))
         return error_wrap(error, "held/%s", name);
+    if (set->git_folder) {
+        *list_add(&set->git_folders) = (struct git_folder){text_copy(GIT_NAME),
+                                                           take(set->git_folder)};
+        deltas_mark_git_files(&set->deltas, set->git_hash_size);
+    }
     deltas_link(&set->deltas);
     return true;
 }
@@ -162,7 +174,10 @@ void deltas_sort(struct deltas *deltas)
 void deltas_link(struct deltas *deltas)
 {
     struct delta *above = NULL;
+    bool has_repository = false;
     list_each (delta, deltas) {
+        delta->leads_repositories = delta->repository && !has_repository;
+        has_repository |= delta->repository;
         while (above && !path_below(above->path, delta->path))
             above = above->parent;
         delta->parent = above;
@@ -199,15 +214,18 @@ const struct file_version *delta_side(const struct delta *delta, enum side side)
 bool delta_is_listed(const struct delta *delta)
 {
     if (delta->repository)
-        return !delta->parent;
+        return delta->leads_repositories;
     return !delta->quiet && !(delta->partner && delta->after.state.type == FILE_NONE);
 }
 
-bool delta_is_git_index(const struct delta *delta)
+void deltas_mark_git_files(struct deltas *deltas, int64_t hash_size)
 {
-    return delta->repository &&
-           (fnmatch(GIT_NAME "/worktrees/*/index", delta->path, FNM_PATHNAME) == 0 ||
-            text_equal(delta->path, GIT_NAME "/index"));
+    list_each (delta, deltas) {
+        bool is_index = fnmatch(GIT_NAME "/worktrees/*/index", delta->path, FNM_PATHNAME) == 0 ||
+                        text_equal(delta->path, GIT_NAME "/index");
+        delta->git_index = delta->repository && is_index ? hash_size : 0;
+        delta->git_object = delta->repository && path_below(GIT_NAME "/objects", delta->path);
+    }
 }
 
 void file_version_set_time(struct file_version *version, struct timespec time)

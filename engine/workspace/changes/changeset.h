@@ -11,7 +11,6 @@ enum { HELD_FORMAT = 2 }; /* format 1 is the same without shared runs */
 
 #define CHANGESET_NAME "%s.changes" /* in the held folder, by id */
 #define GIT_NAME ".git"
-#define GIT_OBJECTS GIT_NAME "/objects"
 
 /* One side of a delta: all that it takes to make the file again. */
 struct file_version {
@@ -40,10 +39,12 @@ struct delta {
     struct file_version after;
     int64_t owner; /* of what was there before */
     int64_t group;
-    int64_t partner; /* which delta, from 1; 0 for none */
-    bool quiet;      /* no change: a folder on the way, or a file with only a new time */
-    bool disturbed;  /* someone else changed it during the run */
-    bool repository; /* it comes from struct git_changes */
+    int64_t partner;   /* which delta, from 1; 0 for none */
+    bool quiet;        /* no change: a folder on the way, or a file with only a new time */
+    bool disturbed;    /* someone else changed it during the run */
+    bool repository;   /* it comes from struct git_changes */
+    bool git_object;   /* in a repository that was there before; an undo leaves it */
+    int64_t git_index; /* for Git's index, the size of its hashes */
     char *skipped;
     struct shared_runs shared; /* the same in both partners */
 
@@ -54,6 +55,8 @@ struct delta {
     size_t cleared;                     /* the entries before this one no longer count below here */
     uint64_t fingerprint;               /* of the status of what was there before */
     int64_t disk_size;                  /* likewise */
+    bool leads_repositories; /* the first that is `repository`, which stands for them all */
+    bool routine;
     bool hidden;
     bool ignored;
     bool leads_to_scratch;
@@ -64,11 +67,23 @@ struct deltas {
     size_t count;
 };
 
+/* What a path stands for in the deltas below it, where a repository lies outside the workspace. */
+struct git_folder {
+    char *path;
+    char *folder;
+};
+
+struct git_folders {
+    struct git_folder *items;
+    size_t count;
+};
+
 struct changeset {
     int64_t format;
     char *workspace;
     int64_t workspace_birth; /* as from node_birth */
-    char *git_folder;        /* what .git stands for in the repository's deltas */
+    struct git_folders git_folders;
+    char *git_folder; /* what 0.1.0 stored in their place */
     int64_t git_hash_size;
     struct deltas deltas;
 
@@ -78,6 +93,7 @@ struct changeset {
 };
 
 extern const struct schema delta_schema;
+extern const struct schema git_folder_schema;
 
 #define OWNED_CHANGESET(name) OWNED(changeset_free) struct changeset name = {.bundle = -1}
 
@@ -114,9 +130,10 @@ struct deltas deltas_subtree(const struct deltas *deltas, const struct delta *to
 /* The delta that has this one's `before`: the old path of a renamed file, or else itself. */
 const struct delta *delta_origin(const struct deltas *deltas, const struct delta *delta);
 const struct file_version *delta_side(const struct delta *delta, enum side side);
-/* Is it a change of its own in the list that people see? Those of a repository are one. */
+/* Is it a change of its own in the list that people see? Those of repositories are one. */
 bool delta_is_listed(const struct delta *delta);
-bool delta_is_git_index(const struct delta *delta);
+/* Says which are objects and indexes, where there is one repository and its name is `.git`. */
+void deltas_mark_git_files(struct deltas *deltas, int64_t hash_size);
 
 void file_version_set_time(struct file_version *version, struct timespec time);
 struct timespec file_version_time(const struct file_version *version);

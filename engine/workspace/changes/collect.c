@@ -11,7 +11,7 @@
 #include "engine/workspace/changes/blocks.h"
 #include "engine/workspace/changes/change_rules.h"
 #include "engine/workspace/changes/content.h"
-#include "engine/workspace/git/stand_in/repository.h"
+#include "engine/workspace/git/git_changes.h"
 #include "engine/workspace/node.h"
 
 enum { USUAL_FOLDER_MODE = 0755 };
@@ -191,12 +191,18 @@ static void ignore_ways_to_scratch(struct deltas *deltas)
     }
 }
 
+/* A folder on the way to a repository may be a change of the run's too. */
 static void add_git_changes(struct git_changes *git_changes, struct changeset *set)
 {
-    set->git_folder = text_copy(git_changes->repository->common);
-    set->git_hash_size = git_changes->repository->hash_size;
-    list_each (delta, &git_changes->deltas)
-        *list_add(&set->deltas) = take(*delta);
+    size_t sorted = set->deltas.count;
+    set->git_folders = take(git_changes->folders);
+    list_each (delta, &set->deltas)
+        delta->routine = git_changes->routine && !delta->warning &&
+                         git_changes_restore(git_changes, delta, set->bundle);
+    list_each (delta, &git_changes->deltas) {
+        if (!deltas_find(&(struct deltas){set->deltas.items, sorted}, delta->path))
+            *list_add(&set->deltas) = take(*delta);
+    }
     deltas_sort(&set->deltas);
 }
 
@@ -401,7 +407,10 @@ static bool check_room(const struct changeset_writer *storing, struct error *err
 /* These come first, as their deltas already count them so. */
 static bool store_git_contents(struct changeset_writer *storing, struct error *error)
 {
-    int contents = storing->baseline->git_changes->contents;
+    const struct git_changes *git_changes = storing->baseline->git_changes;
+    if (!git_changes || !git_changes->description)
+        return true;
+    int contents = git_changes->contents;
     OWNED_ENTRIES struct bundle_entries entries = {0};
     bool stored = bundle_list(contents, &entries, error);
     list_each (entry, &entries)
@@ -415,8 +424,7 @@ static bool fill(struct changeset_writer *storing, struct error *error)
     bool stored = true;
     list_each (delta, &storing->set->deltas)
         stored = stored && find_shared(storing, delta, error);
-    stored = stored && check_room(storing, error) &&
-             (!storing->set->git_folder || store_git_contents(storing, error));
+    stored = stored && check_room(storing, error) && store_git_contents(storing, error);
     list_each (delta, &storing->set->deltas)
         stored = stored && store_after(storing, delta, error);
     list_each (delta, &storing->set->deltas)
@@ -465,8 +473,12 @@ static void publish(const struct baseline *baseline, const struct deltas *deltas
                                   .from = origin == delta ? NULL : text_copy(origin->path),
                                   .warning = text_copy(delta->warning),
                                   .skipped = text_copy(delta->skipped)};
-        if (delta->repository)
+        change->routine = delta->routine && origin->routine;
+        if (delta->repository) {
             change->group = text_copy(baseline->git_changes->description);
+            change->warning = text_copy(baseline->git_changes->warning);
+            change->routine = baseline->git_changes->routine;
+        }
         file_state_publish(&change->before, &origin->before.state);
         file_state_publish(&change->after, &delta->after.state);
     }

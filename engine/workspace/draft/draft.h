@@ -21,9 +21,8 @@ struct draft_setup {
     struct strings scratch; /* globs */
     bool scratch_ignored;   /* what git ignores is scratch too */
     int64_t scratch_size;
-    char *seed; /* for a new draft: another's folder, whose scratch it starts with */
-    struct strings
-        waiting; /* the ids of change sets that await a look; what any other has stays */
+    char *seed;             /* for a new draft: another's folder, whose scratch it starts with */
+    struct strings waiting; /* the ids of change sets that await a look; what any other has stays */
 };
 
 /* Called from the loop. */
@@ -77,6 +76,7 @@ struct draft_reply {
 
     int64_t unkept;         /* how many paths differ from the workspace, scratch aside */
     int64_t unheld;         /* how many of those no waiting set has as they are now */
+    bool has_leftovers;     /* in a repository: no change, but CLEAN has something to take out */
     int64_t version;        /* changes whenever the differences do */
     int64_t stored;         /* COLLECT: how many changes the set has */
     struct strings scratch; /* COLLECT: the outermost scratch paths written to; a bounded list */

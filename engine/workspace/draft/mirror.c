@@ -47,6 +47,8 @@ static void on_workspace_event(void *context, const struct file_event *event)
     struct mirror *mirror = context;
     struct draft_entry *entry = index_find(&mirror->index, event->path, false);
     note_repository(mirror, event->path);
+    if (mirror->ignores)
+        git_ignores_notice(mirror->ignores, event->path);
     if (entry)
         note_edit(mirror, entry,
                   event->kind == EDIT_MODIFIED ? MARK_LOOK_AT_WORKSPACE : MARK_SEARCH_WORKSPACE);
@@ -96,6 +98,8 @@ static void on_workspace_walk(void *context, bool ends)
         entry_each(mirror->index.top, mark_if_gone, mirror);
     } else {
         mirror->walk++;
+        if (mirror->ignores)
+            git_ignores_notice(mirror->ignores, NULL);
         fd_close(&mirror->sides[IN_WORKSPACE].top); /* it may be another folder now */
     }
 }

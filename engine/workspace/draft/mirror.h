@@ -77,7 +77,9 @@ struct mirror {
         is_resumed; /* the draft has not been looked at yet, and holds what nobody wrote just now */
     int64_t version;
     int64_t git_version;
-    int64_t scratch_bytes; /* at the last COLLECT */
+    int64_t attributed_git_version;
+    struct strings git_authors; /* of what is unkept there */
+    int64_t scratch_bytes;      /* at the last COLLECT */
 
     /* Of the pass at hand. */
     bool is_updating;

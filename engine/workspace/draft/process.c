@@ -89,14 +89,29 @@ static bool add_inputs(const struct mirror *mirror, int bundle, struct error *er
     return inputs >= 0 && bundle_unpack(bundle, inputs, error);
 }
 
+/* What is there before any command has run is nobody's. */
+static void attribute_git(struct mirror *mirror, const char *author)
+{
+    struct repositories_status git = {0};
+    if (mirror->repositories)
+        git = repositories_status(mirror->repositories);
+    if (!git.unkept)
+        strings_free(&mirror->git_authors);
+    else if (git.version != mirror->attributed_git_version)
+        authors_add(&mirror->git_authors, author);
+    mirror->attributed_git_version = git.version;
+}
+
 static bool follow(struct draft_process *process, const struct draft_request *request,
                    struct draft_reply *reply, struct error *error)
 {
     struct mirror *mirror = &process->mirror;
     reply->mount_point = text_copy(mirror->mount_point);
     reply->root = text_copy(mirror->root);
-    return sets_advance(mirror, error) && add_inputs(mirror, request->inputs, error) &&
-           look_at_all(process, PASS_ASKED, error);
+    bool followed = sets_advance(mirror, error) && add_inputs(mirror, request->inputs, error) &&
+                    look_at_all(process, PASS_ASKED, error);
+    attribute_git(mirror, "");
+    return followed;
 }
 
 struct attribution {
@@ -142,6 +157,7 @@ static bool collect(struct draft_process *process, const struct draft_request *r
     if (request->id && !request->author && request->fetch.count == 0)
         scratch_list(mirror, &reply->scratch); /* the set is for all commands so far */
     entry_each(top, attribute, &(struct attribution){mirror, request->author ?: ""});
+    attribute_git(mirror, request->author ?: "");
     top->totals.written = 0;
     process->has_told = false;
     if (request->id && !store(mirror, request, reply, &why))
@@ -239,6 +255,7 @@ static void report(struct mirror *mirror, struct draft_reply *reply)
     mirror->git_version = git.version;
     reply->unkept = mirror->index.top->totals.unkept + git.unkept;
     reply->unheld = mirror->index.top->totals.unheld + git.unheld;
+    reply->has_leftovers = git.has_leftovers;
     reply->version = mirror->version;
     reply->notes = take(mirror->notes);
     add_note(&reply->notes, "Changed both here and in the workspace", &mirror->conflicts,

@@ -435,6 +435,12 @@ static bool is_left_in_scratch(void *context, const char *path)
     return entry && entry->class == CLASS_SCRATCH && !entry->is_chosen;
 }
 
+static bool is_asked_for(const struct draft_request *request, const struct strings *authors)
+{
+    return !request->only_authors ||
+           (authors->count == 1 && text_equal(authors->items[0], request->author));
+}
+
 static bool is_wanted(const struct set_packing *packing, const struct draft_entry *entry)
 {
     const struct draft_request *request = packing->request;
@@ -442,8 +448,7 @@ static bool is_wanted(const struct set_packing *packing, const struct draft_entr
         return entry->is_chosen;
     if (!entry->is_unheld || request->fetch.count > 0)
         return false;
-    return !request->only_authors ||
-           (entry->authors.count == 1 && text_equal(entry->authors.items[0], request->author));
+    return is_asked_for(request, &entry->authors);
 }
 
 /* A file that goes or shrinks meanwhile waits for the next set. */
@@ -555,13 +560,19 @@ static bool collect(struct mirror *mirror, const struct draft_request *request,
     return collected;
 }
 
+static void add_named(const struct strings *authors, struct strings *made_by)
+{
+    list_each (author, authors) {
+        if (**author)
+            authors_add(made_by, *author);
+    }
+}
+
 static void add_authors(const struct mirror *mirror, const char *path, struct strings *made_by)
 {
     const struct draft_entry *entry = path ? index_find(&mirror->index, path, false) : NULL;
-    for (size_t i = 0; entry && i < entry->authors.count; i++) {
-        if (*entry->authors.items[i])
-            authors_add(made_by, entry->authors.items[i]);
-    }
+    if (entry)
+        add_named(&entry->authors, made_by);
 }
 
 static int publish(const struct mirror *mirror, struct changes *changes, struct error *error)
@@ -569,6 +580,8 @@ static int publish(const struct mirror *mirror, struct changes *changes, struct 
     size_t listed = 0;
     list_each (change, changes) {
         const struct draft_entry *entry = index_find(&mirror->index, change->path, false);
+        if (change->group)
+            add_named(&mirror->git_authors, &change->made_by);
         add_authors(mirror, change->from, &change->made_by);
         add_authors(mirror, change->path, &change->made_by);
         if (entry && is_shared_folder(entry))
@@ -621,10 +634,10 @@ static bool check_unused(const struct mirror *mirror, const char *id, struct err
 static bool collect_git(struct mirror *mirror, const char *id, struct git_changes *git_changes)
 {
     struct error why;
-    if (!mirror->repositories || !repositories_status(mirror->repositories).unheld)
+    if (!mirror->repositories)
         return false;
     if (repositories_collect(mirror->repositories, id, git_changes, &mirror->notes, &why))
-        return true;
+        return git_changes->deltas.count > 0;
     git_changes_free(git_changes);
     strings_add_owned(
         &mirror->notes,
@@ -640,7 +653,9 @@ bool sets_store(struct mirror *mirror, const struct draft_request *request,
     if (!check_unused(mirror, request->id, error))
         return false;
     OWNED_GIT_CHANGES(git_changes);
-    bool has_git = request->fetch.count == 0 && collect_git(mirror, request->id, &git_changes);
+    bool has_git = request->fetch.count == 0 &&
+                   (!mirror->git_authors.count || is_asked_for(request, &mirror->git_authors)) &&
+                   collect_git(mirror, request->id, &git_changes);
     bool has_any = mirror->index.top->totals.unheld > 0 || mirror->index.top->is_chosen || has_git;
     bool stored = !has_any || collect(mirror, request, mirror->repositories ? &git_changes : NULL,
                                       &changes, error);

@@ -1,59 +1,13 @@
 #include "engine/workspace/git/files.h"
 
-#include <fnmatch.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 
-#include "engine/base/path.h"
-#include "engine/workspace/git/stand_in/settings.h"
-
-/* The first glob that matches the path, or a folder above it, decides. */
-static const struct git_role_rule {
-    enum git_role role;
-    bool per_worktree;
-    const char *const *globs;
-} roles[] = {
-    {GIT_IGNORED, false, WORDS("*.lock", "*/.*")},
-    {GIT_OBJECT, false,
-     WORDS("objects/[0-9a-f][0-9a-f]", "objects/pack/pack-*.pack", "objects/pack/pack-*.idx")},
-    {GIT_FOREIGN, false, WORDS("objects/info/*alternates", "refs/replace", "logs/refs/replace")},
-    {GIT_IGNORED, false,
-     WORDS("objects", "COMMIT_EDITMSG", "TAG_EDITMSG", "FETCH_HEAD", "MERGE_RR", "gc.*",
-           "info/refs", "index.*")},
-    {GIT_SHOWN, false, WORDS("shallow", "info/exclude", "info/attributes")},
-    {GIT_REF, true, WORDS("HEAD", "refs/bisect", "refs/worktree", "refs/rewritten")},
-    {GIT_REF, false, WORDS("refs", "packed-refs")},
-    {GIT_INDEX, true, WORDS("index")},
-    {GIT_LOG, true, WORDS("logs/HEAD", "logs/refs/bisect", "logs/refs/worktree")},
-    {GIT_LOG, false, WORDS("logs/refs")},
-    {GIT_PSEUDOREF, true, WORDS("ORIG_HEAD", "AUTO_MERGE")},
-    {GIT_STATE, true,
-     WORDS("MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "MERGE_AUTOSTASH", "SQUASH_MSG",
-           "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "BISECT_*")},
-    {GIT_SEQUENCER, true, WORDS("rebase-merge", "rebase-apply", "sequencer")},
-    {GIT_FOREIGN, false, NULL},
-};
-
-static const struct git_role_rule *find_role(const char *path)
-{
-    const struct git_role_rule *rule = roles;
-    for (; rule->globs; rule++) {
-        for (const char *const *glob = rule->globs; *glob; glob++) {
-            if (fnmatch(*glob, path, FNM_LEADING_DIR) == 0)
-                return rule;
-        }
-    }
-    return rule;
-}
-
-enum git_role git_role_of(const char *path)
-{
-    return find_role(path)->role;
-}
-
-bool git_is_per_worktree(const char *path)
-{
-    return find_role(path)->per_worktree;
-}
+#include "engine/base/file.h"
+#include "engine/base/tree.h"
+#include "engine/base/u64_map.h"
 
 static void file_free(struct git_file *file)
 {
@@ -138,80 +92,190 @@ static bool have_same_bytes(const struct git_file *left, const struct git_file *
            memcmp(left->content.data, right->content.data, left->content.size) == 0;
 }
 
-void git_files_compare(const struct git_files *left, const struct git_files *right,
-                       struct strings *paths)
+struct git_file *git_files_add(struct git_files *files, const char *path, const char *data,
+                               size_t size)
 {
-    for (size_t i = 0, j = 0; i < left->count || j < right->count;) {
-        int order = i == left->count    ? 1
-                    : j == right->count ? -1
-                                        : path_compare(left->items[i].path, right->items[j].path);
-        if (order || !have_same_bytes(&left->items[i], &right->items[j]))
-            strings_add(paths, order <= 0 ? left->items[i].path : right->items[j].path);
-        i += order <= 0;
-        j += order >= 0;
+    struct git_file *file = list_add(files);
+    file->path = text_copy(path);
+    buffer_add(&file->content, data, size);
+    return file;
+}
+
+static int by_path_then_place(const void *left, const void *right)
+{
+    const struct git_file *first = *(struct git_file *const *)left;
+    const struct git_file *second = *(struct git_file *const *)right;
+    return path_compare(first->path, second->path) ?: (first > second) - (first < second);
+}
+
+void git_files_sort(struct git_files *files)
+{
+    struct git_files unsorted = take(*files);
+    OWNED_MEMORY struct git_file **order = must_allocate(unsorted.count, sizeof(void *));
+    for (size_t i = 0; i < unsorted.count; i++)
+        order[i] = &unsorted.items[i];
+    qsort((void *)order, unsorted.count, sizeof(void *), by_path_then_place);
+    for (size_t i = 0; i < unsorted.count; i++) {
+        if (i + 1 < unsorted.count && text_equal(order[i]->path, order[i + 1]->path))
+            file_free(order[i]);
+        else
+            *list_add(files) = *order[i];
+    }
+    free(unsorted.items);
+}
+
+static bool is_there(const struct git_file *file)
+{
+    return file && file->mode != GIT_FILE_GONE;
+}
+
+bool git_file_equal(const struct git_file *left, const struct git_file *right)
+{
+    if (!is_there(left) || !is_there(right))
+        return is_there(left) == is_there(right);
+    return left->mode == right->mode && have_same_bytes(left, right);
+}
+
+void git_files_add_change(struct git_files *changes, const char *path, const struct git_file *to)
+{
+    struct git_file *change = git_files_add(changes, path, to ? to->content.data : "",
+                                            to ? to->content.size : 0);
+    change->mode = to ? to->mode : GIT_FILE_GONE;
+}
+
+/* Which of two lists, walked side by side, has the next path: below 0 the left, at 0 both. */
+static int next_side(const struct git_files *left, size_t i, const struct git_files *right,
+                     size_t j)
+{
+    if (i == left->count || j == right->count)
+        return i == left->count ? 1 : -1;
+    return path_compare(left->items[i].path, right->items[j].path);
+}
+
+void git_files_difference(const struct git_files *from, const struct git_files *to,
+                          struct git_files *changes)
+{
+    for (size_t i = 0, j = 0; i < from->count || j < to->count;) {
+        int side = next_side(from, i, to, j);
+        if (side < 0)
+            git_files_add_change(changes, from->items[i].path, NULL);
+        else if (side > 0 || !git_file_equal(&from->items[i], &to->items[j]))
+            git_files_add_change(changes, to->items[j].path, &to->items[j]);
+        i += side <= 0;
+        j += side >= 0;
     }
 }
 
-bool git_files_write(const struct git_files *files, int bundle, struct error *error)
+void git_files_patch(struct git_files *files, const struct git_files *changes)
 {
-    struct bundle_writer writer = {bundle, INT64_MAX};
+    struct git_files old = take(*files);
+    for (size_t i = 0, j = 0; i < old.count || j < changes->count;) {
+        int side = next_side(&old, i, changes, j);
+        if (side < 0)
+            *list_add(files) = old.items[i];
+        else if (side == 0)
+            file_free(&old.items[i]);
+        if (side >= 0 && is_there(&changes->items[j]))
+            git_files_add_change(files, changes->items[j].path, &changes->items[j]);
+        i += side <= 0;
+        j += side >= 0;
+    }
+    free(old.items);
+}
+
+const struct git_file *git_files_find_changed(const struct git_files *files,
+                                              const struct git_files *changes, const char *path)
+{
+    const struct git_file *file = git_files_find(changes, path) ?: git_files_find(files, path);
+    return is_there(file) ? file : NULL;
+}
+
+bool git_file_put(int top, const char *path, const struct git_file *file, struct error *error)
+{
+    const char *name;
+    OWNED_FD int folder = tree_open_parent(top, path, true, &name, error);
+    if (folder < 0)
+        return false;
+    OWNED_MEMORY char *lock = text_format("%s.lock", name);
+    OWNED_FD int out = -1;
+    if (S_ISLNK(file->mode) ? symlinkat(file->content.data, folder, lock) < 0
+                            : (out = openat(folder, lock, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                                            file->mode & S_IXUSR ? 0755 : 0644)) < 0)
+        return error_system(error, "cannot make %s.lock", path);
+    unlinkat(folder, name, AT_REMOVEDIR);
+    bool written = (out < 0 || fd_write_all(out, file->content.data, file->content.size, error)) &&
+                   (renameat(folder, lock, folder, name) == 0 ||
+                    error_system(error, "cannot write %s", path));
+    if (!written)
+        unlinkat(folder, lock, 0);
+    return written;
+}
+
+bool git_text_put(int top, const char *path, const char *text, struct error *error)
+{
+    return git_file_put(top, path, &(struct git_file){.content = {(char *)text, strlen(text)}},
+                        error);
+}
+
+/* Each is stored as this header, its path with the NUL, and its content. */
+struct saved_git_file {
+    int64_t mode;
+    uint64_t size;
+};
+
+bool git_files_save(const struct git_files *files, int folder, const char *name,
+                    struct error *error)
+{
+    OWNED_BUFFER struct buffer out = {0};
     list_each (file, files) {
-        struct bundle_entry entry = {file->path, FILE_REGULAR, file->mode ? file->mode : 0644,
-                                     file->modified, (int64_t)file->content.size};
-        if (!bundle_add(&writer, &entry, file->content.data, error))
-            return false;
+        struct saved_git_file header = {file->mode, file->content.size};
+        buffer_add(&out, &header, sizeof(header));
+        buffer_add(&out, file->path, strlen(file->path) + 1);
+        buffer_add(&out, file->content.data, file->content.size);
+    }
+    return file_replace(folder, name, buffer_text(&out), out.size, 0600, error);
+}
+
+bool git_files_load(struct git_files *files, int folder, const char *name, struct error *error)
+{
+    OWNED_BUFFER struct buffer in = {0};
+    if (!file_read(folder, name, SIZE_MAX / 4, &in, error))
+        return error->number == ENOENT;
+    for (size_t at = 0; at < in.size;) {
+        struct saved_git_file header;
+        if (in.size - at < sizeof(header))
+            return error_set(error, "%s is damaged", name);
+        memcpy(&header, in.data + at, sizeof(header));
+        const char *path = in.data + at + sizeof(header);
+        at += sizeof(header) + strlen(path) + 1;
+        if (at > in.size || header.size > in.size - at)
+            return error_set(error, "%s is damaged", name);
+        git_files_add(files, path, in.data + at, header.size)->mode = header.mode;
+        at += header.size;
     }
     return true;
 }
 
-bool git_files_read(struct git_files *files, int bundle, struct error *error)
+/* A folder's time counts too, as it tells of new names. */
+static int64_t stamp_of(const char *path)
 {
-    OWNED_ENTRIES struct bundle_entries entries = {0};
-    bool read = bundle_list(bundle, &entries, error);
-    list_each (entry, &entries) {
-        struct git_file *file = git_files_set(files, entry->path, "", 0);
-        file->mode = entry->mode;
-        file->modified = entry->modified;
-        read = read && bundle_read(bundle, entry, INT32_MAX, &file->content, error);
-    }
-    return read;
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return 0;
+    return (int64_t)fingerprint_add(fingerprint_status(&status), status.st_mtim.tv_nsec);
 }
 
-/* A list without its header need not be sorted, nor say what its tags point to. */
-static void pack_refs(struct git_files *files)
+void git_sources_add(struct git_sources *sources, const char *path)
 {
-    OWNED_GIT_FILES struct git_files loose = {0};
-    OWNED_BUFFER struct buffer packed = {0};
-    list_each (file, files) {
-        const char *value = file->content.data;
-        if ((path_below("refs/remotes", file->path) || path_below("refs/tags", file->path)) &&
-            *value && !text_starts(value, "ref: ")) {
-            git_files_set(&loose, file->path, "", 0);
-            buffer_format(&packed, "%.*s %s\n", (int)strcspn(value, "\n"), value, file->path);
-        }
-    }
-    if (loose.count == 0)
-        return;
-    OWNED_MEMORY char *lines = text_copy(git_files_content(files, "packed-refs")->data);
-    for (char *rest = lines, *line; (line = strsep(&rest, "\n"));) {
-        const char *space = strchr(line, ' ');
-        if (space && *line != '#' && !git_files_find(&loose, space + 1))
-            buffer_format(&packed, "%s\n", line);
-    }
-    for (size_t i = loose.count; i-- > 0;)
-        git_files_remove(files, loose.items[i].path);
-    git_files_set(files, "packed-refs", packed.data, packed.size);
+    if (!git_files_find(&sources->stamps, path))
+        git_files_set(&sources->stamps, path, "", 0)->mode = stamp_of(path);
 }
 
-void git_files_present(struct git_files *files)
+bool git_sources_changed(const struct git_sources *sources)
 {
-    git_files_remove(files, "logs/refs/remotes");
-    pack_refs(files);
-    list_each (file, files) {
-        if (git_role_of(file->path) != GIT_LOG)
-            continue;
-        OWNED_BUFFER struct buffer text = take(file->content);
-        buffer_reserve(&file->content, text.size);
-        git_add_scrubbed(&file->content, text.data, text.size);
+    list_each (stamp, &sources->stamps) {
+        if (stamp->mode != stamp_of(stamp->path))
+            return true;
     }
+    return false;
 }

@@ -1,25 +1,12 @@
-/* The small files in which Git keeps its state, in memory, and which of them a run may change. */
+/* Named texts in memory: the small files in which Git keeps its state, or values taken from them.
+ */
 #pragma once
 
-#include "engine/workspace/git/stand_in/repository.h"
+#include <time.h>
 
-enum git_role {
-    GIT_FOREIGN,   /* neither shown nor kept: settings, hooks, and whatever is unknown */
-    GIT_IGNORED,   /* the same, but not worth telling the proposer */
-    GIT_SHOWN,     /* shown and never kept */
-    GIT_OBJECT,    /* kept once it has been checked, if something needs it */
-    GIT_REF,       /* kept by its value, wherever that is stored */
-    GIT_INDEX,     /* kept by its entries */
-    GIT_LOG,       /* kept along with other changes */
-    GIT_PSEUDOREF, /* likewise */
-    GIT_STATE,     /* kept */
-    GIT_SEQUENCER, /* kept with a warning, since it can list commands to run */
-};
+#include "engine/base/text.h"
 
-/* Paths are relative to a plain .git folder. */
-enum git_role git_role_of(const char *path);
-/* Does each worktree have its own? */
-bool git_is_per_worktree(const char *path);
+enum { GIT_FILE_GONE = -1 }; /* the mode of a removal, in a list of changes */
 
 struct git_file {
     char *path;
@@ -47,15 +34,36 @@ struct git_file *git_files_set(struct git_files *files, const char *path, const 
 /* The path and all below it. */
 void git_files_remove(struct git_files *files, const char *path);
 void git_files_copy(struct git_files *to, const struct git_files *from);
-/* Adds, in tree order, the paths that only one has or where the bytes differ. */
-void git_files_compare(const struct git_files *left, const struct git_files *right,
-                       struct strings *paths);
+/* Adds at the end, in any order; git_files_sort must follow. Of equal paths the last one stays. */
+struct git_file *git_files_add(struct git_files *files, const char *path, const char *data,
+                               size_t size);
+void git_files_sort(struct git_files *files);
 
-/* As a bundle. */
-bool git_files_write(const struct git_files *files, int bundle, struct error *error);
-bool git_files_read(struct git_files *files, int bundle, struct error *error);
-/*
- * From the real files to what a run is shown: logs lose their credentials, and since each file
- * costs every run, tags and remote branches are packed and the latter lose their logs.
- */
-void git_files_present(struct git_files *files);
+/* The same bytes and mode. NULL is the same as a removal. */
+bool git_file_equal(const struct git_file *left, const struct git_file *right);
+/* Adds, as git_files_add does, the change that makes a path be `to`, which may be NULL. */
+void git_files_add_change(struct git_files *changes, const char *path, const struct git_file *to);
+/* Fills an empty list with the changes that lead from one to the other. */
+void git_files_difference(const struct git_files *from, const struct git_files *to,
+                          struct git_files *changes);
+void git_files_patch(struct git_files *files, const struct git_files *changes);
+/* The file as it is once the changes are made, or NULL. */
+const struct git_file *git_files_find_changed(const struct git_files *files,
+                                              const struct git_files *changes, const char *path);
+
+/* Writes a file below a folder by a rename, following no link, as Git does with its lock. */
+bool git_file_put(int top, const char *path, const struct git_file *file, struct error *error);
+bool git_text_put(int top, const char *path, const char *text, struct error *error);
+
+bool git_files_save(const struct git_files *files, int folder, const char *name,
+                    struct error *error);
+/* A missing file is an empty list. */
+bool git_files_load(struct git_files *files, int folder, const char *name, struct error *error);
+
+/* Files of the host's that were read, or looked for, to tell cheaply when one has changed. */
+struct git_sources {
+    struct git_files stamps;
+};
+
+void git_sources_add(struct git_sources *sources, const char *path);
+bool git_sources_changed(const struct git_sources *sources);

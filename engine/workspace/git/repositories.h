@@ -9,14 +9,8 @@
 #pragma once
 
 #include "engine/workspace/git/git_changes.h"
-
-/*
- * The user's settings, for repositories that are made inside. The sandbox binds this folder of the
- * draft's read-only at GIT_USER_INSIDE, and has GIT_USER_VARIABLE in its environment.
- */
-#define GIT_USER_FOLDER "git/user"
-#define GIT_USER_INSIDE "/run/git"
-#define GIT_USER_VARIABLE "GIT_CONFIG_SYSTEM=" GIT_USER_INSIDE "/config"
+#include "engine/workspace/git/ignores.h"
+#include "engine/workspace/git/index_file.h"
 
 struct repositories;
 
@@ -42,15 +36,17 @@ bool repositories_follow(struct repositories *repositories, const struct strings
                          struct strings *notes, struct error *error);
 
 struct repositories_status {
-    bool unkept;     /* some repository differs from the workspace's */
-    bool unheld;     /* in a way that no waiting set has */
-    int64_t version; /* changes whenever the differences do; 0 for none */
+    bool unkept;        /* some repository differs from the workspace's */
+    bool unheld;        /* in a way that no waiting set has */
+    bool has_leftovers; /* a clean has something to do, even if nothing is unkept */
+    int64_t version;    /* changes whenever the differences do; 0 for none */
 };
 
 struct repositories_status repositories_status(struct repositories *repositories);
 /*
  * Gives what no other waiting set has, for finished_run.git_changes, and notes that the set `id`
- * has it. If that set is then not stored, settle it with `stays`. A failure is a refusal.
+ * has it. If that set is then not stored, settle it with `stays`. Of a repository that cannot be
+ * kept there is a note.
  */
 bool repositories_collect(struct repositories *repositories, const char *id,
                           struct git_changes *git_changes, struct strings *notes,
@@ -63,15 +59,10 @@ bool repositories_settle(struct repositories *repositories, const char *id, bool
                          struct strings *notes, struct error *error);
 bool repositories_clean(struct repositories *repositories, struct error *error);
 
+/* Fails, with the cause, unless the workspace is in a repository that scripts can be given. */
+bool repositories_check(const char *workspace, struct index_file *tracked, struct error *error);
 /*
- * What Git ignores, for --scratch-ignored, with or without --git. Only the workspace's own rules
- * count, never the draft's. Files are read as they are first needed.
+ * Puts the user's settings and lists, as the draft in `folder` last found them, in a sandbox's home
+ * folder. They are for the repositories that are made inside.
  */
-struct git_ignores;
-
-struct git_ignores *git_ignores_open(const char *workspace);
-void git_ignores_close(struct git_ignores *ignores);
-/* Also true below an ignored folder. Never for a tracked file, or a folder that holds one. */
-bool git_ignores_match(struct git_ignores *ignores, const char *path, bool is_folder);
-/* Has a file that was read changed? If so it is read again, and answers may now differ. */
-bool git_ignores_refresh(struct git_ignores *ignores);
+bool repositories_furnish_home(const char *folder, int home, struct error *error);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "engine/base/file.h"
+#include "engine/base/glob.h"
 #include "engine/workspace/node.h"
 
 /* One walk, of the whole tree or of what an event names. */
@@ -124,7 +125,9 @@ static void note_secret(struct secret_scan *scan, const struct tree_node *node, 
     path_set_add(&scan->hidden, node->path);
     if (S_ISDIR(node->status.st_mode) ? !is_entered : node->status.st_size > 0)
         note_exposed(scan, node->path);
-    if (S_ISLNK(node->status.st_mode))
+    /* A hook that is a link to one of the project's scripts makes no secret of that. */
+    if (S_ISLNK(node->status.st_mode) &&
+        !globs_match(&(struct strings){(char *[]){"**/.git/**/hooks"}, 1}, node->path))
         note_target(scan, node);
     if (can_leak(node)) {
         u64_map_set(&scan->inodes, fingerprint_inode(&node->status), 1);

@@ -199,9 +199,9 @@ static bool rebuild_index(struct git_collection *collection, const struct buffer
     struct git_file *new = git_files_set(&collection->kept, "index", "", 0);
     if (old)
         new->modified = old->modified;
-    return git_run(&collection->call,
-                   WORDS("update-index", "--add", "--replace", "-z", "--index-info"), index_info,
-                   NULL, error) &&
+    return stand_in_run(&collection->call,
+                        WORDS("update-index", "--add", "--replace", "-z", "--index-info"),
+                        index_info, NULL, error) &&
            file_read(collection->folder, NEW_INDEX, INT32_MAX, &new->content, error);
 }
 
@@ -224,21 +224,21 @@ static bool check_objects(const struct git_collection *collection, struct error 
     if (!make_store(collection, WRITTEN_OBJECTS "/info/alternates", error) ||
         !make_store(collection, GIT_CHECKED_OBJECTS "/info/alternates", error))
         return false;
-    struct git_call written = collection->call;
+    struct stand_in_call written = collection->call;
     written.objects = WRITTEN_OBJECTS;
     OWNED_FD int asked = fd_from_bytes(collection->reached.data, collection->reached.size, error);
-    OWNED_FD int listed = git_pipe(
+    OWNED_FD int listed = stand_in_pipe(
         &written, WORDS("rev-list", "--objects", "--ignore-missing", "--stdin", "--not", "--all"),
         asked, error);
-    OWNED_FD int pack = git_pipe(
+    OWNED_FD int pack = stand_in_pipe(
         &written, WORDS("pack-objects", "--local", "--stdout", "--quiet", "--window=0"), listed,
         error);
-    OWNED_FD int said = git_pipe(&collection->call, WORDS("unpack-objects", "--strict", "-q"), pack,
-                                 error);
+    OWNED_FD int said = stand_in_pipe(&collection->call, WORDS("unpack-objects", "--strict", "-q"),
+                                      pack, error);
     return said >= 0 &&
-           git_run(&collection->call,
-                   WORDS("rev-list", "--objects", "--quiet", "--stdin", "--not", "--all"),
-                   &collection->needed, NULL, error);
+           stand_in_run(&collection->call,
+                        WORDS("rev-list", "--objects", "--quiet", "--stdin", "--not", "--all"),
+                        &collection->needed, NULL, error);
 }
 
 static bool check_and_rebuild(struct git_collection *collection, struct git_changes *git_changes,
@@ -267,7 +267,6 @@ bool repository_collect(const struct repository *repository, const char *folder,
     OWNED_CHANGESET(run);
     OWNED(git_collection_free)
     struct git_collection collection = {{repository, folder, GIT_CHECKED_OBJECTS}, -1};
-    git_changes->repository = repository;
     if (!changeset_from_bundle(written, &run, error))
         return false;
     if (!deltas_find(&run.deltas, GIT_NAME))

@@ -1,11 +1,10 @@
 /* The steps of repository_collect, and what they share. */
 #pragma once
 
-#include "engine/workspace/git/files.h"
 #include "engine/workspace/git/stand_in/command.h"
+#include "engine/workspace/git/stand_in/roles.h"
 
 #define GIT_CHECKED_OBJECTS "checked" /* below a run's own folder */
-#define GIT_SYMBOLIC "ref: "
 
 /* A ref whose value changed. NULL stands for a ref that does not exist. */
 struct ref_move {
@@ -15,7 +14,7 @@ struct ref_move {
 };
 
 struct git_collection {
-    struct git_call call; /* with the old refs, the checked objects and the new index */
+    struct stand_in_call call; /* with the old refs, the checked objects and the new index */
     int folder;
     struct git_files original; /* the real files as the run began */
     struct git_files shown;    /* those as the run saw them */

@@ -21,7 +21,7 @@ static const char *const sealed_environment[] = {
     "GIT_DIR=.git",        "GIT_WORK_TREE=.",
 };
 
-static struct strings environment_for(const struct git_call *call)
+static struct strings environment_for(const struct stand_in_call *call)
 {
     struct strings environment = {0};
     if (!call->folder) {
@@ -46,7 +46,7 @@ static struct strings environment_for(const struct git_call *call)
     return environment;
 }
 
-__attribute__((noreturn)) static void become_git(const struct git_call *call,
+__attribute__((noreturn)) static void become_git(const struct stand_in_call *call,
                                                  const char *const *words, const int stdio[3])
 {
     struct strings environment = environment_for(call);
@@ -72,7 +72,7 @@ __attribute__((noreturn)) static void become_git(const struct git_call *call,
     _exit(EXIT_BROKEN);
 }
 
-static bool run(const struct git_call *call, const char *const *words, const int stdio[3],
+static bool run(const struct stand_in_call *call, const char *const *words, const int stdio[3],
                 struct error *error)
 {
     int status;
@@ -90,7 +90,8 @@ static bool run(const struct git_call *call, const char *const *words, const int
     return error_set(error, "git %s: %.*s", words[0], (int)strcspn(why, "\n"), why);
 }
 
-int git_pipe(const struct git_call *call, const char *const *words, int input, struct error *error)
+int stand_in_pipe(const struct stand_in_call *call, const char *const *words, int input,
+                  struct error *error)
 {
     OWNED_FD int output = fd_from_bytes(NULL, 0, error);
     OWNED_FD int complaints = fd_from_bytes(NULL, 0, error);
@@ -99,10 +100,10 @@ int git_pipe(const struct git_call *call, const char *const *words, int input, s
     return worked ? take_fd(&output) : -1;
 }
 
-bool git_run(const struct git_call *call, const char *const *words, const struct buffer *input,
-             struct buffer *output, struct error *error)
+bool stand_in_run(const struct stand_in_call *call, const char *const *words,
+                  const struct buffer *input, struct buffer *output, struct error *error)
 {
     OWNED_FD int given = fd_from_bytes(input ? input->data : NULL, input ? input->size : 0, error);
-    OWNED_FD int got = git_pipe(call, words, given, error);
+    OWNED_FD int got = stand_in_pipe(call, words, given, error);
     return got >= 0 && (!output || fd_read_all(got, INT32_MAX, output, error));
 }

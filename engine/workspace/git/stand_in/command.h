@@ -3,7 +3,7 @@
 
 #include "engine/workspace/git/stand_in/repository.h"
 
-struct git_call {
+struct stand_in_call {
     const struct repository *repository;
     const char *folder;  /* a run's; NULL for the real repository, with the operator's settings */
     const char *objects; /* names in that folder */
@@ -12,7 +12,8 @@ struct git_call {
 };
 
 /* `input` and the result are files with their offsets at 0. If the one is -1, so is the other. */
-int git_pipe(const struct git_call *call, const char *const *words, int input, struct error *error);
+int stand_in_pipe(const struct stand_in_call *call, const char *const *words, int input,
+                  struct error *error);
 /* The same with bytes in memory. `input` and `output` may be NULL. */
-bool git_run(const struct git_call *call, const char *const *words, const struct buffer *input,
-             struct buffer *output, struct error *error);
+bool stand_in_run(const struct stand_in_call *call, const char *const *words,
+                  const struct buffer *input, struct buffer *output, struct error *error);

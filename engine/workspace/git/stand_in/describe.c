@@ -41,10 +41,10 @@ static char *spell_move(const struct ref_move *move)
 static bool add_output(const struct git_collection *collection, const char *const *words,
                        const struct buffer *input, struct buffer *text, struct error *error)
 {
-    struct git_call call = collection->call;
+    struct stand_in_call call = collection->call;
     size_t start = text->size;
     call.cut_at = DIFF_LIMIT;
-    if (!git_run(&call, words, input, text, error))
+    if (!stand_in_run(&call, words, input, text, error))
         return false;
     if (text->size - start >= DIFF_LIMIT)
         buffer_format(text, "\n[cut after %s]\n", size_label(DIFF_LIMIT).text);
@@ -106,8 +106,8 @@ static bool warn_of_lost_commits(struct git_collection *collection, struct error
         if (refs_is_object_name(collection, ref->content.data, ref->content.size))
             buffer_format(&asked, "^%s\n", ref->content.data);
     }
-    if (!git_run(&collection->call, WORDS("rev-list", "-1", "--ignore-missing", "--stdin"), &asked,
-                 &lost, error))
+    if (!stand_in_run(&collection->call, WORDS("rev-list", "-1", "--ignore-missing", "--stdin"),
+                      &asked, &lost, error))
         return false;
     if (lost.size > 0)
         collection->warning = "some commits would no longer be on any branch";
@@ -125,8 +125,9 @@ static bool warn_of_paths(struct git_collection *collection, struct error *error
     OWNED_BUFFER struct buffer paths = {0};
     list_each (path, &collection->staged)
         warn_of_path(collection, *path);
-    if (!git_run(&collection->call, WORDS("log", "--format=", "--name-only", "-z", NEW_COMMITS),
-                 &collection->reached, &paths, error))
+    if (!stand_in_run(&collection->call,
+                      WORDS("log", "--format=", "--name-only", "-z", NEW_COMMITS),
+                      &collection->reached, &paths, error))
         return false;
     for (size_t at = 0; at < paths.size; at += strlen(paths.data + at) + 1)
         warn_of_path(collection, paths.data + at);

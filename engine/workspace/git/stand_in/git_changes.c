@@ -21,13 +21,6 @@ struct git_changes_builder {
     int64_t count; /* of its entries */
 };
 
-void git_changes_free(struct git_changes *git_changes)
-{
-    schema_free_list(&delta_schema, &git_changes->deltas);
-    fd_close(&git_changes->contents);
-    free(take(git_changes->description));
-}
-
 static struct delta *add_delta(struct git_changes_builder *builder, char *path)
 {
     struct delta *delta = list_add(&builder->git_changes->deltas);
@@ -51,7 +44,7 @@ static bool set_file(struct git_changes_builder *builder, const struct git_file 
 {
     struct hash digest = hash_bytes(file->content.data, file->content.size);
     if (text_equal(file->path, "index") &&
-        !index_file_digest(&file->content, builder->git_changes->repository->hash_size, &digest,
+        !index_file_digest(&file->content, builder->collection->call.repository->hash_size, &digest,
                            error))
         return false;
     side->state = (struct file_state){
@@ -71,7 +64,8 @@ static bool add_file(struct git_changes_builder *builder, const char *path, bool
 {
     const struct git_file *before = git_files_find(&builder->collection->original, path);
     const struct git_file *after = git_files_find(&builder->collection->kept, path);
-    struct delta *delta = add_delta(builder, delta_path(builder->git_changes->repository, path));
+    struct delta *delta = add_delta(builder,
+                                    delta_path(builder->collection->call.repository, path));
     delta->quiet = !changes;
     return (!before || set_file(builder, before, changes, &delta->before, error)) &&
            (!after || set_file(builder, after, changes, &delta->after, error));
@@ -135,9 +129,10 @@ static void add_folders(struct git_changes_builder *builder)
     struct deltas *deltas = &builder->git_changes->deltas;
     OWNED_GIT_FILES struct git_files folders = {0};
     struct git_files sides[2] = {0};
-    list_paths(builder->git_changes->repository, &builder->collection->original,
+    list_paths(builder->collection->call.repository, &builder->collection->original,
                &sides[SIDE_BEFORE]);
-    list_paths(builder->git_changes->repository, &builder->collection->kept, &sides[SIDE_AFTER]);
+    list_paths(builder->collection->call.repository, &builder->collection->kept,
+               &sides[SIDE_AFTER]);
     deltas_sort(deltas);
     list_each (delta, deltas) {
         for (const char *slash = strchr(delta->path, '/'); slash; slash = strchr(slash + 1, '/')) {
@@ -163,12 +158,15 @@ bool git_changes_build(const struct git_collection *collection, struct git_chang
                                           .writer = {git_changes->contents, INT64_MAX}};
     OWNED_FD int objects = openat(collection->folder, GIT_CHECKED_OBJECTS, O_RDONLY | O_CLOEXEC);
     if (git_changes->contents < 0 || objects < 0 ||
-        stat(git_changes->repository->common, &builder.common) < 0)
+        stat(collection->call.repository->common, &builder.common) < 0)
         return error_system(error, "cannot read the repository");
     clock_gettime(CLOCK_REALTIME, &builder.now);
     if (!add_files(&builder, error) || !tree_walk(objects, add_object, NULL, &builder, error))
         return false;
     add_folders(&builder);
-    git_changes->deltas.items[0].warning = collection->warning;
+    git_changes->warning = collection->warning;
+    *list_add(&git_changes->folders) = (struct git_folder){
+        text_copy(GIT_NAME), text_copy(collection->call.repository->common)};
+    deltas_mark_git_files(&git_changes->deltas, collection->call.repository->hash_size);
     return true;
 }

@@ -26,10 +26,10 @@ static char *find_program(const char *workspace)
 static bool locate(struct repository *repository, struct error *error)
 {
     OWNED_BUFFER struct buffer lines = {0};
-    if (!git_run(&(struct git_call){repository},
-                 WORDS("rev-parse", "--path-format=absolute", "--git-common-dir", "--git-dir",
-                       "--show-object-format"),
-                 NULL, &lines, error))
+    if (!stand_in_run(&(struct stand_in_call){repository},
+                      WORDS("rev-parse", "--path-format=absolute", "--git-common-dir", "--git-dir",
+                            "--show-object-format"),
+                      NULL, &lines, error))
         return error_wrap(error, "the top of the workspace must be that of a repository");
     char *rest = lines.data;
     repository->common = realpath(strsep(&rest, "\n"), NULL);

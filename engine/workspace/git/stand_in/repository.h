@@ -10,10 +10,9 @@
 #include "engine/workspace/git/index_file.h"
 
 /* Below a run's own folder. */
+#define GIT_OBJECTS GIT_NAME "/objects"
 #define GIT_LAYER "layer"
 #define GIT_ORIGINAL "original"
-
-enum { GIT_SHA1_SIZE = 20, GIT_SHA256_SIZE = 32 };
 
 struct repository {
     char *program;

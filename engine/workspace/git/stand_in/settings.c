@@ -25,21 +25,6 @@ static const char fixed[] = "[core]\n\tbare = false\n\tlogallrefupdates = true\n
                             "\tcheckstat = minimal\n\ttrustctime = false\n"
                             "[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n";
 
-void git_add_scrubbed(struct buffer *out, const char *text, size_t size)
-{
-    const char *end = text + size;
-    for (const char *mark; (mark = memmem(text, end - text, "://", 3));) {
-        const char *url = mark + 3;
-        buffer_add(out, text, url - text);
-        text = url + strcspn(url, " \t\n");
-        const char *at = memrchr(url, '@', text - url);
-        url = at ? at + 1 : url;
-        const char *query = memchr(url, '?', text - url);
-        buffer_add(out, url, (query ? query : text) - url);
-    }
-    buffer_add(out, text, end - text);
-}
-
 static void add_quoted(struct buffer *out, const char *text, size_t size)
 {
     buffer_add_byte(out, '"');
@@ -107,8 +92,8 @@ bool git_settings_read(const struct repository *repository, struct git_settings 
     OWNED_BUFFER struct buffer list = {0};
     struct buffer *config = &settings->config;
     const char *ignore_file = NULL;
-    if (!git_run(&(struct git_call){repository}, WORDS("config", "--list", "-z"), NULL, &list,
-                 error))
+    if (!stand_in_run(&(struct stand_in_call){repository}, WORDS("config", "--list", "-z"), NULL,
+                      &list, error))
         return false;
     buffer_add_text(config, fixed);
     if (repository->hash_size == GIT_SHA256_SIZE)

@@ -1,6 +1,7 @@
 /* The few Git settings that a script gets: none holds a credential or names a program. */
 #pragma once
 
+#include "engine/workspace/git/config.h"
 #include "engine/workspace/git/stand_in/repository.h"
 
 struct git_settings {
@@ -17,5 +18,3 @@ bool git_settings_read(const struct repository *repository, struct git_settings 
 /* The same, from a copy in the open folder while Git's own files are unchanged. */
 bool git_settings_recall(const struct repository *repository, int folder,
                          struct git_settings *settings, struct error *error);
-/* Adds the text, less the user names, passwords and queries of the URLs in it. */
-void git_add_scrubbed(struct buffer *out, const char *text, size_t size);

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "engine/base/file.h"
-#include "engine/workspace/git/files.h"
 #include "engine/workspace/git/stand_in/command.h"
+#include "engine/workspace/git/stand_in/roles.h"
 #include "engine/workspace/git/stand_in/settings.h"
 #include "engine/workspace/node.h"
 
@@ -214,7 +214,7 @@ static void exclude_nested(const struct strings *nested, const struct index_file
  * Else a tracked file that the script cannot see would look deleted, and be committed as such,
  * and Git would fail as it looked into a submodule.
  */
-static bool skip_hidden(const struct git_call *call, const struct index_file *entries,
+static bool skip_hidden(const struct stand_in_call *call, const struct index_file *entries,
                         const struct strings *hidden, const struct strings *nested,
                         struct error *error)
 {
@@ -224,8 +224,9 @@ static bool skip_hidden(const struct git_call *call, const struct index_file *en
             (path_set_holds(hidden, entry->path) || strings_contain(nested, entry->path)))
             buffer_add(&paths, entry->path, strlen(entry->path) + 1);
     }
-    return !paths.size || git_run(call, WORDS("update-index", "--skip-worktree", "-z", "--stdin"),
-                                  &paths, NULL, error);
+    return !paths.size ||
+           stand_in_run(call, WORDS("update-index", "--skip-worktree", "-z", "--stdin"), &paths,
+                        NULL, error);
 }
 
 /* Git reads again each file that is no older than the index, and here it compares whole seconds. */
@@ -266,7 +267,7 @@ bool repository_prepare(const struct repository *repository, const char *folder,
             return false;
     }
     const struct git_file *index = git_files_find(&files, "index");
-    return !index ||
-           (skip_hidden(&(struct git_call){repository, folder}, &entries, hidden, &nested, error) &&
-            date_index(top, index, error));
+    return !index || (skip_hidden(&(struct stand_in_call){repository, folder}, &entries, hidden,
+                                  &nested, error) &&
+                      date_index(top, index, error));
 }
