@@ -85,7 +85,8 @@ def test_more_than_one_piece_travels_each_way(me):
 def test_a_worker_that_dies_between_pieces_loses_no_file_that_was_moved(me):
     top = project(me, {"a": "the only copy\n"})
     once = me.write("once", "")
-    die = f"import os\nif 0 < len(data) < 999 and os.path.exists('{once}'): os.unlink('{once}'); os._exit(1)"
+    die = (f"import os\nif 0 < len(data) < 999 and os.path.exists('{once}'):"
+           f" os.unlink('{once}'); os._exit(1)")
     gate = serve(me, top, *LATER, runner=meddling(me, die))
     result = gate.submit("head -c 65M /dev/zero >/tmp/b; mv /tmp/b b; mv a c", *IN_SESSION)
     assert "worker was lost" in result["message"]
