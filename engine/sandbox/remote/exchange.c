@@ -22,7 +22,8 @@ struct file_exchange {
     char *rest;                /* where this end's next piece starts */
     struct strings contested;  /* to tell the worker, with the next exchange */
     struct strings telling;    /* with this one */
-    int64_t clock;             /* when this exchange began */
+    int64_t clock;             /* when this exchange began, if it goes out; or 0 */
+    bool wants_back;
     int64_t brought;
     pid_t task;
     bool awaits_message;
@@ -86,7 +87,8 @@ static int64_t size_of(int file)
 static void send_piece(struct file_exchange *exchange)
 {
     OWNED_FD int piece = take_fd(&exchange->step.outgoing);
-    struct wire_changes changes = {exchange->rest != NULL, exchange->clock, exchange->telling};
+    struct wire_changes changes = {exchange->rest != NULL, exchange->wants_back, exchange->clock,
+                                   exchange->telling};
     if (is_worker(exchange) && size_of(piece) > SLOW_TO_SEND)
         wire_send(exchange->setup.channel, WIRE_SENDING, NULL);
     wire_send_with(exchange->setup.channel, WIRE_CHANGES,
@@ -104,7 +106,7 @@ static void go_on(struct file_exchange *exchange)
         if (!is_worker(exchange) || !is_done)
             return;
     }
-    exchange->step.fresh.from = exchange->heard.clock;
+    exchange->step.fresh.from = exchange->heard.clock ?: exchange->step.fresh.from;
     exchange->step.last_step = is_worker(exchange) ? clock_now() : 0;
     exchange->setup.on_done(exchange->setup.context, NULL);
 }
@@ -156,12 +158,18 @@ static bool start_step(struct file_exchange *exchange, bool packs, struct error 
            (exchange->task = task_start(exchange->setup.loop, &type, exchange, error));
 }
 
-bool exchange_begin(struct file_exchange *exchange, struct error *error)
+bool exchange_begin(struct file_exchange *exchange, enum exchange_ways ways, struct error *error)
 {
     strings_free(&exchange->telling);
+    exchange->wants_back = ways & EXCHANGE_BACK;
+    exchange->brought = 0;
+    if (!(ways & EXCHANGE_OUT)) {
+        exchange->clock = 0;
+        send_piece(exchange);
+        return true;
+    }
     exchange->telling = take(exchange->contested);
     exchange->clock = clock_now();
-    exchange->brought = 0;
     return start_step(exchange, true, error);
 }
 
@@ -184,7 +192,8 @@ bool exchange_receive(struct file_exchange *exchange, const json_t *message, int
                          size_label(limit).text);
     exchange->step.is_live = is_live;
     exchange->step.fresh.to = exchange->heard.clock;
-    bool packs = is_worker(exchange) ? !exchange->heard.more : exchange->rest != NULL;
+    bool packs = is_worker(exchange) ? exchange->heard.wants_back && !exchange->heard.more
+                                     : exchange->rest != NULL;
     if (packs || attachment >= 0)
         return start_step(exchange, packs, error);
     go_on(exchange);

@@ -1,7 +1,7 @@
 /*
  * One end's part in bringing the two replicas into agreement, in tasks. The engine begins an
  * exchange, and the worker answers each `changes` message with one. First all the draft's pieces go
- * out, and then all the worker's come back.
+ * out, and then all the worker's come back. Either may be left out, to save a look at every file.
  */
 #pragma once
 
@@ -28,8 +28,10 @@ void exchange_stop(struct file_exchange *exchange);
 /* Stops it, and waits for such a piece: nothing is written to the folder after this. */
 void exchange_free(struct file_exchange *exchange);
 
+enum exchange_ways { EXCHANGE_OUT = 1, EXCHANGE_BACK = 2, EXCHANGE_BOTH = 3 };
+
 /* For the engine, while none is under way. */
-bool exchange_begin(struct file_exchange *exchange, struct error *error);
+bool exchange_begin(struct file_exchange *exchange, enum exchange_ways ways, struct error *error);
 /* Takes a `changes` message. `is_live`: processes are running in this end's folder. */
 bool exchange_receive(struct file_exchange *exchange, const json_t *message, int attachment,
                       bool is_live, struct error *error);

@@ -76,7 +76,7 @@ struct remote_session {
     struct file_exchange *exchange;
     int64_t begun;
     int64_t done;
-    int64_t wanted;
+    enum exchange_ways wanted; /* of the next, or 0 */
     int64_t began_at;
     struct timer *next_exchange;
 
@@ -172,26 +172,27 @@ static void begin_exchange(struct remote_session *session)
 {
     struct error error;
     if (!session->channel || !session->has_greeted || session->done < session->begun ||
-        session->wanted == session->begun)
+        !session->wanted)
         return;
     session->begun++;
     session->began_at = clock_steady();
     timer_stop(session->next_exchange);
-    if (!exchange_begin(session->exchange, &error))
+    if (!exchange_begin(session->exchange, take(session->wanted), &error))
         fail(session, &error, REMOTE_GRACE_MS);
 }
 
 /* Returns the number of one that begins after now. */
-static int64_t want_exchange(struct remote_session *session)
+static int64_t want_exchange(struct remote_session *session, enum exchange_ways ways)
 {
-    session->wanted = session->begun + 1;
+    int64_t number = session->begun + 1;
+    session->wanted |= ways;
     begin_exchange(session);
-    return session->wanted;
+    return number;
 }
 
 static void on_exchange_due(void *context)
 {
-    want_exchange(context);
+    want_exchange(context, EXCHANGE_BOTH);
 }
 
 static bool is_at_work(const struct remote_session *session)
@@ -340,7 +341,7 @@ static struct run *remote_run(struct session_sandbox *sandbox, const struct comm
     schema_copy(&wire_command_schema, &run->sent,
                 &(struct wire_command){++session->last_id, *command, *limits});
     TAILQ_INSERT_TAIL(&session->runs, run, link);
-    run->awaits = want_exchange(session);
+    run->awaits = want_exchange(session, EXCHANGE_OUT);
     return &run->run;
 }
 
@@ -370,7 +371,7 @@ static bool hear_end(struct remote_run *run, const json_t *message, const char *
     else if (!wire_read_outcome(message, &run->sent.limits, &run->outcome, error))
         return error_wrap(error, "the worker's outcome is refused");
     run->phase = RUN_ENDED;
-    run->awaits = want_exchange(run->session);
+    run->awaits = want_exchange(run->session, EXCHANGE_BACK);
     if (run->cancelled)
         timer_start(run->deadline, REMOTE_SILENCE_MS);
     return true;
@@ -418,11 +419,11 @@ static bool hear_status(struct remote_session *session, const json_t *message, s
         return error_wrap(error, "the worker's list of processes is refused");
     }
     if (status.processes.count == 0 && session->status.processes.count > 0) {
-        session->idle_after = session->idle_after ?: want_exchange(session);
+        session->idle_after = session->idle_after ?: want_exchange(session, EXCHANGE_BACK);
         schema_free(&session_status_schema, &status);
     } else {
         if (status.processes.count > 0 && !is_at_work(session))
-            want_exchange(session);
+            timer_start(session->next_exchange, EXCHANGE_PAUSE_MS);
         schema_free(&session_status_schema, &session->status);
         session->status = status;
         session->idle_after = 0;
@@ -446,7 +447,7 @@ static bool hear(struct remote_session *session, const json_t *message, int atta
         return error_set(error, "on the worker: %.800s", json_member_text(message, "error") ?: "");
     case WIRE_ENDED:
         error_format(&session->failure, "on the worker: %.800s", buffer_text(&item->data));
-        session->last_exchange = session->last_exchange ?: want_exchange(session);
+        session->last_exchange = session->last_exchange ?: want_exchange(session, EXCHANGE_BACK);
         return true;
     case WIRE_CHANGES:
         return exchange_receive(session->exchange, message, attachment, false, error);
@@ -652,7 +653,8 @@ static bool remote_finish(struct session_sandbox *sandbox, loop_handler *handler
     if (!session->channel || session->done == 0)
         return false;
     request(session, WIRE_FINISH, NULL);
-    session->ending = (struct finish_request){handler, context, want_exchange(session)};
+    session->ending = (struct finish_request){handler, context,
+                                              want_exchange(session, EXCHANGE_BACK)};
     timer_start(session->finish_deadline, REMOTE_SILENCE_MS);
     return true;
 }

@@ -85,8 +85,9 @@ static void manifest_update(struct manifest *manifest, struct manifest *news)
     struct manifest merged = {0};
     size_t next = 0;
     list_each (item, news) {
-        while (next < manifest->count && path_compare(manifest->items[next].path, item->path) < 0)
-            *list_add(&merged) = take(manifest->items[next++]);
+        for (; next < manifest->count && path_compare(manifest->items[next].path, item->path) < 0;
+             next++)
+            *list_add(&merged) = take(manifest->items[next]);
         bool is_leaf = item->stamp.type != FILE_FOLDER && item->stamp.type != IN_DOUBT.type;
         for (const char *below; next < manifest->count; next++) {
             if (!(below = path_below(item->path, manifest->items[next].path)) ||
@@ -96,8 +97,8 @@ static void manifest_update(struct manifest *manifest, struct manifest *news)
         if (item->stamp.type != FILE_NONE)
             *list_add(&merged) = take(*item);
     }
-    while (next < manifest->count)
-        *list_add(&merged) = take(manifest->items[next++]);
+    for (; next < manifest->count; next++)
+        *list_add(&merged) = take(manifest->items[next]);
     manifest_free(manifest);
     manifest_free(news);
     *manifest = merged;

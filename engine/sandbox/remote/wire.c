@@ -38,6 +38,7 @@ const struct schema wire_command_schema = SCHEMA(wire_command,
 
 const struct schema wire_changes_schema = SCHEMA(wire_changes,
     FIELD(wire_changes, more, FIELD_BOOL),
+    FIELD(wire_changes, wants_back, FIELD_BOOL),
     FIELD(wire_changes, clock, FIELD_NUMBER),
     FIELD(wire_changes, contested, FIELD_STRINGS));
 

@@ -86,7 +86,8 @@ struct wire_command {
 
 struct wire_changes {
     bool more;                /* pieces follow this one */
-    int64_t clock;            /* the engine's, when the exchange began */
+    bool wants_back;          /* the worker's changes, after the engine's last piece */
+    int64_t clock;            /* the engine's, when it began to send its own; or 0 */
     struct strings contested; /* paths at which the engine refused the worker's last change */
 };
 
