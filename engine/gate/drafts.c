@@ -18,6 +18,7 @@ static const struct schema owner_schema = SCHEMA(draft_owner,
     FIELD(draft_owner, workspace, FIELD_STRING),
     FIELD(draft_owner, session, FIELD_STRING),
     FIELD(draft_owner, reset_due, FIELD_BOOL),
+    FIELD(draft_owner, exposed_since, FIELD_NUMBER),
     FIELD(draft_owner, used_at, FIELD_NUMBER));
 
 static struct parts *parts_of(const struct draft_slot *slot)
@@ -323,6 +324,7 @@ static bool open_process(struct draft_slot *slot, const char *settling, struct e
         .scratch = parts->settings->scratch,
         .scratch_ignored = parts->settings->scratch_ignored,
         .scratch_size = parts->settings->scratch_size,
+        .copy_limit = parts->runner->has_overlays ? parts->settings->copy_limit : 0,
         .seed = slot->seed,
         .waiting = waiting,
     };
@@ -339,9 +341,18 @@ static bool open_process(struct draft_slot *slot, const char *settling, struct e
 struct slot_request {
     struct draft_slot *slot;
     enum draft_operation operation;
+    int64_t exposed_since;
     draft_handler *handler;
     void *context;
 };
+
+static void save_exposure(struct draft_slot *slot, int64_t since)
+{
+    struct error error;
+    slot->owner.exposed_since = since;
+    if (!save(slot, &error))
+        parts_notice(parts_of(slot), "the draft %s: %s", slot->name, error.text);
+}
 
 static void on_reply(void *context, struct draft_reply *reply, const struct error *failure)
 {
@@ -357,6 +368,8 @@ static void on_reply(void *context, struct draft_reply *reply, const struct erro
         slot->version = reply->version;
         slot->was_written &= request->operation != DRAFT_COLLECT;
     }
+    if (!failure && request->exposed_since && request->exposed_since == slot->owner.exposed_since)
+        save_exposure(slot, 0);
     if (request->handler)
         request->handler(request->context, reply, failure);
     else if (failure)
@@ -371,7 +384,9 @@ void draft_slot_ask(struct draft_slot *slot, struct draft_request request, draft
 {
     struct slot_request *asked = NEW(struct slot_request);
     struct error error;
-    *asked = (struct slot_request){slot, request.operation, handler, context};
+    request.exposed_since = slot->owner.exposed_since;
+    *asked = (struct slot_request){slot, request.operation, request.exposed_since, handler,
+                                   context};
     if (request.operation != DRAFT_FOLLOW)
         request.inputs = -1;
     slot->requests++;
@@ -381,6 +396,12 @@ void draft_slot_ask(struct draft_slot *slot, struct draft_request request, draft
         draft_ask(slot->draft, &request, on_reply, asked);
     else
         on_reply(asked, NULL, &error);
+}
+
+void draft_slot_take_out_since(struct draft_slot *slot, int64_t since)
+{
+    save_exposure(slot, slot->owner.exposed_since ?: since);
+    draft_slot_ask(slot, (struct draft_request){DRAFT_COLLECT}, NULL, NULL);
 }
 
 /* A reset of several drafts, which is over when the last has replied. */

@@ -15,6 +15,7 @@ struct draft_owner {
     char *workspace;
     char *session;  /* whose work it may hold; NULL if all that differs in it can be taken out */
     bool reset_due; /* `signoff reset` came while no gate was running */
+    int64_t exposed_since; /* goes with every request, until one has succeeded */
     int64_t used_at;
 };
 
@@ -76,6 +77,8 @@ void drafts_tidy(struct drafts *drafts);
  */
 void draft_slot_ask(struct draft_slot *slot, struct draft_request request, draft_handler *handler,
                     void *context);
+/* All that was written from then on may hold a secret, and goes before anything else is done. */
+void draft_slot_take_out_since(struct draft_slot *slot, int64_t since);
 /* The host folder that stands for the workspace in it. The caller frees it. */
 char *draft_slot_files(const struct draft_slot *slot);
 

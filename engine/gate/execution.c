@@ -25,13 +25,25 @@ struct execution {
     struct session *session; /* if it runs on a draft; else */
     struct run_view *view;
     struct strings notes; /* from the draft */
+    struct draft_reply followed;
+    int64_t secrets; /* the session's, when it asked for that */
+    bool is_cleared; /* it has ended, and no secret had appeared in its overlays */
     int inputs;
     int tmp;
     struct buffer output[2]; /* by stream */
+    size_t released[2];      /* how much of that is known to hold no secret from an overlay */
+    struct output_check *check;
     struct ended_run ended;
     bool awaits_keep;     /* it must not start on a workspace that is half changed */
     bool may_know_secret; /* one appeared while it ran */
     TAILQ_ENTRY(execution) link;
+};
+
+/* A look for new secrets, after which the output up to its start may go to the proposer. */
+struct output_check {
+    struct execution *execution; /* NULL once that has gone */
+    struct timer *timer;         /* until it begins */
+    size_t sizes[2];
 };
 
 struct executions {
@@ -42,12 +54,16 @@ struct executions {
     int64_t started;
 };
 
+static void on_session_secret(void *context, struct session *session, const char *path);
+
 struct executions *executions_new(struct queue *queue, struct sessions *sessions,
                                   struct review *review)
 {
     struct executions *executions = NEW(struct executions);
     *executions = (struct executions){queue, sessions, review};
     TAILQ_INIT(&executions->queued);
+    sessions->on_secret = on_session_secret;
+    sessions->context = executions;
     return executions;
 }
 
@@ -76,7 +92,14 @@ static void remove_execution(struct entry *entry)
     if (execution->session)
         session_leave(execution->session, &entry->story->proposed, &entry->story->finished.carried);
     feed_free(execution->feed);
+    if (execution->check)
+        execution->check->execution = NULL;
+    if (execution->check && execution->check->timer) {
+        timer_free(execution->check->timer);
+        free(execution->check);
+    }
     strings_free(&execution->notes);
+    schema_free(&draft_reply_schema, &execution->followed);
     strings_free(&execution->ended.scratch);
     fd_discard(&execution->ended.collected);
     workspace_leave(execution->parts->workspace, execution->view);
@@ -158,8 +181,8 @@ struct progress execution_progress(const struct execution *execution)
         return progress;
     size_t head = capture_head_size(
         &(struct capture){(size_t)story_vote(story, QUESTION_RUN)->limits.output});
-    progress.out = (struct buffer){out->data, MIN(out->size, head)};
-    progress.err = (struct buffer){err->data, MIN(err->size, head)};
+    progress.out = (struct buffer){out->data, MIN(execution->released[STREAM_OUT], head)};
+    progress.err = (struct buffer){err->data, MIN(execution->released[STREAM_ERR], head)};
     progress.output_paused = execution->phase == PHASE_RUNNING && MAX(out->size, err->size) > head;
     return progress;
 }
@@ -317,6 +340,17 @@ static void collect_from_draft(struct execution *execution)
     draft_slot_ask(session->slot, request, on_collected, execution);
 }
 
+/* By now any secret that appeared in its overlays has been reported. */
+static void on_overlays_checked(void *context, const struct error *failure)
+{
+    struct execution *execution = context;
+    execution->is_cleared = true;
+    if (failure)
+        begin_storing(execution, failure);
+    else
+        collect_from_draft(execution);
+}
+
 static void on_end(void *context, struct outcome *outcome, const struct error *failure)
 {
     struct execution *execution = context;
@@ -331,10 +365,60 @@ static void on_end(void *context, struct outcome *outcome, const struct error *f
     execution->ended = (struct ended_run){execution->entry->story, *outcome, execution->inputs,
                                           execution->view, .collected = -1};
     *outcome = OUTCOME_EMPTY;
-    if (execution->session)
+    if (execution->session && execution->session->overlays) {
+        session_end_run(execution->session);
+        overlay_guard_check(execution->session->overlays);
+        workspace_await(parts->workspace, on_overlays_checked, execution);
+    } else if (execution->session) {
         collect_from_draft(execution);
-    else
+    } else {
         workspace_await(parts->workspace, begin_storing, execution);
+    }
+}
+
+static void release_output(struct execution *execution, size_t out, size_t err)
+{
+    execution->released[STREAM_OUT] = out;
+    execution->released[STREAM_ERR] = err;
+    if (execution->session && execution->entry->audience)
+        entry_unsettle(execution->entry);
+}
+
+static void check_output(struct execution *execution);
+
+static void on_output_checked(void *context, const struct error *failure)
+{
+    OWNED_MEMORY struct output_check *check = context;
+    struct execution *execution = check->execution;
+    if (!execution)
+        return;
+    execution->check = NULL;
+    if (failure || execution->may_know_secret)
+        return;
+    release_output(execution, check->sizes[STREAM_OUT], check->sizes[STREAM_ERR]);
+    if (execution->output[STREAM_OUT].size > check->sizes[STREAM_OUT] ||
+        execution->output[STREAM_ERR].size > check->sizes[STREAM_ERR])
+        check_output(execution);
+}
+
+static void begin_output_check(void *context)
+{
+    struct output_check *check = context;
+    timer_free(take(check->timer));
+    check->sizes[STREAM_OUT] = check->execution->output[STREAM_OUT].size;
+    check->sizes[STREAM_ERR] = check->execution->output[STREAM_ERR].size;
+    workspace_await(check->execution->parts->workspace, on_output_checked, check);
+}
+
+/* From the loop, since a secret closes the sandbox, which a handler of output may not do. */
+static void check_output(struct execution *execution)
+{
+    if (execution->check)
+        return;
+    struct output_check *check = execution->check = NEW(struct output_check);
+    *check = (struct output_check){execution,
+                                   timer_new(execution->parts->loop, begin_output_check, check)};
+    timer_start(check->timer, 0);
 }
 
 static void on_output(void *context, enum stream stream, const char *data, size_t size)
@@ -350,8 +434,11 @@ static void on_output(void *context, enum stream stream, const char *data, size_
     if (execution->session)
         session_note_output(execution->session, data, size);
     control_server_tell(execution->parts->operators, &event);
-    if (execution->session && execution->entry->audience)
-        entry_unsettle(execution->entry);
+    if (execution->session && execution->session->overlays)
+        check_output(execution);
+    else
+        release_output(execution, execution->output[STREAM_OUT].size,
+                       execution->output[STREAM_ERR].size);
 }
 
 static void on_secret(void *context, const char *path)
@@ -365,6 +452,22 @@ static void on_secret(void *context, const char *path)
         "a secret, %s, appeared in the workspace during the run", path);
     struct error error;
     execution_cancel(execution->entry, &gate, message, &error);
+}
+
+static void on_session_secret(void *context, struct session *session, const char *path)
+{
+    struct entry *entry;
+    TAILQ_FOREACH (entry, &((struct executions *)context)->queue->entries, link) {
+        struct execution *execution = entry->execution;
+        if (!execution || execution->session != session || execution->phase < PHASE_RUNNING ||
+            execution->is_cleared)
+            continue;
+        bool was_running = execution->phase == PHASE_RUNNING;
+        execution->phase = PHASE_ENDED;
+        on_secret(execution, path);
+        if (was_running)
+            on_end(execution, &OUTCOME_EMPTY, NULL);
+    }
 }
 
 /* The script stands in front of any file of its name, so a nameless one gets a rare name. */
@@ -468,16 +571,41 @@ static bool launch_on_draft(struct execution *execution, const struct draft_repl
                                  error));
 }
 
-static void on_followed(void *context, struct draft_reply *reply, const struct error *failure)
+static void on_followed(void *context, struct draft_reply *reply, const struct error *failure);
+
+static void ask_to_follow(struct execution *execution)
+{
+    int inputs = execution->entry->story->proposed.workspace ? -1 : execution->inputs;
+    execution->secrets = execution->session->secrets;
+    draft_slot_ask(execution->session->slot, (struct draft_request){DRAFT_FOLLOW, .inputs = inputs},
+                   on_followed, execution);
+}
+
+/* A secret that appeared meanwhile has the draft put back first. */
+static void on_draft_ready(void *context, const struct error *failure)
 {
     struct execution *execution = context;
     struct error error;
-    if (!failure)
-        execution->notes = take(reply->notes);
     if (execution->entry->story->cancelled.actor.kind)
         finish_unstarted(execution->entry);
-    else if (failure || !launch_on_draft(execution, reply, &error))
+    else if (!failure && execution->secrets != execution->session->secrets)
+        ask_to_follow(execution);
+    else if (failure || !launch_on_draft(execution, &execution->followed, &error))
         fail(execution->entry, "the script did not run", failure ?: &error);
+}
+
+static void on_followed(void *context, struct draft_reply *reply, const struct error *failure)
+{
+    struct execution *execution = context;
+    if (!failure) {
+        strings_add_all(&execution->notes, &reply->notes);
+        schema_free(&draft_reply_schema, &execution->followed);
+        schema_copy(&draft_reply_schema, &execution->followed, reply);
+    }
+    if (!failure && (reply->overlays.count > 0 || execution->session->overlays))
+        workspace_await(execution->parts->workspace, on_draft_ready, execution);
+    else
+        on_draft_ready(execution, failure);
 }
 
 static void follow(struct execution *execution)
@@ -488,9 +616,7 @@ static void follow(struct execution *execution)
         on_followed(execution, NULL, &error);
         return;
     }
-    int inputs = execution->entry->story->proposed.workspace ? -1 : execution->inputs;
-    draft_slot_ask(execution->session->slot, (struct draft_request){DRAFT_FOLLOW, .inputs = inputs},
-                   on_followed, execution);
+    ask_to_follow(execution);
 }
 
 static bool launch(struct execution *execution, struct error *error)

@@ -140,6 +140,8 @@ void outcome_withhold(struct outcome *outcome, const char *note)
     fd_discard(&outcome->written);
     fd_discard(&outcome->tmp);
     schema_free_list(&observation_schema, &outcome->report.observed);
+    free(take(outcome->start));
+    strings_free(&outcome->variables);
     strings_free(&outcome->notes);
     strings_add(&outcome->notes, note);
 }

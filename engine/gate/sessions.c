@@ -38,6 +38,12 @@ static void discard_folder(struct parts *parts, char *path)
     task_group_run(&parts->tasks, folder >= 0 && !is_empty && !parts->stopping, &type, path);
 }
 
+static char *new_folder(const struct parts *parts)
+{
+    return text_format("%s/" SESSIONS_FOLDER "/%s", parts->state.path,
+                       hash_random(FOLDER_DIGITS).hex);
+}
+
 void sessions_start(struct sessions *sessions)
 {
     const struct state_folder *state = &sessions->parts->state;
@@ -64,11 +70,13 @@ static void close_sandbox(struct session *session)
     schema_free(&session_status_schema, &session->status);
     session->inspections = 0;
     session->is_finishing = false;
+    overlay_guard_unmount(session->overlays);
 }
 
 static void give_up_draft(struct session *session)
 {
     close_sandbox(session);
+    overlay_guard_free(take(session->overlays));
     if (session->slot)
         draft_slot_return(take(session->slot));
 }
@@ -239,6 +247,7 @@ static struct draft_slot *take_draft(struct sessions *sessions, const struct pro
     struct session *holder = slot ? holder_of(sessions, slot) : NULL;
     if (holder) {
         close_sandbox(holder);
+        overlay_guard_free(take(holder->overlays));
         holder->slot = NULL;
     }
     return slot ?: drafts_add(sessions->drafts, proposed->uid, error);
@@ -271,8 +280,7 @@ static struct session *add_session(struct sessions *sessions, const struct propo
         .id = !name || proposed->uid == parts->policy.author.uid
                   ? text_copy(name)
                   : text_format("%s@%" PRId64, name, proposed->uid),
-        .folder = text_format("%s/" SESSIONS_FOLDER "/%s", parts->state.path,
-                              hash_random(FOLDER_DIGITS).hex),
+        .folder = new_folder(parts),
         .started_at = clock_now(),
     };
     TAILQ_INSERT_HEAD(&sessions->list, session, link);
@@ -307,6 +315,8 @@ struct session *session_enter(struct sessions *sessions, const struct proposed *
     return NULL;
 }
 
+static void inspect(struct session *session);
+
 void session_leave(struct session *session, const struct proposed *proposed,
                    const struct carried *left)
 {
@@ -318,6 +328,8 @@ void session_leave(struct session *session, const struct proposed *proposed,
     if (--session->commands == 0 &&
         (!session->name || (session->is_ending && !begin_finishing(session))))
         remove_session(session);
+    else if (session->overlays && session->sandbox && session->commands == 0)
+        inspect(session);
 }
 
 /* Takes the note. */
@@ -445,6 +457,35 @@ static void on_failure(void *context, const struct error *failure)
     on_sandbox_over(session);
 }
 
+/* A process may have left the secret anywhere that it can write. */
+static void on_secret(void *context, const char *path, int64_t since)
+{
+    struct session *session = context;
+    struct sessions *sessions = session->sessions;
+    close_sandbox(session);
+    mark_changed(session);
+    if (!since)
+        return;
+    OWNED_MEMORY char *note = text_format(
+        "A secret, %s, appeared in a folder that is too large to copy, where the session could "
+        "read it. So its processes were stopped, HOME and /tmp were emptied, and its latest writes "
+        "were taken out. The secret is hidden now.",
+        path);
+    on_note(session, note);
+    session->secrets++;
+    buffer_free(&session->output);
+    discard_folder(sessions->parts, session->folder);
+    session->folder = new_folder(sessions->parts);
+    draft_slot_take_out_since(session->slot, since);
+    sessions->on_secret(sessions->context, session, path);
+}
+
+static bool is_surely_idle(void *context)
+{
+    const struct session *session = context;
+    return is_idle(session) && (session->is_inspected || !session->sandbox);
+}
+
 /* A worker's paths cannot be granted while it runs. */
 static enum session_hints hints_for(const struct parts *parts, const struct session *session)
 {
@@ -453,12 +494,10 @@ static enum session_hints hints_for(const struct parts *parts, const struct sess
     return session->uid == parts->policy.author.uid ? HINTS_ALL : HINTS_PUBLIC;
 }
 
-struct session_sandbox *session_sandbox_of(struct session *session, const struct draft_reply *draft,
-                                           const struct limits *limits, struct error *error)
+static bool open_sandbox(struct session *session, const struct draft_reply *draft,
+                         const struct limits *limits, struct error *error)
 {
     const struct parts *parts = session->sessions->parts;
-    if (session->sandbox)
-        return session->sandbox;
     OWNED_MEMORY char *home = text_format("%s/home", session->folder);
     OWNED_MEMORY char *tmp = text_format("%s/tmp", session->folder);
     OWNED_FD int made_home = folder_ensure(AT_FDCWD, home, 0700, error);
@@ -496,6 +535,21 @@ void session_tell_of_scratch(struct session *session, const struct strings *path
             notes, "It wrote to scratch, which stays in the draft unless a person fetches it",
             &untold);
     strings_add_all(&session->told_scratch, &untold);
+}
+
+struct session_sandbox *session_sandbox_of(struct session *session, const struct draft_reply *draft,
+                                           const struct limits *limits, struct error *error)
+{
+    if (!session->sandbox && !open_sandbox(session, draft, limits, error))
+        return NULL;
+    if (!session->overlays && draft->overlays.count > 0)
+        session->overlays = overlay_guard_new(
+            session->sessions->parts,
+            &(struct overlay_guard_events){on_secret, is_surely_idle, session});
+    return !session->overlays || overlay_guard_mount(session->overlays, session->sandbox,
+                                                     session->folder, draft, error)
+               ? session->sandbox
+               : NULL;
 }
 
 void session_end_run(struct session *session)
@@ -584,6 +638,7 @@ static void on_inspected(void *context, const struct session_status *status)
     if (status)
         on_status(session, status);
     mark_changed(session);
+    overlay_guard_check(session->overlays);
 }
 
 static void inspect(struct session *session)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "engine/gate/drafts.h"
+#include "engine/gate/overlay_guard.h"
 #include "engine/gate/shell_state.h"
 #include "engine/sandbox/session.h"
 
@@ -19,6 +20,8 @@ struct session {
     struct shell_states shells;
     struct draft_slot *slot;         /* NULL while it is idle and another has taken its draft */
     struct session_sandbox *sandbox; /* likewise, and before its first command */
+    struct overlay_guard *overlays;  /* NULL unless its draft has had any */
+    int64_t secrets;                 /* how many have appeared in those */
     struct session_status status;
     bool is_inspected;    /* since its last command, so the status lacks nothing that this left */
     int inspections;      /* under way */
@@ -42,6 +45,10 @@ struct sessions {
         struct ticket *items;
         size_t count;
     } listings; /* that wait for inspections */
+
+    /* A sandbox has been closed for a secret, so its commands get no on_end. */
+    void (*on_secret)(void *context, struct session *session, const char *path);
+    void *context;
 };
 
 /* The first leaves the state folder alone; the second clears out what an earlier gate left. */
@@ -71,7 +78,10 @@ struct session *session_enter(struct sessions *sessions, const struct proposed *
                               struct error *error);
 void session_leave(struct session *session, const struct proposed *proposed,
                    const struct carried *left);
-/* Its sandbox, opened if need be on what a DRAFT_FOLLOW gave. */
+/*
+ * Its sandbox, opened if need be on what a DRAFT_FOLLOW gave. Where that has overlays, or the
+ * session has, the workspace must just have been refreshed.
+ */
 struct session_sandbox *session_sandbox_of(struct session *session, const struct draft_reply *draft,
                                            const struct limits *limits, struct error *error);
 

@@ -14,8 +14,8 @@
 
 #include "engine/base/file.h"
 
-/* <sys/mount.h> has it, but clashes with the kernel's header in some versions of glibc. */
-enum { UNMOUNT_DETACH = 2 };
+/* <sys/mount.h> has these, but clashes with the kernel's header in some versions of glibc. */
+enum { UNMOUNT_DETACH = 2, UNMOUNT_NO_FOLLOW = 8 };
 
 pid_t kernel_fork(uint64_t namespaces, int cgroup)
 {
@@ -158,6 +158,15 @@ int mount_clone_writable(const char *path, struct error *error)
                       (struct mount_attr){.attr_clr = MOUNT_ATTR_RDONLY}, error);
 }
 
+int mount_clone_alone(int source, struct error *error)
+{
+    int clone = (int)syscall(SYS_open_tree, source, "",
+                             OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
+    if (clone < 0)
+        error_format_errno(error, "cannot bind it");
+    return clone;
+}
+
 bool mount_attach(int clone, int target, struct error *error)
 {
     return move_clone(clone, target) || error_system(error, "cannot mount it");
@@ -179,6 +188,13 @@ bool mount_stop_sharing(struct error *error)
 bool mount_detach(const char *path)
 {
     return syscall(SYS_umount2, path, UNMOUNT_DETACH) == 0;
+}
+
+void mount_detach_all(int folder, const char *name)
+{
+    while (fchdir(folder) == 0 &&
+           syscall(SYS_umount2, name, UNMOUNT_DETACH | UNMOUNT_NO_FOLLOW) == 0)
+        continue;
 }
 
 bool mount_pivot(const char *path, struct error *error)

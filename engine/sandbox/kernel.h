@@ -48,12 +48,16 @@ bool mount_idmapped(int source, int target, int user_namespace, uint64_t attribu
 /* Each opens a copy that is mounted nowhere: read-only, or with the mounts below it as they are. */
 int mount_clone(int folder, const char *path, struct error *error);
 int mount_clone_writable(const char *path, struct error *error);
+/* The same without the mounts below it. */
+int mount_clone_alone(int source, struct error *error);
 /* Mounts such a copy at the open `target`. */
 bool mount_attach(int clone, int target, struct error *error);
 bool mount_restrict(const char *path, uint64_t attributes, struct error *error);
 /* Lets the host's mounts and unmounts reach this namespace, and none go back. */
 bool mount_stop_sharing(struct error *error);
 bool mount_detach(const char *path);
+/* Every mount that is stacked on a name, following no link. Changes the current folder. */
+void mount_detach_all(int folder, const char *name);
 /* Makes a mount the root and lets go of the old one. */
 bool mount_pivot(const char *path, struct error *error);
 /* Which mount `name` in `folder` ("" for itself) is on, following no link; 0 if it is missing. */

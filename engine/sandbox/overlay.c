@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/xattr.h>
 
 #include "engine/base/file.h"
 #include "engine/base/map.h"
+#include "engine/base/overlay_marks.h"
 #include "engine/base/tree.h"
 
 static bool add_layer(struct layers *layers, const char *path, struct error *error)
@@ -37,11 +37,6 @@ void layers_free(struct layers *layers)
     list_each (layer, layers)
         fd_close(layer);
     free(take(*layers).items);
-}
-
-static bool is_whiteout(const struct stat *status)
-{
-    return S_ISCHR(status->st_mode) && status->st_rdev == 0;
 }
 
 /* Opens the folder that holds the path, in the layer that has its say. */
@@ -145,9 +140,8 @@ struct layer_walk {
 
 static bool is_opaque(const struct tree_node *node)
 {
-    char mark;
     OWNED_FD int folder = openat(node->folder, node->name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-    return fgetxattr(folder, "user.overlay.opaque", &mark, 1) == 1 && mark == 'y';
+    return folder_is_opaque(folder);
 }
 
 /* A file takes the place of a file by itself; all else must be removed first. */

@@ -37,6 +37,11 @@ enum sandbox_message {
     MESSAGE_INSPECT, /* answered by INSPECTED */
     MESSAGE_STOP,    /* struct session_notice, with a pid */
     MESSAGE_DIAL,    /* struct session_notice, with a port; answered by DIALLED */
+    /*
+     * To the launcher, with struct session_overlays, and to a session's init. Each gets one end of
+     * a socket, on which init then lends its mount namespace and awaits READY.
+     */
+    MESSAGE_OVERLAY,
     /* To the engine. */
     MESSAGE_READY,
     MESSAGE_COPYING,   /* it has files to bring in, which may take long */

@@ -34,6 +34,7 @@ struct sandbox_events {
 struct runner {
     const struct runner_type *type;
     LIST_HEAD(, one_off) runs;
+    bool has_overlays; /* session_overlay works */
 };
 
 struct sandbox {

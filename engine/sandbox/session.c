@@ -28,6 +28,14 @@ const struct schema session_status_schema = SCHEMA(session_status,
     FIELD(session_status, processes, FIELD_LIST, .schema = &session_process_schema, .always = true),
     FIELD(session_status, ports, FIELD_LIST, .schema = &session_port_schema, .always = true));
 
+const struct schema session_overlays_schema = SCHEMA(session_overlays,
+    FIELD(session_overlays, workspace, FIELD_STRING, .required = true),
+    FIELD(session_overlays, state, FIELD_STRING, .required = true),
+    FIELD(session_overlays, work, FIELD_STRING, .required = true),
+    FIELD(session_overlays, mounts, FIELD_LIST, .schema = &overlay_mount_schema),
+    FIELD(session_overlays, hidden, FIELD_STRINGS),
+    FIELD(session_overlays, removed, FIELD_STRINGS));
+
 struct session_sandbox *session_open(struct runner *runner, const struct session_spec *spec,
                                      const struct session_events *events, struct error *error)
 {
@@ -73,4 +81,10 @@ int session_forward(struct session_sandbox *session, int port, int host_port, st
 void session_connect(struct session_sandbox *session, int port, int socket)
 {
     session->type->connect(session, port, socket);
+}
+
+bool session_overlay(struct session_sandbox *session, const struct session_overlays *overlays,
+                     struct error *error)
+{
+    return session->type->overlay(session, overlays, error);
 }

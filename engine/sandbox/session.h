@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "engine/model/overlay_mount.h"
 #include "engine/sandbox/runner.h"
 
 /* Of which of the host's paths and programs a command is told, when it has failed to find them. */
@@ -100,6 +101,25 @@ int session_forward(struct session_sandbox *session, int port, int host_port, st
 /* For a worker, which opens no port: takes a socket, and treats it as a forwarded connection. */
 void session_connect(struct session_sandbox *session, int port, int socket);
 
+/* Overlays of the host's workspace, at their own paths in the session's folder. */
+struct session_overlays {
+    char *workspace;
+    char *state; /* the state folder */
+    char *work;  /* in that: a new name for the kernel's use, to be removed after the session */
+    struct overlay_mounts mounts;
+    struct strings hidden;  /* paths in the workspace */
+    struct strings removed; /* the paths of earlier overlays that are to go */
+};
+
+extern const struct schema session_overlays_schema;
+
+/*
+ * Mounts them afresh before the next command begins, or else the session fails. A process keeps the
+ * earlier overlay for as long as it has a file or its current folder there.
+ */
+bool session_overlay(struct session_sandbox *session, const struct session_overlays *overlays,
+                     struct error *error);
+
 /* What a runner implements: the functions above, one for one. */
 struct session_type {
     struct run *(*run)(struct session_sandbox *session, const struct command_spec *command,
@@ -113,6 +133,9 @@ struct session_type {
     void (*connect)(struct session_sandbox *session, int port, int socket);
     bool (*finish)(struct session_sandbox *session, loop_handler *handler, void *context);
     void (*close)(struct session_sandbox *session);
+    /* NULL unless the runner has_overlays. */
+    bool (*overlay)(struct session_sandbox *session, const struct session_overlays *overlays,
+                    struct error *error);
 };
 
 struct session_sandbox {

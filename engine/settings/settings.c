@@ -281,6 +281,7 @@ bool settings_load(const json_t *options, struct settings *settings, struct erro
     settings->limits = (struct limits){UNSET, UNSET, UNSET, UNSET, UNSET, UNSET};
     settings->jobs = core_count();
     settings->scratch_size = INT64_C(4) << 30;
+    settings->copy_limit = INT64_C(1) << 30;
     if (!apply_file(&given, path, settings, error))
         return false;
     if (settings->config)

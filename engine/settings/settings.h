@@ -23,6 +23,7 @@ struct settings {
     struct strings scratch;
     bool scratch_ignored;
     int64_t scratch_size;
+    int64_t copy_limit;
     bool sessions;
     struct strings forward;
     struct strings toolchain;

@@ -76,7 +76,7 @@ static void on_event(void *context, const struct file_event *event)
 {
     struct workspace *workspace = context;
     list_each (run, &workspace->runs) {
-        if (event->content != CONTENT_CLOSED)
+        if (event->content != CONTENT_CLOSED && !run->view->reaches)
             concurrent_edits_add(&run->view->edits, fingerprint_path(event->path), event->kind);
     }
     secret_scan_event(&workspace->scan, event);
@@ -86,7 +86,7 @@ static void adopt_snapshot(struct workspace *workspace)
 {
     struct refresh *refresh = &workspace->refresh;
     list_each (run, &workspace->runs) {
-        if (workspace->has_snapshot)
+        if (workspace->has_snapshot && !run->view->reaches)
             concurrent_edits_add_differences(&run->view->edits, &workspace->snapshot,
                                              &refresh->snapshot);
     }
@@ -217,7 +217,8 @@ static bool step(struct workspace *workspace, struct error *error)
 static const char *first_exposed(const struct active_run *run, const struct strings *secrets)
 {
     list_each (secret, secrets) {
-        if (run->on_secret && !path_set_holds(&run->view->hidden, *secret))
+        if (run->on_secret && !path_set_holds(&run->view->hidden, *secret) &&
+            (!run->view->reaches || run->view->reaches(run->context, *secret)))
             return *secret;
     }
     return NULL;

@@ -54,6 +54,8 @@ struct run_view {
     struct strings read_only; /* relative paths that it must not change */
     bool mixed_owners;        /* a visible file has another owner or group than the folder */
     struct concurrent_edits edits;
+    /* May be set by one who sees only some paths. No edits are noted then. */
+    bool (*reaches)(void *context, const char *path);
 };
 
 /* A secret that the view does not hide appeared at this relative path. Called at most once. */

@@ -340,6 +340,8 @@ struct runner *local_runner_open(struct loop *loop, const struct sandbox_plan *p
         return NULL;
     }
     local_runner_environment(runner, &runner->interpreters, &runner->environment);
+    const struct sandbox_features *features = &runner->features;
+    runner->runner.has_overlays = features->overlay && (features->idmap || !features->other_uid);
     return &runner->runner;
 }
 

@@ -489,6 +489,15 @@ static void local_connect(struct session_sandbox *sandbox, int port, int socket)
         fd_close(&socket);
 }
 
+static bool local_overlay(struct session_sandbox *sandbox, const struct session_overlays *overlays,
+                          struct error *error)
+{
+    struct local_session *session = (struct local_session *)sandbox;
+    if (!session->watch)
+        *error = session->failure;
+    return session->watch && pool_overlay(session->runner->pool, &session->init, overlays, error);
+}
+
 static void local_close(struct session_sandbox *sandbox)
 {
     struct local_session *session = (struct local_session *)sandbox;
@@ -522,6 +531,7 @@ struct session_sandbox *local_session_open(struct runner *runner, const struct s
         .forward = local_forward,
         .connect = local_connect,
         .close = local_close,
+        .overlay = local_overlay,
     };
     struct local_runner *local = (struct local_runner *)runner;
     struct init_link init;

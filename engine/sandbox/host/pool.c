@@ -325,6 +325,19 @@ void pool_refresh(struct pool *pool, int namespace)
     message_send(pool->socket, MESSAGE_REFRESH, NULL, NULL, FDS(namespace, -1, -1), &ignored);
 }
 
+bool pool_overlay(struct pool *pool, const struct init_link *init,
+                  const struct session_overlays *overlays, struct error *error)
+{
+    int pair[2];
+    if (!message_pair(pair, error))
+        return false;
+    OWNED_FD int launchers = pair[0];
+    OWNED_FD int inits = pair[1];
+    return message_send(pool->socket, MESSAGE_OVERLAY, &session_overlays_schema, overlays,
+                        FDS(launchers, -1, -1), error) &&
+           message_send(init->socket, MESSAGE_OVERLAY, NULL, NULL, FDS(inits, -1, -1), error);
+}
+
 void pool_kill(struct pool *pool, const struct init_link *init)
 {
     struct build_request request = pool->usual;

@@ -38,6 +38,9 @@ bool pool_expose_in(struct pool *pool, int namespace, const struct expose_reques
 /* Has a session, by its mount namespace, soon see what was installed on the host since it looked.
  */
 void pool_refresh(struct pool *pool, int namespace);
+/* As session_overlay. */
+bool pool_overlay(struct pool *pool, const struct init_link *init,
+                  const struct session_overlays *overlays, struct error *error);
 /* Has the launcher kill a sandbox that does not answer, whose socket then closes. */
 void pool_kill(struct pool *pool, const struct init_link *init);
 /* Kills a launcher that does not answer, and all its sandboxes. The next job starts another. */

@@ -7,6 +7,7 @@
 
 #include "engine/base/file.h"
 #include "engine/base/mounts.h"
+#include "engine/base/overlay_marks.h"
 #include "engine/base/tree.h"
 #include "engine/sandbox/kernel.h"
 

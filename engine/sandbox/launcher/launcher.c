@@ -18,6 +18,7 @@
 #include "engine/sandbox/kernel.h"
 #include "engine/sandbox/launcher/launcher.h"
 #include "engine/sandbox/launcher/mount_apply.h"
+#include "engine/sandbox/launcher/remount.h"
 #include "engine/sandbox/launcher/seccomp.h"
 
 #define NAME_PREFIX "run-"
@@ -149,6 +150,15 @@ static void expose(struct launcher *launcher, const struct message *message)
     schema_free(&expose_request_schema, &request);
 }
 
+/* If there is no process to be had, init finds the socket closed. */
+static void remount(struct launcher *launcher, const struct message *message)
+{
+    if (kernel_fork(CLONE_NEWNS, -1) == 0) {
+        close(ENGINE_FD);
+        remount_main(&launcher->state.identity, message);
+    }
+}
+
 static void refresh(UNUSED struct launcher *launcher, const struct message *message)
 {
     if (fork() != 0)
@@ -158,8 +168,11 @@ static void refresh(UNUSED struct launcher *launcher, const struct message *mess
     _exit(0);
 }
 
-static void (*const errands[])(struct launcher *, const struct message *) = {
-    [MESSAGE_KILL] = kill_sandbox, [MESSAGE_EXPOSE] = expose, [MESSAGE_REFRESH] = refresh};
+static void (*const errands[])(struct launcher *,
+                               const struct message *) = {[MESSAGE_KILL] = kill_sandbox,
+                                                          [MESSAGE_EXPOSE] = expose,
+                                                          [MESSAGE_REFRESH] = refresh,
+                                                          [MESSAGE_OVERLAY] = remount};
 
 /* False once the engine is gone. */
 static bool serve_request(struct launcher *launcher)

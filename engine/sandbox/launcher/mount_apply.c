@@ -7,10 +7,10 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/vfs.h>
-#include <sys/xattr.h>
 
 #include "engine/base/file.h"
 #include "engine/base/mounts.h"
+#include "engine/base/overlay_marks.h"
 #include "engine/base/tree.h"
 #include "engine/sandbox/kernel.h"
 
@@ -240,12 +240,6 @@ bool mount_apply_addition(const struct identity *identity, const struct mount_en
             return error_wrap(error, "cannot set up %s", entry->path);
     }
     return true;
-}
-
-bool folder_has_xattrs(int folder)
-{
-    return fsetxattr(folder, "user.signoff", "", 0, 0) == 0 &&
-           fremovexattr(folder, "user.signoff") == 0;
 }
 
 bool mount_apply_tmpfs_has_xattrs(void)

@@ -48,9 +48,6 @@ int mount_apply_idmap(struct new_root *root, int folder);
 /* Makes the new root read-only, calls pivot_root and detaches the host. */
 bool mount_apply_pivot(struct new_root *root, struct error *error);
 
-/* Can this open folder's file system hold an overlay's marks? */
-bool folder_has_xattrs(int folder);
-
 /*
  * Joins a session's mount namespace for good. Its overlays of host folders then forget what they
  * have looked up and is not in use, so that they show what has been installed since.

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "engine/model/change.h"
+#include "engine/model/overlay_mount.h"
 #include "engine/workspace/workspace.h"
 
 struct draft;
@@ -21,6 +22,7 @@ struct draft_setup {
     struct strings scratch; /* globs */
     bool scratch_ignored;   /* what git ignores is scratch too */
     int64_t scratch_size;
+    int64_t copy_limit;     /* past so many bytes, the largest parts get overlays; 0 for none */
     char *seed;             /* for a new draft: another's folder, whose scratch it starts with */
     struct strings waiting; /* the ids of change sets that await a look; what any other has stays */
 };
@@ -66,6 +68,8 @@ struct draft_request {
     struct strings fetch; /* COLLECT: store these scratch paths, with all below them, and no more */
     bool distrusted;      /* COLLECT: the run was stopped, so its writes to scratch do not last */
     bool stays;
+    /* Unless 0: all that was written from then on (as by clock_now) is first taken out for good. */
+    int64_t exposed_since;
     int inputs; /* FOLLOW, for a draft of nothing: a bundle, which is borrowed; or -1 */
 };
 
@@ -73,6 +77,10 @@ struct draft_reply {
     /* FOLLOW: the host folder to bind, and where. That is the workspace, or a folder above it. */
     char *root;
     char *mount_point;
+    /* FOLLOW: what is to be mounted on top, again whenever the version has risen. */
+    struct overlay_mounts overlays;
+    int64_t overlays_version;
+    struct strings withheld; /* to be hidden in those, beside the workspace's secrets */
 
     int64_t unkept;         /* how many paths differ from the workspace, scratch aside */
     int64_t unheld;         /* how many of those no waiting set has as they are now */
@@ -85,6 +93,8 @@ struct draft_reply {
     char *refusal; /* COLLECT: why the set could not be stored. The draft still has it all */
     int changes;   /* COLLECT: a file for draft_read_changes, or -1. take_fd() it */
 };
+
+extern const struct schema draft_reply_schema; /* it leaves out `changes` */
 
 /* Copies the setup. */
 struct draft *draft_open(struct loop *loop, const struct draft_setup *setup,

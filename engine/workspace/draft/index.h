@@ -40,6 +40,8 @@ enum path_class {
     CLASS_FOREIGN,   /* another module's, with all below it: never entered, copied or removed */
 };
 
+enum overlay_kind { OVERLAY_NONE, OVERLAY_OF_FOLDER, OVERLAY_OF_FILE };
+
 /* What the next pass is to do at an entry. */
 enum entry_mark {
     MARK_VISIT = 1 << 0, /* set on all that leads to a marked entry */
@@ -102,6 +104,15 @@ struct draft_entry {
     bool is_too_deep; /* a folder with more below it than is looked at */
     bool is_chosen;   /* scratch that goes into the set at hand, or leads to some that does */
     bool is_packed;   /* into that set */
+
+    /* See overlays.h. */
+    int64_t scanned_size; /* on the workspace's disk */
+    uint8_t overlay;      /* enum overlay_kind, of the one that is mounted here */
+    bool is_merged;       /* the workspace's names show through this folder */
+    bool is_lower;        /* it shows through, and the draft has no file of its own here */
+    bool is_whiteout;
+    bool is_behind; /* it is listed for the next FOLLOW */
+
     char name[];
 };
 

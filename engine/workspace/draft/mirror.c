@@ -1,9 +1,12 @@
 /*
  * A draft's folder holds:
  *
- *   tree/     the copy, at the workspace's own path below it. It has this name only once it is
- * whole index     see index.c sets/     the steps of each waiting set staging/  files on their way
- * in or out inputs/   what a draft of nothing follows
+ *   tree/     the copy, at the workspace's own path below it; so named only once it is whole
+ *   index     see index.c
+ *   sets/     the steps of each waiting set
+ *   staging/  files on their way in or out
+ *   overlays  the list of what is not copied; uppers/ has the layers of single files
+ *   inputs/   what a draft of nothing follows
  */
 #include "engine/workspace/draft/mirror.h"
 
@@ -77,6 +80,7 @@ static void on_workspace_node(void *context, const struct tree_node *node, enum 
     entry->vouched_inode = node->status.st_ino;
     entry->walk = mirror->walk;
     entry->zone = zone;
+    overlays_weigh(mirror, entry, &node->status);
     if (!(known & STAMP_SURE) || !stamps_match(known, sighting_of(&node->status).stamp))
         note_edit(mirror, entry, MARK_LOOK_AT_WORKSPACE);
 }
@@ -161,6 +165,7 @@ bool mirror_read_events(struct mirror *mirror, struct error *error)
     }
     if (!is_complete)
         entry_mark(mirror->index.top, MARK_LIST);
+    overlays_mark_upper(mirror);
     return open_top(mirror, error);
 }
 
@@ -185,10 +190,12 @@ static bool run_passes(struct mirror *mirror, struct error *error)
     mirror->wants_another = true;
     for (int pass = 0; pass < MOST_PASSES && mirror->wants_another; pass++) {
         mirror->wants_another = false;
-        if (!refresh(mirror, error))
+        if (!refresh(mirror, error) || !overlays_begin(mirror, error))
             return false;
         reconcile(mirror);
         mirror->is_resumed = false;
+        if (!overlays_end(mirror, error))
+            return false;
     }
     if (mirror->has_failed)
         *error = mirror->failure;
@@ -200,7 +207,8 @@ static bool copy_folder_time(void *context, struct draft_entry *entry)
     struct error ignored;
     struct tree_node theirs;
     struct tree_node ours;
-    if (entry_type(entry, IN_DRAFT) != FILE_FOLDER || entry->class == CLASS_FOREIGN)
+    if (entry_type(entry, IN_DRAFT) != FILE_FOLDER || entry->class == CLASS_FOREIGN ||
+        entry->is_lower)
         return false;
     if (side_find(context, entry, IN_WORKSPACE, &theirs, &ignored) && theirs.status.st_mode &&
         side_find(context, entry, IN_DRAFT, &ours, &ignored))
@@ -214,7 +222,8 @@ static bool watch_folder(void *context, struct draft_entry *entry)
 {
     struct error ignored;
     struct mirror *mirror = context;
-    if (entry_type(entry, IN_DRAFT) != FILE_FOLDER || entry->class == CLASS_FOREIGN)
+    if (entry_type(entry, IN_DRAFT) != FILE_FOLDER || entry->class == CLASS_FOREIGN ||
+        entry->is_lower)
         return false;
     OWNED_MEMORY char *path = entry_path(entry);
     side_watch(mirror, side_folder(mirror, entry, IN_DRAFT, S_IRUSR, &ignored), path);
@@ -359,7 +368,8 @@ bool mirror_open(struct mirror *mirror, struct loop *loop, struct error *error)
         (mirror->staging = folder_ensure(mirror->folder, STAGING, 0700, error)) < 0)
         return false;
     mirror->is_new = faccessat(mirror->folder, DRAFT_TREE, F_OK, 0) < 0;
-    if (!(mirror->is_new ? begin_first_copy : resume)(mirror, error))
+    if (!(mirror->is_new ? begin_first_copy : resume)(mirror, error) ||
+        !overlays_load(mirror, error))
         return false;
     mirror->watcher = watcher_new(mirror->sides[IN_DRAFT].top, &ignored);
     mirror->is_updating = true;

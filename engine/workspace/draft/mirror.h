@@ -8,12 +8,14 @@
  *   transfer.c   the only code that puts anything in the draft, or removes it
  *   sets.c       the only code that takes anything from it: change sets, and what becomes of them
  *   scratch.c    lists and bounds scratch, and gives a new draft its first
+ *   overlays.h   what is too large to copy
  */
 #pragma once
 
 #include "engine/workspace/apply/in_use.h"
 #include "engine/workspace/changes/held.h"
 #include "engine/workspace/draft/index.h"
+#include "engine/workspace/draft/overlays.h"
 #include "engine/workspace/draft/protocol.h"
 #include "engine/workspace/git/repositories.h"
 #include "engine/workspace/secrets/secret_scan.h"
@@ -60,6 +62,8 @@ struct mirror {
     struct repositories *repositories; /* with --git, once the first copy is made; else NULL */
     struct strings met;                /* each .git that they have yet to be told of */
     struct git_ignores *ignores;       /* with --scratch-ignored; else NULL */
+
+    struct draft_overlays overlays;
 
     struct watcher *watcher; /* of the draft; or NULL */
     bool is_unwatched;       /* in some part, so that it is walked each time */
@@ -192,4 +196,6 @@ void scratch_choose_none(struct mirror *mirror);
 void scratch_review(struct mirror *mirror, bool distrusted, struct strings *written);
 /* Puts in `paths` the outermost ones of scratch that hold anything of the draft's own. */
 void scratch_list(struct mirror *mirror, struct strings *paths);
+/* Has the scratch of 0.1.0 anything here, which is yet to be carried over? */
+bool scratch_awaits_layer(const struct mirror *mirror, const struct draft_entry *entry);
 void scratch_mark_all(struct mirror *mirror);

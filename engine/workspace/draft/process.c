@@ -1,4 +1,5 @@
 /* A draft's own process: it answers the engine, and between requests follows the workspace. */
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
 
@@ -6,6 +7,7 @@
 #include "engine/base/confine.h"
 #include "engine/base/file.h"
 #include "engine/workspace/draft/mirror.h"
+#include "engine/workspace/node.h"
 
 /* In milliseconds. */
 enum {
@@ -22,6 +24,7 @@ struct draft_process {
     struct timer *written_timer;
     struct watch *draft_watch; /* or NULL */
     bool will_follow;
+    int64_t exposed_since; /* the last that has been dealt with */
     bool has_told;         /* of a write, since the last COLLECT */
     bool has_caught_up;    /* with the sets that were settled before it started */
     int64_t next_progress; /* by clock_steady; 0 while no request is under way */
@@ -108,8 +111,11 @@ static bool follow(struct draft_process *process, const struct draft_request *re
     struct mirror *mirror = &process->mirror;
     reply->mount_point = text_copy(mirror->mount_point);
     reply->root = text_copy(mirror->root);
+    mirror->overlays.will_mount = true;
     bool followed = sets_advance(mirror, error) && add_inputs(mirror, request->inputs, error) &&
                     look_at_all(process, PASS_ASKED, error);
+    mirror->overlays.will_mount = false;
+    overlays_list(mirror, reply);
     attribute_git(mirror, "");
     return followed;
 }
@@ -153,6 +159,7 @@ static bool collect(struct draft_process *process, const struct draft_request *r
     struct error why;
     if (!look_at_all(process, PASS_UNASKED, error) && (mirror->is_new || !mirror->has_failed))
         return false;
+    overlays_explain(mirror);
     scratch_review(mirror, request->distrusted, &reply->scratch);
     if (request->id && !request->author && request->fetch.count == 0)
         scratch_list(mirror, &reply->scratch); /* the set is for all commands so far */
@@ -222,6 +229,65 @@ static draft_operator *const operators[] = {
     [DRAFT_CLEAN] = clean,   [DRAFT_RESET] = reset,
 };
 
+struct git_exposure {
+    int64_t since;
+    bool has_removed;
+};
+
+static enum tree_step remove_if_exposed(void *context, const struct tree_node *node,
+                                        struct error *error)
+{
+    struct git_exposure *exposure = context;
+    bool is_in_git = path_below(GIT_NAME, node->path) || strstr(node->path, "/" GIT_NAME "/");
+    if (S_ISDIR(node->status.st_mode) && is_in_git && !node_allows(node, R_OK | W_OK | X_OK) &&
+        fchmodat(node->folder, node->name, S_IRWXU, AT_SYMLINK_NOFOLLOW) < 0) {
+        error_format_errno(error, "cannot unlock %s", node->path);
+        return TREE_FAIL;
+    }
+    if (S_ISDIR(node->status.st_mode))
+        return node_allows(node, R_OK | X_OK) ? TREE_CONTINUE : TREE_SKIP;
+    if (!is_in_git || clock_milliseconds(node->status.st_ctim) < exposure->since)
+        return TREE_CONTINUE;
+    exposure->has_removed = true;
+    return folder_remove(node->folder, node->name, error) ? TREE_CONTINUE : TREE_FAIL;
+}
+
+/* Repositories that lose a file are then made what the workspace has. */
+static bool take_out_of_git(struct mirror *mirror, int64_t since, struct error *error)
+{
+    struct git_exposure exposure = {since};
+    if (!mirror->repositories)
+        return true;
+    OWNED_FD int root = node_open_top(mirror->root, error);
+    return root >= 0 && tree_walk(root, remove_if_exposed, NULL, &exposure, error) &&
+           (!exposure.has_removed || repositories_clean(mirror->repositories, error));
+}
+
+/* A deletion has no time, so whatever no COLLECT has seen goes too. */
+static bool mark_if_exposed(void *since, struct draft_entry *entry)
+{
+    bool is_recent = entry->now[IN_DRAFT].changed >= *(int64_t *)since;
+    if (entry->is_written || (is_recent && (entry->is_changed || entry->is_own)))
+        entry_mark(entry, MARK_TAKE_OUT);
+    return entry->class != CLASS_FOREIGN && !entry->is_lower;
+}
+
+/* A script may have read a secret through an overlay, and copied it anywhere. None runs now. */
+static bool take_out_exposed(struct draft_process *process, int64_t since, struct error *error)
+{
+    struct mirror *mirror = &process->mirror;
+    if (since == 0 || since == process->exposed_since)
+        return true;
+    entry_mark(mirror->index.top, MARK_LIST);
+    if (!look_at_all(process, PASS_ASKED, error) || !take_out_of_git(mirror, since, error))
+        return false;
+    entry_each(mirror->index.top, mark_if_exposed, &since);
+    if (!mirror_update(mirror, PASS_ASKED, error) || !mirror_follow_git(mirror, error))
+        return false;
+    process->exposed_since = since;
+    return true;
+}
+
 /* No keep or undo runs meanwhile, so none is ever seen half done. */
 static bool operate(struct draft_process *process, draft_operator *operator,
                     const struct draft_request * request, struct draft_reply *reply,
@@ -230,7 +296,9 @@ static bool operate(struct draft_process *process, draft_operator *operator,
     struct error later;
     OWNED_FD int pause = held_pause(process->mirror.held, error);
     process->mirror.has_failed = false;
-    bool done = pause >= 0 && operator(process, request, reply, error);
+    bool done = pause >= 0 &&
+                (!request || take_out_exposed(process, request->exposed_since, error)) &&
+                operator(process, request, reply, error);
     mirror_rest(&process->mirror, &later);
     return done;
 }

@@ -17,6 +17,7 @@ static const struct schema setup_schema = SCHEMA(draft_setup,
     FIELD(draft_setup, scratch, FIELD_STRINGS),
     FIELD(draft_setup, scratch_ignored, FIELD_BOOL),
     FIELD(draft_setup, scratch_size, FIELD_NUMBER),
+    FIELD(draft_setup, copy_limit, FIELD_NUMBER),
     FIELD(draft_setup, seed, FIELD_STRING),
     FIELD(draft_setup, waiting, FIELD_STRINGS));
 
@@ -31,12 +32,16 @@ const struct schema draft_request_schema = SCHEMA(draft_request,
     FIELD(draft_request, only_authors, FIELD_BOOL),
     FIELD(draft_request, fetch, FIELD_STRINGS),
     FIELD(draft_request, distrusted, FIELD_BOOL),
+    FIELD(draft_request, exposed_since, FIELD_NUMBER),
     FIELD(draft_request, stays, FIELD_BOOL));
 
-static const struct schema reply_schema = SCHEMA(draft_reply,
+const struct schema draft_reply_schema = SCHEMA(draft_reply,
     FIELD(draft_reply, root, FIELD_STRING),
     FIELD(draft_reply, mount_point, FIELD_STRING),
     FIELD(draft_reply, has_leftovers, FIELD_BOOL),
+    FIELD(draft_reply, overlays, FIELD_LIST, .schema = &overlay_mount_schema),
+    FIELD(draft_reply, overlays_version, FIELD_NUMBER),
+    FIELD(draft_reply, withheld, FIELD_STRINGS),
     FIELD(draft_reply, unkept, FIELD_NUMBER),
     FIELD(draft_reply, unheld, FIELD_NUMBER),
     FIELD(draft_reply, version, FIELD_NUMBER),
@@ -46,7 +51,7 @@ static const struct schema reply_schema = SCHEMA(draft_reply,
     FIELD(draft_reply, refusal, FIELD_STRING));
 
 const struct schema draft_answer_schema = SCHEMA(draft_answer,
-    FIELD(draft_answer, reply, FIELD_INLINE, .schema = &reply_schema),
+    FIELD(draft_answer, reply, FIELD_INLINE, .schema = &draft_reply_schema),
     FIELD(draft_answer, failure, FIELD_STRING),
     FIELD(draft_answer, error_number, FIELD_NUMBER));
 

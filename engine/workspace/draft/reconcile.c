@@ -90,18 +90,33 @@ static bool look_at_draft(struct entry_visit *visit, struct error *error)
     return true;
 }
 
+static bool look_at_workspace(struct entry_visit *visit, bool *moved, struct error *error)
+{
+    struct draft_entry *entry = visit->entry;
+    struct sighting before = entry->now[IN_WORKSPACE];
+    bool was_hidden = entry->is_hidden;
+    if (!side_look(visit->mirror, entry, IN_WORKSPACE, moved, error))
+        return false;
+    overlays_notice(visit->mirror, entry, &before, was_hidden);
+    return true;
+}
+
 /* The workspace's side of a difference is always looked at, since some edits give no event. */
 static bool look(struct entry_visit *visit, struct error *error)
 {
     struct draft_entry *entry = visit->entry;
     enum path_class class = entry->class;
+    bool is_marked = visit->marks & (MARK_LOOK_AT_WORKSPACE | MARK_SEARCH_WORKSPACE |
+                                     MARK_TAKE_OUT | MARK_OVERWRITE);
     bool moved = false;
-    if (!look_at_draft(visit, error))
+    bool is_bare;
+    if (!overlays_find(visit->mirror, entry, &is_bare, error) ||
+        (is_bare && (is_marked || !entry->is_lower) && !look_at_workspace(visit, &moved, error)))
         return false;
-    if ((visit->marks &
-             (MARK_LOOK_AT_WORKSPACE | MARK_SEARCH_WORKSPACE | MARK_TAKE_OUT | MARK_OVERWRITE) ||
-         (visit->draft_moved && entry->parent->class == CLASS_ORDINARY)) &&
-        !side_look(visit->mirror, entry, IN_WORKSPACE, &moved, error))
+    if (!(is_bare && overlays_show_through(visit->mirror, entry)) && !look_at_draft(visit, error))
+        return false;
+    if (!is_bare && (is_marked || (visit->draft_moved && entry->parent->class == CLASS_ORDINARY)) &&
+        !look_at_workspace(visit, &moved, error))
         return false;
     if (moved)
         visit->for_children |= MARK_SEARCH_WORKSPACE;
@@ -215,7 +230,7 @@ static bool holds_unkept(const struct draft_entry *folder)
     return false;
 }
 
-static enum transfer_result transfer(struct entry_visit *visit, struct error *error)
+static enum transfer_result copy(struct entry_visit *visit, struct error *error)
 {
     struct mirror *mirror = visit->mirror;
     struct draft_entry *entry = visit->entry;
@@ -246,6 +261,21 @@ static bool waits_for_another(const struct draft_entry *entry)
     }
     return entry_type(entry->parent, IN_DRAFT) != FILE_FOLDER &&
            entry->parent->marks & MARK_LOOK_AT_WORKSPACE;
+}
+
+static enum transfer_result transfer(struct entry_visit *visit, struct error *error)
+{
+    struct mirror *mirror = visit->mirror;
+    struct draft_entry *entry = visit->entry;
+    bool was_folder = entry_type(entry, IN_DRAFT) == FILE_FOLDER;
+    bool is_done;
+    if (overlays_can_uncover(entry, visit->marks & MARK_OVERWRITE) && !is_in_use_inside(visit))
+        return !overlays_uncover(mirror, entry, &is_done, error) ? TRANSFER_FAILED
+               : is_done                                         ? TRANSFER_DONE
+                                                                 : TRANSFER_LATER;
+    overlays_open_place(mirror, entry);
+    enum transfer_result result = copy(visit, error);
+    return overlays_cover_place(mirror, entry, was_folder, error) ? result : TRANSFER_FAILED;
 }
 
 static void give(struct entry_visit *visit)
@@ -300,7 +330,8 @@ static bool is_needless(const struct draft_entry *entry)
 {
     return entry->base.type == FILE_NONE && entry_type(entry, IN_DRAFT) == FILE_NONE &&
            entry_type(entry, IN_WORKSPACE) == FILE_NONE && !entry->vouched_inode && !entry->steps &&
-           !entry->children.count && !entry->marks && !entry->is_unlocked && !entry->is_own;
+           !entry->children.count && !entry->marks && !entry->is_unlocked && !entry->is_own &&
+           !entry->overlay;
 }
 
 static void visit_entry(struct mirror *mirror, struct draft_entry *entry, unsigned inherited);
@@ -325,8 +356,15 @@ static void visit_children(struct entry_visit *visit, bool comes_or_goes)
     struct mirror *mirror = visit->mirror;
     struct draft_entry *folder = visit->entry;
     struct error error;
+    bool is_news = false;
+    if (folder->parent && !overlays_enter(mirror, folder, &is_news, &error)) {
+        visit->marks |= MARK_LIST;
+        fail(visit, &error);
+        return;
+    }
+    visit->for_children |= is_news ? MARK_LIST : 0;
     if ((visit->marks | visit->for_children) & (MARK_LIST | MARK_LIST_UNLESS_SCRATCH) &&
-        entry_type(folder, IN_DRAFT) == FILE_FOLDER && !mirror->is_new &&
+        entry_type(folder, IN_DRAFT) == FILE_FOLDER && !folder->is_lower && !mirror->is_new &&
         !list_folder(mirror, folder, &error)) {
         visit->marks |= MARK_LIST;
         fail(visit, &error);
@@ -443,7 +481,10 @@ static void visit_entry(struct mirror *mirror, struct draft_entry *entry, unsign
             strings_add_owned(&mirror->met, take(path));
         return;
     }
-    bool gives = should_give(&visit);
+    bool gives = !entry->is_lower &&
+                 (should_give(&visit) ||
+                  (visit.marks & MARK_OVERWRITE && overlays_can_uncover(entry, true))) &&
+                 !overlays_defer(mirror, entry);
     bool is_folder = entry_type(entry, IN_DRAFT) == FILE_FOLDER;
     bool gives_folder = gives && type_to_give(&visit) == FILE_FOLDER;
     if (gives_folder)

@@ -251,7 +251,7 @@ static enum tree_step seed_node(void *context, const struct tree_node *node, str
     enum file_type type = tree_node_type(node);
     bool is_folder = type == FILE_FOLDER;
     bool is_whiteout = !seeding->index && S_ISCHR(node->status.st_mode);
-    if (!entry || (is_folder && !node_allows(node, R_OK | X_OK)))
+    if (!entry || entry->overlay || (is_folder && !node_allows(node, R_OK | X_OK)))
         return TREE_SKIP;
     entry_mark(entry, MARK_VISIT);
     if (!entry->class)
@@ -290,6 +290,13 @@ static bool seed_from_draft(struct mirror *mirror, struct error *error)
         return true;
     scratch_mark_all(mirror);
     return error->number != ENOSPC && error->number != EDQUOT;
+}
+
+bool scratch_awaits_layer(const struct mirror *mirror, const struct draft_entry *entry)
+{
+    OWNED_MEMORY char *path = entry_path(entry);
+    OWNED_MEMORY char *in_layer = path_join(OLD_LAYER, path);
+    return mirror->is_new && faccessat(mirror->state, in_layer, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
 bool scratch_seed(struct mirror *mirror, struct error *error)

@@ -85,7 +85,8 @@ bool side_find(struct mirror *mirror, struct draft_entry *entry, enum draft_side
                struct tree_node *node, struct error *error)
 {
     *node = (struct tree_node){-1, entry->name, entry->name};
-    if (entry_type(entry->parent, side) != FILE_FOLDER)
+    if (entry_type(entry->parent, side) != FILE_FOLDER ||
+        (side == IN_DRAFT && entry->parent->is_lower))
         return true;
     node->folder = side_folder(mirror, entry->parent, side, 0, error);
     if (node->folder < 0)
@@ -274,6 +275,8 @@ bool side_look(struct mirror *mirror, struct draft_entry *entry, enum draft_side
         return look_at_workspace(mirror, entry, moved, error);
     if (!side_find(mirror, entry, IN_DRAFT, &node, error))
         return false;
+    if (entry->is_whiteout)
+        node.status = (struct stat){0};
     *moved = observe(&entry->now[IN_DRAFT], sighting_in_draft(entry, &node.status));
     entry->disk_size = MAX(
         node.status.st_blocks * S_BLKSIZE / (int64_t)MAX(node.status.st_nlink, 1), SMALLEST_FILE);

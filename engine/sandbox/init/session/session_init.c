@@ -15,6 +15,7 @@
 #include "engine/sandbox/init/observe/ptrace_restart.h"
 #include "engine/sandbox/init/session/command.h"
 #include "engine/sandbox/init/session/rounds.h"
+#include "engine/sandbox/launcher/remount.h"
 
 /* As on a host, what is in memory and outlives every process may take half of it. */
 struct limits session_init_store_limits(const struct session_spec *spec)
@@ -31,7 +32,8 @@ bool session_init_mount(struct session_init *session, struct new_root *root, str
     session->store = root->store;
     OWNED_FD int inputs = mount_apply_point(root, SANDBOX_INPUTS, error);
     OWNED_FD int scripts = mount_apply_point(root, SANDBOX_SCRIPTS, error);
-    return inputs >= 0 && scripts >= 0 &&
+    OWNED_FD int pins = mount_apply_point(root, SANDBOX_PINS, error);
+    return inputs >= 0 && scripts >= 0 && pins >= 0 &&
            (session->scripts = mount_apply_tmpfs(root, error)) >= 0 &&
            mount_bind(session->scripts, "", scripts, MOUNT_HARMLESS, error) &&
            (session->proc = mount_apply_proc(root, error)) >= 0 &&
@@ -143,6 +145,23 @@ static bool answer_dial(struct session_init *session, int port, struct error *er
                         FDS(socket, -1, -1), error);
 }
 
+/* While a process runs, new overlays go on top of the old, so that it never finds a folder bare. */
+static bool await_overlays(struct session_init *session, int socket, struct error *error)
+{
+    enum { MOST_STACKED = 32 };
+    bool is_busy = false;
+    commands_each (command, session)
+        is_busy |= command->phase != PHASE_SPARE && !command->is_gone;
+    session->stacked = is_busy && session->stacked < MOST_STACKED ? session->stacked + 1 : 0;
+    OWNED_FD int namespace = openat(session->proc, "self/ns/mnt", O_RDONLY | O_CLOEXEC);
+    OWNED_MESSAGE struct message answer = {.fds = {-1, -1, -1}};
+    return (message_send(socket, MESSAGE_OVERLAY, &session_notice_schema,
+                         &(struct session_notice){session->stacked}, FDS(namespace, -1, -1),
+                         error) &&
+            message_receive(socket, 0, &answer, error)) ||
+           error_wrap(error, "cannot show what is too large to copy (see --copy-limit)");
+}
+
 static bool serve_request(struct session_init *session, struct error *error)
 {
     struct session_notice notice = {0};
@@ -154,6 +173,8 @@ static bool serve_request(struct session_init *session, struct error *error)
         rounds_expect_change(session);
         return true;
     }
+    if (message.kind == MESSAGE_OVERLAY)
+        return await_overlays(session, message.fds[0], error);
     if (!message_read(&message, &session_notice_schema, &notice, error))
         return false;
     if (message.kind == MESSAGE_INSPECT)

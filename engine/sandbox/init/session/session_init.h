@@ -59,6 +59,7 @@ struct session_init {
     TAILQ_HEAD(session_commands, session_command) commands; /* oldest first */
     int requests;
     bool wants_spare;
+    int stacked; /* how many overlays lie beneath each that is in use */
     struct port_set own_ports;
     pid_t last_asker;       /* of the name server */
     struct u64_map stopped; /* the processes that were sent SIGTERM, and their names then */
