@@ -64,3 +64,11 @@ def in_session(request, monkeypatch):
         monkeypatch.setattr(Gate, "session", "s")
         monkeypatch.setenv("SIGNOFF_DRAFTS", "1")
     return request.param
+
+
+@pytest.fixture(scope="session")
+def holder(binary_folder):
+    """A wrapper under which no other seccomp listener can be made."""
+    program = binary_folder / "listener"
+    subprocess.run(["cc", "-o", program, Path(__file__).with_name("listener.c")], check=True)
+    return program

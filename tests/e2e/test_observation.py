@@ -4,8 +4,6 @@ import json
 import platform
 import shutil
 import socket
-import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -163,14 +161,6 @@ echo 'void *malloc(unsigned long); int main(void) { for (int i = 9; i--;) malloc
 gcc -w -fsanitize=address leak.c && ./a.out 2>&1 | grep -c 'detected memory leaks'
 """)
     assert result["stdout"] == "1\n", result
-
-
-@pytest.fixture(scope="session")
-def holder(binary_folder):
-    """A wrapper under which no other seccomp listener can be made."""
-    program = binary_folder / "listener"
-    subprocess.run(["cc", "-o", program, Path(__file__).with_name("listener.c")], check=True)
-    return program
 
 
 @pytest.fixture
