@@ -62,7 +62,7 @@ static bool open_workspace(struct parts *parts, const struct strings *concealed,
     static const struct strings none;
     if (parts->uses_drafts)
         layering = (struct layering_settings){parts->state.path, .scratch = &none};
-    if (settings->git && settings->runner)
+    if (settings->git && settings->runner && !parts->uses_drafts)
         return error_set(error, "--git does not work with --runner, as no history travels");
     return (parts->workspace = workspace_open(parts->loop, &hiding, error)) &&
            (parts->held = held_open(parts->state.fd, parts->workspace, error)) &&

@@ -124,6 +124,24 @@ def test_a_run_with_no_session_has_its_scratch(me):
     assert gate.submit("cat build/out; pgrep sleep")["stdout"] == "built\n"
 
 
+def test_a_commit_on_a_worker_is_kept_and_the_operators_reaches_it(me):
+    def git(*words):
+        return me.call(["git", *words], cwd=top, check=True).stdout
+
+    me.write(".gitconfig", "[user]\nname = Op\nemail = op@example.test\n")
+    top = project(me, {"a": "1\n"})
+    for words in ["init", "-q"], ["add", "a"], ["commit", "-qm", "first"]:
+        git(*words)
+    gate = serve(me, top, "--git")
+    assert command(gate, "git status --short; git log --format=%s")["stdout"] == "first\n"
+    gate.run("keep", hold(gate, "echo 2 >a; git commit -qam second", *IN_SESSION)["id"], check=True)
+    assert git("log", "--format=%s %an") == "second Op\nfirst Op\n" and not git("status", "-s")
+    git("commit", "-qm", "third", "--allow-empty")
+    code = "git log -1 --format=%s; git status -s; cd /tmp; git config user.name"
+    assert output(gate, code) == "third\nOp\n"
+    assert gate.submit("git log -1 --format=%s")["stdout"] == "third\n"
+
+
 def test_commands_overlap_and_one_is_stopped_alone(me):
     top = project(me)
     gate = serve(me, top, *KEEP, "--jobs", "3")

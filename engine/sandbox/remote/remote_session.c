@@ -4,9 +4,11 @@
  * is trusted, and any fault of its own ends the session.
  */
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/param.h>
 
+#include "engine/base/bundle/bundle.h"
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
 #include "engine/sandbox/host/forward.h"
@@ -685,6 +687,20 @@ void remote_sessions_free(struct remote *remote)
     }
 }
 
+/* No script writes to these here: they hold only what the gate put there, such as Git's settings.
+ */
+static int pack_furnishings(const struct session_spec *spec, struct error *error)
+{
+    OWNED_FD int home = open(spec->home, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    OWNED_FD int tmp = open(spec->tmp, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    OWNED_FD int bundle = fd_from_bytes(NULL, 0, error);
+    struct bundle_writer writer = {bundle, WIRE_FOLDER_LIMIT};
+    bool is_packed = bundle >= 0 &&
+                     bundle_add_tree(&writer, home, WIRE_HOME_FOLDER, NULL, NULL, error) &&
+                     bundle_add_tree(&writer, tmp, WIRE_TMP_FOLDER, NULL, NULL, error);
+    return is_packed ? take_fd(&bundle) : -1;
+}
+
 struct session_sandbox *remote_session_open(struct runner *runner, const struct session_spec *spec,
                                             const struct session_events *events,
                                             struct error *error)
@@ -699,6 +715,9 @@ struct session_sandbox *remote_session_open(struct runner *runner, const struct 
     };
     struct remote *remote = (struct remote *)runner;
     struct loop *loop = remote->loop;
+    OWNED_FD int furnishings = pack_furnishings(spec, error);
+    if (furnishings < 0)
+        return NULL;
     OWNED_MEMORY struct remote_session *session = NEW(struct remote_session);
     struct channel_setup setup = {
         .line_limit = MAX(remote_line_limit(&remote->plan.limits),
@@ -740,6 +759,7 @@ struct session_sandbox *remote_session_open(struct runner *runner, const struct 
     struct wire_session opening = {remote->plan, *spec};
     opening.plan.spool = NULL;
     wire_send_hello(session->channel);
-    wire_send(session->channel, WIRE_OPEN, schema_to_json(&wire_session_schema, &opening));
+    wire_send_with(session->channel, WIRE_OPEN, schema_to_json(&wire_session_schema, &opening),
+                   take_fd(&furnishings));
     return &take(session)->sandbox;
 }

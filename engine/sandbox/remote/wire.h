@@ -33,6 +33,10 @@ enum {
     WIRE_CONTESTED_LIMIT = 100,
 };
 
+/* In the bundle that comes with `open`. */
+#define WIRE_HOME_FOLDER "home"
+#define WIRE_TMP_FOLDER "tmp"
+
 enum wire_type {
     WIRE_UNKNOWN = -1,
     WIRE_HELLO,

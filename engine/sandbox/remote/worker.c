@@ -119,7 +119,8 @@ static bool start_job(struct worker *worker, const json_t *message, struct error
     return worker->run != NULL;
 }
 
-static bool start_session(struct worker *worker, const json_t *message, struct error *error)
+static bool start_session(struct worker *worker, const json_t *message, int attachment,
+                          struct error *error)
 {
     struct wire_session *opening = &worker->opening;
     if (!schema_from_json(&wire_session_schema, message, opening, error) ||
@@ -128,7 +129,7 @@ static bool start_session(struct worker *worker, const json_t *message, struct e
     struct worker_session_setup setup = {worker->loop,   worker->channel, worker->runner,
                                          &worker->spool, &opening->spec,  fail,
                                          worker};
-    worker->session = worker_session_open(&setup, error);
+    worker->session = worker_session_open(&setup, attachment, error);
     return worker->session != NULL;
 }
 
@@ -154,7 +155,7 @@ static bool receive(struct worker *worker, const json_t *message, int attachment
     case WIRE_JOB:
         return start_job(worker, message, error);
     case WIRE_OPEN:
-        return start_session(worker, message, error);
+        return start_session(worker, message, attachment, error);
     default:
         return error_set(error, "the engine sent a message out of turn");
     }

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "engine/base/bundle/bundle.h"
 #include "engine/base/path.h"
 #include "engine/sandbox/remote/exchange.h"
 #include "engine/sandbox/remote/tunnel.h"
@@ -288,12 +289,13 @@ static bool make_folder(const struct spool *spool, const char *name, char **path
 }
 
 struct worker_session *worker_session_open(const struct worker_session_setup *setup,
-                                           struct error *error)
+                                           int furnishings, struct error *error)
 {
     struct session_spec *spec = setup->spec;
     if (!make_folder(setup->spool, "draft", &spec->root, error) ||
-        !make_folder(setup->spool, "home", &spec->home, error) ||
-        !make_folder(setup->spool, "tmp", &spec->tmp, error))
+        !make_folder(setup->spool, WIRE_HOME_FOLDER, &spec->home, error) ||
+        !make_folder(setup->spool, WIRE_TMP_FOLDER, &spec->tmp, error) ||
+        !bundle_unpack(furnishings, setup->spool->folder, error))
         return NULL;
     OWNED_MEMORY char *aside = path_join(spec->tmp, CONFLICTS);
     struct worker_session *session = NEW(struct worker_session);

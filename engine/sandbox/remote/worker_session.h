@@ -18,8 +18,9 @@ struct worker_session_setup {
     void *context;
 };
 
+/* `furnishings` is the bundle that came with `open`. */
 struct worker_session *worker_session_open(const struct worker_session_setup *setup,
-                                           struct error *error);
+                                           int furnishings, struct error *error);
 void worker_session_free(struct worker_session *session);
 bool worker_session_receive(struct worker_session *session, const json_t *message, int attachment,
                             struct error *error);
