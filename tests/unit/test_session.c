@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "engine/base/bundle/bundle.h"
 #include "engine/base/file.h"
@@ -666,6 +667,22 @@ static void a_server_is_listed_forwarded_and_stopped(UNUSED void **state)
     fixture_close(&fixture);
 }
 
+static void many_commands_may_each_leave_a_process(UNUSED void **state)
+{
+    struct fixture fixture;
+    struct rlimit usual;
+    getrlimit(RLIMIT_NOFILE, &usual);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){160, usual.rlim_max});
+    fixture_open(&fixture);
+    for (int count = 0; count < 40; count++)
+        sh(&fixture, "sleep 1001 &> /dev/null &");
+    assert_string_equal(
+        sh(&fixture, "for name in /proc/[0-9]*/comm; do echo; done | wc -l | grep -cx '4[2-6]'"),
+        "1\n");
+    fixture_close(&fixture);
+    setrlimit(RLIMIT_NOFILE, &usual);
+}
+
 static void a_flood_in_the_background_holds_up_no_command(UNUSED void **state)
 {
     struct fixture fixture;
@@ -736,6 +753,7 @@ int main(int count, char **words)
         cmocka_unit_test(the_process_limit_ends_the_command_that_forks),
         cmocka_unit_test(grants_and_observations_are_each_commands_own),
         cmocka_unit_test(a_server_is_listed_forwarded_and_stopped),
+        cmocka_unit_test(many_commands_may_each_leave_a_process),
         cmocka_unit_test(a_flood_in_the_background_holds_up_no_command),
         cmocka_unit_test(a_command_that_cannot_start_fails_alone),
         cmocka_unit_test(a_session_that_cannot_open_says_why_to_all_who_wait),

@@ -36,8 +36,7 @@ struct session_command *command_spare(struct session_init *session)
     return NULL;
 }
 
-/* A debugger may have its own command's processes, and those whose command has no status to come.
- */
+/* A debugger may have its own command's processes, and those of commands that have ended. */
 static bool may_trace(struct session_init *session, const struct syscall_args *call)
 {
     if (call->arguments[0] == PTRACE_TRACEME)

@@ -4,15 +4,12 @@
 #include <sys/param.h>
 #include <sys/statvfs.h>
 
-#include "engine/base/clock.h"
 #include "engine/base/tree.h"
 
 enum {
     SMALLEST_FILE = 4096,
     BYTES_PER_INODE = 16 << 10, /* as on ext4, so that running out of them counts as filling up */
     SLACK = 1 << 20,            /* for clearing up, once a bound has been passed */
-    PAUSE_PER_WORK = 50,
-    SHORTEST_PAUSE_MS = 250,
 };
 
 #define LARGEST_MARGIN (INT64_C(2) << 30)
@@ -70,7 +67,6 @@ bool disk_guard_open(struct disk_guard *guard, const struct session_spec *spec, 
         return error_system(error, "cannot measure the disk");
     guard->since = file_time_now(guard->folders[GUARDED_FOLDERS - 1]);
     guard->margin = MIN((int64_t)(disk.f_blocks * disk.f_frsize) / 20, LARGEST_MARGIN);
-    guard->next_walk = clock_steady() + SHORTEST_PAUSE_MS;
     disk_guard_resume(guard);
     return true;
 }
@@ -104,22 +100,18 @@ static void walk(struct disk_guard *guard)
 {
     struct changed_files changed = {guard->since};
     struct error ignored;
-    int64_t began = clock_steady();
     for (int i = 0; i < GUARDED_FOLDERS; i++)
         fstat(guard->folders[i], &changed.others[i]);
     for (int i = 0; i < GUARDED_FOLDERS; i++)
         tree_walk(guard->folders[i], measure, NULL, &changed, &ignored);
     guard->counted = changed.bytes;
     guard->growth = 0;
-    int64_t now = clock_steady();
-    guard->next_walk = now + MAX((now - began) * PAUSE_PER_WORK, SHORTEST_PAUSE_MS);
 }
 
-/* A walk is slow, so it is made when the limit may have been passed, and else only now and then. */
+/* A walk is slow, so it is made only when the limit may have been passed. */
 static bool is_over_limit(struct disk_guard *guard)
 {
-    if (guard->growth > 0 && (guard->counted + guard->growth + guard->elsewhere > guard->ceiling ||
-                              clock_steady() >= guard->next_walk))
+    if (guard->growth > 0 && guard->counted + guard->growth + guard->elsewhere > guard->ceiling)
         walk(guard);
     int64_t used = guard->counted + guard->elsewhere;
     bool is_over = used > guard->ceiling;

@@ -19,9 +19,8 @@ struct disk_guard {
     int64_t floor;   /* the margin, or less if it was eaten into before */
     int64_t ceiling; /* the limit, or more if it was passed before */
     int64_t counted; /* by the last walk */
-    int64_t growth;  /* what the disk has lost since, to anyone */
+    int64_t growth;  /* since then, at most */
     int64_t elsewhere;
-    int64_t next_walk;
 };
 
 enum disk_state {

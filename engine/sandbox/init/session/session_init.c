@@ -256,14 +256,33 @@ static void keep_spare(struct session_init *session)
         command_add_spare(session);
 }
 
-/* Plain poll, as epoll would lose the kernel's hint to wake init on the caller's CPU. */
+/*
+ * Plain poll, as epoll would lose the kernel's hint to wake init on the caller's CPU. It refuses a
+ * list that is longer than the limit on descriptors, so the unused places are left out.
+ */
+static void await_sources(const struct poll_sources *sources, int milliseconds)
+{
+    OWNED_MEMORY struct pollfd *used = must_allocate(sources->count, sizeof *used);
+    size_t count = 0;
+    list_each (source, sources) {
+        if (source->fd >= 0)
+            used[count++] = *source;
+    }
+    poll(used, count, milliseconds);
+    count = 0;
+    list_each (source, sources) {
+        if (source->fd >= 0)
+            source->revents = used[count++].revents;
+    }
+}
+
 static bool take_turn(struct session_init *session, bool *is_behind, struct error *error)
 {
     struct poll_sources sources = {0};
     int64_t due = list_sources(session, &sources);
     OWNED_MEMORY struct pollfd *ready = sources.items;
     int64_t left = *is_behind ? 0 : MIN(MAX(due - clock_steady(), 0), INT_MAX);
-    poll(ready, sources.count, due == INT64_MAX && !*is_behind ? -1 : (int)left);
+    await_sources(&sources, due == INT64_MAX && !*is_behind ? -1 : (int)left);
     const struct pollfd *own = ready + SESSION_SOURCES;
     /* First, so that a lookup goes to the command that dialled last before it. */
     if (ready[FROM_LOOKUPS].revents)
