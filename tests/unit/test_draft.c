@@ -3,10 +3,13 @@
 #include <signal.h>
 #include <sys/inotify.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 
 #include "engine/base/file.h"
-#include "engine/workspace/changes/changeset.h"
+#include "engine/base/process.h"
+#include "engine/workspace/draft/mirror.h"
 #include "tests/unit/drafting.h"
+#include "tests/unit/faults.h"
 
 #define DRAFTING(entries) OWNED_DRAFTING struct drafting d = drafting_new(entries)
 #define same assert_string_equal
@@ -183,6 +186,10 @@ static void a_write_through_a_hard_link_is_seen(UNUSED void **state)
     drafting_follow(&d);
     inside("ln d/a b; printf 2 > b");
     same(drafting_collect(&d, "1"), "added b; modified d/a");
+    outside("printf 1 > x; ln x d/y");
+    drafting_follow(&d);
+    outside("printf 3 > x");
+    same(drafting_follow(&d), "b=2; d/; d/a=2; d/y=3; x=3");
 }
 
 #define KEY "-----BEGIN OPENSSH PRIVATE KEY-----"
@@ -214,6 +221,7 @@ static void a_scripts_own_env_file_stays(UNUSED void **state)
     same(drafting_follow(&d), ".env=mine; d/; d/.env=new");
     same(drafting_collect(&d, "2"), "");
     assert_int_equal(d.reply.unkept, 0);
+    assert_true(d.reply.has_leftovers);
     ask(DRAFT_CLEAN);
     same(drafting_tree(&d), "d/");
 }
@@ -323,6 +331,67 @@ static void any_modes_work(UNUSED void **state)
     same(drafting_follow(&d), "600 unreadable=1");
 }
 
+static void a_lost_top_is_made_again(UNUSED void **state)
+{
+    DRAFTING("a=1");
+    drafting_follow(&d);
+    inside("chmod 0 ..");
+    same(drafting_follow(&d), "a=1");
+    inside("above=${PWD%/*}; rm -r $above; ln -s ${above#*/tree} $above");
+    same(drafting_collect(&d, "1"), "deleted a");
+    drafting_discard(&d, "1");
+    inside("printf 2 > a");
+    same(drafting_collect(&d, "2"), "modified a");
+    same(project_tree(&d.project), "a=1");
+}
+
+static void stop_loop(void *loop)
+{
+    loop_stop(loop);
+}
+
+static void follows_unasked_by_polling(UNUSED void **state)
+{
+    DRAFTING("a=1");
+    drafting_follow(&d);
+    outside("printf 2 > a");
+    struct timer *timer = timer_new(d.project.loop, stop_loop, d.project.loop);
+    for (int turns = 0; turns < 6000 && !text_equal(drafting_tree(&d), "a=2"); turns++) {
+        timer_start(timer, 10);
+        run_loop(d.project.loop);
+    }
+    timer_free(timer);
+    same(drafting_tree(&d), "a=2");
+}
+
+/* Whenever the draft looks, the script has just replaced folders, or put links in their place. */
+static void a_draft_that_never_rests_is_still_followed(UNUSED void **state)
+{
+    struct error error;
+    DRAFTING("d/a=1; steady=0");
+    drafting_follow(&d);
+    OWNED_MEMORY char *script = text_format(
+        "cd %s; exec 2>&-; for i in $(seq 3000); do test -e ../stop && break; mkdir -p d/e; "
+        "seq $i > d/e/f; mv d x; ln -s %s/outside d; rm d; mv x d; mkfifo d/e/p; rm -r d/e; done",
+        d.files, d.project.base.path);
+    pid_t child = process_start(LIST("sh", "-c", script)->items, (int[]){-1, -1, -1}, false,
+                                &error);
+    for (int turn = 1; turn <= 40; turn++) {
+        OWNED_MEMORY char *save = text_format("echo %d | tee d/new > steady", turn);
+        OWNED_MEMORY char *check = text_format("test $(cat steady) = %d", turn);
+        outside(save);
+        ask(DRAFT_FOLLOW);
+        inside(check);
+        ask(DRAFT_COLLECT, "all");
+        assert_null(d.reply.refusal);
+    }
+    inside("touch ../stop");
+    waitpid(child, NULL, 0);
+    ask(DRAFT_CLEAN);
+    same(drafting_tree(&d), project_tree(&d.project));
+    outside("rmdir ../outside");
+}
+
 static void make_deep(const char *top, int depth)
 {
     OWNED_FD int folder = open(top, O_PATH | O_CLOEXEC);
@@ -370,6 +439,45 @@ static void a_full_disk_loses_nothing(UNUSED void **state)
     same(drafting_follow(&d), "a=2; b=3");
     drafting_open(&d);
     same(drafting_collect(&d, "2"), "modified a");
+}
+
+static bool keep_in_child(void *project)
+{
+    struct error error;
+    struct applied applied = {0};
+    return held_keep(((struct project *)project)->held, "run", NULL, &applied, &error);
+}
+
+static int crash_at_second_swap(UNUSED void *context, const struct fault_call *call)
+{
+    static int swaps; /* in the child */
+    return text_equal(call->name, "renameat2") && ++swaps == 2 ? FAULT_CRASH : 0;
+}
+
+static void a_keep_that_was_cut_short_never_shows(UNUSED void **state)
+{
+    DRAFTING("a=1; b=1");
+    drafting_follow(&d);
+    same(project_collect(&d.project, "a=2; b=2"), "modified a; modified b");
+    OWNED_FD int inotify = inotify_init1(IN_CLOEXEC);
+    assert_true(inotify_add_watch(inotify, d.files, IN_MOVED_TO | IN_CREATE) >= 0);
+    assert_true(run_with_faults(keep_in_child, crash_at_second_swap, &d.project).crashed);
+    same(drafting_follow(&d), "a=1; b=1");
+    outside("touch last");
+    assert_arrives(inotify, "last");
+}
+
+static void a_file_that_a_power_cut_emptied_is_told_from_an_edit(UNUSED void **state)
+{
+    struct stat given = {.st_ino = 7, .st_mode = S_IFREG | 0644, .st_size = 9, .st_ctim = {5, 5}};
+    struct sighting sighting = sighting_of(&given);
+    struct draft_entry entry = {.base = sighting.version, .base_stamps = {sighting.stamp}};
+    assert_false(entry_is_cut_short(&entry, &given));
+    assert_false(entry_is_cut_short(&(struct draft_entry){.base = entry.base}, &(struct stat){0}));
+    given.st_size = 0;
+    assert_true(entry_is_cut_short(&entry, &given));
+    given.st_ctim.tv_nsec++;
+    assert_false(entry_is_cut_short(&entry, &given));
 }
 
 static void lost_events_are_made_up_for(UNUSED void **state)
@@ -492,10 +600,12 @@ static void a_new_draft_starts_with_earlier_scratch(UNUSED void **state)
     same(drafting_collect(&d, "2"), "");
 }
 
-int main(UNUSED int argc, char **argv)
+int main(int argc, char **argv)
 {
     if (text_equal(argv[0], DRAFT_PROCESS))
         return draft_main();
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(copies_all_but_secrets_with_their_times),
         cmocka_unit_test(follows_every_kind_of_edit),
@@ -514,8 +624,12 @@ int main(UNUSED int argc, char **argv)
         cmocka_unit_test(tells_of_a_write_and_of_its_death),
         cmocka_unit_test(nothing_is_reached_through_a_link),
         cmocka_unit_test_setup_teardown(any_modes_work, become_ordinary, become_self),
+        cmocka_unit_test_setup_teardown(a_lost_top_is_made_again, become_ordinary, become_self),
+        cmocka_unit_test(a_draft_that_never_rests_is_still_followed),
         cmocka_unit_test(deep_trees_and_holes_work),
         cmocka_unit_test(a_full_disk_loses_nothing),
+        cmocka_unit_test(a_keep_that_was_cut_short_never_shows),
+        cmocka_unit_test(a_file_that_a_power_cut_emptied_is_told_from_an_edit),
         cmocka_unit_test(lost_events_are_made_up_for),
         cmocka_unit_test(a_draft_of_nothing_follows_its_inputs),
         cmocka_unit_test(scratch_is_listed_fetched_and_reset),
@@ -528,6 +642,7 @@ int main(UNUSED int argc, char **argv)
         cmocka_unit_test(keeps_discards_and_undoes),
         cmocka_unit_test(a_change_on_both_sides_is_a_conflict),
         cmocka_unit_test(no_secret_ever_enters),
+        cmocka_unit_test(follows_unasked_by_polling),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

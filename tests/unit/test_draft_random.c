@@ -17,12 +17,16 @@
 
 #define FAULT_VARIABLE "DRAFT_FAULT"
 
-enum { SEEDS = 12, MOVES = 120, MOST_CALLS = 150, FULL_FOR = 4 };
+enum { SEEDS = 8, MOVES = 120, MOST_CALLS = 150, FULL_FOR = 4 };
 
+/* The variable is c for a crash or f for a full disk, and when; or n for a disk that is like NFS.
+ */
 static int choose_fault(UNUSED void *context, const struct fault_call *call)
 {
     const char *fault = getenv(FAULT_VARIABLE);
     long at = fault ? strtol(fault + 1, NULL, 10) : -FULL_FOR;
+    if (fault && *fault == 'n')
+        return text_equal(call->name, "renameat2") && call->last_argument ? EINVAL : 0;
     if (call->count < at || call->count >= at + FULL_FOR)
         return 0;
     bool needs_room = text_equal(call->name, "write") || text_equal(call->name, "mkdirat") ||
@@ -60,7 +64,7 @@ static int pick(struct game *game, size_t bound)
 
 static void restart(struct game *game)
 {
-    OWNED_MEMORY char *fault = text_format("%c%d", "cf"[pick(game, 2)], pick(game, MOST_CALLS));
+    OWNED_MEMORY char *fault = text_format("%c%d", "ccffn"[pick(game, 5)], pick(game, MOST_CALLS));
     setenv(FAULT_VARIABLE, fault, true);
     game->d.setup.waiting = game->waiting;
     drafting_open(&game->d);

@@ -84,7 +84,7 @@ struct draft_reply {
 
     int64_t unkept;         /* how many paths differ from the workspace, scratch aside */
     int64_t unheld;         /* how many of those no waiting set has as they are now */
-    bool has_leftovers;     /* in a repository: no change, but CLEAN has something to take out */
+    bool has_leftovers;     /* no change, but for CLEAN to take out, such as a script's own .env */
     int64_t version;        /* changes whenever the differences do */
     int64_t stored;         /* COLLECT: how many changes the set has */
     struct strings scratch; /* COLLECT: the outermost scratch paths written to; a bounded list */

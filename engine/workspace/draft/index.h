@@ -62,7 +62,8 @@ struct draft_totals {
     int32_t unkept;
     int32_t unheld;
     int32_t written;
-    int32_t transient;
+    int32_t transient; /* no differences, but not from the workspace either */
+    int32_t own;
     int64_t scratch_bytes;
 };
 
@@ -73,6 +74,7 @@ struct draft_entry {
         size_t count;
     } children; /* sorted by name */
     struct draft_totals totals;
+    uint32_t surveyed; /* its place in the survey, from 1 */
     uint16_t marks;
     uint16_t depth;
     uint8_t class; /* enum path_class */

@@ -62,7 +62,8 @@ static void note_secret(struct mirror *mirror, const struct tree_node *node)
 {
     if (S_ISREG(node->status.st_mode) && node->status.st_size > 0 &&
         !path_below(GIT_NAME, node->path) && !strstr(node->path, "/" GIT_NAME "/"))
-        u64_map_set(&mirror->secrets, content_key(&node->status), true);
+        u64_map_set(&mirror->secrets, fingerprint_inode(&node->status),
+                    (int64_t)content_key(&node->status));
 }
 
 static void on_workspace_node(void *context, const struct tree_node *node, enum secret_zone zone)
@@ -112,6 +113,7 @@ static void on_draft_event(void *context, const struct file_event *event)
 {
     struct mirror *mirror = context;
     struct draft_entry *entry = index_find(&mirror->index, event->path, true);
+    survey_forget(mirror);
     if (entry)
         entry_mark(entry, event->content == CONTENT_WRITTEN                  ? MARK_WRITTEN
                           : event->is_folder && event->kind != EDIT_MODIFIED ? MARK_LIST
@@ -123,9 +125,30 @@ static char *files_path(const struct mirror *mirror, const char *tree)
     return text_format("%s%s", tree, mirror->setup->workspace.path ?: DRAFT_OF_NOTHING);
 }
 
+/* Makes a path in the draft's folder lead to a folder that its owner can use, and finds that. */
+static bool mend_way(const struct mirror *mirror, const char *path, struct tree_node *node,
+                     struct error *error)
+{
+    OWNED_MEMORY char *above = path_parent(path);
+    bool is_found = node_find(mirror->folder, path, node, error) && node->folder >= 0;
+    if (!is_found && !(*above && mend_way(mirror, above, node, error) &&
+                       node_find(mirror->folder, path, node, error)))
+        return false;
+    mode_t mode = node->status.st_mode;
+    if (S_ISDIR(mode) && (mode & S_IRWXU) == S_IRWXU)
+        return true;
+    if (!S_ISDIR(mode))
+        unlinkat(node->folder, node->name, 0);
+    int mended = S_ISDIR(mode) ? fchmodat(node->folder, node->name, (mode & ALLPERMS) | S_IRWXU,
+                                          AT_SYMLINK_NOFOLLOW)
+                               : mkdirat(node->folder, node->name, 0755);
+    return mended == 0 ? node_find(mirror->folder, path, node, error)
+                       : error_system(error, "cannot reach its files");
+}
+
 /*
- * A script can change the mode of the top folder, and where the root lies above that, replace it.
- * The descriptor keeps its number, since the watcher has borrowed it.
+ * A script can change the mode of the top folder, and where the root lies above that, replace it or
+ * what leads to it. The descriptor keeps its number, since the watcher has borrowed it.
  */
 static bool open_top(struct mirror *mirror, struct error *error)
 {
@@ -133,24 +156,15 @@ static bool open_top(struct mirror *mirror, struct error *error)
     OWNED_MEMORY char *path = files_path(mirror, DRAFT_TREE);
     OWNED_NODE(node);
     struct stat known = {0};
-    node.folder = tree_open_parent(mirror->folder, path, true, &node.name, error);
-    if (node.folder < 0)
+    if (!mend_way(mirror, path, &node, error))
         return false;
-    fstatat(node.folder, node.name, &node.status, AT_SYMLINK_NOFOLLOW);
-    if (!S_ISDIR(node.status.st_mode)) {
-        unlinkat(node.folder, node.name, 0);
-        mkdirat(node.folder, node.name, 0755);
-    } else if ((node.status.st_mode & S_IRWXU) != S_IRWXU &&
-               fchmodat(node.folder, node.name, (node.status.st_mode & ALLPERMS) | S_IRWXU,
-                        AT_SYMLINK_NOFOLLOW) < 0) {
-        return error_system(error, "cannot unlock its files");
-    }
     if (fstat(*top, &known) == 0 && fingerprint_inode(&known) == fingerprint_inode(&node.status))
         return true;
     OWNED_FD int opened = openat(node.folder, node.name,
                                  O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (opened < 0 || dup3(opened, *top, O_CLOEXEC) < 0)
         return error_system(error, "cannot open its files");
+    survey_forget(mirror);
     entry_mark(mirror->index.top, MARK_LIST);
     return true;
 }
@@ -163,8 +177,10 @@ bool mirror_read_events(struct mirror *mirror, struct error *error)
     bool is_complete = mirror->watcher && watcher_fetch(mirror->watcher) && !mirror->is_unwatched;
     while (mirror->watcher && watcher_step(mirror->watcher, on_draft_event, mirror)) {
     }
-    if (!is_complete)
+    if (!is_complete) {
+        survey_forget(mirror);
         entry_mark(mirror->index.top, MARK_LIST);
+    }
     overlays_mark_upper(mirror);
     return open_top(mirror, error);
 }
@@ -193,6 +209,7 @@ static bool run_passes(struct mirror *mirror, struct error *error)
         if (!refresh(mirror, error) || !overlays_begin(mirror, error))
             return false;
         reconcile(mirror);
+        survey_forget(mirror);
         mirror->is_resumed = false;
         if (!overlays_end(mirror, error))
             return false;
@@ -372,10 +389,13 @@ bool mirror_open(struct mirror *mirror, struct loop *loop, struct error *error)
         !overlays_load(mirror, error))
         return false;
     mirror->watcher = watcher_new(mirror->sides[IN_DRAFT].top, &ignored);
+    if (mirror->is_resumed && mirror->watcher)
+        survey_begin(mirror);
     mirror->is_updating = true;
     bool opened = follow(mirror, loop, error) &&
                   (mirror->held = held_attach(mirror->state, mirror->workspace, error)) &&
                   sets_load(mirror, error);
     mirror->is_updating = false;
+    survey_finish(mirror);
     return opened;
 }

@@ -5,6 +5,7 @@
  *   mirror.c     opens it, and marks in the index whatever either side's events name
  *   reconcile.c  a pass over what is marked: decides what each path is to have, and counts
  *   sides.c      looks at a path on one side, and tells whether it has changed
+ *   survey.c     at a later start, walks the draft while the workspace is walked
  *   transfer.c   the only code that puts anything in the draft, or removes it
  *   sets.c       the only code that takes anything from it: change sets, and what becomes of them
  *   scratch.c    lists and bounds scratch, and gives a new draft its first
@@ -56,7 +57,7 @@ struct mirror {
     struct held *held;
     struct scan_listener listener;
     uint32_t walk;           /* counts the whole walks of the workspace */
-    struct u64_map secrets;  /* the contents that have been secret, under whatever name */
+    struct u64_map secrets;  /* from each inode that has been a secret, to its content_key then */
     struct strings withheld; /* the path set of those that the scan no longer hides */
 
     struct repositories *repositories; /* with --git, once the first copy is made; else NULL */
@@ -66,6 +67,7 @@ struct mirror {
     struct draft_overlays overlays;
 
     struct watcher *watcher; /* of the draft; or NULL */
+    struct survey *survey;   /* until the first pass, or the first event; else NULL */
     bool is_unwatched;       /* in some part, so that it is walked each time */
     struct {
         struct draft_entry **items;
@@ -139,6 +141,8 @@ void side_lock_again(struct mirror *mirror);
 struct sighting sighting_of(const struct stat *status);
 /* The same, with the mode that it has when it is not unlocked. */
 struct sighting sighting_in_draft(const struct draft_entry *entry, const struct stat *status);
+/* Has a power cut taken data from a file that was given, which nobody has written since? */
+bool entry_is_cut_short(const struct draft_entry *entry, const struct stat *status);
 bool stamps_match(uint64_t left, uint64_t right);
 /* Stands for a regular file's content under any name. */
 uint64_t content_key(const struct stat *status);
@@ -152,6 +156,14 @@ bool sides_agree(struct mirror *mirror, struct draft_entry *entry);
 bool side_is_changed(struct mirror *mirror, struct draft_entry *entry, enum draft_side side);
 /* Hashes the base while a side still has it. */
 void side_learn_base(struct mirror *mirror, struct draft_entry *entry);
+
+/* survey.c. Between the first two, nothing else may use the watcher. */
+void survey_begin(struct mirror *mirror);
+void survey_finish(struct mirror *mirror);
+void survey_forget(struct mirror *mirror);
+/* NULL where it does not know. */
+const struct stat *survey_status(const struct mirror *mirror, const struct draft_entry *entry);
+bool survey_has_listed(const struct mirror *mirror, const struct draft_entry *folder);
 
 /* transfer.c. These leave the entry as it is where a file has changed since it was looked at. */
 enum transfer_result { TRANSFER_FAILED, TRANSFER_DONE, TRANSFER_LATER, TRANSFER_IN_THE_WAY };

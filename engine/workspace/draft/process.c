@@ -323,7 +323,7 @@ static void report(struct mirror *mirror, struct draft_reply *reply)
     mirror->git_version = git.version;
     reply->unkept = mirror->index.top->totals.unkept + git.unkept;
     reply->unheld = mirror->index.top->totals.unheld + git.unheld;
-    reply->has_leftovers = git.has_leftovers;
+    reply->has_leftovers = git.has_leftovers || mirror->index.top->totals.own > 0;
     reply->version = mirror->version;
     reply->notes = take(mirror->notes);
     add_note(&reply->notes, "Changed both here and in the workspace", &mirror->conflicts,

@@ -174,6 +174,10 @@ static bool should_give(struct entry_visit *visit)
         take_workspace_as_base(mirror, entry, true);
         return false;
     }
+    if (entry->is_own && !entry->is_hidden && !theirs) {
+        entry->is_own = false;
+        index_save(&mirror->index, entry);
+    }
     if (is_taken_out(visit))
         return ours || theirs || entry->is_own;
     if (ours && entry->class == CLASS_ORDINARY)
@@ -312,6 +316,8 @@ static void give(struct entry_visit *visit)
 /* Watched before it is listed, so that no name falls between the two. */
 static bool list_folder(struct mirror *mirror, struct draft_entry *folder, struct error *error)
 {
+    if (survey_has_listed(mirror, folder))
+        return true;
     OWNED_STRINGS struct strings names = {0};
     OWNED_MEMORY char *path = entry_path(folder);
     int opened = side_folder(mirror, folder, IN_DRAFT, S_IRUSR, error);
@@ -403,6 +409,7 @@ static void add_up_children(struct draft_entry *folder)
         sum.unkept += child->totals.unkept;
         sum.unheld += child->totals.unheld;
         sum.written += child->totals.written;
+        sum.own += child->totals.own;
         sum.transient += child->totals.transient;
         sum.scratch_bytes += child->totals.scratch_bytes;
         if (child->marks)
@@ -460,6 +467,7 @@ static void count(struct entry_visit *visit)
     entry->totals.unkept += entry->is_unkept;
     entry->totals.unheld += entry->is_unheld;
     entry->totals.written += entry->is_written;
+    entry->totals.own += is_ordinary && entry->is_own;
     entry->totals.transient += entry->class != CLASS_SCRATCH &&
                                (entry->is_own || (is_aside && entry->is_changed));
     if (entry->class == CLASS_SCRATCH && entry->is_changed && entry_type(entry, IN_DRAFT))

@@ -203,6 +203,8 @@ static bool is_worth_seeding(const struct seeding *seeding, const struct draft_e
                              const struct tree_node *node)
 {
     const struct draft_entry *other = index_find(seeding->index, node->path, false);
+    if (entry->is_hidden || path_set_holds(workspace_hidden(seeding->mirror->followed), node->path))
+        return false;
     if (!other || other->base.type == FILE_NONE)
         return entry->base.type == FILE_NONE;
     return !stamps_match(other->base_stamps[IN_DRAFT], sighting_of(&node->status).stamp) &&

@@ -5,6 +5,7 @@
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/statvfs.h>
 
 #include "engine/base/file.h"
@@ -14,6 +15,7 @@
 
 #define SETS "sets"
 #define EARLIER "earlier" /* in the staging folder: files as waiting sets leave them */
+#define NEXT_SET "set"    /* likewise */
 
 enum { MOST_AUTHORS = 16 };
 
@@ -76,14 +78,20 @@ static void set_free(struct waiting_set *set)
     free(set);
 }
 
+/* Not synced. If a power cut takes it, the set's changes count as in no set until they are kept. */
 static bool set_write(const struct mirror *mirror, const struct waiting_set *set,
                       struct error *error)
 {
-    OWNED_FD int folder = folder_ensure(mirror->folder, SETS, 0700, error);
+    OWNED_MEMORY char *path = path_join(SETS, set->id);
     OWNED_JSON json_t *json = schema_to_json(&set_schema, set);
     OWNED_BUFFER struct buffer text = {0};
     json_write(&text, json);
-    return folder >= 0 && file_replace(folder, set->id, text.data, text.size, 0600, error);
+    OWNED_FD int file = openat(mirror->staging, NEXT_SET, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC,
+                               0600);
+    if (file >= 0 && !fd_write_all(file, text.data, text.size, error))
+        return error_wrap(error, "%s", path);
+    return (file >= 0 && renameat(mirror->staging, NEXT_SET, mirror->folder, path) == 0) ||
+           error_system(error, "cannot write %s", path);
 }
 
 static void attach_steps(struct mirror *mirror, struct waiting_set *set)
@@ -126,14 +134,13 @@ static int by_number(const void *left, const void *right)
 static bool load_set(struct mirror *mirror, int folder, const char *name, struct error *error)
 {
     OWNED_BUFFER struct buffer text = {0};
-    if (text_starts(name, TEMPORARY_PREFIX))
-        return folder_remove(folder, name, error);
     if (!file_read(folder, name, INT32_MAX, &text, error))
         return false;
     OWNED_JSON json_t *json = json_parse_object(text.data, text.size, error);
+    if (!json)
+        return folder_remove(folder, name, error);
     struct waiting_set *set = *list_add(&mirror->sets) = set_new();
-    return (json && schema_from_json(&set_schema, json, set, error)) ||
-           error_wrap(error, SETS "/%s", name);
+    return schema_from_json(&set_schema, json, set, error) || error_wrap(error, SETS "/%s", name);
 }
 
 bool sets_load(struct mirror *mirror, struct error *error)

@@ -211,6 +211,15 @@ bool stamps_match(uint64_t left, uint64_t right)
     return (left | STAMP_SURE) == (right | STAMP_SURE);
 }
 
+/* A copy is not synced, and a file system stores a file's times before its data. */
+bool entry_is_cut_short(const struct draft_entry *entry, const struct stat *status)
+{
+    struct stat whole = *status;
+    whole.st_size = entry->base.size;
+    return S_ISREG(status->st_mode) && status->st_size < whole.st_size &&
+           stamps_match(sighting_of(&whole).stamp, entry->base_stamps[IN_DRAFT]);
+}
+
 /* Returns whether it is news. A digest lasts only as long as a sure stamp. */
 static bool observe(struct sighting *now, struct sighting seen)
 {
@@ -234,8 +243,18 @@ static bool is_withheld(const struct mirror *mirror, const struct draft_entry *e
     if (!is_root() && (node->status.st_uid != geteuid() || !(node->status.st_mode & S_IRUSR)) &&
         !node_allows(node, R_OK))
         return true;
-    return u64_map_get(&mirror->secrets, content_key(&node->status)) && entry->zone != ZONE_SHOWN &&
-           !secrets_is_template(entry->name);
+    return u64_map_get(&mirror->secrets, fingerprint_inode(&node->status)) ==
+               (int64_t)content_key(&node->status) &&
+           entry->zone != ZONE_SHOWN && !secrets_is_template(entry->name);
+}
+
+/* A write under one name gives no event for a file's other names. */
+static void search_other_names(struct mirror *mirror, const struct stat *status, unsigned marks)
+{
+    if (S_ISREG(status->st_mode) && status->st_nlink > 1 && !mirror->is_resumed) {
+        entry_mark(mirror->index.top, marks);
+        mirror->wants_another = true;
+    }
 }
 
 /* What the scan has not come upon yet is not known to be safe, and waits for the next pass. */
@@ -263,7 +282,11 @@ static bool look_at_workspace(struct mirror *mirror, struct draft_entry *entry, 
         entry->vouched_inode = 0;
     if (entry->is_hidden || type == FILE_SPECIAL)
         node.status = (struct stat){0};
+    bool is_same_file = entry_type(entry, IN_WORKSPACE) == FILE_REGULAR &&
+                        entry->now[IN_WORKSPACE].inode == node.status.st_ino;
     *moved = observe(&entry->now[IN_WORKSPACE], sighting_of(&node.status));
+    if (*moved && is_same_file && entry->class == CLASS_ORDINARY)
+        search_other_names(mirror, &node.status, MARK_SEARCH_WORKSPACE);
     return true;
 }
 
@@ -273,18 +296,20 @@ bool side_look(struct mirror *mirror, struct draft_entry *entry, enum draft_side
     struct tree_node node;
     if (side == IN_WORKSPACE)
         return look_at_workspace(mirror, entry, moved, error);
-    if (!side_find(mirror, entry, IN_DRAFT, &node, error))
+    const struct stat *surveyed = survey_status(mirror, entry);
+    if (surveyed)
+        node.status = *surveyed;
+    else if (!side_find(mirror, entry, IN_DRAFT, &node, error))
         return false;
     if (entry->is_whiteout)
         node.status = (struct stat){0};
     *moved = observe(&entry->now[IN_DRAFT], sighting_in_draft(entry, &node.status));
     entry->disk_size = MAX(
         node.status.st_blocks * S_BLKSIZE / (int64_t)MAX(node.status.st_nlink, 1), SMALLEST_FILE);
-    /* A write under one name gives no event for the others. */
-    if (*moved && S_ISREG(node.status.st_mode) && node.status.st_nlink > 1 && !mirror->is_resumed &&
-        !(mirror->index.top->marks & MARK_LIST_UNLESS_SCRATCH) &&
-        entry->parent->class == CLASS_ORDINARY) {
-        entry_mark(mirror->index.top, MARK_LIST_UNLESS_SCRATCH);
+    if (*moved)
+        search_other_names(mirror, &node.status, MARK_LIST_UNLESS_SCRATCH);
+    if (*moved && mirror->is_resumed && entry_is_cut_short(entry, &node.status)) {
+        entry_mark(entry, MARK_TAKE_OUT);
         mirror->wants_another = true;
     }
     return true;

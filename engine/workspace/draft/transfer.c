@@ -15,6 +15,7 @@
 #include "engine/workspace/node.h"
 
 #define STAGED "next"
+#define DISPLACED "last"
 
 /* An editor saves under a passing name and then renames, perhaps to the name of a secret. */
 enum { SETTLING_MILLISECONDS = 10 };
@@ -127,7 +128,8 @@ static enum transfer_result make_file(struct transfer *transfer, struct error *e
     if (is_small && !read_small(source, status.st_size, &bytes, error))
         return TRANSFER_FAILED;
     if (transfer->is_workspace && is_secret(transfer, &status, is_small ? &bytes : NULL)) {
-        u64_map_set(&transfer->mirror->secrets, content_key(&status), true);
+        u64_map_set(&transfer->mirror->secrets, fingerprint_inode(&status),
+                    (int64_t)content_key(&status));
         return TRANSFER_LATER;
     }
     OWNED_FD int file = openat(made->folder, made->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
@@ -207,16 +209,33 @@ static bool displaced_is_as_seen(const struct mirror *mirror, const struct stat 
                                               node.status.st_mode == seen->st_mode;
 }
 
+/* For a file system without renameat2's flags, such as NFS. A file's name never stands empty. */
+static bool exchange_in_steps(int staging, const struct tree_node *place)
+{
+    struct error ignored;
+    struct stat staged;
+    folder_remove(staging, DISPLACED, &ignored);
+    bool is_linked = fstatat(staging, STAGED, &staged, AT_SYMLINK_NOFOLLOW) == 0 &&
+                     !S_ISDIR(staged.st_mode) &&
+                     linkat(place->folder, place->name, staging, DISPLACED, 0) == 0;
+    return (is_linked || renameat(place->folder, place->name, staging, DISPLACED) == 0) &&
+           renameat(staging, STAGED, place->folder, place->name) == 0 &&
+           renameat(staging, DISPLACED, staging, STAGED) == 0;
+}
+
 /* The draft's name comes first, so that a watcher's last event is the arrival. Sets errno. */
 static bool swap(const struct mirror *mirror, const struct tree_node *place, bool is_there,
                  bool is_staged)
 {
+    int staging = mirror->staging;
     if (is_there && is_staged)
-        return renameat2(place->folder, place->name, mirror->staging, STAGED, RENAME_EXCHANGE) == 0;
+        return renameat2(place->folder, place->name, staging, STAGED, RENAME_EXCHANGE) == 0 ||
+               (errno == EINVAL && exchange_in_steps(staging, place));
     if (is_there)
-        return renameat(place->folder, place->name, mirror->staging, STAGED) == 0;
+        return renameat(place->folder, place->name, staging, STAGED) == 0;
     return !is_staged ||
-           renameat2(mirror->staging, STAGED, place->folder, place->name, RENAME_NOREPLACE) == 0;
+           renameat2(staging, STAGED, place->folder, place->name, RENAME_NOREPLACE) == 0 ||
+           (errno == EINVAL && renameat(staging, STAGED, place->folder, place->name) == 0);
 }
 
 static enum transfer_result swap_in(const struct transfer *transfer, const struct tree_node *place,
