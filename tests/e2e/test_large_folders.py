@@ -99,6 +99,42 @@ def test_a_discard_brings_it_back_without_a_copy(user):
         assert copied(gate) == []
 
 
+@pytest.mark.parametrize("first, second", [
+    ("rm data/a", "echo 2 >data/a"), ("echo 1 >data/sub/b", "rm -r data/sub"),
+    ("rm data/sub/b; echo 1 >data/sub/c", "rm -r data/sub; echo 2 >data/sub")])
+def test_a_discard_goes_back_to_changes_that_still_wait(me, first, second):
+    top = large_project(me)
+    gate = serve(me, top, *LIMIT)
+    earlier = hold(gate, f"{first}; {LISTING}", *IN_SESSION)
+    gate.run("discard", hold(gate, second, *IN_SESSION)["id"], check=True)
+    result = attempt(gate, LISTING)
+    assert (result["stdout"], result["changes"]) == (earlier["stdout"], [])
+    gate.run("keep", earlier["id"], check=True)
+    assert me.call(["sh", "-c", LISTING], cwd=top).stdout == earlier["stdout"]
+
+
+def test_a_higher_limit_has_it_copied(me):
+    top = large_project(me)
+    gate = serve(me, top, *LIMIT, *LATER)
+    output(gate, "rm data/a; echo 2 >data/sub/b")
+    gate.close()
+    gate.options = [*gate.options, "--copy-limit", "1G"]
+    gate.open()
+    assert output(gate, "ls data; cat data/sub/b") == "large\nsub\n2\n"
+    assert mounted(gate, top) == [] and copied(gate) == ["large"]
+    assert kinds(gate.show(only_gathered(gate))) == {"data/a": "deleted", "data/sub/b": "modified"}
+
+
+def test_what_was_deleted_stays_so_when_a_folder_grows_large(me):
+    top = project(me, {"data/a": "a", "data/b": "b"})
+    gate = serve(me, top, *LIMIT, *LATER)
+    output(gate, "rm data/a; echo 2 >data/b")
+    me.write(top / "data/large", LARGE)
+    assert output(gate, "ls data; cat data/b") == "b\nlarge\n2\n"
+    assert mounted(gate, top) == ["data"] and copied(gate) == []
+    assert kinds(gate.show(only_gathered(gate))) == {"data/a": "deleted", "data/b": "modified"}
+
+
 def test_removing_it_fails_clearly_and_then_works(user):
     top = project(user, {"build/large": LARGE, "build/sub/o": "o"})
     gate = serve(user, top, *KEEP, "--scratch", "build")
@@ -217,6 +253,39 @@ def test_a_run_with_no_session_gets_it_too(user):
     assert kinds(gate.submit("cat data/a >build/out; echo x >data/a")) == {"data/a": "modified"}
     assert gate.submit("cat build/out data/a")["stdout"] == "ax\n"
     assert copied(gate) == []
+
+
+GIT = "git -c user.name=A -c user.email=a@example.com"
+
+
+def large_repository(user):
+    top = large_project(user)
+    user.call(["sh", "-ec", f"git init -q; git add .; {GIT} commit -qm first"], cwd=top, check=True)
+    return top
+
+
+def test_git_works_on_tracked_files_in_it(user):
+    top = large_repository(user)
+    gate = serve(user, top, *KEEP, "--git")
+    assert mounted(gate, top) == ["data"] and output(gate, "git status --short") == ""
+    output(gate, f"echo 2 >data/a; git rm -q data/sub/b; {GIT} commit -qam second")
+    assert user.call(["git", "status", "--short"], cwd=top).stdout == ""
+    user.call(["git", "reset", "-q", "--hard", "HEAD~"], cwd=top, check=True)
+    assert output(gate, "git status --short; git log --format=%s; cat data/a data/sub/b") == (
+        "first\nab")
+
+
+def test_a_new_secret_does_not_live_on_in_git(user):
+    top = large_repository(user)
+    gate = serve(user, top, *KEEP, "--git")
+    stash = f"cp data/.env x; git add x; {GIT} commit -qm leak; cp x .git/leak; tee leak"
+    id = gate.propose(f"touch /tmp/ready; {SPREAD.replace('tee leak', stash)}", *IN_SESSION)
+    with_the_gate_paused(gate, user, top)
+    assert gate.json("wait", id)["changes"] == []
+    assert_no_trace(gate)
+    objects = "git cat-file --batch-all-objects --batch"
+    assert output(gate, f"{objects} | grep -ac canary || true") == "0\n"
+    assert output(gate, "git fsck 2>&1; git status --short; git log --format=%s") == "first\n"
 
 
 def random_edit(chance, tag):

@@ -99,21 +99,21 @@ struct weight {
     int64_t all;
     int64_t uncopied;
     bool holds_overlay;
+    int64_t mounted; /* the bytes in those */
 };
 
 static struct weight weigh(const struct draft_entry *entry)
 {
     int64_t own = entry->vouched_inode && !entry->is_hidden ? entry->scanned_size : 0;
     struct weight sum = {own, entry->base.type == FILE_NONE ? own : 0};
-    if (entry->overlay)
-        return (struct weight){.holds_overlay = true};
     list_each (child, &entry->children) {
         struct weight part = weigh(*child);
         sum.all += part.all;
         sum.uncopied += part.uncopied;
         sum.holds_overlay |= part.holds_overlay;
+        sum.mounted += part.mounted;
     }
-    return sum;
+    return entry->overlay ? (struct weight){.holds_overlay = true, .mounted = sum.all} : sum;
 }
 
 struct overlay_candidate {
@@ -278,7 +278,9 @@ static bool choose(struct mirror *mirror, struct error *error)
     struct draft_overlays *overlays = &mirror->overlays;
     int64_t limit = mirror->setup->copy_limit;
     struct overlay_search search = {mirror, .large = MAX(limit / OVERLAY_SHARE, 1)};
-    overlays->outside = weigh(mirror->index.top).all;
+    struct weight weight = weigh(mirror->index.top);
+    overlays->outside = weight.all;
+    overlays->all_fits = weight.all + weight.mounted <= limit;
     if (overlays->outside <= limit)
         return true;
     bool going = mounts_read(&search.mounts, error);
@@ -310,8 +312,10 @@ bool overlays_begin(struct mirror *mirror, struct error *error)
             entry_mark(entry, MARK_LOOK_AT_WORKSPACE);
     }
     int64_t large = mirror->setup->copy_limit / OVERLAY_SHARE;
-    if (take(overlays->copied_unasked) + overlays->growth < large || overlays->is_needless)
+    bool has_grown = take(overlays->copied_unasked) + overlays->growth >= large;
+    if ((!has_grown && overlays->is_weighed) || overlays->is_needless)
         return true;
+    overlays->is_weighed = true;
     overlays->growth = 0;
     return choose(mirror, error);
 }
@@ -351,7 +355,8 @@ static bool is_over(const struct mirror *mirror, const struct mounts *mounts,
                     const struct draft_entry *top)
 {
     bool is_file = top->overlay == OVERLAY_OF_FILE;
-    if (mirror->overlays.is_needless || !can_be_lower(mirror, mounts, top, is_file))
+    if (mirror->overlays.is_needless || mirror->overlays.all_fits ||
+        !can_be_lower(mirror, mounts, top, is_file))
         return true;
     return is_file
                ? !top->is_lower

@@ -25,8 +25,10 @@ enum { OVERLAY_SHARE = 16 };
 struct draft_overlays {
     struct overlay_mounts mounts; /* stored */
     int64_t version;
-    bool will_mount;        /* after the passes at hand, so that overlays can begin and end */
-    bool is_needless;       /* as there is no copy limit, or they cannot work here */
+    bool will_mount;  /* after the passes at hand, so that overlays can begin and end */
+    bool is_needless; /* as there is no copy limit, or they cannot work here */
+    bool is_weighed;
+    bool all_fits;          /* within the copy limit, when last counted */
     struct strings behind;  /* the paths that wait for such a pass */
     int64_t outside;        /* the workspace's bytes in no overlay, when last counted */
     int64_t growth;         /* of the workspace since then */
