@@ -7,7 +7,8 @@
  *   sides.c      looks at a path on one side, and tells whether it has changed
  *   survey.c     at a later start, walks the draft while the workspace is walked
  *   transfer.c   the only code that puts anything in the draft, or removes it
- *   sets.c       the only code that takes anything from it: change sets, and what becomes of them
+ *   sets.c       the sets that wait, and what becomes of them
+ *   store.c      the only code that takes anything from it, as a new set
  *   scratch.c    lists and bounds scratch, and gives a new draft its first
  *   overlays.h   what is too large to copy
  */
@@ -78,9 +79,8 @@ struct mirror {
         size_t count;
     } sets; /* the oldest first */
 
-    bool is_new; /* the first copy is under way, where no script can see it */
-    bool
-        is_resumed; /* the draft has not been looked at yet, and holds what nobody wrote just now */
+    bool is_new;     /* the first copy is under way, where no script can see it */
+    bool is_resumed; /* the draft has not been looked at yet, so nothing in it is news */
     int64_t version;
     int64_t git_version;
     int64_t attributed_git_version;
@@ -186,15 +186,18 @@ bool sets_find_step(struct mirror *mirror, struct draft_entry *entry, struct tre
                     struct error *error);
 /* Did that fail because the set no longer holds the file? */
 bool sets_lack_step(const struct error *failure);
-/* Fills the reply's `stored` and `changes`. A failure is a refusal. */
-bool sets_store(struct mirror *mirror, const struct draft_request *request,
-                struct draft_reply *reply, struct error *error);
+/* Adds the set that has just been stored in held/. */
+bool sets_add(struct mirror *mirror, const char *id, struct error *error);
 /* Gives a set's steps up. Marks them to be taken out unless they stay. */
 void sets_release(struct mirror *mirror, const char *id, bool stays);
 void sets_list(const struct mirror *mirror, struct strings *ids);
 /* Forgets the released sets for good, once they have been taken out. */
 bool sets_sweep(struct mirror *mirror, struct error *error);
 void authors_add(struct strings *authors, const char *author);
+
+/* store.c. Fills the reply's `stored` and `changes`. A failure is a refusal. */
+bool store_set(struct mirror *mirror, const struct draft_request *request,
+               struct draft_reply *reply, struct error *error);
 
 /* scratch.c */
 bool scratch_seed(struct mirror *mirror, struct error *error);

@@ -145,7 +145,7 @@ static bool store(struct mirror *mirror, const struct draft_request *request,
     if (request->fetch.count == 0)
         scratch_choose_moved(mirror);
     bool stored = scratch_choose(mirror, &request->fetch, error) &&
-                  sets_store(mirror, request, reply, error);
+                  store_set(mirror, request, reply, error);
     scratch_choose_none(mirror);
     return stored;
 }
@@ -289,8 +289,8 @@ static bool take_out_exposed(struct draft_process *process, int64_t since, struc
 }
 
 /* No keep or undo runs meanwhile, so none is ever seen half done. */
-static bool operate(struct draft_process *process, draft_operator *operator,
-                    const struct draft_request * request, struct draft_reply *reply,
+static bool operate(struct draft_process *process, draft_operator *work,
+                    const struct draft_request *request, struct draft_reply *reply,
                     struct error *error)
 {
     struct error later;
@@ -298,7 +298,7 @@ static bool operate(struct draft_process *process, draft_operator *operator,
     process->mirror.has_failed = false;
     bool done = pause >= 0 &&
                 (!request || take_out_exposed(process, request->exposed_since, error)) &&
-                operator(process, request, reply, error);
+                work(process, request, reply, error);
     mirror_rest(&process->mirror, &later);
     return done;
 }

@@ -85,6 +85,14 @@ static bool is_secret(const struct transfer *transfer, const struct stat *status
                          &candidate) >= ZONE_HIDDEN;
 }
 
+/* The next pass finds it hidden, and takes out what the draft had of it. */
+static enum transfer_result withhold(const struct transfer *transfer, const struct stat *status)
+{
+    u64_map_set(&transfer->mirror->secrets, fingerprint_inode(status),
+                (int64_t)content_key(status));
+    return TRANSFER_LATER;
+}
+
 /* Finer than the kernel's own file times, so that it is later than all of those so far. */
 static struct timespec time_for(const struct transfer *transfer, const struct stat *source)
 {
@@ -116,6 +124,8 @@ static enum transfer_result make_file(struct transfer *transfer, struct error *e
     OWNED_BUFFER struct buffer bytes = {0};
     OWNED_FD int source = node_open(&transfer->from);
     struct stat status;
+    if (source < 0 && errno == EACCES && transfer->is_workspace)
+        return withhold(transfer, &transfer->from.status);
     if (source < 0 && (tree_is_absent(errno) || errno == EWOULDBLOCK))
         return TRANSFER_LATER;
     if (source < 0 || fstat(source, &status) < 0)
@@ -127,11 +137,8 @@ static enum transfer_result make_file(struct transfer *transfer, struct error *e
     bool is_small = status.st_size <= SECRETS_READ_LIMIT;
     if (is_small && !read_small(source, status.st_size, &bytes, error))
         return TRANSFER_FAILED;
-    if (transfer->is_workspace && is_secret(transfer, &status, is_small ? &bytes : NULL)) {
-        u64_map_set(&transfer->mirror->secrets, fingerprint_inode(&status),
-                    (int64_t)content_key(&status));
-        return TRANSFER_LATER;
-    }
+    if (transfer->is_workspace && is_secret(transfer, &status, is_small ? &bytes : NULL))
+        return withhold(transfer, &status);
     OWNED_FD int file = openat(made->folder, made->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                                0600);
     if (file < 0)
