@@ -37,7 +37,13 @@ void node_close(struct tree_node *node)
 int node_open(const struct tree_node *node)
 {
     int kind = tree_node_type(node) == FILE_FOLDER ? O_DIRECTORY : O_NONBLOCK | O_NOCTTY;
-    return openat(node->folder, node->name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC | kind);
+    int fd = openat(node->folder, node->name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC | kind);
+    /* Reading a pipe that has taken the file's place could wait for ever. */
+    if (fd >= 0 && kind != O_DIRECTORY && lseek(fd, 0, SEEK_CUR) < 0) {
+        fd_close(&fd);
+        errno = ENOENT;
+    }
+    return fd;
 }
 
 char *node_target(const struct tree_node *node)

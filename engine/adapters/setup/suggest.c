@@ -7,7 +7,7 @@
 #include "engine/base/file.h"
 #include "engine/base/glob.h"
 #include "engine/sandbox/interpreters/toolchain.h"
-#include "engine/workspace/git/stand_in/repository.h"
+#include "engine/workspace/git/repositories.h"
 
 enum { IGNORE_FILE_LIMIT = 1 << 20 };
 
@@ -92,14 +92,11 @@ static void add_scratch(const struct project *project, const char *glob, json_t 
 
 static void add_git(struct project *project, const char *workspace, json_t *settings)
 {
-    struct repository repository;
     struct error why;
-    if (repository_open(&repository, workspace, &why))
+    if (repositories_check(workspace, &project->tracked, &why))
         json_object_set_new(settings, "git", json_true());
     else
         strings_add_owned(project->omissions, text_format("git stays off: %s", why.text));
-    repository_read_index(&repository, &project->tracked, &why);
-    repository_free(&repository);
 }
 
 static void add_kind(const struct project *project, const struct project_kind *kind,

@@ -64,6 +64,8 @@ static bool catch_up(struct draft_process *process, struct error *error)
     struct mirror *mirror = &process->mirror;
     OWNED_STRINGS struct strings ids = {0};
     sets_list(mirror, &ids);
+    if (mirror->repositories && !repositories_forget_others(mirror->repositories, &ids, error))
+        return false;
     for (size_t i = ids.count; i-- > 0;) {
         const char *id = ids.items[i];
         if (!strings_contain(&mirror->setup->waiting, id) && !settle(mirror, id, true, error))

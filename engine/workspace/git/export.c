@@ -349,8 +349,8 @@ static bool check_objects(struct git_export *export, const struct buffer *needed
 {
     struct git_repository *repository = export->repository;
     OWNED_MEMORY char *path = path_join(repository->folder, "written");
-    OWNED_FD int written = git_repository_make_store(
-        repository, path, git_files_content(&export->kept, "shallow"), error);
+    OWNED_FD int written = git_stores_make(repository, path,
+                                           git_files_content(&export->kept, "shallow"), error);
     OWNED_FD int draft = git_side_open(repository, &repository->draft);
     OWNED_FD int host = repository->host.exists ? git_side_open(repository, &repository->host) : -1;
     if (written < 0 || !objects_copy(&(struct object_transfer){draft, written, host, since}, error))
@@ -436,8 +436,8 @@ static bool check(struct git_export *export, struct error *error)
     export->call = (struct git_call){repository->site->program, export->checked_path, true};
     if (!folder_remove(AT_FDCWD, export->checked_path, error))
         return false;
-    export->checked = git_repository_make_store(repository, export->checked_path,
-                                                git_files_content(&export->kept, "shallow"), error);
+    export->checked = git_stores_make(repository, export->checked_path,
+                                      git_files_content(&export->kept, "shallow"), error);
     if (export->checked < 0)
         return false;
     if (!export->reached.size)

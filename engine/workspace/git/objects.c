@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/statvfs.h>
 
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
@@ -14,7 +15,7 @@
 
 #define TWO "[0-9a-f][0-9a-f]"
 
-enum { GRACE_MILLISECONDS = 60 * 60 * 1000 };
+enum { GRACE_MILLISECONDS = 60 * 60 * 1000, LARGE = 1 << 20 };
 
 static const char *const ways[] = {"objects", "lfs", "lfs/objects", "lfs/objects/" TWO, NULL};
 static const char *const holders[] = {"objects/" TWO, "objects/pack", "lfs/objects/" TWO "/" TWO,
@@ -67,6 +68,13 @@ static bool copy_content(int from, int to, int64_t size, struct error *error)
 {
     if (ioctl(to, FICLONE, from) == 0)
         return true;
+    struct statvfs disk;
+    /* A file that is all holes costs its maker nothing. */
+    if (size > LARGE && fstatvfs(to, &disk) == 0 && disk.f_blocks &&
+        (uint64_t)size > disk.f_bavail * disk.f_frsize / 2) {
+        errno = ENOSPC;
+        return error_system(error, "cannot copy an object of %s", size_label(size).text);
+    }
     ssize_t count;
     while (size > 0 && (count = copy_file_range(from, NULL, to, NULL, size, 0)) > 0)
         size -= count;

@@ -57,6 +57,7 @@ bool git_offer_users_files(struct git_site *site, struct git_files *files, struc
     read_users_list(site, config.ignore_file, &git_files_add(files, "ignore", "", 0)->content);
     read_users_list(site, config.attributes_file,
                     &git_files_add(files, "attributes", "", 0)->content);
+    text_replace(&site->users_hooks, config.hooks);
     config_set(&config.given, "gc.auto", "0");
     return config_edit(&git_files_add(files, "config", "", 0)->content, &config.given, error);
 }
@@ -113,7 +114,7 @@ static enum tree_step add_hook(void *context, const struct tree_node *node,
         strings_add(&repository->run_by_git, real);
     } else if ((repository->trusted || path_below(reader->folder, real)) &&
                stat(real, &status) == 0 && S_ISREG(status.st_mode) &&
-               (status.st_mode & S_IXUSR || text_ends(path, "sh") || text_ends(path, ".py")) &&
+               (status.st_mode & S_IXUSR || text_ends(path, ".sh") || text_ends(path, ".py")) &&
                file_read(AT_FDCWD, real, HOOK_LIMIT, &text, &unreadable)) {
         struct git_file *hook = git_files_add(reader->values, key, "", 0);
         hook->mode = status.st_mode & S_IXUSR ? 0755 : 0;

@@ -58,6 +58,9 @@ bool repositories_collect(struct repositories *repositories, const char *id,
 bool repositories_settle(struct repositories *repositories, const char *id, bool stays,
                          struct strings *notes, struct error *error);
 bool repositories_clean(struct repositories *repositories, struct error *error);
+/* After a first follow: forgets the sets that a crash kept from being stored. */
+bool repositories_forget_others(struct repositories *repositories, const struct strings *ids,
+                                struct error *error);
 
 /* Fails, with the cause, unless the workspace is in a repository that scripts can be given. */
 bool repositories_check(const char *workspace, struct index_file *tracked, struct error *error);

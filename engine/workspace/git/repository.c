@@ -2,22 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <string.h>
 
-#include "engine/base/clock.h"
 #include "engine/base/file.h"
-#include "engine/workspace/git/objects.h"
 #include "engine/workspace/node.h"
 
 /* In the repository's own folder. */
 #define BASE "base"
-#define TIMES "times"
 #define SETS "sets"
 #define REWRITING "rewriting" /* exists while the draft's side is half made */
-#define BORROWED "borrowed"
-
-enum { COARSEST_TIME = 2000 /* milliseconds */ };
 
 static void load_sets(struct git_repository *repository, int folder)
 {
@@ -51,19 +44,10 @@ static bool save_sets(const struct git_repository *repository, struct error *err
     return save(repository, SETS, &all, error);
 }
 
-static bool save_times(const struct git_repository *repository, struct error *error)
-{
-    OWNED_GIT_FILES struct git_files times = {0};
-    git_files_add(&times, "checked", "", 0)->mode = repository->times.checked;
-    git_files_add(&times, "copied", "", 0)->mode = repository->times.copied;
-    return save(repository, TIMES, &times, error);
-}
-
 struct git_repository *git_repository_open(struct git_site *site, const char *path,
                                            const char *host, const char *primary)
 {
     struct git_repository *repository = NEW(struct git_repository);
-    OWNED_GIT_FILES struct git_files times = {0};
     OWNED_MEMORY char *name = text_format("%s\n%s\n%s", path, host, primary);
     struct error ignored;
     *repository = (struct git_repository){
@@ -79,10 +63,7 @@ struct git_repository *git_repository_open(struct git_site *site, const char *pa
     OWNED_FD int folder = open(repository->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (!git_files_load(&repository->base, folder, BASE, &ignored))
         git_files_free(&repository->base);
-    if (git_files_load(&times, folder, TIMES, &ignored) && times.count == 2) {
-        repository->times.checked = times.items[0].mode;
-        repository->times.copied = times.items[1].mode;
-    }
+    git_stores_open(repository, folder);
     load_sets(repository, folder);
     *list_add(&site->repositories) = repository;
     return repository;
@@ -247,140 +228,6 @@ void git_repository_compare(struct git_repository *repository)
     find_differences(repository);
 }
 
-void git_add_mentions(struct buffer *lines, const char *text, size_t hash_size)
-{
-    while (*text) {
-        size_t length = strspn(text, "0123456789abcdef");
-        if (git_is_object_name(text, length, hash_size))
-            buffer_format(lines, "%.*s\n", (int)length, text);
-        text += length ?: 1;
-    }
-}
-
-void git_add_exclusions(struct buffer *lines, const struct git_files *state,
-                        const struct git_files *changes)
-{
-    for (const struct git_files *const *keys =
-             (const struct git_files *const[]){state, changes, NULL};
-         *keys; keys++) {
-        list_each (ref, *keys) {
-            const char *value = ref->content.data;
-            if (ref->content.size >= 2 * GIT_SHA1_SIZE &&
-                !value[strspn(value, "0123456789abcdef")] &&
-                git_kind_of_key(ref->path) == GIT_KIND_REF &&
-                ref == git_files_find_changed(state, changes, ref->path))
-                buffer_format(lines, "^%s\n", value);
-        }
-    }
-}
-
-bool git_repository_is_partial(const struct git_repository *repository)
-{
-    list_each (setting, &repository->config.given) {
-        if (fnmatch("@(remote.*.promisor|extensions.partialclone)", setting->path, FNM_EXTMATCH) ==
-            0)
-            return true;
-    }
-    return false;
-}
-
-int git_repository_make_store(const struct git_repository *repository, const char *path,
-                              const struct buffer *shallow, struct error *error)
-{
-    const struct git_side *side = repository->host.exists ? &repository->host : &repository->draft;
-    OWNED_MEMORY char *config = text_format(
-        "[core]\n\trepositoryformatversion = 1\n[extensions]\n\tobjectformat = %s\n%s",
-        side->layout.hash_size == GIT_SHA256_SIZE ? "sha256" : "sha1",
-        git_repository_is_partial(repository) ? "\tpartialclone = origin\n" : "");
-    OWNED_MEMORY char *objects = path_join(repository->host.layout.folder, "objects");
-    const char *const files[][2] = {
-        {"HEAD", GIT_SYMBOLIC "refs/heads/none\n"},
-        {"config", config},
-        {"refs/.empty", ""},
-        {"info/attributes", "* !diff\n"},
-        {"objects/info/alternates", repository->host.exists ? objects : ""},
-        {"shallow", buffer_text(shallow)}};
-    OWNED_FD int store = folder_ensure(AT_FDCWD, path, 0700, error);
-    for (size_t i = 0; store >= 0 && i < COUNT_OF(files); i++) {
-        OWNED_MEMORY char *lock = text_format("%s.lock", files[i][0]);
-        unlinkat(store, lock, 0);
-        if (!git_text_put(store, files[i][0], files[i][1], error))
-            return -1;
-    }
-    if (!shallow->size)
-        unlinkat(store, "shallow", 0);
-    return take_fd(&store);
-}
-
-static bool borrows(const struct git_repository *repository)
-{
-    return git_files_content(&repository->host.files, "objects/info/alternates")->size > 0;
-}
-
-/* Of the objects that the host borrows from another repository, only those in use go in. */
-static int pack_borrowed(const struct git_repository *repository, struct error *error)
-{
-    OWNED_MEMORY char *path = path_join(repository->folder, BORROWED);
-    OWNED_BUFFER struct buffer asked = {0};
-    OWNED_BUFFER struct buffer listed = {0};
-    OWNED_GIT_FILES struct git_files packed = {0};
-    OWNED_GIT_FILES struct git_files news = {0};
-    const struct git_side *host = &repository->host;
-    struct git_call call = {repository->site->program, path, true};
-    OWNED_FD int store = git_repository_make_store(
-        repository, path, git_files_content(&host->files, "shallow"), error);
-    if (store < 0 || !git_files_load(&packed, store, BASE, error))
-        return -1;
-    git_files_difference(&packed, &host->state, &news);
-    list_each (change, &news)
-        git_add_mentions(&asked, change->content.data, host->layout.hash_size);
-    if (!asked.size)
-        return take_fd(&store);
-    git_add_exclusions(&asked, &packed, &(struct git_files){0});
-    bool done = git_run(&call,
-                        WORDS("rev-list", "--objects", "--ignore-missing", "--missing=allow-any",
-                              "--stdin"),
-                        &asked, &listed, error) &&
-                git_run(&call, WORDS("pack-objects", "--quiet", "--non-empty", "objects/pack/pack"),
-                        &listed, NULL, error) &&
-                git_files_save(&host->state, store, BASE, error);
-    return done ? take_fd(&store) : -1;
-}
-
-/* Returns how many files that took, or -1. */
-static int64_t copy_objects(struct git_repository *repository, bool all, struct error *error)
-{
-    OWNED_FD int host = git_side_open(repository, &repository->host);
-    OWNED_FD int draft = git_side_open(repository, &repository->draft);
-    OWNED_FD int borrowed = borrows(repository) ? pack_borrowed(repository, error) : -1;
-    int64_t start = clock_now();
-    struct object_transfer transfer = {host, draft, -1,
-                                       all ? 0 : repository->times.copied - COARSEST_TIME};
-    if ((borrows(repository) && borrowed < 0) || !objects_copy(&transfer, error))
-        return -1;
-    transfer.from = borrowed;
-    if (!objects_copy(&transfer, error))
-        return -1;
-    repository->times.copied = start;
-    repository->lacks_objects = false;
-    return !transfer.copied || save_times(repository, error) ? transfer.copied : -1;
-}
-
-/* After `git gc` on the host, the draft would have everything twice. */
-static bool prune_objects(struct git_repository *repository, struct error *error)
-{
-    OWNED_FD int host = git_side_open(repository, &repository->host);
-    OWNED_FD int draft = git_side_open(repository, &repository->draft);
-    struct stat status;
-    if (fstatat(host, "objects/pack", &status, 0) < 0 || borrows(repository))
-        return true;
-    uint64_t packs = fingerprint_add(status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
-    if (packs == repository->packs)
-        return true;
-    repository->packs = packs;
-    return copy_objects(repository, true, error) >= 0 && objects_prune(draft, host, error);
-}
-
 static bool rebase_on_host(struct git_repository *repository, struct error *error)
 {
     OWNED_GIT_FILES struct git_files news = {0};
@@ -400,18 +247,11 @@ static bool remove_own(const struct git_repository *repository, const char *name
 static bool rewrite(struct git_repository *repository, struct error *error)
 {
     OWNED_FD int own = folder_ensure(AT_FDCWD, repository->folder, 0700, error);
-    OWNED_FD int old = git_side_open(repository, &repository->draft);
     if (own < 0 || (mkdirat(own, REWRITING, 0700) < 0 && errno != EEXIST &&
                     !error_system(error, "cannot write in %s", repository->folder)))
         return false;
-    if ((old >= 0 && fchmod(old, 0755) == 0 &&
-         !objects_remove_changed(old, repository->times.checked, error)) ||
-        !git_side_rewrite_draft(repository, error))
-        return false;
-    int64_t copied = copy_objects(repository, true, error);
-    if (copied > 0)
-        repository->times.checked = clock_fence();
-    if (copied < 0 || (copied && !save_times(repository, error)) ||
+    if (!git_stores_remove_changed(repository, error) ||
+        !git_side_rewrite_draft(repository, error) || !git_stores_refill(repository, error) ||
         !rebase_on_host(repository, error))
         return false;
     git_site_poll(repository->site);
@@ -573,7 +413,7 @@ static bool merge(struct git_repository *repository, struct strings *notes, stru
         merge_value(&merge, change);
     restore_flags(&merge);
     git_files_sort(&merge.writes);
-    if ((repository->lacks_objects && copy_objects(repository, false, error) < 0) ||
+    if ((repository->lacks_objects && !git_stores_copy(repository, false, error)) ||
         (merge.writes.count && !git_side_change_draft(repository, &merge.writes, error)))
         return false;
     git_files_patch(&repository->base, &merge.advances);
@@ -583,7 +423,7 @@ static bool merge(struct git_repository *repository, struct strings *notes, stru
     repository->unmerged = git_side_refresh(repository, &repository->draft) && !merge.writes.count;
     find_differences(repository);
     note_unkept_settings(repository, notes);
-    return repository->version || repository->sets.count || prune_objects(repository, error);
+    return repository->version || repository->sets.count || git_stores_prune(repository, error);
 }
 
 static bool has_worktree_in_draft(const struct git_repository *repository)
@@ -728,7 +568,7 @@ bool git_repository_settle(struct git_repository *repository, const char *id, bo
         return !is_last || git_repository_clean(repository, error);
     if (is_last)
         list_all_reverts(repository, &reverts);
-    if (copy_objects(repository, true, error) >= 0 &&
+    if (git_stores_copy(repository, true, error) &&
         git_side_change_draft(repository, &reverts, error))
         return git_repository_follow(repository, notes, error);
     if (is_last)

@@ -17,6 +17,7 @@ struct git_site {
     char *workspace;
     char *folder; /* for our own files */
     char *program;
+    char *users_hooks;      /* their core.hooksPath, or NULL */
     int root;               /* the draft's folder for the top */
     int inotify;            /* or -1 */
     struct u64_map watches; /* the struct git_side of each */
@@ -139,9 +140,19 @@ bool git_repository_settle(struct git_repository *repository, const char *id, bo
 /* Could a later script tell that an earlier one was there? */
 bool git_repository_has_leftovers(const struct git_repository *repository);
 bool git_repository_clean(struct git_repository *repository, struct error *error);
+
+/* stores.c */
+
+void git_stores_open(struct git_repository *repository, int folder);
+/* Gives the draft the host's objects: `all` that it lacks, or those that are new. */
+bool git_stores_copy(struct git_repository *repository, bool all, struct error *error);
+bool git_stores_prune(struct git_repository *repository, struct error *error);
+/* Together these make the draft's objects the host's again, whatever a script did to them. */
+bool git_stores_remove_changed(const struct git_repository *repository, struct error *error);
+bool git_stores_refill(struct git_repository *repository, struct error *error);
 /* Makes, unless it is there, a repository for sealed calls that borrows the host's objects. */
-int git_repository_make_store(const struct git_repository *repository, const char *path,
-                              const struct buffer *shallow, struct error *error);
+int git_stores_make(const struct git_repository *repository, const char *path,
+                    const struct buffer *shallow, struct error *error);
 /* Adds a line for each object that the text names. */
 void git_add_mentions(struct buffer *lines, const char *text, size_t hash_size);
 /* Adds a line of "^OBJECT" for each ref, as it is with the changes made. */
