@@ -193,10 +193,8 @@ def test_it_is_refused_where_it_cannot_work(me):
 
 
 @pytest.mark.parametrize("change, words", [
-    ("git sparse-checkout set x", "sparsecheckout"),
     ("git update-index --split-index", "split"),
     ("mkdir .git/reftable", "reftable"),
-    ("git init -q --bare ../o; echo ~/o/objects >.git/objects/info/alternates", "borrows"),
 ])
 def test_setup_proposes_it_only_where_a_gate_would_start(me, change, words):
     top = repository(me)

@@ -123,7 +123,8 @@ def test_unkept_work_is_merged_ref_by_ref_and_neither_side_is_overwritten(me):
     top = repository(me)
     gate = serve(me, top, *drafts.LATER)
     drafts.output(gate, "echo 1 >ours; git add ours; git commit -qm ours")
-    shell(me, top, "git tag v1; git branch -qD old; echo 1 >theirs; git add .; git commit -qm theirs")
+    shell(me, top, "git tag v1; git branch -qD old; echo 1 >theirs; git add .; "
+          "git commit -qm theirs")
     theirs = shell(me, top, "git rev-parse HEAD").strip()
     result = drafts.command(gate, "git log --format=%s; git tag; git branch")
     assert result["stdout"] == "ours\nfirst\nv1\n* main\n" and theirs[:12] in notes(result)
@@ -260,7 +261,8 @@ def test_damage_is_refused_and_does_not_stop_the_session(me):
 
 
 def test_a_repository_made_inside_is_kept_and_undone(me):
-    me.write(".gitconfig", "[user]\nname = Op\nemail = op@example.test\n[init]\ndefaultBranch = x\n")
+    me.write(".gitconfig", "[user]\nname = Op\nemail = op@example.test\n"
+             "[init]\ndefaultBranch = x\n")
     top = project(me, {"a": "1\n"})
     gate = serve(me, top)
     before = snapshot(top)
@@ -282,7 +284,8 @@ def test_worktrees_come_and_go(me):
           "echo .env >>.git/info/exclude; git worktree add -q trees/theirs")
     gate = serve(me, top)
     state = "git worktree list --porcelain; for t in trees/*; do git -C $t status -sb; done"
-    for code in ["git worktree add -q trees/x -b x", "cd trees/x; echo 2 >a; git commit -qam x; cd -",
+    for code in ["git worktree add -q trees/x -b x",
+                 "cd trees/x; echo 2 >a; git commit -qam x; cd -",
                  "git worktree move trees/x trees/y", "git worktree remove trees/theirs"]:
         assert not notes(keep(gate, code)), code
         assert shell(me, top, state) == read(gate, state), code
@@ -296,12 +299,13 @@ def test_worktrees_come_and_go(me):
 def test_submodules_and_nested_clones(me, linked):
     top = with_submodule(me)
     if linked:
-        shell(me, top, f"git worktree add -q ../tree; git -C ../tree {FILES} submodule update -q --init")
+        shell(me, top, f"git worktree add -q ../tree; "
+              f"git -C ../tree {FILES} submodule update -q --init")
         top = me.home / "tree"
     shell(me, top, "git clone -q ../library 'vendor/a [clone]'; echo vendor >.gitignore")
     gate = serve(me, top)
-    shown = keep(gate, "for r in lib vendor/*; do (cd \"$r\"; echo 2 >a; git commit -qam inner) done; "
-                 "git commit -qam outer")
+    shown = keep(gate, "for r in lib vendor/*; do (cd \"$r\"; echo 2 >a; git commit -qam inner) "
+                 "done; git commit -qam outer")
     assert "in lib" in shown["changes"][0]["group"] and not notes(shown)
     keep(gate, f"git init -q /tmp/more; git -C /tmp/more commit -q --allow-empty -m more; "
          f"git {FILES} submodule add -q /tmp/more deep/more; git commit -qm more")
@@ -326,7 +330,8 @@ def test_a_workspace_below_the_top(me):
     shown = keep(gate, "echo 2 >page; touch x.log; git add -A :/; git commit -qm page")
     assert [change["path"] for change in shown["changes"]] == [".git", "page", "x.log"]
     assert shell(me, top, "git status -s; git show --format= --name-only") == " M a\nweb/page\n"
-    assert "outside the workspace" in hold(gate, "git rm -q --cached --sparse ../a")["changes"][0]["warning"]
+    held = hold(gate, "git rm -q --cached --sparse ../a")
+    assert "outside the workspace" in held["changes"][0]["warning"]
 
 
 def test_a_repository_that_is_not_the_projects_is_not_given(me):
@@ -381,3 +386,41 @@ def test_what_git_ignores_is_scratch_by_the_workspaces_rules(me):
         ["dist/tracked", "src/.gitignore", "src/dist", "src/keep.o", "src/only"]
     gate.run("keep", held["id"], check=True)
     assert read(gate, "echo 1 >src/later") == ""
+
+
+def test_unkept_work_outlasts_the_gate(me):
+    top = with_submodule(me)
+    gate = serve(me, top)
+    held = hold(gate, "git init -q new; cd lib; echo 2 >a; git commit -qam inner; cd ..")
+    gate.close()
+    shell(me, top, "git tag meanwhile")
+    gate.open()
+    assert read(gate, "git tag; git -C lib log -1 --format=%s") == "meanwhile\ninner\n"
+    gate.run("keep", held["id"], check=True)
+    state = "git -C lib status -s; git -C lib log -1 --format=%s; git -C new rev-parse --git-dir"
+    assert shell(me, top, state) == read(gate, state) == "inner\n.git\n"
+
+
+def test_git_stops_in_a_repository_that_cannot_be_given(me):
+    top = with_submodule(me)
+    shell(me, top, "git -C lib update-index --split-index; echo edited >a")
+    gate = serve(me, top)
+    shown = run(gate, "git status -s; ! git -C lib reset --hard")
+    assert shown["stdout"] == " M a\n" and "--no-split-index" in notes(shown)
+    shell(me, top, "git -C lib update-index --no-split-index")
+    assert read(gate, "git -C lib log --format=%s; git status -s") == "first\n M a\n"
+
+
+def test_the_hosts_git_runs_only_for_new_objects(me):
+    top = repository(me)
+    log = me.home / "calls"
+    me.write("bin/git", f'#!/bin/sh\necho $1 >>{log}\nexec /usr/bin/git "$@"\n').chmod(0o755)
+    gate = me.serve("--workspace", top, "--git", "--sessions", "--approve", "all",
+                    env={"SIGNOFF_DRAFTS": "1", "PATH": f"{me.home}/bin:/usr/bin:/bin"})
+    read(gate, ":")
+    log.write_text("")
+    drafts.output(gate, "/usr/bin/git status; /usr/bin/git branch new")
+    shell(me, top, "git commit -q --allow-empty -m theirs")
+    assert read(gate, "/usr/bin/git log -1 --format=%s") == "theirs\n" and not log.read_text()
+    hold(gate, "echo 2 >a; /usr/bin/git commit -qam ours")
+    assert 0 < len(log.read_text().split()) <= 8

@@ -144,9 +144,9 @@ static void block(struct git_links *links, const char *link, const char *why, st
     if (!strings_contain(&links->blocked, link))
         strings_add(&links->blocked, link);
     if (node_find(links->site->root, link, &node, &ignored) && node.folder >= 0 &&
-        tree_node_type(&node) == FILE_NONE &&
-        git_text_put(links->site->root, link, BLOCKER, &ignored))
-        git_site_note(links->site, notes, "Git cannot be used with %.200s: %s.", link, why);
+        tree_node_type(&node) == FILE_NONE)
+        git_text_put(links->site->root, link, BLOCKER, &ignored);
+    git_site_note(links->site, notes, "Git cannot be used with %.200s: %s.", link, why);
 }
 
 static void meet_on_host(struct git_resolver *resolver, const char *link)

@@ -18,6 +18,7 @@ struct repositories {
     struct git_links links;
     bool has_new_links;
     bool has_users_files;
+    bool is_cleaning; /* until the follow that ends a clean, whose notes nobody hears */
 };
 
 char *repositories_top(const char *workspace)
@@ -151,6 +152,7 @@ bool repositories_follow(struct repositories *repositories, const struct strings
     if (!save_links(repositories, error) || !follow_settings(repositories, error))
         return false;
     bool is_over = false;
+    notes = take(repositories->is_cleaning) ? NULL : notes;
     for (int pass = 0; pass < 2 && !is_over; pass++) {
         git_links_catch_up(&repositories->links, notes);
         update_hidden(repositories);
@@ -163,6 +165,7 @@ bool repositories_follow(struct repositories *repositories, const struct strings
         }
         is_over = !repositories->links.unresolved;
     }
+    repositories->links.unresolved |= !notes && repositories->links.blocked.count;
     return true;
 }
 
@@ -281,6 +284,7 @@ bool repositories_clean(struct repositories *repositories, struct error *error)
     struct git_site *site = &repositories->site;
     git_links_catch_up(&repositories->links, NULL);
     map_free(&site->said);
+    repositories->is_cleaning = true;
     if (!git_links_remove_strays(&repositories->links, error))
         return false;
     for (int on_host = 0; on_host <= 1; on_host++) {
