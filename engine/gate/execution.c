@@ -1,11 +1,13 @@
 #include "engine/gate/execution.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "engine/audit/reserve.h"
+#include "engine/base/bundle/bundle.h"
 #include "engine/base/file.h"
 #include "engine/base/tree.h"
 #include "engine/gate/feed.h"
@@ -29,7 +31,6 @@ struct execution {
     int64_t secrets; /* the session's, when it asked for that */
     bool is_cleared; /* it has ended, and no secret had appeared in its overlays */
     int inputs;
-    int tmp;
     struct buffer output[2]; /* by stream */
     size_t released[2];      /* how much of that is known to hold no secret from an overlay */
     struct output_check *check;
@@ -75,7 +76,6 @@ void executions_add(struct executions *executions, struct entry *entry)
         .parts = executions->queue->parts,
         .entry = entry,
         .inputs = -1,
-        .tmp = -1,
         .ended = {.outcome = OUTCOME_EMPTY, .collected = -1},
     };
     TAILQ_INSERT_TAIL(&executions->queued, entry->execution, link);
@@ -103,11 +103,8 @@ static void remove_execution(struct entry *entry)
     strings_free(&execution->ended.scratch);
     fd_discard(&execution->ended.collected);
     workspace_leave(execution->parts->workspace, execution->view);
-    layering_finish(execution->parts->layering, entry->row.id);
     fd_close(&execution->inputs);
-    fd_close(&execution->tmp);
     fd_discard(&execution->ended.outcome.written);
-    fd_discard(&execution->ended.outcome.tmp);
     schema_free(&outcome_schema, &execution->ended.outcome);
     buffer_free(&execution->output[STREAM_OUT]);
     buffer_free(&execution->output[STREAM_ERR]);
@@ -214,10 +211,7 @@ static void finish(struct entry *entry, struct finished *finished)
     if (is_logged && entry->row.changes_status == CHANGES_REFUSED)
         sessions_settle(entry->execution->executions->sessions, entry->story);
     remove_execution(entry);
-    if (!is_logged)
-        return;
-    carry_update(&entry->queue->parts->carry, entry->story);
-    if (entry->row.status == STATUS_HELD)
+    if (is_logged && entry->row.status == STATUS_HELD)
         review_by_policy(review, entry);
 }
 
@@ -491,29 +485,36 @@ static struct job job_of(const struct execution *execution)
                                .read_only = execution->view->read_only,
                                .mixed_owners = execution->view->mixed_owners},
                     .limits = approval->limits,
-                    .return_tmp = proposed->origin != NULL,
                     .inputs = execution->inputs,
-                    .tmp = execution->tmp},
+                    .tmp = -1},
         .command = {.language = proposed->language,
                     .arguments = proposed->args,
                     .takes_input = proposed->takes_input,
                     .environment = proposed->variables,
                     .hosts = approval->hosts,
-                    .start = proposed->start,
-                    .save_state = proposed->origin != NULL},
+                    .start = proposed->start},
     };
 }
 
 typedef int bundle_opener(struct blobs *blobs, const struct content *content, struct error *error);
 
-static bool open_bundles(const struct execution *execution, bundle_opener *open_bundle, int *inputs,
-                         int *tmp, struct error *error)
+static bool open_inputs(const struct execution *execution, bundle_opener *open_bundle, int *inputs,
+                        struct error *error)
 {
-    const struct proposed *proposed = &execution->entry->story->proposed;
-    struct blobs *blobs = execution->parts->blobs;
-    return (!proposed->inputs_bundle.sha256 ||
-            (*inputs = open_bundle(blobs, &proposed->inputs_bundle, error)) >= 0) &&
-           (!proposed->tmp.sha256 || (*tmp = open_bundle(blobs, &proposed->tmp, error)) >= 0);
+    const struct content *bundle = &execution->entry->story->proposed.inputs_bundle;
+    return !bundle->sha256 || (*inputs = open_bundle(execution->parts->blobs, bundle, error)) >= 0;
+}
+
+/* A proposal that version 0.1.0 logged has its session's /tmp with it. */
+static bool restore_tmp(const struct execution *execution, struct error *error)
+{
+    const struct content *stored = &execution->entry->story->proposed.tmp;
+    if (!stored->sha256 || !execution->session)
+        return true;
+    OWNED_MEMORY char *path = text_format("%s/" SESSION_TMP, execution->session->folder);
+    OWNED_FD int bundle = blobs_open_file(execution->parts->blobs, stored, error);
+    OWNED_FD int tmp = bundle < 0 ? -1 : folder_ensure(AT_FDCWD, path, 0700, error);
+    return tmp >= 0 && bundle_unpack(bundle, tmp, error);
 }
 
 /* The decision is on disk before the script begins. */
@@ -611,8 +612,7 @@ static void on_followed(void *context, struct draft_reply *reply, const struct e
 static void follow(struct execution *execution)
 {
     struct error error;
-    if (!open_bundles(execution, blobs_open_verified, &execution->inputs, &execution->tmp,
-                      &error)) {
+    if (!open_inputs(execution, blobs_open_verified, &execution->inputs, &error)) {
         on_followed(execution, NULL, &error);
         return;
     }
@@ -625,14 +625,11 @@ static bool launch(struct execution *execution, struct error *error)
     const struct story *story = execution->entry->story;
     OWNED_BUFFER struct buffer script = {0};
     if (!blobs_read(parts->blobs, &story_version(story)->script, &script, error) ||
-        !open_bundles(execution, blobs_open_verified, &execution->inputs, &execution->tmp, error) ||
+        !open_inputs(execution, blobs_open_verified, &execution->inputs, error) ||
         !(execution->view = workspace_enter(parts->workspace, on_secret, execution, error)))
         return false;
     struct job job = job_of(execution);
     OWNED_MEMORY char *name = file_name_of(&story->proposed);
-    OWNED_STRINGS struct strings layers = {0};
-    layering_list(parts->layering, story->id, &layers);
-    job.sandbox.folder.layers = layers;
     job.command.name = name;
     job.command.script = script;
     execution->phase = PHASE_RUNNING;
@@ -646,11 +643,9 @@ static bool prepare(void *context, UNUSED void *answer, struct error *error)
     const struct execution *execution = context;
     const struct parts *parts = execution->parts;
     OWNED_FD int inputs = -1;
-    OWNED_FD int tmp = -1;
     return reserve_refill(parts->state.fd, error) &&
            (!execution->awaits_keep || held_settle(parts->held, error)) &&
-           open_bundles(execution, blobs_open_file, &inputs, &tmp, error) &&
-           layering_prepare(parts->layering, execution->entry->row.id, error);
+           open_inputs(execution, blobs_open_file, &inputs, error) && restore_tmp(execution, error);
 }
 
 static void on_ready(void *context, const struct error *failure)
@@ -681,7 +676,7 @@ static void begin_preparing(void *context, const struct error *failure)
     struct parts *parts = execution->parts;
     const struct proposed *proposed = &execution->entry->story->proposed;
     execution->awaits_keep = held_is_unsettled(parts->held);
-    bool is_slow = layering_is_used(parts->layering) || execution->awaits_keep ||
+    bool is_slow = execution->awaits_keep ||
                    proposed->inputs_bundle.size + proposed->tmp.size > SLOW_SIZE;
     if (failure)
         on_ready(execution, failure);
@@ -703,7 +698,6 @@ static bool must_wait(const struct execution *execution)
 
 bool executions_start_next(struct executions *executions)
 {
-    struct parts *parts = executions->queue->parts;
     struct execution *execution = TAILQ_FIRST(&executions->queued);
     for (; execution && must_wait(execution); execution = TAILQ_NEXT(execution, link))
         entry_set_queued(execution->entry, true);
@@ -718,8 +712,6 @@ bool executions_start_next(struct executions *executions)
     if (sessions_take(executions->sessions, proposed)) {
         execution->session = session_enter(executions->sessions, proposed, &error);
         begin_preparing(execution, execution->session ? NULL : &error);
-    } else if (layering_is_used(parts->layering)) { /* layers are made from what is hidden */
-        workspace_await(parts->workspace, begin_preparing, execution);
     } else {
         begin_preparing(execution, NULL);
     }

@@ -47,12 +47,8 @@ static bool store_changes(const struct parts *parts, const struct ended_run *run
     const char *id = run->story->id;
     struct finished_run source = {id, run->outcome.written,
                                   parts->settings->workspace ? -1 : run->inputs, run->view};
-    /* What a stopped run left half done must not live on in scratch. */
-    bool trusted = !run->story->cancelled.actor.kind;
-    if (!layering_collect(parts->layering, parts->held, source, trusted, &finished->changes,
-                          &finished->notes, error))
-        return false;
-    return store_patch(parts, id, finished, error);
+    return held_collect(parts->held, &source, &finished->changes, error) &&
+           store_patch(parts, id, finished, error);
 }
 
 /* Output that cannot be stored still leaves its start and its end, which the record has room for.
@@ -96,15 +92,13 @@ bool outcome_has_changes(const struct ended_run *run)
 
 bool outcome_is_slow_to_store(const struct ended_run *run)
 {
-    return outcome_has_changes(run) || run->outcome.tmp >= 0 ||
-           run->outcome.out.size + run->outcome.err.size > SLOW_SIZE;
+    return outcome_has_changes(run) || run->outcome.out.size + run->outcome.err.size > SLOW_SIZE;
 }
 
 bool outcome_store(const struct parts *parts, struct ended_run *run, struct finished *finished,
                    struct error *error)
 {
     struct outcome *outcome = &run->outcome;
-    const struct proposed *proposed = &run->story->proposed;
     finished->report = take(outcome->report);
     finished->notes = take(outcome->notes);
     if (run->refusal)
@@ -112,8 +106,6 @@ bool outcome_store(const struct parts *parts, struct ended_run *run, struct fini
     policy_alerts(run->story, &finished->report, &finished->alerts);
     store_output(parts->blobs, &outcome->out, &finished->out, finished);
     store_output(parts->blobs, &outcome->err, &finished->err, finished);
-    if (proposed->origin && outcome->tmp >= 0)
-        carry_collect(proposed, outcome->tmp, parts->blobs, finished);
     if (run->draft) {
         finished->draft = text_copy(run->draft);
         finished->draft_changes = run->draft_changes;
@@ -138,7 +130,6 @@ void outcome_withhold(struct outcome *outcome, const char *note)
     buffer_free(&outcome->out);
     buffer_free(&outcome->err);
     fd_discard(&outcome->written);
-    fd_discard(&outcome->tmp);
     schema_free_list(&observation_schema, &outcome->report.observed);
     free(take(outcome->start));
     strings_free(&outcome->variables);

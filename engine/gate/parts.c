@@ -57,16 +57,8 @@ static bool open_workspace(struct parts *parts, const struct strings *concealed,
     const struct settings *settings = parts->settings;
     struct workspace_settings hiding = {settings->workspace, settings->hide, settings->show,
                                         *concealed};
-    struct layering_settings layering = {parts->state.path, settings->git, SANDBOX_GIT_OBJECTS,
-                                         &settings->scratch, settings->scratch_size};
-    static const struct strings none;
-    if (parts->uses_drafts)
-        layering = (struct layering_settings){parts->state.path, .scratch = &none};
-    if (settings->git && settings->runner && !parts->uses_drafts)
-        return error_set(error, "--git does not work with --runner, as no history travels");
     return (parts->workspace = workspace_open(parts->loop, &hiding, error)) &&
-           (parts->held = held_open(parts->state.fd, parts->workspace, error)) &&
-           (parts->layering = layering_open(parts->state.fd, parts->workspace, &layering, error));
+           (parts->held = held_open(parts->state.fd, parts->workspace, error));
 }
 
 static bool open_runner(struct parts *parts, const struct strings *concealed, struct error *error)
@@ -81,7 +73,6 @@ static bool open_runner(struct parts *parts, const struct strings *concealed, st
     struct sandbox_plan plan = settings_plan(settings);
     plan.spool = spool;
     plan.concealed = *concealed;
-    plan.git_objects = (char *)layering_git_objects(parts->layering);
     parts->runner = settings->runner ? remote_open(parts->loop, &plan, settings->runner, error)
                                      : local_runner_open(parts->loop, &plan, error);
     return parts->runner;
@@ -111,7 +102,6 @@ bool parts_open(struct parts *parts, const struct gate_setup *setup,
 {
     parts->settings = setup->settings;
     parts->host = setup->events;
-    parts->uses_drafts = getenv("SIGNOFF_DRAFTS");
     parts->tasks = (struct task_group){.loop = parts->loop, .on_idle = on_idle, .context = parts};
     parts->policy = setup->settings->policy;
     parts->policy.author = operator_of(geteuid(), getpid());
@@ -127,7 +117,6 @@ void parts_close(struct parts *parts)
 {
     control_server_free(parts->operators);
     committer_free(parts->committer);
-    layering_close(parts->layering);
     if (parts->held)
         held_close(parts->held);
     if (parts->workspace)
@@ -137,7 +126,6 @@ void parts_close(struct parts *parts)
     scanner_close(parts->scanner);
     schema_free(&profile_schema, &parts->profile);
     strings_free(&parts->seen_files);
-    carry_forget(&parts->carry, INT64_MAX);
     state_folder_close(&parts->state);
 }
 
@@ -161,7 +149,7 @@ struct actor parts_actor(const struct parts *parts)
 struct profile parts_profile(const struct parts *parts, const struct proposed *proposed)
 {
     struct profile profile = parts->profile;
-    if (proposed->origin && parts->settings->sessions && parts->uses_drafts)
+    if (proposed->origin && parts->settings->sessions)
         profile.limits = parts->settings->session_limits;
     return profile;
 }

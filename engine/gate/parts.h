@@ -2,13 +2,12 @@
 #pragma once
 
 #include "engine/base/task.h"
-#include "engine/gate/carry.h"
 #include "engine/gate/control/server.h"
 #include "engine/gate/gate.h"
 #include "engine/gate/state_folder.h"
 #include "engine/sandbox/runner.h"
 #include "engine/scan/scanner.h"
-#include "engine/workspace/layering.h"
+#include "engine/workspace/changes/held.h"
 
 /* Work on more bytes than this goes to a task, so that the loop stays quick. */
 enum { SLOW_SIZE = 64 << 10 };
@@ -28,12 +27,9 @@ struct parts {
     struct scanner *scanner;
     struct workspace *workspace;
     struct held *held;
-    struct layering *layering;
     struct runner *runner;
 
-    bool uses_drafts;
     struct sessions *sessions; /* for preparing a proposal, which only reads them */
-    struct carry_list carry;
     struct strings seen_files; /* hashes of files that an operator has looked over and kept */
     int64_t started_at;        /* the time of this gate's "started" record */
     bool stopping;

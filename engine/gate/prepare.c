@@ -10,6 +10,7 @@
 #include "engine/gate/sessions.h"
 #include "engine/model/statement.h"
 #include "engine/workspace/inputs.h"
+#include "engine/workspace/node.h"
 
 enum { SEEN_FILE_LIMIT = 1 << 20 };
 
@@ -27,26 +28,29 @@ static bool is_input(const struct proposed *proposed, const char *path)
     return false;
 }
 
-/* As the script would: in the draft that it is likely to get, or else in the workspace. */
+/* As the script would: in the workspace, or in the draft that it is likely to get. */
 static bool find_file(const struct scan_context *scanned, const char *path, struct tree_node *node)
 {
-    const struct parts *parts = scanned->parts;
-    const struct draft_slot *slot = sessions_likely_draft(parts->sessions, scanned->proposed);
+    const struct draft_slot *slot = sessions_likely_draft(scanned->parts->sessions,
+                                                          scanned->proposed);
     OWNED_MEMORY char *files = slot ? draft_slot_files(slot) : NULL;
+    const char *tops[] = {files, scanned->proposed->workspace};
     struct error error;
-    OWNED_FD int top = files ? node_open_top(files, &error) : -1;
-    if (top >= 0 && node_find(top, path, node, &error) && tree_node_type(node) != FILE_NONE)
-        return true;
-    node_close(node);
-    return layering_find(parts->layering, path, node, &error);
+    for (size_t i = !files; i < COUNT_OF(tops); i++) {
+        OWNED_FD int top = tops[i] ? node_open_top(tops[i], &error) : -1;
+        if (node_find(top, path, node, &error) && tree_node_type(node) != FILE_NONE)
+            return true;
+        node_close(node);
+    }
+    return false;
 }
 
 /* A file counts as seen if an operator kept these very bytes after a second look. */
 static bool is_unseen(void *context, const char *path)
 {
     const struct scan_context *scanned = context;
-    if (!scanned->proposed->workspace)
-        return is_input(scanned->proposed, path);
+    if (!scanned->proposed->workspace && is_input(scanned->proposed, path))
+        return true;
     struct error error;
     OWNED_NODE(place);
     if (!tree_path_is_plain(path) || !find_file(scanned, path, &place))
@@ -137,7 +141,7 @@ static void set_limits(const struct parts *parts, const struct proposal *proposa
     struct limits usual = parts_profile(parts, proposed).limits;
     proposed->limits = usual;
     proposed->limits.timeout = proposal->timeout ?: usual.timeout;
-    if (proposal->memory > (proposed->origin && parts->uses_drafts ? usual.memory : 0))
+    if (proposal->memory > (proposed->origin ? usual.memory : 0))
         proposed->limits.memory = proposal->memory;
     proposed->raises_limits = proposal->timeout > usual.timeout || proposal->memory > usual.memory;
 }
@@ -165,11 +169,9 @@ bool prepare_proposal(const struct parts *parts, const struct request *request,
     strings_add_all(&proposed->hosts, &proposal->hosts);
     strings_add_all(&proposed->withheld, &proposal->withheld);
     const struct session *session = sessions_find_for(parts->sessions, proposed);
-    if (settings->sessions && proposal->session && parts->uses_drafts)
+    if (settings->sessions && proposal->session)
         shell_state_resume(session ? &session->shells : &(struct shell_states){0},
                            proposal->fixed_cwd, proposed);
-    else if (settings->sessions && proposal->session)
-        carry_resume(&parts->carry, proposal->fixed_cwd, proposed);
     /* A one-off cannot answer before its end, so a hook's has no use for input. */
     proposed->takes_input = proposal->takes_input &&
                             (!request->claims || sessions_take(parts->sessions, proposed));
@@ -180,8 +182,6 @@ bool prepare_proposal(const struct parts *parts, const struct request *request,
         return error_set(error, "under --runner, only a session's commands take standard input; "
                                 "or send a file with --input");
     set_limits(parts, proposal, proposed);
-    if (!blobs_renew(parts->blobs, &proposed->tmp, error))
-        return error_wrap(error, "the session's /tmp was pruned; start a new session");
     const struct buffer *context = &proposal->context;
     if (context->size > 0 &&
         !blobs_put(parts->blobs, context->data, context->size, &proposed->context, error))

@@ -3,8 +3,6 @@
 #include "engine/audit/prune.h"
 #include "engine/audit/reserve.h"
 #include "engine/base/clock.h"
-#include "engine/gate/drafts.h"
-#include "engine/workspace/scratch.h"
 
 #define RESET_EVENT "reset"
 
@@ -79,7 +77,6 @@ bool prune_start(struct parts *parts, int64_t before, const struct actor *actor,
 {
     static const struct task_type surveying = {&no_answer, survey, on_prune_step};
     OWNED_JSON json_t *who = schema_to_json(&actor_schema, actor);
-    carry_forget(&parts->carry, before);
     int64_t latest = parts->tasks.count > 0 ? parts->tasks.busy_since : clock_now();
     before = before < latest ? before : latest;
     struct prune *prune = prune_begin(parts->state.audit, before, who, error);
@@ -102,31 +99,11 @@ bool gate_prune_stopped(const char *state_folder, int64_t before, int64_t *remov
            prune_held(state.audit, before, error);
 }
 
-struct reset {
-    struct parts *parts;
-    struct ticket ticket;
-};
-
-static bool empty_layer(void *context, UNUSED void *answer, struct error *error)
+void reset_start(struct drafts *drafts, const struct actor *actor, struct ticket ticket)
 {
-    return scratch_reset(((struct reset *)context)->parts->state.fd, error);
-}
-
-static void on_emptied(void *context, UNUSED void *answer, const struct error *failure)
-{
-    OWNED_MEMORY struct reset *reset = context;
-    ticket_conclude(reset->ticket, failure);
-}
-
-void reset_start(struct parts *parts, const struct actor *actor, struct ticket ticket)
-{
-    static const struct task_type type = {&no_answer, empty_layer, on_emptied};
-    if (!commit_event(parts->committer, RESET_EVENT, NULL, NULL,
-                      schema_to_json(&actor_schema, actor)))
-        return;
-    struct reset *reset = NEW(struct reset);
-    *reset = (struct reset){parts, ticket};
-    task_group_start(&parts->tasks, &type, reset);
+    commit_event(drafts->queue->parts->committer, RESET_EVENT, NULL, NULL,
+                 schema_to_json(&actor_schema, actor));
+    drafts_reset(drafts, ticket);
 }
 
 bool gate_reset_stopped(const char *state_folder, struct error *error)
@@ -137,5 +114,5 @@ bool gate_reset_stopped(const char *state_folder, struct error *error)
     OWNED_JSON json_t *who = this_operator();
     struct audit_record record = {.time = clock_now(), .event = RESET_EVENT, .body = who};
     return audit_append(state.audit, &record, error) && audit_sync(state.audit, error) &&
-           scratch_reset(state.fd, error) && drafts_reset_stopped(state.fd, error);
+           drafts_reset_stopped(state.fd, error);
 }

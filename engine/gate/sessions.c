@@ -33,8 +33,8 @@ static void discard_folder(struct parts *parts, char *path)
 {
     static const struct task_type type = {&no_answer, remove_folder, on_folder_removed};
     OWNED_FD int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    bool is_empty = unlinkat(folder, "home", AT_REMOVEDIR) == 0 &&
-                    unlinkat(folder, "tmp", AT_REMOVEDIR) == 0;
+    bool is_empty = unlinkat(folder, SESSION_HOME, AT_REMOVEDIR) == 0 &&
+                    unlinkat(folder, SESSION_TMP, AT_REMOVEDIR) == 0;
     task_group_run(&parts->tasks, folder >= 0 && !is_empty && !parts->stopping, &type, path);
 }
 
@@ -162,8 +162,7 @@ static bool has_scratch(const struct settings *settings)
 bool sessions_take(const struct sessions *sessions, const struct proposed *proposed)
 {
     const struct settings *settings = sessions->parts->settings;
-    return sessions->parts->uses_drafts &&
-           (is_in_session(sessions, proposed) || settings->git || has_scratch(settings));
+    return is_in_session(sessions, proposed) || settings->git || has_scratch(settings);
 }
 
 static struct session *find_named(const struct sessions *sessions, int64_t uid, const char *name)
@@ -498,8 +497,8 @@ static bool open_sandbox(struct session *session, const struct draft_reply *draf
                          const struct limits *limits, struct error *error)
 {
     const struct parts *parts = session->sessions->parts;
-    OWNED_MEMORY char *home = text_format("%s/home", session->folder);
-    OWNED_MEMORY char *tmp = text_format("%s/tmp", session->folder);
+    OWNED_MEMORY char *home = text_format("%s/" SESSION_HOME, session->folder);
+    OWNED_MEMORY char *tmp = text_format("%s/" SESSION_TMP, session->folder);
     OWNED_FD int made_home = folder_ensure(AT_FDCWD, home, 0700, error);
     OWNED_MEMORY char *copy = draft_slot_folder(session->slot);
     bool has_home = made_home >= 0 &&

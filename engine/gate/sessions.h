@@ -9,6 +9,10 @@
 #include "engine/gate/shell_state.h"
 #include "engine/sandbox/session.h"
 
+/* In a session's folder. */
+#define SESSION_HOME "home"
+#define SESSION_TMP "tmp"
+
 struct session {
     struct sessions *sessions;
     int64_t uid;

@@ -107,7 +107,7 @@ def test_codex_reads_output_and_sends_input_and_ctrl_c(me, sandbox):
     """In its own sandbox Ctrl-C kills the wait too, so a later command tells what was caught."""
     agent, project = Codex(), me.folder("project")
     me.run("setup", agent.name, "--write", cwd=project, check=True)
-    open_gate(me, project, "--approve", "all", "--sessions", env={"SIGNOFF_DRAFTS": "1"})
+    open_gate(me, project, "--approve", "all", "--sessions")
     code = r"""
         async function converse(cmd, tty, steps) {
             let reply = await tools.exec_command({cmd, tty, yield_time_ms: 250});

@@ -6,8 +6,7 @@ LATER = ("--changes", "later")
 
 
 def serve(user, top, *options, **more):
-    return user.serve("--workspace", top, "--sessions", "--approve", "all", *options,
-                      env={"SIGNOFF_DRAFTS": "1"}, **more)
+    return user.serve("--workspace", top, "--sessions", "--approve", "all", *options, **more)
 
 
 def command(gate, code, name="s", *words):

@@ -44,7 +44,6 @@ class User:
             "HOME": str(self.home),
             "PATH": f"{Path(binary).parent}:/usr/local/bin:/usr/bin:/bin",
             "LANG": "C.UTF-8",
-            **({"SIGNOFF_DRAFTS": "1"} if "SIGNOFF_DRAFTS" in os.environ else {}),
             "UBSAN_OPTIONS": "halt_on_error=1:print_stacktrace=1",
         }
         self.processes = []

@@ -104,7 +104,7 @@ def test_a_question_lapses_with_its_process(me, open_console):
 def test_quitting_says_what_will_end(me, open_console):
     site = make_site(me)
     console = open_console(me, "--workspace", site, "--sessions", "--approve", "all",
-                           "--changes", "later", env={"SIGNOFF_DRAFTS": "1"})
+                           "--changes", "later")
     me.run("submit", "--session", "web", "-c", "sleep 600 & touch new", cwd=site, check=True)
     console.press("S")
     console.sees("sleep 600", "1 change not kept", without="running")

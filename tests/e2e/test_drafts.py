@@ -161,7 +161,7 @@ def test_a_path_changed_on_both_sides_overwrites_neither(me):
 
 def test_an_approval_with_its_changes_keeps_only_that_commands(me):
     top = project(me)
-    gate = me.serve("--workspace", top, "--sessions", *LATER, env={"SIGNOFF_DRAFTS": "1"})
+    gate = me.serve("--workspace", top, "--sessions", *LATER)
     for name, words in ("unseen", ()), ("wanted", ("--keep",)):
         gate.run("approve", id := gate.propose(f"echo >{name}", *IN_SESSION), *words, check=True)
         gate.run("wait", id, check=True)
@@ -216,7 +216,7 @@ def test_a_run_with_no_session_does_not_see_what_another_left_held(me):
 
 def test_without_a_workspace_files_go_back_to_the_proposer(me):
     me.write("in.txt", "input\n")
-    gate = me.serve("--sessions", "--approve", "all", *KEEP, env={"SIGNOFF_DRAFTS": "1"})
+    gate = me.serve("--sessions", "--approve", "all", *KEEP)
     result = command(gate, "tr a-z A-Z <in.txt >up.txt", "s", "--input", "in.txt", "--out", "out")
     assert kinds(result) == {"up.txt": "added"} and texts(me.home / "out") == {"up.txt": "INPUT\n"}
     assert command(gate, "cat up.txt")["changes"] == []

@@ -154,7 +154,7 @@ def test_a_prune_of_many_batches_logs_each_blob_and_spares_what_is_open(me):
 def test_a_full_disk_loses_none_of_a_sessions_work(me, disk, mode):
     top = project(me)
     gate = me.serve("--workspace", top, *APPROVE, "--sessions", "--changes", mode, "--disk", "8M",
-                    dir=disk.path / "state", env={"SIGNOFF_DRAFTS": "1"})
+                    dir=disk.path / "state")
     code = "seq 200000 >work; echo $((1000 * 77))-written; until [ -e /tmp/go ]; do sleep 0.01; done"
     id = gate.propose(code, "--session", "s")
     wait_for(lambda: "77000-written" in gate.run("show", id).stdout, "the write")

@@ -92,11 +92,11 @@ def test_runs_side_by_side_share_it(me):
 
 
 def test_code_in_the_layer_is_flagged_as_unseen(me):
-    top = project(me, {"build/gone.py": "", "lib/a.py": ""})
+    top = project(me, {"build/old.py": "", "lib/a.py": ""})
     (top / "link").symlink_to("lib")
     gate = me.serve("--workspace", top, *APPROVE, *SCRATCH)
-    output(gate, "echo 'print(1)' >build/new.py; rm build/gone.py")
-    for path, unseen in [("build/new.py", True), ("build/gone.py", False), ("build/no.py", False),
+    output(gate, "echo 'print(1)' >build/new.py")
+    for path, unseen in [("build/new.py", True), ("build/no.py", False),
                          ("lib/a.py", True), ("link/a.py", True)]:
         rules = [flag["rule"] for flag in gate.submit(f"python3 {path}")["flags"]]
         assert ("any.dynamic-code.unseen-file" in rules) == unseen, path

@@ -28,16 +28,14 @@ def project(me):
 @pytest.fixture
 def serve(me, project):
     def open_gate(*options, approve="all"):
-        return me.serve("--workspace", project, "--sessions", "--approve", approve, *options,
-                        env={"SIGNOFF_DRAFTS": "1"})
+        return me.serve("--workspace", project, "--sessions", "--approve", approve, *options)
     return open_gate
 
 
 @pytest.fixture
 def own_gate(make_user):
     """One whose user is the test's own, for a call that is made by hand."""
-    return make_user(os.getuid()).serve("--sessions", "--approve", "all",
-                                        env={"SIGNOFF_DRAFTS": "1"})
+    return make_user(os.getuid()).serve("--sessions", "--approve", "all")
 
 
 def start(gate, code, *words, **options):

@@ -191,10 +191,7 @@ static bool prune(struct operation_call *call, struct error *error)
 
 static bool reset(struct operation_call *call, UNUSED struct error *error)
 {
-    reset_start(call->parts, &call->actor,
-                call->parts->uses_drafts ? (struct ticket){0} : call->ticket);
-    if (call->parts->uses_drafts)
-        drafts_reset(call->controls->sessions->drafts, call->ticket);
+    reset_start(call->controls->sessions->drafts, &call->actor, call->ticket);
     return true;
 }
 
