@@ -282,17 +282,6 @@ bool blobs_put_urgently(struct blobs *blobs, const void *data, size_t size, stru
             blobs_put(blobs, data, size, content, error));
 }
 
-bool blobs_renew(struct blobs *blobs, const struct content *content, struct error *error)
-{
-    if (content->size <= INLINE_LIMIT)
-        return true;
-    struct timespec times[2];
-    OWNED_FD int folder = lock_folder(blobs, error);
-    return folder >= 0 &&
-           (utimensat(folder, content->sha256, times_now(times), AT_SYMLINK_NOFOLLOW) == 0 ||
-            error_system(error, BLOBS_FOLDER "/%s", content->sha256));
-}
-
 static bool is_zeros(const char *data, size_t size)
 {
     return data[0] == 0 && memcmp(data, data + 1, size - 1) == 0;

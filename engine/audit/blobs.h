@@ -22,9 +22,6 @@ bool blobs_put_urgently(struct blobs *blobs, const void *data, size_t size, stru
 bool blobs_put_file(struct blobs *blobs, int file, int64_t limit, struct content *content,
                     struct error *error);
 
-/* Before stored content is named in a new story: keeps a prune off it. Fails if it is gone. */
-bool blobs_renew(struct blobs *blobs, const struct content *content, struct error *error);
-
 /* Both check the hash and the size (unless it is -1), and say so (with ENOENT) if it was pruned. */
 bool blobs_read(struct blobs *blobs, const struct content *content, struct buffer *out,
                 struct error *error);

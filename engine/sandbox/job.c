@@ -7,7 +7,6 @@ const struct schema sandbox_plan_schema = SCHEMA(sandbox_plan,
     FIELD(sandbox_plan, rootfs, FIELD_STRING),
     FIELD(sandbox_plan, workspace, FIELD_STRING),
     FIELD(sandbox_plan, spool, FIELD_STRING),
-    FIELD(sandbox_plan, git_objects, FIELD_STRING),
     FIELD(sandbox_plan, exposed, FIELD_STRINGS),
     FIELD(sandbox_plan, concealed, FIELD_STRINGS),
     FIELD(sandbox_plan, environment, FIELD_STRINGS),
@@ -18,7 +17,6 @@ const struct schema sandbox_plan_schema = SCHEMA(sandbox_plan,
 static const struct schema job_folder_schema = SCHEMA(job_folder,
     FIELD(job_folder, path, FIELD_STRING),
     FIELD(job_folder, source, FIELD_STRING),
-    FIELD(job_folder, layers, FIELD_STRINGS),
     FIELD(job_folder, hidden, FIELD_STRINGS),
     FIELD(job_folder, read_only, FIELD_STRINGS),
     FIELD(job_folder, mixed_owners, FIELD_BOOL));
@@ -26,8 +24,7 @@ static const struct schema job_folder_schema = SCHEMA(job_folder,
 const struct schema sandbox_spec_schema = SCHEMA(sandbox_spec,
     FIELD(sandbox_spec, folder, FIELD_OBJECT, .schema = &job_folder_schema),
     FIELD(sandbox_spec, limits, FIELD_OBJECT, .schema = &limits_schema),
-    FIELD(sandbox_spec, script_folder, FIELD_STRING),
-    FIELD(sandbox_spec, return_tmp, FIELD_BOOL));
+    FIELD(sandbox_spec, script_folder, FIELD_STRING));
 
 const struct schema command_spec_schema = SCHEMA(command_spec,
     FIELD(command_spec, name, FIELD_STRING, .required = true),
@@ -56,7 +53,6 @@ void outcome_free(struct outcome *outcome)
 {
     schema_free(&outcome_schema, outcome);
     fd_close(&outcome->written);
-    fd_close(&outcome->tmp);
     *outcome = OUTCOME_EMPTY;
 }
 

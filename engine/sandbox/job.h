@@ -5,24 +5,14 @@
 #include "engine/model/run.h"
 
 #define SANDBOX_HOME "/sandbox"
-#define SANDBOX_GIT_OBJECTS "/git-objects"
 /* Read-only. Holds the script of each command of a session. */
 #define SANDBOX_SCRIPTS "/run/scripts"
-
-/*
- * What a shell script with save_state leaves in /tmp. Each item ends with a NUL: the exported
- * NAME=VALUE variables before it ran; its folder and then the same afterwards. The second file is
- * empty if the shell was killed or replaced.
- */
-#define SESSION_BEFORE ".signoff-before"
-#define SESSION_AFTER ".signoff-after"
 
 /* What is the same for every job, so that a sandbox can be built ahead of need. */
 struct sandbox_plan {
     char *rootfs;                /* an unpacked image in place of the host's system, or NULL */
     char *workspace;             /* nothing is run from here while looking for interpreters */
     char *spool;                 /* a private folder on disk for the sandbox's own use */
-    char *git_objects;           /* a host folder, read-only at SANDBOX_GIT_OBJECTS, or NULL */
     struct strings exposed;      /* host paths, read-only */
     struct strings concealed;    /* host paths that stay hidden, whatever they lie in */
     struct strings environment;  /* NAME=VALUE */
@@ -35,7 +25,6 @@ struct sandbox_plan {
 struct job_folder {
     char *path;               /* NULL: an empty folder at SANDBOX_FOLDER */
     char *source;             /* the host folder, if that is not at `path` itself */
-    struct strings layers;    /* host folders laid over it, top first; may hold overlay whiteouts */
     struct strings hidden;    /* relative paths of `path` that the script does not see */
     struct strings read_only; /* relative paths that it cannot change */
     bool mixed_owners;        /* something in it has another owner or group than it has itself */
@@ -45,11 +34,8 @@ struct sandbox_spec {
     struct job_folder folder;
     struct limits limits; /* time and output are each command's; the rest are the sandbox's */
     char *script_folder;  /* where the first script lies; if NULL or not in the folder, its top */
-    bool return_tmp;      /* collect /tmp too */
-
-    /* Bundles, or -1. */
-    int inputs; /* part of the empty folder, or read-only at SANDBOX_INPUTS beside a host folder */
-    int tmp;    /* what /tmp holds at first */
+    /* A bundle, or -1: part of the empty folder, or at SANDBOX_INPUTS beside a host folder. */
+    int inputs;
 };
 
 struct command_spec {
@@ -60,7 +46,7 @@ struct command_spec {
     struct strings environment; /* NAME=VALUE, over the plan's */
     struct strings hosts;       /* granted: HOST or HOST:PORT */
     char *start;      /* an absolute path in the sandbox; if NULL or missing, the folder */
-    bool save_state;  /* of a shell script: see SESSION_BEFORE */
+    bool save_state;  /* in a session, of a shell script: see prelude.h */
     bool takes_input; /* its stdin is a pipe, for run_input, in place of /dev/null */
 };
 
@@ -81,12 +67,10 @@ struct outcome {
     char *start;
     struct strings variables;
 
-    /* Bundles, or -1. */
-    int written; /* what to apply to the folder to get what the script left; -1 if untouched */
-    int tmp;
+    int written; /* a bundle that makes the folder what the script left; -1 if untouched */
 };
 
-#define OUTCOME_EMPTY ((struct outcome){.written = -1, .tmp = -1})
+#define OUTCOME_EMPTY ((struct outcome){.written = -1})
 #define OWNED_OUTCOME OWNED(outcome_free)
 
 /* These leave out the descriptors. */

@@ -9,27 +9,19 @@
 #include "engine/base/overlay_marks.h"
 #include "engine/base/tree.h"
 
-static bool add_layer(struct layers *layers, const char *path, struct error *error)
-{
-    int folder = *list_add(layers) = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return folder >= 0 || error_system(error, "cannot open %s", path);
-}
-
-bool layers_open_folder(struct layers *layers, struct strings *hidden,
-                        const struct job_folder *folder, const struct strings *concealed,
-                        struct error *error)
+int job_folder_open(const struct job_folder *folder, const struct strings *concealed,
+                    struct strings *hidden, struct error *error)
 {
     const char *base = folder->source ?: folder->path;
     strings_add_all(hidden, &folder->hidden);
     list_each (path, concealed) {
-        if (folder->path && path_below(base, *path))
+        if (path_below(base, *path))
             strings_add(hidden, path_below(base, *path));
     }
-    list_each (path, &folder->layers) {
-        if (!add_layer(layers, *path, error))
-            return false;
-    }
-    return !folder->path || add_layer(layers, base, error);
+    int opened = open(base, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (opened < 0)
+        error_format_errno(error, "cannot open %s", base);
+    return opened;
 }
 
 void layers_free(struct layers *layers)
@@ -191,18 +183,13 @@ static enum tree_step bundle_base_node(void *context, const struct tree_node *no
                : TREE_FAIL;
 }
 
-bool layers_flatten(const struct layers *layers, const struct strings *hidden,
-                    struct bundle_writer *writer, struct error *error)
+bool bundle_add_visible(struct bundle_writer *writer, int folder, const struct strings *hidden,
+                        struct error *error)
 {
     struct layer_walk base = {.writer = writer};
     list_each (path, hidden)
         map_set(&base.hidden, *path, *path);
-    size_t at = layers->count - 1;
-    bool going = tree_walk(layers->items[at], bundle_base_node, NULL, &base, error);
+    bool is_whole = tree_walk(folder, bundle_base_node, NULL, &base, error);
     map_free(&base.hidden);
-    for (; going && at > 0; at--) {
-        struct layers below = {layers->items + at, layers->count - at};
-        going = layer_bundle(layers->items[at - 1], &below, writer, error);
-    }
-    return going;
+    return is_whole;
 }

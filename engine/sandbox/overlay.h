@@ -10,10 +10,9 @@ struct layers {
     size_t count;
 };
 
-/* Opens a job's layers and its base. `hidden` gets the folder's own and any `concealed` in it. */
-bool layers_open_folder(struct layers *layers, struct strings *hidden,
-                        const struct job_folder *folder, const struct strings *concealed,
-                        struct error *error);
+/* Opens a job's host folder. `hidden` gets the folder's own and any `concealed` in it. */
+int job_folder_open(const struct job_folder *folder, const struct strings *concealed,
+                    struct strings *hidden, struct error *error);
 void layers_free(struct layers *layers);
 /* What the stack shows at a plain path. False if nothing. */
 bool layers_find(const struct layers *layers, const char *path, struct stat *status);
@@ -28,9 +27,9 @@ bool layer_hide(int layer, const struct layers *below, const char *path, struct 
 /* Adds the entries that do to the stack `below` what laying this folder over it does. */
 bool layer_bundle(int layer, const struct layers *below, struct bundle_writer *writer,
                   struct error *error);
-/* Adds all that the stack shows, less the `hidden` paths of its base, which are never read. */
-bool layers_flatten(const struct layers *layers, const struct strings *hidden,
-                    struct bundle_writer *writer, struct error *error);
+/* Adds all of a folder, less the `hidden` paths, which are never read. */
+bool bundle_add_visible(struct bundle_writer *writer, int folder, const struct strings *hidden,
+                        struct error *error);
 bool bundle_add_removal(struct bundle_writer *writer, const char *path, struct error *error);
 
 /* Gives `name` in `folder` the mode and times in `status`. */

@@ -24,7 +24,7 @@ enum sandbox_message {
     MESSAGE_REFRESH, /* a session's mount namespace; see mount_apply_refresh */
     /* To init. */
     MESSAGE_PROBE, /* in place of OPEN; answered by READY, with struct sandbox_features */
-    MESSAGE_OPEN,  /* struct sandbox_spec; the bundles of inputs and /tmp */
+    MESSAGE_OPEN,  /* struct sandbox_spec; the bundle of inputs */
     MESSAGE_RUN,   /* struct exec_request */
     MESSAGE_CANCEL,
     MESSAGE_INTERRUPT,
@@ -48,7 +48,7 @@ enum sandbox_message {
     MESSAGE_LISTENER,  /* the proxy's socket; or, from a child to init, the seccomp listener */
     MESSAGE_RUNNING,   /* the command's time has begun; its stdout, stderr and stdin */
     MESSAGE_EXITED,    /* struct outcome */
-    MESSAGE_COLLECTED, /* struct outcome; the bundles of what was written and /tmp */
+    MESSAGE_COLLECTED, /* struct outcome; the bundle of what was written */
     MESSAGE_STATUS,    /* struct session_status */
     MESSAGE_INSPECTED, /* the same */
     MESSAGE_NOTE,      /* struct session_notice, with a text */

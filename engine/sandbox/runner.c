@@ -53,7 +53,6 @@ static void add_changes(void *context, struct outcome *collected)
         outcome_stop(&run->outcome, reason, &run->limits);
     strings_add_all(&run->outcome.notes, &collected->notes);
     run->outcome.written = take_fd(&collected->written);
-    run->outcome.tmp = take_fd(&collected->tmp);
     end(run, NULL);
 }
 

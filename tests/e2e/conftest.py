@@ -62,7 +62,6 @@ def in_session(request, monkeypatch):
     """Runs a test twice: the second time, all that it submits goes to one session."""
     if request.param:
         monkeypatch.setattr(Gate, "session", "s")
-        monkeypatch.setenv("SIGNOFF_DRAFTS", "1")
     return request.param
 
 

@@ -448,8 +448,7 @@ def test_a_session_leaves_a_margin_of_the_state_folders_disk(me):
 def test_disk_bounds_a_proposal_that_borrows_a_draft(user):
     project = user.folder("project")
     user.write("project/there-before", "x" * (8 << 20))
-    gate = user.serve(*AT_ONCE, "--disk", "4M", "--workspace", project, "--scratch", "build",
-                      env={"SIGNOFF_DRAFTS": "1"})
+    gate = user.serve(*AT_ONCE, "--disk", "4M", "--workspace", project, "--scratch", "build")
     write = "for place in . /tmp /dev/shm ~; do head -c {} /dev/zero > $place/file; done"
     for size, reason in ("900k", "exit"), ("1500k", "disk"), ("900k", "exit"):
         assert gate.submit(write.format(size))["stop_reason"] == reason

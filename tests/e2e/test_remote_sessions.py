@@ -19,7 +19,7 @@ IN_SESSION = ("--session", "s")
 
 def serve(user, top, *options, runner=WORKER):
     return user.serve("--workspace", top, "--sessions", "--approve", "all", "--runner", runner,
-                      *options, env={"TMPDIR": str(user.folder("spool")), "SIGNOFF_DRAFTS": "1"})
+                      *options, env={"TMPDIR": str(user.folder("spool"))})
 
 
 def counted(user):

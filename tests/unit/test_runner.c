@@ -59,7 +59,7 @@ static void fixture_open(struct fixture *fixture, const char *worker)
                                           : local_runner_open(fixture->loop, &plan, &error));
     fixture->type = fixture->runner->type;
     struct sandbox_spec spec = {
-        .folder.path = fixture->project, .limits = default_limits, .inputs = -1, .tmp = -1};
+        .folder.path = fixture->project, .limits = default_limits, .inputs = -1};
     struct sandbox_events events = {on_output, on_answer, on_answer, on_failure, fixture};
     assert_works(fixture->sandbox = fixture->type->open(fixture->runner, &spec, &events, &error));
 }

@@ -182,7 +182,7 @@ static bool run_probe(struct trial *trial, const struct limits *limits, struct e
     OWNED_MEMORY char *canary = spool_add(&trial->spool, "canary", error);
     trial->folder = canary ? spool_add(&trial->spool, "folder", error) : NULL;
     struct job job = {
-        .sandbox = {.folder.path = trial->folder, .limits = *limits, .inputs = -1, .tmp = -1},
+        .sandbox = {.folder.path = trial->folder, .limits = *limits, .inputs = -1},
         .command = {.name = "doctor.sh",
                     .language = LANGUAGE_SH,
                     .script = {(char *)probe, strlen(probe)},

@@ -109,8 +109,7 @@ static bool hear_of_command(struct local_sandbox *local, struct message *message
 static bool end_collecting(struct local_sandbox *local, struct message *message,
                            struct error *error)
 {
-    OWNED_OUTCOME struct outcome outcome = {.written = take_fd(&message->fds[0]),
-                                            .tmp = take_fd(&message->fds[1])};
+    OWNED_OUTCOME struct outcome outcome = {.written = take_fd(&message->fds[0])};
     if (!message_read(message, &outcome_schema, &outcome, error))
         return false;
     local->collecting = false;

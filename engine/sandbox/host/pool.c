@@ -236,7 +236,7 @@ static bool send_open(struct pool *pool, const struct sandbox_spec *spec, struct
 {
     struct build_request request = {
         .limits = spec->limits,
-        .needs_host = spec->folder.path || spec->folder.layers.count || spec->inputs >= 0,
+        .needs_host = spec->folder.path || spec->inputs >= 0,
         .stamp = pool->usual.stamp,
     };
     if (pool->spares.count > 0 && suits(&pool->usual, &request)) {
@@ -246,7 +246,7 @@ static bool send_open(struct pool *pool, const struct sandbox_spec *spec, struct
         return false;
     }
     if (message_send(init->socket, MESSAGE_OPEN, &sandbox_spec_schema, spec,
-                     FDS(spec->inputs, spec->tmp, -1), error))
+                     FDS(spec->inputs, -1, -1), error))
         return true;
     fd_close(&init->socket);
     return false;

@@ -40,13 +40,10 @@ bool surroundings_prepare(const struct surroundings *surroundings,
                           const struct command_spec *command, struct exec_request *request,
                           struct prelude *prelude, struct error *error)
 {
-    struct command_spec plain = *command;
-    plain.save_state = false;
-    if (!local_command_prepare(&surroundings->found, &surroundings->environment, &plain, request,
+    if (!local_command_prepare(&surroundings->found, &surroundings->environment, command, request,
                                error))
         return false;
-    plain.save_state = command->save_state && !surroundings->spec.is_one_off;
-    prelude_prepare(prelude, &surroundings->found, &plain, surroundings->spec.tmp, &request->argv,
+    prelude_prepare(prelude, &surroundings->found, command, surroundings->spec.tmp, &request->argv,
                     &request->command.environment);
     return true;
 }

@@ -28,7 +28,6 @@ struct init {
     struct child child;
     int sigchld;
     int dns_stub;
-    int tmp;
     bool collect_next;
 };
 
@@ -103,8 +102,7 @@ static bool leave_host(struct init *init, struct error *error)
 
 static bool enter_folder(struct init *init, struct error *error)
 {
-    return (init->tmp = folder_ensure(init->root.store, "tmp", 0, error)) >= 0 &&
-           workdir_mount(&init->folder, &init->spec, error) && leave_host(init, error);
+    return workdir_mount(&init->folder, &init->spec, error) && leave_host(init, error);
 }
 
 static bool answer_probe(const struct init *init, struct error *error)
@@ -139,14 +137,9 @@ static bool open_sandbox(struct init *init, struct error *error)
         return answer_probe(init, error);
     /* Left in the message, a large one would be closed by a thread, and init must have none. */
     OWNED_FD int inputs = init->spec.inputs = take_fd(&message.fds[0]);
-    OWNED_FD int tmp = take_fd(&message.fds[1]);
-    if ((needs_host || tmp >= 0) && !message_send(engine, MESSAGE_COPYING, NULL, NULL, NULL, error))
-        return false;
-    if (!message_read(&message, &sandbox_spec_schema, &init->spec, error) ||
-        (needs_host && !enter_folder(init, error)))
-        return false;
-    return tmp < 0 || bundle_unpack(tmp, init->tmp, error) ||
-           error_wrap(error, "cannot restore /tmp");
+    return (!needs_host || message_send(engine, MESSAGE_COPYING, NULL, NULL, NULL, error)) &&
+           message_read(&message, &sandbox_spec_schema, &init->spec, error) &&
+           (!needs_host || enter_folder(init, error));
 }
 
 static bool run_command(struct init *init, const struct message *message, struct error *error)
@@ -174,17 +167,6 @@ static bool run_command(struct init *init, const struct message *message, struct
            message_send(init->args->socket, MESSAGE_EXITED, &outcome_schema, &outcome, NULL, error);
 }
 
-/* What the mount plan put into /tmp is made anew for the next sandbox. */
-static bool is_scripts_own(void *context, const char *path, UNUSED const struct stat *status)
-{
-    const struct init *init = context;
-    list_each (entry, &init->args->state->mounts.own) {
-        if (text_equal(path_below("/tmp", entry->path), path))
-            return false;
-    }
-    return true;
-}
-
 /* A bundle holds each name of a file in full, so it can outgrow the room that the files took. */
 static bool bundle_changes(struct init *init, struct outcome *outcome, struct error *error)
 {
@@ -194,11 +176,9 @@ static bool bundle_changes(struct init *init, struct outcome *outcome, struct er
     writer.fd = outcome->written = fd_from_bytes("", 0, error);
     if (writer.fd < 0 || !workdir_bundle(&init->folder, &writer, error))
         return false;
-    if (take(writer.size) == 0)
+    if (writer.size == 0)
         fd_close(&outcome->written);
-    return !init->spec.return_tmp ||
-           ((writer.fd = outcome->tmp = fd_from_bytes("", 0, error)) >= 0 &&
-            bundle_add_tree(&writer, init->tmp, "", is_scripts_own, init, error));
+    return true;
 }
 
 /* A part of the changes could remove a file without bringing its replacement: it is all or none. */
@@ -213,7 +193,7 @@ static bool collect(struct init *init, struct error *error)
         strings_add(&outcome.notes, "its files were too large to bring back, and are gone");
     }
     return message_send(init->args->socket, MESSAGE_COLLECTED, &outcome_schema, &outcome,
-                        FDS(outcome.written, outcome.tmp, -1), error);
+                        FDS(outcome.written, -1, -1), error);
 }
 
 /* A cancellation that comes after its command's end does nothing. */
@@ -275,7 +255,7 @@ void init_main(const struct init_args *args)
     struct init init = {
         .args = args,
         .mounts = &args->state->mounts,
-        .spec = {.inputs = -1, .tmp = -1},
+        .spec.inputs = -1,
         .root.identity = &args->state->identity,
         .folder = {.args = args, .root = &init.root},
         .child = {.args = args, .cgroup.folder = -1},

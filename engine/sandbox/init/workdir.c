@@ -66,38 +66,33 @@ static bool add_mask(struct workdir *folder, int base, const struct strings *hid
     return true;
 }
 
-static bool stack_sources(struct workdir *folder, const struct layers *sources,
-                          const struct strings *hidden, struct error *error)
+static bool stack_base(struct workdir *folder, int base, const struct strings *hidden,
+                       struct error *error)
 {
-    list_each (source, sources) {
-        bool is_base = source == sources->items + sources->count - 1;
-        if ((is_base && hidden->count > 0 && !add_mask(folder, *source, hidden, error)) ||
-            !add_lower(folder, *source))
-            return false;
-    }
-    return true;
+    return base < 0 || ((hidden->count == 0 || add_mask(folder, base, hidden, error)) &&
+                        add_lower(folder, base));
 }
 
-static bool fill_copy(const struct layers *sources, const struct strings *hidden, int spool,
-                      int copy, struct error *error)
+static bool fill_copy(int base, const struct strings *hidden, int spool, int copy,
+                      struct error *error)
 {
     struct bundle_writer writer = {.limit = INT64_C(8) << 30};
     OWNED_FD int bundle = writer.fd = openat(spool, "bundle", O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
                                              0600);
     if (bundle < 0 || unlinkat(spool, "bundle", 0) < 0)
         return error_system(error, "cannot copy the workspace");
-    return (layers_flatten(sources, hidden, &writer, error) &&
+    return (bundle_add_visible(&writer, base, hidden, error) &&
             bundle_unpack(bundle, copy, error)) ||
            error_wrap(error, "cannot copy the workspace, which no overlay can show");
 }
 
-static bool stack_copy(struct workdir *folder, const struct layers *sources,
-                       const struct strings *hidden, struct error *error)
+static bool stack_copy(struct workdir *folder, int base, const struct strings *hidden,
+                       struct error *error)
 {
     layers_free(&folder->lowers);
     int spool = open_spool(folder, error);
     int copy = *list_add(&folder->lowers) = spool < 0 ? -1 : make_in(spool, "copy", error);
-    return copy >= 0 && (sources->count == 0 || fill_copy(sources, hidden, spool, copy, error));
+    return copy >= 0 && (base < 0 || fill_copy(base, hidden, spool, copy, error));
 }
 
 /* The script lies where it starts, if that is a folder of the stack, and else at the top. */
@@ -158,18 +153,17 @@ static bool mount_copy(struct workdir *folder, const char *start, int point, str
 }
 
 static bool mount_stack(struct workdir *folder, const struct sandbox_spec *spec,
-                        const struct layers *sources, const struct strings *hidden,
-                        struct error *error)
+                        int base, const struct strings *hidden, struct error *error)
 {
     if (strings_contain(hidden, ""))
         return error_set(error, "it is signoff's own folder");
     OWNED_FD int point = mount_apply_point(folder->root, folder->path, error);
     if (point < 0)
         return false;
-    if (suits_overlay(&spec->folder) && stack_sources(folder, sources, hidden, error) &&
+    if (suits_overlay(&spec->folder) && stack_base(folder, base, hidden, error) &&
         mount_overlay(folder, "direct", spec->script_folder, point, error))
         return true;
-    return stack_copy(folder, sources, hidden, error) &&
+    return stack_copy(folder, base, hidden, error) &&
            (mount_overlay(folder, "copied", spec->script_folder, point, error) ||
             mount_copy(folder, spec->script_folder, point, error));
 }
@@ -197,19 +191,20 @@ static bool mount_inputs(struct new_root *root, int bundle, struct error *error)
 
 static bool attach(struct workdir *folder, const struct sandbox_spec *spec, struct error *error)
 {
-    OWNED(layers_free) struct layers sources = {0};
     OWNED_STRINGS struct strings hidden = {0};
     const struct strings *concealed = &folder->args->state->mounts.concealed;
-    if (!layers_open_folder(&sources, &hidden, &spec->folder, concealed, error))
+    OWNED_FD int base = -1;
+    if (spec->folder.path)
+        base = job_folder_open(&spec->folder, concealed, &hidden, error);
+    else if (spec->inputs >= 0)
+        base = unpack_inputs(folder->root, spec->inputs, error);
+    if (base < 0 && (spec->folder.path || spec->inputs >= 0))
         return false;
-    if (!spec->folder.path && spec->inputs >= 0 &&
-        (*list_add(&sources) = unpack_inputs(folder->root, spec->inputs, error)) < 0)
-        return false;
-    if (!mount_stack(folder, spec, &sources, &hidden, error) ||
+    if (!mount_stack(folder, spec, base, &hidden, error) ||
         (folder->top = mount_apply_point(folder->root, folder->path, error)) < 0)
         return false;
     struct stat status;
-    if (spec->folder.path && fstat(sources.items[sources.count - 1], &status) == 0)
+    if (spec->folder.path && fstat(base, &status) == 0)
         copy_attributes(folder->top, ".", &status);
     list_each (path, &spec->folder.read_only) {
         if (!protect(folder, *path, error))

@@ -3,11 +3,10 @@
  *
  *     upper    what the run writes: in the store, or in the spool where tmpfs lacks xattrs
  *     script   the script, under its own name in its starting folder
- *     layers   the job's
  *     mask     a whiteout for each hidden path
  *     base     the host folder, or the inputs
  *
- * Where an overlay cannot rest on the lower three, a copy of them stands in. Where there can be no
+ * Where an overlay cannot rest on the lower two, a copy of them stands in. Where there can be no
  * overlay at all, the script works in that copy itself.
  */
 #pragma once

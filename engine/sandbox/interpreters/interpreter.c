@@ -292,23 +292,6 @@ const char *interpreters_program(const struct interpreters *found, enum language
     return interpreter->program;
 }
 
-/*
- * Runs the script in a shell that notes its state before and after. It uses built-ins alone, so
- * that nothing shows as a program that the script started, and is one line, so that the script's
- * line numbers stand. `export -p` is the one list of variables that every sh has.
- */
-static const char state_saver[] =
-    "_signoff_item() { case $1 in *=*) printf '%s\\0' \"$1\";; esac; }; "
-    "_signoff_variables() ( set +eu; unset IFS; if [ \"$BASH_VERSION\" ]; "
-    "then for _signoff in $(compgen -e); do printf '%s=%s\\0' $_signoff \"${!_signoff}\"; done; "
-    "else alias export=_signoff_item; eval \"$(\\export -p)\"; fi ); "
-    "_signoff_save() { [ -s /tmp/" SESSION_AFTER " ] || "
-    "{ printf '%s\\0' \"${PWD-}\"; _signoff_variables; } >| /tmp/" SESSION_AFTER " || :; "
-    "return $1; }; "
-    ": >| /tmp/" SESSION_AFTER "; _signoff_variables >| /tmp/" SESSION_BEFORE "; "
-    "trap '{ _signoff_save 0; } 2> /dev/null' EXIT; "
-    ". \"$0\"; { _signoff_save $?; } 2> /dev/null";
-
 bool interpreters_command(const struct interpreters *found, const struct command_spec *command,
                           struct strings *argv, struct error *error)
 {
@@ -316,14 +299,8 @@ bool interpreters_command(const struct interpreters *found, const struct command
     if (!program)
         return false;
     strings_add(argv, program);
-    bool saves = command->save_state && language_is_shell(command->language);
-    if (saves) {
-        strings_add(argv, "-c");
-        strings_add(argv, state_saver);
-    }
     /* A name must not be looked for on PATH, or taken for an option or Node's one subcommand. */
-    bool ambiguous = saves || strchr("-+", command->name[0]) ||
-                     text_equal(command->name, "inspect");
+    bool ambiguous = strchr("-+", command->name[0]) || text_equal(command->name, "inspect");
     strings_add_owned(argv, text_format("%s%s", ambiguous ? "./" : "", command->name));
     strings_add_all(argv, &command->arguments);
     return true;

@@ -381,10 +381,6 @@ static bool plan_own(struct mount_plan *result, const struct host_layout *host,
         if (!show_exposed(result, host, *path, setup->plan.workspace, error))
             return false;
     }
-    if (setup->plan.git_objects) {
-        OWNED_MEMORY char *objects = path_real(setup->plan.git_objects, NULL);
-        add_entry(&result->own, MOUNT_OVERLAY, SANDBOX_GIT_OBJECTS, objects);
-    }
     list_each (shortcut, &setup->shortcuts)
         add_entry(&result->own, shortcut->target ? MOUNT_LINK : MOUNT_PROGRAM, shortcut->path,
                   shortcut->target ? shortcut->target : shortcut->script);

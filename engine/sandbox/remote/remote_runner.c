@@ -59,7 +59,6 @@ static void run_free(struct remote_sandbox *run)
         return;
     fd_close(&run->folder);
     fd_close(&run->job.sandbox.inputs);
-    fd_close(&run->job.sandbox.tmp);
     outcome_free(&run->outcome);
     schema_free(&job_schema, &run->job);
     free(run);
@@ -82,7 +81,6 @@ static void report_if_ready(struct remote_sandbox *run)
         events->on_failure(events->context, &failure);
     } else if (is_first) {
         run->outcome.written = take_fd(&outcome.written);
-        run->outcome.tmp = take_fd(&outcome.tmp);
         if (run->collect_asked)
             timer_start(run->deadline, 0);
         events->on_exit(events->context, &outcome);
@@ -234,8 +232,6 @@ static bool accept_outcome(struct remote_sandbox *run, const json_t *message, st
 {
     if (!wire_read_outcome(message, &run->job.sandbox.limits, &run->outcome, error))
         return error_wrap(error, "the worker's outcome is refused");
-    if (!run->job.sandbox.return_tmp)
-        fd_close(&run->outcome.tmp);
     if (run->outcome.written >= 0 && run->job.sandbox.folder.read_only.count &&
         !start_task(run, check_written, error))
         return false;
@@ -273,8 +269,6 @@ static bool while_returning(struct remote_sandbox *run, const json_t *message, i
     switch (wire_type_of(message)) {
     case WIRE_WRITTEN:
         return wire_keep_bundle(attachment, &run->outcome.written, error);
-    case WIRE_TMP:
-        return wire_keep_bundle(attachment, &run->outcome.tmp, error);
     case WIRE_OUTCOME:
         return accept_outcome(run, message, error);
     default:
@@ -331,8 +325,7 @@ static bool connect_worker(struct remote_sandbox *run, struct error *error)
 static bool send_all(struct remote_sandbox *run, struct error *error)
 {
     const struct sandbox_spec *spec = &run->job.sandbox;
-    if (!wire_send_bundle(run->channel, WIRE_INPUTS, spec->inputs, error) ||
-        !wire_send_bundle(run->channel, WIRE_TMP, spec->tmp, error))
+    if (!wire_send_bundle(run->channel, WIRE_INPUTS, spec->inputs, error))
         return false;
     if (!spec->folder.path)
         return send_job(run, error);
@@ -355,9 +348,8 @@ static struct sandbox *remote_sandbox_open(struct runner *runner, const struct s
     };
     struct sandbox_spec *kept = &run->job.sandbox;
     schema_copy(&sandbox_spec_schema, kept, spec);
-    kept->inputs = kept->tmp = -1;
-    if ((spec->inputs < 0 || wire_keep_bundle(spec->inputs, &kept->inputs, error)) &&
-        (spec->tmp < 0 || wire_keep_bundle(spec->tmp, &kept->tmp, error)))
+    kept->inputs = -1;
+    if (spec->inputs < 0 || wire_keep_bundle(spec->inputs, &kept->inputs, error))
         return &run->sandbox;
     run_free(run);
     return NULL;

@@ -17,7 +17,7 @@ enum {
 };
 
 static const char *const type_names[] = {
-    "hello",   "inputs",     "tmp",     "folder",    "job",  "cancel",  "alive",     "output",
+    "hello",   "inputs",     "folder",    "job",  "cancel",  "alive",     "output",
     "ended",   "written",    "outcome", "failure",   "open", "changes", "sending",   "run",
     "refused", "input",      "taken",   "interrupt", "stop", "inspect", "inspected", "finish",
     "status",  "background", "note",    "dial",      "data", "passed",  "reset",     NULL,
@@ -164,11 +164,11 @@ bool wire_read_status(const json_t *message, struct session_status *status, stru
 bool wire_pack_folder(const struct job_folder *folder, const struct strings *concealed, int bundle,
                       struct error *error)
 {
-    OWNED(layers_free) struct layers layers = {0};
     OWNED_STRINGS struct strings hidden = {0};
-    if (!layers_open_folder(&layers, &hidden, folder, concealed, error))
+    OWNED_FD int base = job_folder_open(folder, concealed, &hidden, error);
+    if (base < 0)
         return false;
-    if (layers_flatten(&layers, &hidden, &(struct bundle_writer){bundle, WIRE_FOLDER_LIMIT}, error))
+    if (bundle_add_visible(&(struct bundle_writer){bundle, WIRE_FOLDER_LIMIT}, base, &hidden, error))
         return true;
     if (error->number != EFBIG)
         return error_wrap(error, "cannot send the workspace");

@@ -27,7 +27,7 @@
 enum {
     WIRE_PROTOCOL = 2,
     WIRE_ALIVE_MS = 5000,
-    WIRE_FOLDER_LIMIT = 256 << 20, /* what travels of a workspace, with its layers */
+    WIRE_FOLDER_LIMIT = 256 << 20, /* what travels of a workspace */
     WIRE_WINDOW = 1 << 20,         /* of a stream's bytes that are sent and not yet taken */
     WIRE_TEXT_LIMIT = 4096,
     WIRE_CONTESTED_LIMIT = 100,
@@ -41,7 +41,6 @@ enum wire_type {
     WIRE_UNKNOWN = -1,
     WIRE_HELLO,
     WIRE_INPUTS,
-    WIRE_TMP,
     WIRE_FOLDER,
     WIRE_JOB,
     WIRE_CANCEL,

@@ -67,8 +67,7 @@ static void on_end(void *context, struct outcome *outcome, const struct error *f
         return;
     }
     wire_send(worker->channel, WIRE_ENDED, NULL);
-    if (wire_send_bundle(worker->channel, WIRE_WRITTEN, outcome->written, &error) &&
-        wire_send_bundle(worker->channel, WIRE_TMP, outcome->tmp, &error))
+    if (wire_send_bundle(worker->channel, WIRE_WRITTEN, outcome->written, &error))
         finish(worker, WIRE_OUTCOME, schema_to_json(&outcome_schema, outcome));
     else
         fail(worker, &error);
@@ -77,7 +76,6 @@ static void on_end(void *context, struct outcome *outcome, const struct error *f
 /* The script sees the copy at the workspace's own path, and nothing of this machine's there. */
 static bool unpack_folder(struct worker *worker, struct job_folder *folder, struct error *error)
 {
-    strings_free(&folder->layers);
     free(take(folder->source));
     if (!folder->path)
         return true;
@@ -148,8 +146,6 @@ static bool receive(struct worker *worker, const json_t *message, int attachment
     switch (worker->run ? WIRE_UNKNOWN : type) {
     case WIRE_INPUTS:
         return wire_keep_bundle(attachment, &worker->given.job.sandbox.inputs, error);
-    case WIRE_TMP:
-        return wire_keep_bundle(attachment, &worker->given.job.sandbox.tmp, error);
     case WIRE_FOLDER:
         return wire_keep_bundle(attachment, &worker->folder, error);
     case WIRE_JOB:
@@ -198,7 +194,6 @@ static void worker_free(struct worker *worker)
     timer_free(worker->heartbeat);
     fd_close(&worker->folder);
     fd_close(&worker->given.job.sandbox.inputs);
-    fd_close(&worker->given.job.sandbox.tmp);
     schema_free(&wire_job_schema, &worker->given);
     schema_free(&wire_session_schema, &worker->opening);
     loop_free(worker->loop);
@@ -215,7 +210,7 @@ bool worker_serve(int input, int output, const struct worker_options *options,
         .options = options,
         .concealed = concealed,
         .loop = loop,
-        .given.job.sandbox = {.inputs = -1, .tmp = -1},
+        .given.job.sandbox.inputs = -1,
         .folder = -1,
         .error = error,
     };
