@@ -15,7 +15,7 @@ def time_commands(user: Any, size: int) -> None:
     twin = top.with_name(f"twin-{size}")
     subprocess.run(["cp", "-a", top, twin], check=True)
     gate = user.serve("--workspace", top, "--approve", "all", "--git", "--sessions", "--changes",
-                      "keep", env={"SIGNOFF_DRAFTS": "1"})
+                      "keep")
     submit = [user.binary, "submit", "--dir", gate.dir, "--session", "s", "--lang", "sh", "-c"]
     row(f"{size:,}", "the first, with the copy", ms(seconds(spawner([*submit, ":"], user.env))), "")
     row(f"{size:,}", "the first `git status`",

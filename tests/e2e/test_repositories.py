@@ -138,8 +138,7 @@ def test_unkept_work_is_merged_ref_by_ref_and_neither_side_is_overwritten(me):
 
 def test_an_approval_with_its_changes_keeps_no_other_commands_commit(me):
     top = repository(me)
-    gate = me.serve("--workspace", top, "--git", "--sessions", *drafts.LATER,
-                    env={"SIGNOFF_DRAFTS": "1"})
+    gate = me.serve("--workspace", top, "--git", "--sessions", *drafts.LATER)
     ids = []
     for code, words in [("git commit -q --allow-empty -m wanted", ("--keep",)),
                         ("git commit -q --allow-empty -m unseen", ()), ("echo >b", ("--keep",))]:

@@ -320,7 +320,7 @@ static int run_reset(const struct invocation *invocation, struct error *error)
 {
     if (!reset(invocation, error))
         return -1;
-    print_line(stdout, "The scratch layer is empty.");
+    print_line(stdout, "Scratch is empty.");
     return 0;
 }
 

@@ -50,7 +50,7 @@ static bool has_marker(const struct project *project, const struct project_kind 
     return false;
 }
 
-/* Writes to scratch never reach the workspace, so a folder counts only where git ignores it. */
+/* Writes to scratch are not kept, so a folder counts only where git ignores it. */
 static bool is_ignored(const struct project *project, const char *folder)
 {
     OWNED_MEMORY char *lines = text_copy(buffer_text(&project->ignored));
@@ -75,7 +75,7 @@ static void add_once(json_t *settings, const char *key, const char *item)
     json_array_append_new(list, json_string(item));
 }
 
-/* An edit to a tracked file there would be lost without a word. */
+/* An edit to a tracked file there would stay in the draft. */
 static void add_scratch(const struct project *project, const char *glob, json_t *settings)
 {
     list_each (entry, &project->tracked) {
@@ -95,7 +95,7 @@ static void add_git(struct project *project, const char *workspace, json_t *sett
     struct error why;
     if (repositories_check(workspace, &project->tracked, &why))
         json_object_set_new(settings, "git", json_true());
-    else
+    else if (strings_contain(&project->names, ".git"))
         strings_add_owned(project->omissions, text_format("git stays off: %s", why.text));
 }
 
@@ -125,8 +125,7 @@ json_t *suggest_settings(const char *workspace, struct strings *omissions)
     toolchains_detect(&project.toolchains);
 
     json_t *settings = json_pack("{s:b}", "sessions", true);
-    if (strings_contain(&project.names, ".git"))
-        add_git(&project, workspace, settings);
+    add_git(&project, workspace, settings);
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         if (has_marker(&project, &kinds[i]))
             add_kind(&project, &kinds[i], settings);

@@ -122,12 +122,11 @@ bool change_rules_is_hidden(const struct baseline *baseline, const char *path)
            is_hidden_in_other_case(baseline, path);
 }
 
-bool change_rules_is_layered(const struct baseline *baseline, const char *path)
+bool change_rules_is_elsewhere(const struct baseline *baseline, const char *path)
 {
     if (baseline->prior && baseline->prior->is_scratch(baseline->prior->context, path))
         return true;
-    return path_below(GIT_NAME, path) ? baseline->git_changes != NULL
-                                      : baseline->scratch && globs_match(baseline->scratch, path);
+    return path_below(GIT_NAME, path) && baseline->git_changes;
 }
 
 /* What the workspace itself has below a scratch glob is never changed, not even with its folder. */
@@ -140,7 +139,7 @@ void change_rules_judge_path(const struct baseline *baseline, struct delta *delt
     /* The link of a worktree or a submodule goes with its repository's changes. */
     delta->ignored = (parent && parent->ignored) || (goes_with_folder && link && link->repository &&
                                                      link->after.state.type == FILE_NONE);
-    if (!delta->ignored && change_rules_is_layered(baseline, delta->path)) {
+    if (!delta->ignored && change_rules_is_elsewhere(baseline, delta->path)) {
         delta->ignored = delta->leads_to_scratch = true;
         change_rules_skip(delta, "it is scratch");
     }

@@ -7,8 +7,7 @@
 struct baseline {
     const struct workspace *workspace;
     const struct run_view *view;
-    int top;                       /* the folder as it is now, or -1 for an empty one */
-    const struct strings *scratch; /* as in struct finished_run */
+    int top; /* the folder as it is now, or -1 for an empty one */
     struct git_changes *git_changes;
     const struct prior_tree *prior;
 };
@@ -16,7 +15,7 @@ struct baseline {
 /* Is this path one that the run could not see, or that has become a secret since? */
 bool change_rules_is_hidden(const struct baseline *baseline, const char *path);
 /* Is it scratch or Git's, and so dealt with elsewhere? */
-bool change_rules_is_layered(const struct baseline *baseline, const char *path);
+bool change_rules_is_elsewhere(const struct baseline *baseline, const char *path);
 /* Is what is written at this path, and below it, no change at all? */
 bool change_rules_is_ignored(const char *path);
 /* Why a person must look at a change to the file at this path, or NULL. */

@@ -25,7 +25,7 @@ struct clearing {
 
 static bool is_out_of_reach(const struct baseline *baseline, const char *path)
 {
-    return change_rules_is_hidden(baseline, path) || change_rules_is_layered(baseline, path);
+    return change_rules_is_hidden(baseline, path) || change_rules_is_elsewhere(baseline, path);
 }
 
 static enum tree_step note_removed(void *context, const struct tree_node *node,
@@ -176,7 +176,7 @@ static bool is_needless(const struct delta *delta)
     return delta->quiet && after != FILE_FOLDER && !retimed;
 }
 
-/* A new folder that holds nothing but scratch lives in the scratch layer. */
+/* A new folder that holds nothing but scratch is scratch itself. */
 static void ignore_ways_to_scratch(struct deltas *deltas)
 {
     OWNED_MEMORY bool *holds_more = must_allocate(deltas->count, sizeof(*holds_more));
@@ -487,8 +487,7 @@ static void publish(const struct baseline *baseline, const struct deltas *deltas
 static bool collect(int folder, const struct workspace *workspace, const struct finished_run *run,
                     int top, struct changes *changes, struct error *error)
 {
-    struct baseline baseline = {workspace,    run->view,        top,
-                                run->scratch, run->git_changes, run->prior};
+    struct baseline baseline = {workspace, run->view, top, run->git_changes, run->prior};
     OWNED_CHANGESET(set);
     set.format = HELD_FORMAT;
     set.workspace = text_copy(workspace_settings(workspace)->path);

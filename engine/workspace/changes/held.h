@@ -39,11 +39,7 @@ struct finished_run {
     int inputs;     /* without a workspace, the bundle that the folder began as; or -1 */
     const struct run_view *view;
     const struct prior_tree *prior; /* for a draft; else NULL */
-
-    /* For layering_collect to set. */
-    const struct strings *scratch; /* globs: what was written there is no change */
-    struct git_changes
-        *git_changes; /* stands in for what was written to .git; its deltas are taken */
+    struct git_changes *git_changes; /* stands for what was written to .git; its deltas are taken */
 };
 
 /* Works out what really changed, sorted by path, and stores it unless that is nothing. */
