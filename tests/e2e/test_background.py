@@ -70,7 +70,7 @@ def test_a_grant_ends_with_its_command(me):
     with http.server.HTTPServer(("127.0.0.1", 0), Quiet) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         host = f"127.0.0.1:{server.server_port}"
-        gate = me.serve("--sessions", env={"SIGNOFF_DRAFTS": "1"})
+        gate = me.serve("--sessions")
 
         def approved(code, *hosts):
             id = gate.propose(code, "--session", "s", *(f"--host={host}" for host in hosts))
