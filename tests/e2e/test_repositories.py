@@ -415,7 +415,7 @@ def test_the_hosts_git_runs_only_for_new_objects(me):
     log = me.home / "calls"
     me.write("bin/git", f'#!/bin/sh\necho $1 >>{log}\nexec /usr/bin/git "$@"\n').chmod(0o755)
     gate = me.serve("--workspace", top, "--git", "--sessions", "--approve", "all",
-                    env={"SIGNOFF_DRAFTS": "1", "PATH": f"{me.home}/bin:/usr/bin:/bin"})
+                    env={"PATH": f"{me.home}/bin:/usr/bin:/bin"})
     read(gate, ":")
     log.write_text("")
     drafts.output(gate, "/usr/bin/git status; /usr/bin/git branch new")
