@@ -549,6 +549,11 @@ static void in_scratch_the_workspaces_newer_file_wins(UNUSED void **state)
     same(drafting_follow(&d), "");
     outside("printf 4 > dist/a");
     same(drafting_follow(&d), "dist/; dist/a=4; dist/b=1");
+    outside("mkdir pkg");
+    drafting_follow(&d);
+    inside("mkdir pkg/dist; touch pkg/dist/x");
+    outside("rm -r pkg dist; printf 5 > pkg");
+    same(drafting_follow(&d), "pkg=5");
     same(drafting_notes(&d), "");
 }
 

@@ -234,6 +234,26 @@ static bool holds_unkept(const struct draft_entry *folder)
     return false;
 }
 
+static bool find_foreign(void *found, struct draft_entry *entry)
+{
+    *(bool *)found |= entry->class == CLASS_FOREIGN && entry_type(entry, IN_DRAFT) != FILE_NONE;
+    return entry->class == CLASS_ORDINARY;
+}
+
+/* A folder stays for the scratch in it, unless a file is to have its place. */
+static bool goes_whole(const struct entry_visit *visit)
+{
+    struct draft_entry *folder = visit->entry;
+    enum file_type type = type_to_give(visit);
+    bool holds_repository = false;
+    if (folder->is_too_deep)
+        return is_taken_out(visit);
+    if (type == FILE_NONE || type == FILE_FOLDER || holds_unkept(folder))
+        return false;
+    entry_each(folder, find_foreign, &holds_repository);
+    return is_taken_out(visit) || !holds_repository;
+}
+
 static enum transfer_result copy(struct entry_visit *visit, struct error *error)
 {
     struct mirror *mirror = visit->mirror;
@@ -249,11 +269,8 @@ static enum transfer_result copy(struct entry_visit *visit, struct error *error)
         return transfer_from_node(mirror, entry, &step, error);
     if (goes_back_to_step(visit) && !sets_lack_step(error))
         return TRANSFER_FAILED;
-    /* A folder stays for the scratch in it, unless a file is to have its place. */
-    bool clears = entry->is_too_deep || (type_to_give(visit) != FILE_NONE && !holds_unkept(entry));
     bool is_folder = entry_type(entry, IN_DRAFT) == FILE_FOLDER;
-    return transfer_from_workspace(mirror, entry, is_taken_out(visit) && is_folder && clears,
-                                   error);
+    return transfer_from_workspace(mirror, entry, is_folder && goes_whole(visit), error);
 }
 
 /* Is it in the way only because its folder, or something in it, has been postponed? */

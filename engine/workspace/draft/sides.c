@@ -88,6 +88,7 @@ bool side_find(struct mirror *mirror, struct draft_entry *entry, enum draft_side
     if (entry_type(entry->parent, side) != FILE_FOLDER ||
         (side == IN_DRAFT && entry->parent->is_lower))
         return true;
+    error->number = 0;
     node->folder = side_folder(mirror, entry->parent, side, 0, error);
     if (node->folder < 0)
         return tree_is_absent(error->number);
