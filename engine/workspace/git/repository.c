@@ -478,7 +478,7 @@ bool git_repository_follow(struct git_repository *repository, struct strings *no
 {
     refresh(repository);
     error->number = 0;
-    if (!repository->unmerged || follow(repository, notes, error))
+    if ((!repository->unmerged && !repository->host.failure) || follow(repository, notes, error))
         return true;
     if (error->number == ENOSPC || error->number == EDQUOT)
         return error_wrap(error, "%s", repository->path);
