@@ -155,7 +155,8 @@ def test_a_full_disk_loses_none_of_a_sessions_work(me, disk, mode):
     top = project(me)
     gate = me.serve("--workspace", top, *APPROVE, "--sessions", "--changes", mode, "--disk", "8M",
                     dir=disk.path / "state")
-    code = "seq 200000 >work; echo $((1000 * 77))-written; until [ -e /tmp/go ]; do sleep 0.01; done"
+    code = ("seq 200000 >work; echo $((1000 * 77))-written; "
+            "until [ -e /tmp/go ]; do sleep 0.01; done")
     id = gate.propose(code, "--session", "s")
     wait_for(lambda: "77000-written" in gate.run("show", id).stdout, "the write")
     (tmp,) = disk.state.glob("sessions/*/tmp")

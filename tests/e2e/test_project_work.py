@@ -18,7 +18,8 @@ CASES = [
     {"id": "commit-after-a-switch", "language": "sh", "files": {"a": "1\n"},
      "setup": "git init -q; git add a; git commit -qm one",
      "before": ["git switch -qc side", "echo 2 >>a"], "code": "git commit -qam ok; echo ok",
-     "after": '[ "$(git branch --show-current)" = side ] && git diff --quiet && git log -1 --format=%s'},
+     "after": '[ "$(git branch --show-current)" = side ] && git diff --quiet && '
+              'git log -1 --format=%s'},
     {"id": "import-from-the-start-folder", "language": "python",
      "before": ["echo 'WORD = \"ok\"' >helper.py"], "code": "import helper; print(helper.WORD)"},
     {"id": "require-from-the-start-folder", "language": "javascript", "needs": "nodejs",

@@ -152,8 +152,8 @@ static bool mount_copy(struct workdir *folder, const char *start, int point, str
            mount_bind(folder->writes, "", point, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV, error);
 }
 
-static bool mount_stack(struct workdir *folder, const struct sandbox_spec *spec,
-                        int base, const struct strings *hidden, struct error *error)
+static bool mount_stack(struct workdir *folder, const struct sandbox_spec *spec, int base,
+                        const struct strings *hidden, struct error *error)
 {
     if (strings_contain(hidden, ""))
         return error_set(error, "it is signoff's own folder");

@@ -17,10 +17,10 @@ enum {
 };
 
 static const char *const type_names[] = {
-    "hello",   "inputs",     "folder",    "job",  "cancel",  "alive",     "output",
-    "ended",   "written",    "outcome", "failure",   "open", "changes", "sending",   "run",
-    "refused", "input",      "taken",   "interrupt", "stop", "inspect", "inspected", "finish",
-    "status",  "background", "note",    "dial",      "data", "passed",  "reset",     NULL,
+    "hello",      "inputs",  "folder",    "job",  "cancel",  "alive",     "output", "ended",
+    "written",    "outcome", "failure",   "open", "changes", "sending",   "run",    "refused",
+    "input",      "taken",   "interrupt", "stop", "inspect", "inspected", "finish", "status",
+    "background", "note",    "dial",      "data", "passed",  "reset",     NULL,
 };
 
 const struct schema wire_job_schema = SCHEMA(wire_job,
@@ -168,7 +168,8 @@ bool wire_pack_folder(const struct job_folder *folder, const struct strings *con
     OWNED_FD int base = job_folder_open(folder, concealed, &hidden, error);
     if (base < 0)
         return false;
-    if (bundle_add_visible(&(struct bundle_writer){bundle, WIRE_FOLDER_LIMIT}, base, &hidden, error))
+    if (bundle_add_visible(&(struct bundle_writer){bundle, WIRE_FOLDER_LIMIT}, base, &hidden,
+                           error))
         return true;
     if (error->number != EFBIG)
         return error_wrap(error, "cannot send the workspace");

@@ -38,7 +38,7 @@ struct finished_run {
     int written;    /* the untrusted bundle from the outcome, or -1 */
     int inputs;     /* without a workspace, the bundle that the folder began as; or -1 */
     const struct run_view *view;
-    const struct prior_tree *prior; /* for a draft; else NULL */
+    const struct prior_tree *prior;  /* for a draft; else NULL */
     struct git_changes *git_changes; /* stands for what was written to .git; its deltas are taken */
 };
 
