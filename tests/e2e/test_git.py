@@ -1,10 +1,9 @@
-"""--git: scripts use a stand-in for .git, and what they do there is reviewed as commits."""
+"""--git with no session: what scripts do to a repository is reviewed as commits."""
 
 import os
 
 import pytest
 from harness import SECOND_UID
-from test_run_folder import WITHOUT_XATTRS
 from trees import APPROVE, KEEP, hold, project, snapshot
 
 DATES = {"GIT_AUTHOR_DATE": "@1700000000 +0000", "GIT_COMMITTER_DATE": "@1700000000 +0000"}
@@ -48,44 +47,6 @@ def do(gate, code):
     if shown["status"] == "held":
         gate.run("keep", shown["id"], check=True)
     return shown
-
-
-@pytest.mark.parametrize("kind", ["plain", "worktree", "sha256-index4-copied"])
-def test_a_day_of_git_ends_as_it_does_directly(me, kind):
-    init = "--object-format=sha256" if "sha256" in kind else ""
-    top, twin = (repository(me, name, init) for name in ("project", "twin"))
-    for folder in top, twin:
-        if kind == "worktree":
-            shell(me, folder, f"git switch -q --detach; git worktree add -q {folder}-tree main")
-        if "index4" in kind:
-            shell(me, folder, "git update-index --index-version 4")
-    if kind == "worktree":
-        top, twin = me.home / "project-tree", me.home / "twin-tree"
-    gate = serve(me, top, *APPROVE, wrapper=WITHOUT_XATTRS if "copied" in kind else ())
-    states, ids = [shell(me, top, STATE)], []
-    for code in DAY[:4] if "copied" in kind else DAY:
-        ids.append(do(gate, code)["id"])
-        shell(me, twin, code)
-        states.append(shell(me, top, STATE))
-        assert states[-1] == shell(me, twin, STATE), code
-    for id, state in zip(reversed(ids), reversed(states[:-1])):
-        gate.run("undo", id, check=True)
-        assert shell(me, top, STATE) == state
-
-
-def test_reading_leaves_nothing_to_review_and_shows_no_credential(user):
-    top = repository(user)
-    user.write(".config/git/ignore", "*.swp\n")
-    shell(user, top, "git remote add origin https://me:canary@example.test/r.git; touch a x.swp; "
-          "git config http.extraHeader canary; git config alias.x '!canary'; "
-          "git update-ref -m 'pull https://canary@example.test' refs/heads/new HEAD; "
-          "echo canary | tee .git/FETCH_HEAD .git/hooks/pre-push; chmod -R go= .git")
-    before = snapshot(top)
-    result = serve(user, top, *APPROVE).submit(
-        "git status --short; git diff; git log --format='%an %s'; git remote get-url origin; "
-        "git config user.email; git gc -q; grep -r canary .git /git-objects")
-    assert result["stdout"] == "Op first\nhttps://example.test/r.git\nop@example.test\n", result
-    assert result["changes_status"] == "none" and snapshot(top) == before
 
 
 def test_a_commit_is_reviewed_as_a_commit(user):
@@ -260,23 +221,3 @@ def test_the_proposer_hears_why_a_keep_failed(me):
     (held,) = gate.list()
     gate.run("keep", held["id"], check=True)
     assert proposer.wait() == 0 and not gate.show(held["id"]).get("message")
-
-
-@pytest.mark.parametrize("wrapper", [(), WITHOUT_XATTRS], ids=["overlay", "copy"])
-def test_git_in_a_nested_repository_fails_and_leaves_the_outer_one_alone(me, wrapper):
-    top, library = repository(me), repository(me, "library")
-    nested = ["lib", "vendor/a [clone]", ".claude/worktrees/x"]
-    shell(me, top, f"git -c protocol.file.allow=always submodule add -q {library} lib; "
-          f"git commit -qm lib; git clone -q {library} '{nested[1]}'; chmod 750 vendor; "
-          f"git worktree add -q {nested[2]}; mkdir -p lib/deep plain/.git; echo edited >a")
-    gate = serve(me, top, "--approve", "all", wrapper=wrapper)
-    for folder in *nested, "lib/deep":
-        result = gate.submit(f"git -C '{folder}' reset --hard")
-        assert result["exit_code"] == 128 and "nested-repositories" in result["stderr"], result
-    assert (top / "a").read_text() == "edited\n"
-    shown = do(gate, "git -C plain status -s; git diff --name-only; git clean -dfq -e plain; "
-               "echo 1 >vendor/new; git add -A; git commit -qm more; git status -s")
-    assert shown["stdout"] == " M ../a\na\n"
-    assert [change["path"] for change in shown["changes"]] == [".git", "vendor/new"]
-    assert shell(me, top, "git show --format= --name-only") == "a\nvendor/new\n"
-    assert shell(me, top, "git ls-files -v lib; git -C lib status -s") == "H lib\n"
