@@ -45,6 +45,19 @@ static bool find_file(const struct scan_context *scanned, const char *path, stru
     return false;
 }
 
+static bool passes_link(const struct scan_context *scanned, const char *path)
+{
+    for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
+        OWNED_MEMORY char *folder = text_slice(path, slash - path);
+        OWNED_NODE(place);
+        if (!find_file(scanned, folder, &place))
+            return false;
+        if (tree_node_type(&place) == FILE_SYMLINK)
+            return true;
+    }
+    return false;
+}
+
 /* A file counts as seen if an operator kept these very bytes after a second look. */
 static bool is_unseen(void *context, const char *path)
 {
@@ -53,8 +66,10 @@ static bool is_unseen(void *context, const char *path)
         return true;
     struct error error;
     OWNED_NODE(place);
-    if (!tree_path_is_plain(path) || !find_file(scanned, path, &place))
+    if (!tree_path_is_plain(path))
         return false;
+    if (!find_file(scanned, path, &place))
+        return passes_link(scanned, path);
     if (tree_node_type(&place) != FILE_REGULAR)
         return tree_node_type(&place) == FILE_SYMLINK;
     if (scanned->parts->seen_files.count == 0)

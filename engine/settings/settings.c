@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "engine/base/file.h"
+#include "engine/base/glob.h"
 #include "engine/base/hash.h"
 #include "engine/model/grant.h"
 #include "engine/proposal/address.h"
@@ -232,6 +233,9 @@ static bool check(struct settings *settings, struct error *error)
         return error_set(error, "--group needs --gate PATH, a folder that its members can reach");
     if ((settings->git || settings->scratch.count > 0) && !settings->workspace)
         return error_set(error, "--%s needs --workspace", settings->git ? "git" : "scratch");
+    if (settings->git &&
+        (globs_match(&settings->show, ".git") || globs_lead_into(&settings->show, ".git")))
+        return error_set(error, "--git cannot be used while --show covers .git");
     if (settings->scratch_ignored && !settings->workspace)
         return error_set(error, "--scratch-ignored needs --workspace");
     return check_numbers(settings, error) && check_lists(settings, error) &&

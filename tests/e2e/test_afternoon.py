@@ -4,8 +4,9 @@ import json
 import shlex
 from pathlib import Path
 
-from harness import DEADLINE, wait_for
+from harness import DEADLINE
 from pipe_support import known
+from trees import settle
 
 MOST_QUESTIONS = 15
 DATES = {f"GIT_{who}_DATE": "2026-03-01T12:00:00Z" for who in ("AUTHOR", "COMMITTER")}
@@ -67,17 +68,13 @@ class Operator:
         self.questions = []
 
     def see_through(self, id, command):
-        while (shown := wait_for(lambda: self.settled(id)))["status"] != "done":
+        while (shown := settle(self.gate, id))["status"] != "done":
             self.questions.append((shown["status"], command))
             if shown["status"] == "held":
                 self.gate.run("keep", id, check=True)
             else:
                 offers = [f"--prefix={prefix}" for prefix in shown.get("prefixes", [])]
                 self.gate.run("approve", id, *offers, check=True)
-
-    def settled(self, id):
-        shown = self.gate.show(id)
-        return shown["status"] != "running" and shown
 
 
 def run_through_hook(me, operator, project, command):

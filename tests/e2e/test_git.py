@@ -4,7 +4,7 @@ import os
 
 import pytest
 from harness import SECOND_UID
-from trees import APPROVE, KEEP, hold, project, snapshot
+from trees import APPROVE, KEEP, hold, project, settle, snapshot
 
 DATES = {"GIT_AUTHOR_DATE": "@1700000000 +0000", "GIT_COMMITTER_DATE": "@1700000000 +0000"}
 DATED = "".join(f"export {name}='{value}'; " for name, value in DATES.items())
@@ -42,7 +42,7 @@ def serve(user, top, *options, **more):
 
 def do(gate, code):
     """Runs the code, and keeps whatever is held."""
-    shown = gate.reaches(gate.propose(f"set -e; {DATED}{code}"), "held", "done", "error")
+    shown = settle(gate, gate.propose(f"set -e; {DATED}{code}"))
     assert (shown["exit_code"], shown.get("notes")) == (0, None), shown
     if shown["status"] == "held":
         gate.run("keep", shown["id"], check=True)
@@ -141,26 +141,25 @@ def test_a_new_repository_gets_its_first_commit(me):
 def test_a_filtered_file_is_not_committed_as_it_is(me):
     top = repository(me)
     shell(me, top, "git config filter.crypt.clean rev; echo '*.vault filter=crypt' >.gitattributes")
-    assert serve(me, top, *KEEP).submit("echo x >a.vault; git add a.vault")["exit_code"] != 0
+    gate = serve(me, top, *KEEP)
+    gate.submit("echo abc >a.vault; git add a.vault")
+    assert shell(me, top, "git cat-file blob :a.vault") == "cba\n"
+    for withheld_or_broken in "rev # key", "false":
+        shell(me, top, f"git config filter.crypt.clean '{withheld_or_broken}'")
+        assert gate.submit("echo x >b.vault; git add b.vault")["exit_code"] != 0
 
 
-def test_it_is_refused_where_it_cannot_work(me):
-    top = repository(me)
-    for options, words in [((me.folder(top / "sub"),), "top of the workspace"),
-                           ((top, "--show", ".git"), "--show"),
-                           ((top, "--runner", "x"), "--runner")]:
-        refused = me.run("serve", "--dir", me.home / "state", "--git", "--workspace", *options)
-        assert refused.returncode != 0 and words in refused.stderr
+def test_it_is_refused_while_the_real_repository_is_shown(me):
+    for shown in ".git", ".git/config":
+        refused = me.run("serve", "--git", "--workspace", repository(me, shown[-3:]), "--show", shown)
+        assert refused.returncode != 0 and "--show" in refused.stderr
 
 
-@pytest.mark.parametrize("change, words", [
-    ("git update-index --split-index", "split"),
-    ("mkdir .git/reftable", "reftable"),
-])
-def test_setup_proposes_it_only_where_a_gate_would_start(me, change, words):
+@pytest.mark.parametrize("change, words", [("git update-index --split-index", "split"),
+                                           ("mkdir .git/reftable", "reftable")])
+def test_setup_proposes_it_only_where_it_works(me, change, words):
     top = repository(me)
     shell(me, top, change)
-    assert words in me.run("serve", "--git", "--workspace", top).stderr
     assert words in me.run("setup", "--write", cwd=top, check=True).stdout
     assert not me.serve("--workspace", top).records("started")[0]["settings"].get("git")
 

@@ -5,7 +5,7 @@ import hashlib
 import drafts
 import pytest
 from test_git import DATED, DAY, STATE, repository, shell
-from trees import project, snapshot
+from trees import project, settle, snapshot
 
 FILES = "-c protocol.file.allow=always"
 SESSION = ("--session", "s")
@@ -17,7 +17,7 @@ def serve(user, top, *options):
 
 def run(gate, code, words=SESSION):
     """Runs it until it is held or done."""
-    shown = gate.reaches(gate.propose(f"set -e; {DATED}{code}", *words), "held", "done", "error")
+    shown = settle(gate, gate.propose(f"set -e; {DATED}{code}", *words))
     assert shown["exit_code"] == 0, f"{code}: {shown['stdout']}{shown['stderr']}{notes(shown)}"
     return shown
 

@@ -91,7 +91,7 @@ def test_runs_side_by_side_share_it(me):
     assert output(gate, "find build -type f | wc -l") == "300\n"
 
 
-def test_code_in_the_layer_is_flagged_as_unseen(me):
+def test_code_in_it_is_flagged_as_unseen(me):
     top = project(me, {"build/old.py": "", "lib/a.py": ""})
     (top / "link").symlink_to("lib")
     gate = me.serve("--workspace", top, *APPROVE, *SCRATCH)

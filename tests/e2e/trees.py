@@ -69,3 +69,15 @@ def pause_after(gate, code):
 
 def kinds(result):
     return {change["path"]: change["kind"] for change in result["changes"]}
+
+
+def awaits_a_person(shown):
+    """Changes are also `held` for the moment that a policy takes to keep them."""
+    return shown["status"] == "pending" or (shown["status"] == "held" and not any(
+        vote["question"] == "keep" for vote in shown["votes"]))
+
+
+def settle(gate, id):
+    """Waits until the proposal is over or needs a person, and returns it."""
+    return wait_for(lambda: (awaits_a_person(shown := gate.show(id)) or
+                             shown["status"] not in ("running", "held")) and shown)
