@@ -150,8 +150,9 @@ def test_a_filtered_file_is_not_committed_as_it_is(me):
 
 
 def test_it_is_refused_while_the_real_repository_is_shown(me):
+    top = repository(me)
     for shown in ".git", ".git/config":
-        refused = me.run("serve", "--git", "--workspace", repository(me, shown[-3:]), "--show", shown)
+        refused = me.run("serve", "--git", "--workspace", top, "--show", shown)
         assert refused.returncode != 0 and "--show" in refused.stderr
 
 

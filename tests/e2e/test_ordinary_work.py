@@ -50,8 +50,8 @@ def is_installed(need):
     return subprocess.run(["python3", "-c", find], env={"PATH": PATH}).returncode == 0
 
 
-def lay_out(user, case):
-    folder = user.folder("project")
+def lay_out(user, case, name="project"):
+    folder = user.folder(name)
     for path, text in case["files"].items():
         user.write(folder / path, text)
     return folder

@@ -11,6 +11,7 @@ import shutil
 import pytest
 from drafts import serve
 from test_ordinary_work import PATH, by_id, lay_out, named_by
+from trees import settle
 
 PROGRAMS = {"nodejs": "node", "coreutils": "cp"}
 IDENTITY = "[user]\nname = Operator\nemail = operator@example.test\n[init]\ndefaultBranch = main\n"
@@ -33,14 +34,14 @@ def test_in_a_session(me, case):
     if missing := [need for need in needs if not shutil.which(need, path=PATH)]:
         pytest.skip(f"needs {missing}")
     me.write(".gitconfig", IDENTITY)
-    top = lay_out(me, {"files": {}, **case})
+    top = lay_out(me, {"files": {}, **case}, "work/project")
     me.call(["sh", "-ec", case.get("setup", "")], cwd=top, check=True)
     scratch = ["--scratch", case["scratch"]] if "scratch" in case else []
     gate = serve(me, top, "--git", *scratch)
 
     def run(code, language):
         id = gate.propose(code, "--session", "s", lang=language, cwd=top)
-        if gate.reaches(id, "held", "done", "error")["status"] == "held":
+        if settle(gate, id)["status"] == "held":
             gate.run("keep", id)
         return gate.json("wait", id)
 
