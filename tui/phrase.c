@@ -5,7 +5,7 @@
 #include <time.h>
 
 #include "engine/base/clock.h"
-#include "engine/base/file.h"
+#include "engine/base/path.h"
 
 struct label phrase(const char *format, ...)
 {

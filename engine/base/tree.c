@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "engine/base/file.h"
+#include "engine/base/path.h"
 
 /* Only this many of the innermost folders stay open, so that depth costs no descriptors. */
 enum { OPEN_LEVELS = 16 };

@@ -4,7 +4,6 @@
 #include <signal.h>
 
 #include "engine/base/clock.h"
-#include "engine/base/hash.h"
 #include "engine/gate/execution.h"
 #include "engine/gate/prepare.h"
 #include "engine/model/grant.h"

@@ -1,7 +1,7 @@
 #include "engine/gate/review.h"
 
 #include "engine/audit/stories.h"
-#include "engine/base/file.h"
+#include "engine/base/path.h"
 
 enum { SEEN_FILES_LIMIT = 2000, NAMED_CONFLICTS = 5 };
 

@@ -3,8 +3,8 @@
 #include <fnmatch.h>
 #include <sys/param.h>
 
-#include "engine/base/file.h"
 #include "engine/base/glob.h"
+#include "engine/base/path.h"
 #include "engine/model/grant.h"
 
 enum { REPEATED_ATTEMPTS = 5 };

@@ -205,7 +205,6 @@ struct story {
 extern const struct schema proposed_schema;
 extern const struct schema edited_schema;
 extern const struct schema vote_schema;
-extern const struct schema carried_schema;
 extern const struct schema finished_schema;
 extern const struct schema remark_schema;
 extern const struct schema story_schema;

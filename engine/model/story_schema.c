@@ -83,7 +83,7 @@ static const struct schema input_piece_schema = SCHEMA(input_piece,
     FIELD(input_piece, kind, FIELD_CHOICE, .choices = input_kind_names, .always = true),
     FIELD(input_piece, data, FIELD_OBJECT, .schema = &content_schema, .erasable = true));
 
-const struct schema carried_schema = SCHEMA(carried,
+static const struct schema carried_schema = SCHEMA(carried,
     FIELD(carried, start, FIELD_STRING),
     FIELD(carried, variables, FIELD_STRINGS),
     FIELD(carried, tmp, FIELD_OBJECT, .schema = &content_schema));

@@ -1,6 +1,6 @@
 #include "engine/scan/scan.h"
 
-#include "engine/base/file.h"
+#include "engine/base/path.h"
 #include "engine/scan/match/match.h"
 #include "engine/scan/shell/reader.h"
 #include "engine/scan/source/reader.h"

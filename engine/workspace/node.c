@@ -6,7 +6,7 @@
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
-#include "engine/base/file.h"
+#include "engine/base/path.h"
 
 int node_open_top(const char *path, struct error *error)
 {

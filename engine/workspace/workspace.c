@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "engine/base/clock.h"
-#include "engine/base/file.h"
+#include "engine/base/path.h"
 #include "engine/workspace/secrets/secret_scan.h"
 
 enum {

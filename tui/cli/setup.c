@@ -5,7 +5,7 @@
 #include "engine/adapters/setup/config_edit.h"
 #include "engine/adapters/setup/setup.h"
 #include "engine/adapters/setup/suggest.h"
-#include "engine/base/file.h"
+#include "engine/base/path.h"
 #include "engine/settings/settings.h"
 #include "tui/cli/command.h"
 #include "tui/render.h"

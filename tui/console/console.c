@@ -2,7 +2,6 @@
 
 #include <signal.h>
 
-#include "engine/base/clock.h"
 #include "tui/console/editor.h"
 #include "tui/console/keys.h"
 #include "tui/console/screen.h"

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "engine/base/file.h"
+#include "engine/base/path.h"
 #include "tui/phrase.h"
 
 #define SUGGESTION "`signoff expose "

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "engine/adapters/mcp/mcp.h"
-#include "engine/base/file.h"
+#include "engine/base/path.h"
 #include "engine/proposal/client/client.h"
 
 /* The longest that Claude Code waits for a command in the foreground, in milliseconds. */

@@ -6,7 +6,6 @@
 #include <sys/param.h>
 
 #include "engine/base/clock.h"
-#include "engine/base/file.h"
 #include "engine/proxy/egress.h"
 
 enum { UNSENT_LIMIT = 1 << 20 };

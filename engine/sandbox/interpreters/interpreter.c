@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "engine/base/file.h"
+#include "engine/base/path.h"
 #include "engine/sandbox/interpreters/install.h"
 #include "engine/sandbox/interpreters/programs.h"
 #include "engine/sandbox/interpreters/toolchain.h"

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "engine/base/file.h"
+#include "engine/base/path.h"
 #include "engine/sandbox/interpreters/shims.h"
 #include "engine/sandbox/interpreters/toolchain.h"
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "engine/base/file.h"
+#include "engine/base/path.h"
 #include "engine/sandbox/interpreters/install.h"
 
 /* In each folder from the nearest up, and then in the home folder; the first to name a tool wins.

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "engine/base/file.h"
+#include "engine/base/path.h"
 #include "engine/sandbox/interpreters/install.h"
 
 /* One folder of a toolchain. A toolchain is installed if its first one is found. */

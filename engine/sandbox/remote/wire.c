@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "engine/base/file.h"
+#include "engine/base/path.h"
 #include "engine/sandbox/overlay.h"
 
 enum {

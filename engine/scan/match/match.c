@@ -2,7 +2,7 @@
 
 #include <limits.h>
 
-#include "engine/base/file.h"
+#include "engine/base/path.h"
 #include "engine/scan/syntax.h"
 
 /* How far a searching regex sees from where it starts. */

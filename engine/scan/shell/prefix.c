@@ -5,7 +5,7 @@
  */
 #include "engine/scan/shell/prefix.h"
 
-#include "engine/base/file.h"
+#include "engine/base/path.h"
 #include "engine/base/tree.h"
 #include "engine/scan/shell/programs.h"
 

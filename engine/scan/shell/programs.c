@@ -1,7 +1,7 @@
 #include "engine/scan/shell/programs.h"
 
-#include "engine/base/file.h"
 #include "engine/base/map.h"
+#include "engine/base/path.h"
 
 #define SHELL_OPTIONS                                                                              \
     .texts = "-o -O", .files = "--rcfile --init-file", .inlines = "-c", .instead = "-s"

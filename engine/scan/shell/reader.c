@@ -2,7 +2,7 @@
 
 #include <limits.h>
 
-#include "engine/base/file.h"
+#include "engine/base/path.h"
 #include "engine/scan/match/match.h"
 
 /* Of saved folders, and of written files. */

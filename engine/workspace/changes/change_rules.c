@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "engine/base/file.h"
 #include "engine/base/glob.h"
+#include "engine/base/path.h"
 #include "engine/base/u64_map.h"
 #include "engine/workspace/git/git_changes.h"
 #include "engine/workspace/node.h"

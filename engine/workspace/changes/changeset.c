@@ -112,6 +112,17 @@ static bool read_manifest(struct changeset *set, struct error *error)
            schema_from_json(&changeset_schema, manifest, set, error) && check_deltas(set, error);
 }
 
+/* Says which are objects and indexes, where there is one repository and its name is `.git`. */
+static void deltas_mark_git_files(struct deltas *deltas, int64_t hash_size)
+{
+    list_each (delta, deltas) {
+        bool is_index = fnmatch(GIT_NAME "/worktrees/*/index", delta->path, FNM_PATHNAME) == 0 ||
+                        text_equal(delta->path, GIT_NAME "/index");
+        delta->git_index = delta->repository && is_index ? hash_size : 0;
+        delta->git_object = delta->repository && path_below(GIT_NAME "/objects", delta->path);
+    }
+}
+
 bool changeset_load(int folder, const char *id, struct changeset *set, struct error *error)
 {
     OWNED_MEMORY char *name = text_format(CHANGESET_NAME, id);
@@ -216,16 +227,6 @@ bool delta_is_listed(const struct delta *delta)
     if (delta->repository)
         return delta->leads_repositories;
     return !delta->quiet && !(delta->partner && delta->after.state.type == FILE_NONE);
-}
-
-void deltas_mark_git_files(struct deltas *deltas, int64_t hash_size)
-{
-    list_each (delta, deltas) {
-        bool is_index = fnmatch(GIT_NAME "/worktrees/*/index", delta->path, FNM_PATHNAME) == 0 ||
-                        text_equal(delta->path, GIT_NAME "/index");
-        delta->git_index = delta->repository && is_index ? hash_size : 0;
-        delta->git_object = delta->repository && path_below(GIT_NAME "/objects", delta->path);
-    }
 }
 
 void file_version_set_time(struct file_version *version, struct timespec time)

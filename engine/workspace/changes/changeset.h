@@ -132,8 +132,6 @@ const struct delta *delta_origin(const struct deltas *deltas, const struct delta
 const struct file_version *delta_side(const struct delta *delta, enum side side);
 /* Is it a change of its own in the list that people see? Those of repositories are one. */
 bool delta_is_listed(const struct delta *delta);
-/* Says which are objects and indexes, where there is one repository and its name is `.git`. */
-void deltas_mark_git_files(struct deltas *deltas, int64_t hash_size);
 
 void file_version_set_time(struct file_version *version, struct timespec time);
 struct timespec file_version_time(const struct file_version *version);

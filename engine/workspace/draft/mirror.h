@@ -125,7 +125,6 @@ bool mirror_rest(struct mirror *mirror, struct error *error);
 void reconcile(struct mirror *mirror);
 enum path_class reconcile_classify(struct mirror *mirror, const struct draft_entry *entry,
                                    bool is_folder);
-void path_sample_add(struct path_sample *sample, const struct draft_entry *entry);
 
 /* sides.c. A descriptor that these give, also in a node, is borrowed until the next call. */
 int side_folder(struct mirror *mirror, struct draft_entry *folder, enum draft_side side, int access,

@@ -7,7 +7,6 @@
 #include "engine/base/file.h"
 #include "engine/base/overlay_marks.h"
 #include "engine/workspace/draft/mirror.h"
-#include "engine/workspace/node.h"
 
 #define FILE_UPPERS "uppers"
 

@@ -16,7 +16,7 @@
 
 enum { SAMPLE_SIZE = 10 };
 
-void path_sample_add(struct path_sample *sample, const struct draft_entry *entry)
+static void path_sample_add(struct path_sample *sample, const struct draft_entry *entry)
 {
     if (sample->count++ < SAMPLE_SIZE)
         strings_add_owned(&sample->first, entry_path(entry));

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "engine/base/clock.h"
-#include "engine/base/file.h"
+#include "engine/base/path.h"
 #include "engine/workspace/changes/content.h"
 #include "engine/workspace/draft/mirror.h"
 #include "engine/workspace/node.h"

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "engine/base/file.h"
+#include "engine/base/path.h"
 #include "engine/workspace/changes/content.h"
 #include "engine/workspace/git/export.h"
 #include "engine/workspace/git/objects.h"

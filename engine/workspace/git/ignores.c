@@ -75,16 +75,6 @@ static void forget(struct git_ignores *ignores)
     git_files_free(&ignores->sources.stamps);
 }
 
-void git_ignores_close(struct git_ignores *ignores)
-{
-    if (!ignores)
-        return;
-    forget(ignores);
-    free(ignores->top);
-    free(ignores->workspace);
-    free(ignores);
-}
-
 static void add_rule(struct ignore_folder *folder, const char *line)
 {
     size_t length = strcspn(line, "\r");

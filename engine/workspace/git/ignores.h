@@ -9,8 +9,8 @@
 
 struct git_ignores;
 
+/* They last as long as the process. */
 struct git_ignores *git_ignores_open(const char *workspace);
-void git_ignores_close(struct git_ignores *ignores);
 /* Also true below an ignored folder. Never for a tracked file, or a folder that holds one. */
 bool git_ignores_match(struct git_ignores *ignores, const char *path, bool is_folder);
 /* Tells of a name that has come or changed in the workspace, or of any if it is NULL. */

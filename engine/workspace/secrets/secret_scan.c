@@ -4,8 +4,8 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "engine/base/file.h"
 #include "engine/base/glob.h"
+#include "engine/base/path.h"
 #include "engine/workspace/node.h"
 
 /* One walk, of the whole tree or of what an event names. */

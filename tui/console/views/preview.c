@@ -6,7 +6,6 @@
 
 #include "engine/base/file.h"
 #include "tui/console/widgets/listing.h"
-#include "tui/phrase.h"
 
 enum {
     LARGE_TABLE_ROWS = 50,

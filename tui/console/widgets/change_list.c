@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "engine/base/file.h"
 #include "engine/base/map.h"
+#include "engine/base/path.h"
 
 enum { FOLDED_FROM = 8 }; /* changes below a new or removed folder */
 

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include "engine/base/file.h"
+#include "engine/base/path.h"
 #include "engine/sandbox/kernel.h"
 
 /* Scratch space, and what ordinary libraries try unasked. */

@@ -12,7 +12,7 @@
 #include <sys/time.h>
 #include <sys/uio.h>
 
-#include "engine/base/file.h"
+#include "engine/base/path.h"
 #include "engine/base/tree.h"
 #include "engine/sandbox/kernel.h"
 
