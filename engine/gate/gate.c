@@ -289,7 +289,8 @@ struct gate *gate_open(struct loop *loop, const struct gate_setup *setup, struct
                                        .own_engine = setup->console >= 0};
     if (start(gate, setup, error))
         return gate;
-    close_gate(gate, error, error);
+    struct error failure = *error;
+    close_gate(gate, &failure, error);
     return NULL;
 }
 
