@@ -85,6 +85,8 @@ static int set_up(UNUSED void **state)
     plan.workspace = text_copy(at("@/home/project"));
     setenv("HOME", at("@/home"), 1);
     unsetenv("PYENV_VERSION");
+    unsetenv("PNPM_HOME");
+    unsetenv("XDG_DATA_HOME");
     return 0;
 }
 
@@ -272,6 +274,8 @@ static void test_package_managers_bring_their_packages_and_no_settings(UNUSED vo
                     "@/home/.bun/bin/bun @/home/.bun/install/global/node_modules "
                     "@/home/.npm-global/lib @/home/pnpm/global @/home/pnpm/tsc");
     assert_string_equal(shortcut_at("@/home/.bun/bin/bunx")->target, "bun");
+    assert_string_equal(shortcut_at("@/home/.local/share/pnpm/store")->target,
+                        SANDBOX_HOME "/.config/pnpm");
     expect_variable("PATH=@/home/.npm-global/bin:@/home/.bun/bin:@/home/pnpm:");
 }
 

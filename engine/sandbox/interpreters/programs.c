@@ -282,6 +282,28 @@ static void link_agent_program(const struct exposure *exposure, const struct str
     }
 }
 
+/*
+ * pnpm refuses a node_modules that was made with a store at another path, and left to itself would
+ * put a store in the project. So the operator's path leads to an empty store of the session's own.
+ */
+static void place_pnpm_store(const struct exposure *exposure, const struct strings *folders)
+{
+    static const char own[] = SANDBOX_HOME "/.config/pnpm";
+    struct interpreters *found = exposure->found;
+    OWNED_MEMORY char *pnpm = first_program(exposure, folders, "pnpm");
+    const char *home = getenv("PNPM_HOME");
+    const char *data = getenv("XDG_DATA_HOME");
+    OWNED_MEMORY char *store = home   ? path_join(home, "store")
+                               : data ? path_join(data, "pnpm/store")
+                                      : path_join(path_home(), ".local/share/pnpm/store");
+    if (!pnpm || *store != '/' || install_is_provided(exposure, store))
+        return;
+    *list_add(&found->shortcuts) = (struct shortcut){path_join(own, "rc"), NULL,
+                                                     text_format("store-dir=%s\n", store)};
+    *list_add(&found->shortcuts) = (struct shortcut){text_copy(store), text_copy(own)};
+    strings_add_owned(&found->environment, text_format("pnpm_config_store_dir=%s", store));
+}
+
 /* Whatever it is called, a folder that holds the home folder is no part of an installation. */
 static void keep_home_out(struct strings *exposed)
 {
@@ -313,4 +335,5 @@ void programs_expose(const struct exposure *exposure, const struct strings *path
     for (size_t i = 0; i < COUNT_OF(agent_programs); i++)
         link_agent_program(exposure, folders, &agent_programs[i]);
     keep_home_out(&exposure->found->exposed);
+    place_pnpm_store(exposure, folders);
 }
