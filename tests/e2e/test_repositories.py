@@ -221,6 +221,18 @@ def test_hooks_run_inside_and_editing_one_waits_for_a_person(me):
             gate.run("discard", held["id"], check=True)
 
 
+def test_editing_what_gits_settings_name_waits_for_a_person(me):
+    top = repository(me)
+    shell(me, top, "touch team filter; git config include.path ../team; "
+          "git config filter.x.clean 'sh ./filter'; git config core.hooksPath tools")
+    gate = serve(me, top, "--changes", "keep")
+    held = hold(gate, "git worktree add -q new; mkdir new/tools; "
+                "echo '#' | tee team filter plain new/tools/pre-push")
+    assert [change["path"] for change in held["changes"]
+            if "Git runs this" in change.get("warning", "")] == \
+        ["filter", "new/tools", "new/tools/pre-push", "team"]
+
+
 def test_what_git_could_run_is_never_kept(me):
     top = repository(me)
     gate = serve(me, top)

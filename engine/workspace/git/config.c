@@ -263,13 +263,6 @@ void git_add_scrubbed(struct buffer *out, const char *text, size_t size)
     buffer_add(out, text, end - text);
 }
 
-static bool matches_any(const char *const *globs, const char *text, int options)
-{
-    while (*globs && fnmatch(*globs, text, options) != 0)
-        globs++;
-    return *globs != NULL;
-}
-
 static const char *const given_values[] = {"user.name",
                                            "user.email",
                                            "author.name",
@@ -355,20 +348,20 @@ void config_give(const struct git_files *settings, struct git_files *given)
 {
     list_each (setting, settings) {
         const char *key = setting->path;
-        bool is_command = matches_any(given_commands, key, 0);
-        if (strstr(key, "://") || !(is_command || matches_any(given_values, key, 0)))
+        bool is_command = git_matches(given_commands, key, 0);
+        if (strstr(key, "://") || !(is_command || git_matches(given_values, key, 0)))
             continue;
         value_each (value, setting) {
             OWNED_BUFFER struct buffer clean = {0};
             git_add_scrubbed(&clean, value, strlen(value));
-            bool may_tell = is_command ? matches_any(telltales, value, FNM_CASEFOLD)
+            bool may_tell = is_command ? git_matches(telltales, value, FNM_CASEFOLD)
                                        : text_ends(key, "url") && strstr(value, "::");
             if (!may_tell)
                 add_value(given, key, clean.data);
         }
     }
     list_each (setting, settings) {
-        if (matches_any(WORDS("filter.*.clean", "filter.*.process"), setting->path, 0))
+        if (git_matches(WORDS("filter.*.clean", "filter.*.process"), setting->path, 0))
             require_filter(setting->path, given);
     }
 }
@@ -394,7 +387,7 @@ static void note_paths(struct host_config *config, const char *file, const char 
     OWNED_MEMORY char *path = expand(value, "");
     if (*file && !strings_contain(&config->files, file))
         strings_add(&config->files, file);
-    if (matches_any(WORDS("include.path", "includeif.*.path"), key, 0))
+    if (git_matches(WORDS("include.path", "includeif.*.path"), key, 0))
         strings_add_owned(&config->files, expand(value, folder));
     if (text_equal(key, "core.hookspath") && (trusted || tree_path_is_plain(path)))
         text_replace(&config->hooks, path);
@@ -419,8 +412,8 @@ bool host_config_read(struct host_config *config, const struct git_call *call, b
     *config = (struct host_config){.ignore_file = users_file("ignore"),
                                    .attributes_file = users_file("attributes")};
     strings_add(&config->files, getenv("GIT_CONFIG_SYSTEM") ?: "/etc/gitconfig");
-    strings_add(&config->files, getenv("GIT_CONFIG_GLOBAL") ?: "");
-    strings_add_owned(&config->files, users_file("config"));
+    strings_add_owned(&config->files,
+                      text_copy(getenv("GIT_CONFIG_GLOBAL")) ?: users_file("config"));
     strings_add_owned(&config->files, path_join(path_home(), ".gitconfig"));
     if (!git_run(call, WORDS("config", "--list", "-z", "--show-scope", "--show-origin"), NULL,
                  &list, error))
@@ -467,7 +460,7 @@ static bool is_plain_url(const char *url, const struct config_surroundings *surr
     const char *scheme_end = strstr(url, "://");
     const char *host = scheme_end ? scheme_end + 3 : url;
     bool is_ssh = !scheme_end || text_starts(url, "ssh://");
-    if (scheme_end ? !matches_any(WORDS("https://*", "http://*", "git://*", "ssh://*"), url, 0)
+    if (scheme_end ? !git_matches(WORDS("https://*", "http://*", "git://*", "ssh://*"), url, 0)
                    : url[strcspn(url, ":/")] != ':')
         return false;
     const char *at = strchr(host, '@');
@@ -498,7 +491,7 @@ static bool is_harmless_value(const char *key, const char *subsection, const cha
 bool config_is_harmless(const char *key, const struct git_file *change,
                         const struct config_surroundings *surroundings)
 {
-    if (!matches_any(WORDS("branch.?*.remote", "branch.?*.merge", "branch.?*.rebase",
+    if (!git_matches(WORDS("branch.?*.remote", "branch.?*.merge", "branch.?*.rebase",
                            "remote.?*.url", "remote.?*.fetch", "submodule.?*.url",
                            "submodule.?*.active"),
                      key, 0))

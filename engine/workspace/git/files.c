@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -278,4 +279,11 @@ bool git_sources_changed(const struct git_sources *sources)
             return true;
     }
     return false;
+}
+
+bool git_matches(const char *const *globs, const char *text, int options)
+{
+    while (*globs && fnmatch(*globs, text, options) != 0)
+        globs++;
+    return *globs != NULL;
 }

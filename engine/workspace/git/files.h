@@ -67,3 +67,6 @@ struct git_sources {
 
 void git_sources_add(struct git_sources *sources, const char *path);
 bool git_sources_changed(const struct git_sources *sources);
+
+/* Does fnmatch(3) match the text with one of the globs, which end with NULL? */
+bool git_matches(const char *const *globs, const char *text, int options);

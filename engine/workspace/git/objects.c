@@ -11,6 +11,7 @@
 
 #include "engine/base/clock.h"
 #include "engine/base/file.h"
+#include "engine/workspace/git/files.h"
 #include "engine/workspace/node.h"
 
 #define TWO "[0-9a-f][0-9a-f]"
@@ -26,9 +27,7 @@ static const char *const objects[] = {"objects/" TWO "/+([0-9a-f])",
 
 static bool matches(const char *const *globs, const char *path)
 {
-    while (*globs && fnmatch(*globs, path, FNM_PATHNAME | FNM_PERIOD | FNM_EXTMATCH) != 0)
-        globs++;
-    return *globs != NULL;
+    return git_matches(globs, path, FNM_PATHNAME | FNM_PERIOD | FNM_EXTMATCH);
 }
 
 bool objects_is_lfs(const char *path)

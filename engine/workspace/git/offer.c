@@ -253,7 +253,11 @@ bool git_offer(struct git_repository *repository, struct error *error)
     for (size_t i = 0; i < COUNT_OF(fixed); i++)
         config_set(&settings, fixed[i][0], fixed[i][1]);
     strings_free(&repository->run_by_git);
-    strings_add_all(&repository->run_by_git, &repository->config.files);
+    list_each (file, &repository->config.files) {
+        char *real = **file == '/' ? path_real(*file, NULL) : NULL;
+        if (real)
+            strings_add_owned(&repository->run_by_git, real);
+    }
     note_commands(repository);
     add_hooks(repository, &values, &settings);
     add_users_lists(repository, &values, &settings);

@@ -173,14 +173,16 @@ static uint64_t fingerprint_files(uint64_t fingerprint, const struct git_files *
 }
 
 /* A change set is made of the host's files as well, so it is outdated when those are replaced. */
-static uint64_t fingerprint_host(uint64_t fingerprint, const struct git_repository *repository)
+static uint64_t fingerprint_host(struct git_side *host)
 {
-    list_each (value, &repository->host.state)
-        fingerprint = fingerprint_add(fingerprint, fingerprint_path(value->path) +
-                                                       fingerprint_path(value->content.data));
-    return fingerprint_add(
-        fingerprint,
-        fingerprint_path(git_files_content(&repository->host.files, "packed-refs")->data));
+    if (host->fingerprint)
+        return host->fingerprint;
+    const struct buffer *packed = git_files_content(&host->files, "packed-refs");
+    host->fingerprint = hash_keyed(packed->data, packed->size);
+    list_each (value, &host->state)
+        host->fingerprint = fingerprint_add(host->fingerprint,
+                                            fingerprint_path(value->content.data));
+    return host->fingerprint;
 }
 
 static void weigh(struct git_repository *repository)
@@ -193,7 +195,7 @@ static void weigh(struct git_repository *repository)
     repository->unheld = failure || git_repository_outgoing(repository, &held, &unheld);
     repository->version = failure ? text_key(failure) : 0;
     if (!failure && git_repository_outgoing(repository, &(struct git_files){0}, &changes))
-        repository->version = fingerprint_host(fingerprint_files(1, &changes), repository);
+        repository->version = fingerprint_files(fingerprint_host(&repository->host), &changes);
 }
 
 static bool has_folder_in_draft(const struct git_repository *repository, const char *link)

@@ -34,8 +34,9 @@ struct git_side {
     struct git_layout layout;
     struct git_files files; /* by the host's names */
     struct git_files state;
-    char *failure; /* why there is no state */
-    uint64_t identity;
+    char *failure;        /* why there is no state */
+    uint64_t identity;    /* of its folder */
+    uint64_t fingerprint; /* of its state; 0 until that is needed */
     bool exists;
     bool stale;
     bool unwatched;

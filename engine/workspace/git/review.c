@@ -88,7 +88,7 @@ static void warn_of_path(struct git_export *export, const char *path)
                                               (int)(path_name(worktree->link) - worktree->link),
                                               worktree->link, path);
         list_each (run, &export->repository->run_by_git)
-            is_run |= **run && path_below(*run, file);
+            is_run |= path_below(*run, file) != NULL;
     }
     if (is_run && !export->warning)
         export->warning = "it stages or commits a file that something runs by itself";

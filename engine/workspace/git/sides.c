@@ -285,6 +285,7 @@ bool git_side_refresh(struct git_repository *repository, struct git_side *side)
         git_site_poll(repository->site);
     }
     git_files_free(&side->state);
+    side->fingerprint = 0;
     read = read && (!side->exists || read_state(repository, side, &error));
     text_replace(&side->failure, read ? NULL : error.text);
     return true;

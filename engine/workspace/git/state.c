@@ -52,17 +52,10 @@ static const struct git_screen_rule {
     {WORDS("shallow"), WORDS("+([0-9a-f])")},
 };
 
-static bool matches(const char *const *globs, const char *text, int options)
-{
-    while (*globs && fnmatch(*globs, text, options) != 0)
-        globs++;
-    return *globs != NULL;
-}
-
 static const struct git_kind_rule *find_rule(const char *rest)
 {
     const struct git_kind_rule *rule = kinds;
-    while (rule->globs && !matches(rule->globs, rest, FNM_LEADING_DIR))
+    while (rule->globs && !git_matches(rule->globs, rest, FNM_LEADING_DIR))
         rule++;
     return rule;
 }
@@ -259,7 +252,7 @@ static void screen_lines(struct buffer *text, const char *const *allowed, const 
     for (const char *line = old.data; *line; line += line_length(line)) {
         OWNED_MEMORY char *bare = text_slice(line, strcspn(line, "\n"));
         if (!*bare || map_get_bytes(&known, bare, strlen(bare)) ||
-            matches(allowed, bare, FNM_EXTMATCH))
+            git_matches(allowed, bare, FNM_EXTMATCH))
             buffer_add(text, line, line_length(line));
     }
 }
@@ -271,7 +264,7 @@ void git_state_screen(struct git_files *state, const struct git_files *given)
             continue;
         for (const struct git_screen_rule *rule = screens; rule < screens + COUNT_OF(screens);
              rule++) {
-            if (matches(rule->files, git_after_own(value->path), FNM_CASEFOLD))
+            if (git_matches(rule->files, git_after_own(value->path), FNM_CASEFOLD))
                 screen_lines(&value->content, rule->lines,
                              git_files_content(given, value->path)->data);
         }
