@@ -54,12 +54,12 @@ static char *name_common_folder(const struct git_repository *repository,
 {
     const struct git_site *site = repository->site;
     const char *folder = repository->host.layout.folder;
-    const struct git_repository *outermost = NULL;
+    const struct git_repository *outermost = repository;
     bool has_own = false;
     if (path_below(site->workspace, folder))
         return text_copy(path_below(site->workspace, folder));
     list_each (other, &site->repositories) {
-        if (!outermost && path_below((*other)->host.layout.folder, folder))
+        if (path_below((*other)->host.layout.folder, outermost->host.layout.folder))
             outermost = *other;
         has_own |= text_equal(from_workspace(site, (*other)->path), GIT_NAME);
     }

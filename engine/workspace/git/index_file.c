@@ -260,11 +260,13 @@ static void list_unlike(const struct index_file *left, const struct index_file *
         int order = i == left->count    ? 1
                     : j == right->count ? -1
                                         : by_path_and_stage(&left->items[i], &right->items[j]);
-        const struct index_file_entry *one = order <= 0 ? &left->items[i++] : NULL;
-        const struct index_file_entry *other = order >= 0 ? &right->items[j++] : NULL;
+        const struct index_file_entry *one = order <= 0 ? &left->items[i] : &right->items[j];
+        const struct index_file_entry *other = order == 0 ? &right->items[j] : one;
         if (order || one->mode != other->mode || one->only_intended != other->only_intended ||
             !text_equal(one->object.hex, other->object.hex))
-            *list_add(unlike) = *(one ?: other);
+            *list_add(unlike) = *one;
+        i += order <= 0;
+        j += order >= 0;
     }
 }
 

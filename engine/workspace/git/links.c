@@ -316,7 +316,8 @@ static void resolve(struct git_links *links, struct strings *notes)
     OWNED_STRINGS struct strings names = {0};
     list_each (link, &links->met)
         strings_add(&names, link->path);
-    qsort((void *)names.items, names.count, sizeof(char *), by_depth);
+    if (names.count)
+        qsort((void *)names.items, names.count, sizeof(char *), by_depth);
     strings_free(&links->blocked);
     links->has_strays = false;
     list_each (link, &names)

@@ -18,7 +18,7 @@
 
 enum { GRACE_MILLISECONDS = 60 * 60 * 1000, LARGE = 1 << 20 };
 
-static const char *const ways[] = {"objects", "lfs", "lfs/objects", "lfs/objects/" TWO, NULL};
+static const char *const ways[] = {"objects", "lfs", "lfs/objects", ("lfs/objects/" TWO), NULL};
 static const char *const holders[] = {"objects/" TWO, "objects/pack", "lfs/objects/" TWO "/" TWO,
                                       NULL};
 static const char *const objects[] = {"objects/" TWO "/+([0-9a-f])",
