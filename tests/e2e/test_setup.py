@@ -1,6 +1,7 @@
 """`signoff setup`. tests/agents checks that the real agents accept what it writes."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -114,9 +115,18 @@ def test_a_gate_starts_with_the_projects_settings(user):
     assert "node_modules" in printed and "unflagged" in printed and not config.exists()
     user.run("setup", "--write", cwd=project, check=True)
     assert (config.stat().st_mode & 0o777, config.parent.stat().st_mode & 0o777) == (0o600, 0o700)
-    assert "approve" not in config.read_text()
+    for choice in "approve", "changes", "scratch-ignored":
+        assert f'"{choice}"' in printed and choice not in config.read_text()
     settings = user.serve("--workspace", project).records("started")[0]["settings"]
     assert settings["git"] and settings["sessions"] and "node_modules" in settings["scratch"]
+
+
+def test_the_settings_that_it_leaves_to_you_work_as_printed(me, project):
+    lines = re.findall(r'^  ("\S+": \S+)  ', me.run("setup", cwd=project, check=True).stdout, re.M)
+    me.write(".config/signoff/config.json", "{%s}" % ",".join(lines))
+    settings = me.serve("--workspace", project).records("started")[0]["settings"]
+    assert [settings[key] for key in ("approve", "changes", "scratch_ignored")] == [
+        "unflagged", "later", True]
 
 
 def test_the_users_own_choices_stay(me, project):

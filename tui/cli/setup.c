@@ -160,8 +160,11 @@ static void explain_project(const struct strings *lines)
     puts("For this workspace:");
     list_each (line, lines)
         print_line(stdout, "  %s", *line);
-    puts("To be asked less, add \"approve\": \"unflagged\" yourself: unflagged scripts then run "
-         "unread.\n");
+    puts("To be asked less, add any of these yourself:\n"
+         "  \"approve\": \"unflagged\"   unflagged scripts run unread\n"
+         "  \"changes\": \"later\"       changes gather for one look; the agent's file tools\n"
+         "                           see them only once they are kept\n"
+         "  \"scratch-ignored\": true  all that git ignores is scratch, also data and logs\n");
 }
 
 /* `last_step` is the agent's, or NULL. */
