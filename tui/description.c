@@ -93,11 +93,11 @@ static void say_words(struct description *description, const char *label,
 static void say_limits(struct description *description, const char *label,
                        const struct limits *limits)
 {
+    struct label disk = limits->disk ? size_label(limits->disk) : phrase("until nearly full");
     say(description, label,
         "time %s, memory %s, disk %s, output %s, processes %" PRId64 ", CPUs %" PRId64,
-        duration_label(limits->timeout).text, size_label(limits->memory).text,
-        size_label(limits->disk).text, size_label(limits->output).text, limits->processes,
-        limits->cpus);
+        duration_label(limits->timeout).text, size_label(limits->memory).text, disk.text,
+        size_label(limits->output).text, limits->processes, limits->cpus);
 }
 
 static void say_content(struct description *description, const char *label, enum fact_body kind,

@@ -186,7 +186,10 @@ static void on_collected(void *context, struct draft_reply *reply, const struct 
     struct gathering *gathering = context;
     struct error refusal;
     if (!failure && reply->refusal) {
-        error_format(&refusal, "the changes cannot be stored: %s", reply->refusal);
+        bool is_fetch = story_is_fetch(gathering->entry->story);
+        error_format(&refusal, "%s: %s",
+                     is_fetch ? "nothing was fetched" : "the changes cannot be stored",
+                     reply->refusal);
         failure = &refusal;
     }
     if (!failure && reply->stored == 0)

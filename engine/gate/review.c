@@ -312,14 +312,14 @@ static void conclude(struct application *application, struct ending *ending)
     ending->remark.actor = application->event == EVENT_UNDOING
                                ? story->undone.actor
                                : story_vote(story, QUESTION_KEEP)->actor;
-    if (ending->event == EVENT_KEPT && ticket.server)
+    if (ending->event == EVENT_KEPT && ticket.server && !story_is_fetch(story))
         remember_seen_files(&review->parts->seen_files, &story->finished.changes,
                             &ending->remark.paths);
     entry_record(entry, ending->event, &ending->remark);
     if (ending->refusal && !ticket.server)
         parts_notice(review->parts, "the changes of %s were not applied: %s", entry->row.id,
                      ending->refusal);
-    ticket_reply(ticket, &(struct control_reply){.error = ending->refusal}, -1);
+    ticket_conclude_with(ticket, ending->refusal);
     sessions_settle(review->sessions, story);
     end_first(review);
     if (ending->event == EVENT_KEPT_NEW)

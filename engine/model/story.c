@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "engine/base/clock.h"
+#include "engine/base/path.h"
 #include "engine/model/statement.h"
 
 /* Where a story stands, more finely than its status says. */
@@ -278,14 +279,34 @@ const char *story_draft(const struct story *story)
     return story->proposed.draft ?: story->finished.draft;
 }
 
+bool story_is_fetch(const struct story *story)
+{
+    return story->is_gathered && !story->proposed.session;
+}
+
+/* A discard leaves scratch as it is, even where a file was moved there. */
+static bool stays_in_scratch(const struct story *story, const char *path)
+{
+    list_each (root, &story->finished.scratch) {
+        if (path_below(*root, path))
+            return story->last_event == EVENT_DISCARDED;
+    }
+    return false;
+}
+
 char *story_name_changes(const struct story *story)
 {
     enum { NAMED = 10 };
     const struct finished *finished = &story->finished;
     int64_t left = overflow_count(&finished->overflow, finished->changes.count);
     struct buffer text = {0};
-    for (size_t i = 0; i < finished->changes.count && i < NAMED; i++, left--)
-        buffer_format(&text, "%s%s", i ? ", " : "", finished->changes.items[i].path);
+    for (size_t i = 0; i < finished->changes.count && i < NAMED; i++, left--) {
+        const struct change *change = &finished->changes.items[i];
+        if (change->from)
+            buffer_format(&text, "%s%s", text.size ? ", " : "", change->from);
+        if (!stays_in_scratch(story, change->path))
+            buffer_format(&text, "%s%s", text.size ? ", " : "", change->path);
+    }
     if (left > 0)
         buffer_format(&text, text.size ? " and %lld more" : "%lld paths", (long long)left);
     return buffer_take(&text);

@@ -237,6 +237,8 @@ const struct remark *story_last_remark(const struct story *story);
 const struct actor *story_decider(const struct story *story);
 /* The name of the draft that its changes are from, or NULL. */
 const char *story_draft(const struct story *story);
+/* Is it the entry by which scratch is fetched? That is kept without being shown. */
+bool story_is_fetch(const struct story *story);
 /* The first few changed paths, and how many more there are. The caller frees it. */
 char *story_name_changes(const struct story *story);
 /* Did a conflict stop the last keep of changes that can still be kept? */

@@ -85,25 +85,26 @@ static bool check_known(const struct operation_call *call, struct error *error)
                                                          call->entry, call->actor.uid, error);
 }
 
-/* Scratch among the paths is fetched by an entry of its own, which replies if it is all. */
+/* Scratch among the paths is fetched by an entry of its own. The reply waits for both. */
 static bool keep(struct operation_call *call, struct error *error)
 {
     const struct controls *controls = call->controls;
     OWNED_STRINGS struct strings scratch = {0};
     gathering_split_scratch(call->entry, &call->request.paths, &scratch);
-    bool is_only_scratch = scratch.count > 0 && call->request.paths.count == 0;
-    if (!is_only_scratch &&
+    bool has_changes = scratch.count == 0 || call->request.paths.count > 0;
+    bool has_both = has_changes && scratch.count > 0;
+    if (has_both)
+        ticket_split(call->ticket);
+    if (has_changes &&
         (!check_known(call, error) || !review_keep(controls->review, call->entry, &call->actor,
-                                                   &call->request, call->ticket, error)))
+                                                   &call->request, call->ticket, error))) {
+        if (has_both)
+            ticket_conclude(call->ticket, NULL); /* for the fetch, which is not begun */
         return false;
-    if (scratch.count > 0 &&
-        !gathering_fetch(controls->sessions->drafts, controls->review, call->entry, &scratch,
-                         &call->actor, is_only_scratch ? call->ticket : (struct ticket){0},
-                         error)) {
-        parts_notice(call->parts, "%s", error->text);
-        return !is_only_scratch;
     }
-    return true;
+    return scratch.count == 0 ||
+           gathering_fetch(controls->sessions->drafts, controls->review, call->entry, &scratch,
+                           &call->actor, call->ticket, error);
 }
 
 static bool discard(struct operation_call *call, struct error *error)

@@ -21,6 +21,13 @@ struct queued_reply {
     int file;
 };
 
+/* A request in two parts, of which at least one has yet to conclude. */
+struct split_request {
+    int64_t tag;
+    bool is_half_done;
+    char *refusal; /* the first part's */
+};
+
 /* A console or a subcommand. */
 struct operator_connection {
     struct control_server *server;
@@ -32,6 +39,10 @@ struct operator_connection {
         struct queued_reply *items;
         size_t count;
     } replies;
+    struct {
+        struct split_request *items;
+        size_t count;
+    } splits;
     LIST_ENTRY(operator_connection) link;
 };
 
@@ -59,12 +70,19 @@ static void drop_reply(struct queued_reply *reply)
     fd_discard(&reply->file);
 }
 
-static void queue_reply(struct ticket ticket, struct queued_reply reply)
+/* NULL if the operator has left. */
+static struct operator_connection *connection_of(struct ticket ticket)
 {
     struct operator_connection *connection = ticket.server ? LIST_FIRST(&ticket.server->connections)
                                                            : NULL;
     while (connection && connection->serial != ticket.connection)
         connection = LIST_NEXT(connection, link);
+    return connection;
+}
+
+static void queue_reply(struct ticket ticket, struct queued_reply reply)
+{
+    struct operator_connection *connection = connection_of(ticket);
     if (!connection) {
         drop_reply(&reply);
         return;
@@ -79,10 +97,37 @@ void ticket_reply(struct ticket ticket, const struct control_reply *reply, int f
                 (struct queued_reply){ticket.tag, reply_message(ticket.tag, reply), -1, file});
 }
 
+void ticket_split(struct ticket ticket)
+{
+    struct operator_connection *connection = connection_of(ticket);
+    if (connection)
+        *list_add(&connection->splits) = (struct split_request){ticket.tag};
+}
+
+void ticket_conclude_with(struct ticket ticket, const char *refusal)
+{
+    struct operator_connection *connection = connection_of(ticket);
+    OWNED_MEMORY char *earlier = NULL;
+    for (size_t i = 0; connection && i < connection->splits.count; i++) {
+        struct split_request *split = &connection->splits.items[i];
+        if (split->tag != ticket.tag)
+            continue;
+        if (!split->is_half_done) {
+            *split = (struct split_request){ticket.tag, true, text_copy(refusal)};
+            return;
+        }
+        earlier = split->refusal;
+        list_remove(&connection->splits, i);
+        break;
+    }
+    OWNED_MEMORY char *both = earlier && refusal ? text_format("%s; %s", earlier, refusal)
+                                                 : text_copy(earlier ?: refusal);
+    ticket_reply(ticket, &(struct control_reply){.error = both}, -1);
+}
+
 void ticket_conclude(struct ticket ticket, const struct error *failure)
 {
-    ticket_reply(ticket, &(struct control_reply){.error = failure ? (char *)failure->text : NULL},
-                 -1);
+    ticket_conclude_with(ticket, failure ? failure->text : NULL);
 }
 
 int ticket_encode(struct ticket ticket, const struct control_reply *reply, struct error *error)
@@ -141,6 +186,9 @@ static void remove_connection(struct operator_connection *connection)
     list_each (reply, &connection->replies)
         drop_reply(reply);
     free(connection->replies.items);
+    list_each (split, &connection->splits)
+        free(split->refusal);
+    free(connection->splits.items);
     channel_free(connection->channel);
     free(connection);
 }

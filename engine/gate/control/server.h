@@ -44,6 +44,9 @@ void control_server_flush(struct control_server *server);
 void ticket_reply(struct ticket ticket, const struct control_reply *reply, int file);
 /* An empty reply, or with `failure` a refusal. */
 void ticket_conclude(struct ticket ticket, const struct error *failure);
+void ticket_conclude_with(struct ticket ticket, const char *refusal);
+/* It is now to be concluded twice. The one reply follows the second, and has both refusals. */
+void ticket_split(struct ticket ticket);
 /* For a large reply: a task encodes it into a file, and the loop sends that. Takes both files. */
 int ticket_encode(struct ticket ticket, const struct control_reply *reply, struct error *error);
 void ticket_reply_encoded(struct ticket ticket, int encoded, int file);
