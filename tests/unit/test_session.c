@@ -266,6 +266,21 @@ static void a_cancel_or_a_time_out_ends_one_command_with_all_it_started(UNUSED v
     fixture_close(&fixture);
 }
 
+static void a_time_out_may_come_at_any_moment_of_a_start(UNUSED void **state)
+{
+    struct fixture fixture;
+    fixture_open(&fixture);
+    for (int round = 0; round < 60; round++) {
+        fixture.limits.timeout = round % 6;
+        attempt(&fixture, shell("setsid -f sleep 1001; sleep 1002"));
+        assert_int_equal(fixture.last.report.stop_reason, STOP_TIMEOUT);
+        assert_false(fixture.last.sandbox_killed);
+    }
+    fixture.limits = usual_limits();
+    assert_string_equal(sh(&fixture, SLEEPERS), "");
+    fixture_close(&fixture);
+}
+
 static void no_process_is_left_after_a_close(UNUSED void **state)
 {
     struct fixture fixture;
@@ -740,6 +755,7 @@ int main(int count, char **words)
         cmocka_unit_test(commands_write_straight_into_the_given_folders),
         cmocka_unit_test(background_processes_live_on_until_they_are_killed),
         cmocka_unit_test(a_cancel_or_a_time_out_ends_one_command_with_all_it_started),
+        cmocka_unit_test(a_time_out_may_come_at_any_moment_of_a_start),
         cmocka_unit_test(no_process_is_left_after_a_close),
         cmocka_unit_test(a_later_command_is_confined_like_the_first),
         cmocka_unit_test(a_script_runs_as_if_it_lay_where_it_starts),
