@@ -95,7 +95,9 @@ void shell_state_update(struct shell_states *shells, const struct proposed *prop
 {
     if (!left->start)
         return;
-    struct shell_state *shell = find(shells, proposed->shell) ?: add(shells, proposed);
+    struct shell_state *shell = find(shells, proposed->shell);
+    if (!shell)
+        shell = add(shells, proposed);
     if (!text_equal(left->start, proposed->start) || !text_equal(shell->origin, proposed->origin))
         text_replace(&shell->start, left->start);
     text_replace(&shell->origin, proposed->origin);
