@@ -192,7 +192,7 @@ static enum tree_step examine(struct secret_scan *scan, const struct tree_node *
         path_set_add(&scan->foreign, node->path);
     if (scan->snapshot)
         u64_map_set(scan->snapshot, fingerprint_path(node->path),
-                    fingerprint_status(&node->status));
+                    (int64_t)fingerprint_status(&node->status));
     if (scan->listener)
         scan->listener->on_node(scan->listener->context, node, zone);
     if (!is_entered)
