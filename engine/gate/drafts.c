@@ -17,7 +17,7 @@ static const struct schema owner_schema = SCHEMA(draft_owner,
     FIELD(draft_owner, uid, FIELD_NUMBER, .nullable = true),
     FIELD(draft_owner, workspace, FIELD_STRING),
     FIELD(draft_owner, session, FIELD_STRING),
-    FIELD(draft_owner, reset_due, FIELD_BOOL),
+    FIELD(draft_owner, has_git, FIELD_BOOL), FIELD(draft_owner, reset_due, FIELD_BOOL),
     FIELD(draft_owner, exposed_since, FIELD_NUMBER),
     FIELD(draft_owner, used_at, FIELD_NUMBER));
 
@@ -176,6 +176,10 @@ static void disown_if_clean(struct draft_slot *slot)
     struct error ignored;
     if (!slot->owner.session || slot->is_lent || !draft_slot_is_clean(slot))
         return;
+    if (draft_slot_is_withheld(slot)) {
+        close_process(slot);
+        slot->is_known = false; /* so the next to have it finds its repositories taken out */
+    }
     free(take(slot->owner.session));
     save(slot, &ignored);
 }
@@ -220,14 +224,22 @@ bool draft_slot_is_clean(const struct draft_slot *slot)
            (slot->is_known && slot->unkept == 0 && !slot->was_written && !slot->gathering);
 }
 
+bool draft_slot_is_withheld(const struct draft_slot *slot)
+{
+    return slot->owner.session && slot->owner.has_git && !parts_of(slot)->settings->git;
+}
+
 bool draft_slot_lend(struct draft_slot *slot, const char *session, struct error *error)
 {
-    bool may_hold_leftovers = !slot->owner.session &&
-                              (!slot->is_known || slot->unkept > 0 || slot->has_leftovers);
+    bool may_hold_leftovers = !slot->owner.session && (!slot->is_known || slot->unkept > 0 ||
+                                                       slot->has_leftovers || slot->was_written);
     OWNED_MEMORY char *before = text_copy(slot->owner.session);
+    bool had_git = slot->owner.has_git;
     text_replace(&slot->owner.session, session);
+    slot->owner.has_git = parts_of(slot)->settings->git;
     slot->owner.used_at = clock_now();
-    if (!text_equal(before, session) && !save(slot, error)) {
+    if ((!text_equal(before, session) || had_git != slot->owner.has_git) && !save(slot, error)) {
+        slot->owner.has_git = had_git;
         text_replace(&slot->owner.session, before);
         return false;
     }
@@ -320,7 +332,7 @@ static bool open_process(struct draft_slot *slot, const char *settling, struct e
         .state_path = parts->state.path,
         .folder = folder,
         .workspace = workspace_settings_as_given(parts->workspace),
-        .git = parts->settings->git,
+        .git = parts->settings->git || draft_slot_is_withheld(slot),
         .scratch = parts->settings->scratch,
         .scratch_ignored = parts->settings->scratch_ignored,
         .scratch_size = parts->settings->scratch_size,

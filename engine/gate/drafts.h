@@ -14,6 +14,7 @@ struct draft_owner {
     int64_t uid;
     char *workspace;
     char *session;  /* whose work it may hold; NULL if all that differs in it can be taken out */
+    bool has_git;   /* that session had --git */
     bool reset_due; /* `signoff reset` came while no gate was running */
     int64_t exposed_since; /* goes with every request, until one has succeeded */
     int64_t used_at;
@@ -67,6 +68,8 @@ struct draft_slot *drafts_find(const struct drafts *drafts, const char *name);
 struct draft_slot *drafts_add(struct drafts *drafts, int64_t uid, struct error *error);
 /* Could another session have it, were it not lent? */
 bool draft_slot_is_clean(const struct draft_slot *slot);
+/* Has it repositories that no script may see now? Its work can still be reviewed. */
+bool draft_slot_is_withheld(const struct draft_slot *slot);
 /* Lends it to a session, or with NULL to one run. What an earlier run left in it is taken out. */
 bool draft_slot_lend(struct draft_slot *slot, const char *session, struct error *error);
 void draft_slot_return(struct draft_slot *slot);

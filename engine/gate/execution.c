@@ -334,15 +334,24 @@ static void collect_from_draft(struct execution *execution)
     draft_slot_ask(session->slot, request, on_collected, execution);
 }
 
+/* What it wrote must not pass for the work of the next run on its draft. */
+static void leave_uncollected(const struct execution *execution)
+{
+    if (execution->session)
+        execution->session->slot->was_written = true;
+}
+
 /* By now any secret that appeared in its overlays has been reported. */
 static void on_overlays_checked(void *context, const struct error *failure)
 {
     struct execution *execution = context;
     execution->is_cleared = true;
-    if (failure)
+    if (failure) {
+        leave_uncollected(execution);
         begin_storing(execution, failure);
-    else
+    } else {
         collect_from_draft(execution);
+    }
 }
 
 static void on_end(void *context, struct outcome *outcome, const struct error *failure)
@@ -352,6 +361,7 @@ static void on_end(void *context, struct outcome *outcome, const struct error *f
     execution->phase = PHASE_ENDED;
     feed_free(take(execution->feed));
     if (failure) {
+        leave_uncollected(execution);
         fail(execution->entry, parts->settings->runner ? "the worker failed" : "the sandbox failed",
              failure);
         return;

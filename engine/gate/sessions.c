@@ -106,7 +106,7 @@ static void remove_session(struct session *session)
 static void on_sandbox_over(void *context)
 {
     struct session *session = context;
-    if (session->slot && session->is_finishing)
+    if (session->slot)
         session->slot->was_written = true;
     close_sandbox(session);
     mark_changed(session);
@@ -131,12 +131,12 @@ bool sessions_finish(struct sessions *sessions)
     return is_over;
 }
 
-/* A process that was still running may have written since its draft was last looked into. */
+/* A process may have written since its draft was last looked into, even one that has ended. */
 void sessions_halt(struct sessions *sessions)
 {
     struct session *session;
     TAILQ_FOREACH (session, &sessions->list, link) {
-        if (session->slot && session->status.processes.count > 0)
+        if (session->slot && session->sandbox)
             session->slot->was_written = true;
         close_sandbox(session);
     }
@@ -228,7 +228,8 @@ struct draft_slot *sessions_likely_draft(const struct sessions *sessions,
     struct draft_slot *chosen = NULL;
     struct draft_slot *slot;
     TAILQ_FOREACH (slot, &sessions->drafts->slots, link) {
-        if (slot->owner.uid != proposed->uid || !sessions_take(sessions, proposed))
+        if (slot->owner.uid != proposed->uid || draft_slot_is_withheld(slot) ||
+            !sessions_take(sessions, proposed))
             continue;
         if (name && text_equal(slot->owner.session, name))
             return slot;

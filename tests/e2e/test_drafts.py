@@ -1,10 +1,13 @@
 """Sessions on drafts: what they share, and how their changes reach the workspace."""
 
 import os
+import signal
+from pathlib import Path
 
 import pytest
 from drafts import LATER, command, gathered, only_gathered, output, serve, stored_drafts
 from harness import wait_for
+from test_crash_sessions import descendants
 from trees import hold, kinds, project, texts
 
 KEEP = ("--changes", "keep")
@@ -201,6 +204,51 @@ def test_unkept_work_outlives_the_gate(me, stop, options):
     (id,) = wait_for(lambda: [row["id"] for row in gate.list() if row["status"] == "held"])
     gate.run("keep", id, check=True)
     assert texts(top) == {"a": "work\n"} and output(gate, "cat a") == "work\n"
+
+
+def in_a_draft(gate, top, name):
+    return wait_for(lambda: list(gate.dir.glob(f"drafts/*/copy/tree{top}/{name}")), name)[0]
+
+
+def test_a_background_write_just_before_the_gate_stops_is_not_lost(me):
+    top = project(me)
+    gate = serve(me, top, *LATER)
+    output(gate, "(until [ -e go ]; do sleep 0.01; done; echo work >late) >/dev/null 2>&1 &")
+    me.write(top / "go", "")
+    in_a_draft(gate, top, "late")
+    wait_for(lambda: "idle" in gate.run("sessions").stdout, "the process to end")
+    gate.close()
+    gate.open()
+    assert output(gate, "cat late") == "work\n"
+
+
+def test_what_a_failed_run_wrote_is_not_kept_with_the_next(me):
+    top = project(me, {"a": "1\n"})
+    gate = serve(me, top, "--scratch", "build", *KEEP)
+    id = gate.propose("echo half >half; sleep 600")
+    in_a_draft(gate, top, "half")
+    family = list(descendants(gate.process.pid))
+    shell = next(pid for pid in family if Path(f"/proc/{pid}/comm").read_text() == "sh\n")
+    os.kill(family[family.index(shell) - 1], signal.SIGKILL)  # its sandbox's init
+    gate.reaches(id, "error")
+    assert gate.submit("ls")["stdout"] == "a\n" and texts(top) == {"a": "1\n"}
+
+
+@pytest.mark.parametrize("options", [(), LATER], ids=["review", "later"])
+def test_an_edited_file_cannot_be_read_once_it_is_hidden(me, options):
+    top = project(me, {"private/conf": "canary\n", "a": ""})
+    gate = serve(me, top, *options)
+    gate.reaches(gate.propose("echo edit >>private/conf", *IN_SESSION), "held", "done")
+    (id,) = wait_for(lambda: [row["id"] for row in gate.list() if row["status"] == "held"])
+    gate.close()
+    gate.options += ("--hide", "private")
+    gate.open()
+    refused = gate.submit("cat private/conf", *IN_SESSION)
+    assert refused["status"] == "error" and "edit of private/conf" in refused["message"]
+    assert in_a_draft(gate, top, "private/conf").read_text() == "canary\nedit\n"
+    gate.run("show", id, check=True)
+    gate.run("discard", id, check=True)
+    assert output(gate, "ls") == "a\n"
 
 
 def test_a_run_with_no_session_does_not_see_what_another_left_held(me):

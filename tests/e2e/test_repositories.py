@@ -435,3 +435,22 @@ def test_the_hosts_git_runs_only_for_new_objects(me):
     assert read(gate, "/usr/bin/git log -1 --format=%s") == "theirs\n" and not log.read_text()
     hold(gate, "echo 2 >a; /usr/bin/git commit -qam ours")
     assert 0 < len(log.read_text().split()) <= 8
+
+
+@pytest.mark.parametrize("commits", [False, True])
+def test_a_restart_without_git_shows_no_repository_and_loses_no_commit(me, commits):
+    top = repository(me)
+    gate = drafts.serve(me, top, *drafts.LATER, "--git")
+    drafts.output(gate, "echo 2 >a; git commit -qam ours" if commits else "git log")
+    gate.close()
+    gate.options = gate.options[:-1]
+    gate.open()
+    assert drafts.output(gate, "ls -A") == "a\n"
+    if commits:
+        id = drafts.only_gathered(gate)
+        assert 'commit "ours"' in gate.run("show", id).stdout
+        gate.run("keep", id, check=True)
+        assert shell(me, top, "git log -1 --format=%s; git status -s") == "ours\n"
+    for name in "s", "another":
+        assert drafts.output(gate, "ls -A; sleep 600 &", name) == "a\n"
+    assert not drafts.gathered(gate)

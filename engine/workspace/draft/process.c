@@ -6,6 +6,7 @@
 #include "engine/base/clock.h"
 #include "engine/base/confine.h"
 #include "engine/base/file.h"
+#include "engine/base/glob.h"
 #include "engine/workspace/draft/mirror.h"
 #include "engine/workspace/node.h"
 
@@ -107,6 +108,35 @@ static void attribute_git(struct mirror *mirror, const char *author)
     mirror->attributed_git_version = git.version;
 }
 
+struct hidden_search {
+    const struct strings *globs;
+    char *path; /* of the first that was found */
+};
+
+static bool find_edit_of_hidden(void *context, struct draft_entry *entry)
+{
+    struct hidden_search *search = context;
+    if (entry->is_unkept && entry->is_hidden && !entry->is_own && !search->path &&
+        entry->base.type == FILE_REGULAR && entry_type(entry, IN_DRAFT) == FILE_REGULAR) {
+        OWNED_MEMORY char *path = entry_path(entry);
+        search->path = globs_match(search->globs, path) ? take(path) : NULL;
+    }
+    return entry->totals.unkept > 0;
+}
+
+/* A file that was edited before --hide named it can be neither shown nor thrown away. */
+static bool check_nothing_hidden(const struct mirror *mirror, struct error *error)
+{
+    struct hidden_search search = {&workspace_settings(mirror->followed)->hide};
+    if (search.globs->count > 0)
+        entry_each(mirror->index.top, find_edit_of_hidden, &search);
+    OWNED_MEMORY char *path = search.path;
+    return !path || error_set(error,
+                              "it has an unkept edit of %.200s, which --hide now hides; the "
+                              "operator can discard that, or keep it under the earlier settings",
+                              path);
+}
+
 static bool follow(struct draft_process *process, const struct draft_request *request,
                    struct draft_reply *reply, struct error *error)
 {
@@ -119,7 +149,7 @@ static bool follow(struct draft_process *process, const struct draft_request *re
     mirror->overlays.will_mount = false;
     overlays_list(mirror, reply);
     attribute_git(mirror, "");
-    return followed;
+    return followed && check_nothing_hidden(mirror, error);
 }
 
 struct attribution {
