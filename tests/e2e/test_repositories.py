@@ -454,3 +454,28 @@ def test_a_restart_without_git_shows_no_repository_and_loses_no_commit(me, commi
     for name in "s", "another":
         assert drafts.output(gate, "ls -A; sleep 600 &", name) == "a\n"
     assert not drafts.gathered(gate)
+
+
+@pytest.mark.parametrize("commits", [False, True])
+@pytest.mark.parametrize("adding", ["clone", "submodule add"])
+def test_a_repository_leaves_the_draft_once_its_folder_is_hidden(me, adding, commits):
+    top, library = repository(me), repository(me, "library")
+    shell(me, top, f"git {FILES} {adding} -q {library} lib")
+    gate = drafts.serve(me, top, *drafts.LATER, "--git")
+    drafts.output(gate, "git -C lib " + ("commit --allow-empty -m ours" if commits else "log"))
+    gate.close()
+    gate.options += ("--hide", "lib")
+    gate.open()
+    look = "for at in lib/.git .git/modules/lib; do test -e $at && echo $at; done; true"
+    if commits:
+        assert "hidden now" in gate.submit(look, *SESSION)["message"]
+        id = drafts.only_gathered(gate)
+        assert 'commit "ours"' in gate.run("show", id).stdout
+        gate.run("discard", id, check=True)
+    assert drafts.output(gate, look) == ""
+    shell(me, top, "git -C lib commit -q --allow-empty -m theirs")
+    assert drafts.output(gate, look) == "" and not drafts.gathered(gate)
+    gate.close()
+    gate.options = gate.options[:-2]
+    gate.open()
+    assert drafts.output(gate, "git -C lib log -1 --format=%s") == "theirs\n"

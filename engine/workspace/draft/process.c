@@ -124,15 +124,17 @@ static bool find_edit_of_hidden(void *context, struct draft_entry *entry)
     return entry->totals.unkept > 0;
 }
 
-/* A file that was edited before --hide named it can be neither shown nor thrown away. */
+/* What was edited before --hide named it can be neither shown nor thrown away. */
 static bool check_nothing_hidden(const struct mirror *mirror, struct error *error)
 {
     struct hidden_search search = {&workspace_settings(mirror->followed)->hide};
     if (search.globs->count > 0)
         entry_each(mirror->index.top, find_edit_of_hidden, &search);
+    if (!search.path && mirror->repositories)
+        search.path = text_copy(repositories_status(mirror->repositories).hidden);
     OWNED_MEMORY char *path = search.path;
     return !path || error_set(error,
-                              "it has an unkept edit of %.200s, which --hide now hides; the "
+                              "it has an unkept edit of %.200s, which is hidden now; the "
                               "operator can discard that, or keep it under the earlier settings",
                               path);
 }

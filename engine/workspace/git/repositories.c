@@ -96,6 +96,15 @@ static bool is_same_list(const struct strings *left, const struct strings *right
     return same;
 }
 
+/* A submodule's repository lies outside the folder that is hidden. */
+static bool is_hidden(const struct git_repository *repository, const struct strings *hidden)
+{
+    bool hides_all = repository->is_module && repository->host.layout.worktrees.count > 0;
+    list_each (worktree, &repository->host.layout.worktrees)
+        hides_all = hides_all && path_set_holds(hidden, worktree->link);
+    return hides_all || path_set_holds(hidden, repository->path);
+}
+
 /* A submodule that the draft does not have must not look deleted either. */
 static void update_hidden(struct repositories *repositories)
 {
@@ -159,6 +168,9 @@ bool repositories_follow(struct repositories *repositories, const struct strings
         list_each (item, &site->repositories) {
             struct git_repository *repository = *item;
             bool was_given = !repository->host.failure;
+            bool was_hidden = repository->is_hidden;
+            repository->is_hidden = is_hidden(repository, &repositories->links.hidden);
+            repository->unmerged |= was_hidden && !repository->is_hidden;
             if (!git_repository_follow(repository, notes, error))
                 return false;
             repositories->links.unresolved |= was_given != !repository->host.failure;
@@ -180,6 +192,8 @@ struct repositories_status repositories_status(struct repositories *repositories
         git_repository_compare(repository);
         status.has_leftovers |= git_repository_has_leftovers(repository);
         status.unkept |= repository->version != 0;
+        if (repository->is_hidden && git_repository_holds_work(repository))
+            status.hidden = repository->path;
         status.unheld |= repository->unheld &&
                          !(repository->refused && repository->refused == repository->version);
         version = repository->version ? fingerprint_add(version, repository->version) : version;

@@ -39,6 +39,7 @@ struct repositories_status {
     bool unkept;        /* some repository differs from the workspace's */
     bool unheld;        /* in a way that no waiting set has */
     bool has_leftovers; /* a clean has something to do, even if nothing is unkept */
+    const char *hidden; /* the path of one that is hidden now, but stays for its unkept work */
     int64_t version;    /* changes whenever the differences do; 0 for none */
 };
 

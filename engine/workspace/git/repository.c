@@ -474,11 +474,19 @@ static bool follow(struct git_repository *repository, struct strings *notes, str
     return saved;
 }
 
+bool git_repository_holds_work(const struct git_repository *repository)
+{
+    return repository->base.count && (repository->version || repository->sets.count);
+}
+
 /* What a script did to its repository must not stop the command that would mend it. */
 bool git_repository_follow(struct git_repository *repository, struct strings *notes,
                            struct error *error)
 {
     refresh(repository);
+    if (repository->is_hidden)
+        return !repository->draft.exists || git_repository_holds_work(repository) ||
+               forget_host(repository, true, error);
     error->number = 0;
     if ((!repository->unmerged && !repository->host.failure) || follow(repository, notes, error))
         return true;
@@ -596,7 +604,7 @@ bool git_repository_clean(struct git_repository *repository, struct error *error
         return false;
     if (!git_repository_has_leftovers(repository) && !has_sets)
         return true;
-    if (repository->host.exists && !repository->host.failure)
+    if (repository->host.exists && !repository->host.failure && !repository->is_hidden)
         return rewrite(repository, error);
     bool forgotten = forget_host(repository, true, error);
     repository->draft.touched = false;

@@ -60,6 +60,7 @@ struct git_repository {
     char *primary;
     bool trusted; /* the operator named it, so it may lead to files elsewhere */
     bool is_module;
+    bool is_hidden;       /* with its folder, since the draft was given it */
     struct git_side host; /* its state is what the draft is to have */
     struct git_side draft;
     struct host_config config;
@@ -127,6 +128,8 @@ void git_repository_close(struct git_repository *repository);
 void git_repository_compare(struct git_repository *repository);
 bool git_repository_follow(struct git_repository *repository, struct strings *notes,
                            struct error *error);
+/* Has it changes of a script's that are neither kept nor discarded? */
+bool git_repository_holds_work(const struct git_repository *repository);
 /* What the waiting sets but `id` change. */
 void git_repository_held(const struct git_repository *repository, const char *id,
                          struct git_files *held);
