@@ -37,9 +37,10 @@ static int choose_fault(UNUSED void *context, const struct fault_call *call)
 /* Or it would pass for one of the deaths that are meant. */
 static void on_bug(int signal)
 {
-    struct error error;
-    error_format(&error, "it got signal %d", signal);
-    message_send_failure(CONFINE_PARENT_FD, &error);
+    static const struct error aborted = {.text = "it got SIGABRT"};
+    static const struct error faulted = {.text = "it got SIGSEGV"};
+    /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): a short text is one sendmsg. */
+    message_send_failure(CONFINE_PARENT_FD, signal == SIGABRT ? &aborted : &faulted);
     _exit(EXIT_BROKEN);
 }
 

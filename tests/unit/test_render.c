@@ -76,8 +76,10 @@ static void test_a_block_keeps_its_lines_and_tabs(UNUSED void **state)
 
 static void test_text_in_pieces_is_shown_as_it_is_whole(UNUSED void **state)
 {
+    /* NOLINTBEGIN(misc-misleading-bidirectional): an escape reorders nothing in this file. */
     static const char *const parts[] = {"a",      "\n",     "\x1b[m", "é",        "\u0301", "🎉",
                                         "\u200D", "\uFE0F", "\u202E", "\xF0\x9F", "\x80"};
+    /* NOLINTEND(misc-misleading-bidirectional) */
     uint64_t seed = 16;
     for (int round = 0; round < 5000; round++) {
         OWNED_BUFFER struct buffer whole = {0};
