@@ -231,8 +231,10 @@ bool draft_slot_is_withheld(const struct draft_slot *slot)
 
 bool draft_slot_lend(struct draft_slot *slot, const char *session, struct error *error)
 {
-    bool may_hold_leftovers = !slot->owner.session && (!slot->is_known || slot->unkept > 0 ||
-                                                       slot->has_leftovers || slot->was_written);
+    bool changes_hands = !slot->owner.session ||
+                         (!text_equal(slot->owner.session, session) && draft_slot_is_clean(slot));
+    bool may_hold_leftovers = changes_hands && (!slot->is_known || slot->unkept > 0 ||
+                                                slot->has_leftovers || slot->was_written);
     OWNED_MEMORY char *before = text_copy(slot->owner.session);
     bool had_git = slot->owner.has_git;
     text_replace(&slot->owner.session, session);

@@ -185,6 +185,15 @@ def test_a_run_without_a_session_leaves_nothing_to_the_next(me):
                 "git log --format=%s", ()) == "first\n"
 
 
+@pytest.mark.parametrize("ends", [False, True])
+def test_a_session_leaves_no_hook_or_setting_to_the_next(me, ends):
+    gate = serve(me, repository(me))
+    read(gate, "git config a.b c; echo x >.git/hooks/x")
+    if ends:
+        gate.run("end", "s", check=True)
+    assert read(gate, "git config a.b || ls .git/hooks", ("--session", "next")) == ""
+
+
 def test_branching_and_giving_up_need_no_look(me):
     top = repository(me)
     shell(me, top, "git remote add o ../project; git fetch -q o; git switch -qc side; echo s >a; "
