@@ -248,8 +248,9 @@ bool draft_slot_lend(struct draft_slot *slot, const char *session, struct error 
     slot->is_lent = true;
     TAILQ_REMOVE(&slot->drafts->slots, slot, link);
     TAILQ_INSERT_HEAD(&slot->drafts->slots, slot, link);
+    /* The last session may have written just now, which only the draft's process knows. */
     if (may_hold_leftovers)
-        draft_slot_ask(slot, (struct draft_request){DRAFT_CLEAN}, NULL, NULL);
+        draft_slot_ask(slot, (struct draft_request){DRAFT_CLEAN, .stays = before}, NULL, NULL);
     return true;
 }
 

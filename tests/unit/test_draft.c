@@ -173,6 +173,8 @@ static void a_clean_leaves_nothing_and_a_keep_comes_back(UNUSED void **state)
            "run/s; "
            "ln b other; printf 2 > other; rm other");
     drafting_collect(&d, "1");
+    drafting_ask(&d, (struct draft_request){DRAFT_CLEAN, .stays = true});
+    assert_true(d.reply.unkept > 0);
     ask(DRAFT_CLEAN);
     same(drafting_tree(&d), "a=1; b=1");
     assert_int_equal(d.reply.unkept, 0);

@@ -53,8 +53,10 @@ enum draft_operation {
      * kept is taken out of the draft, unless it `stays` or has been written again since.
      */
     DRAFT_SETTLE,
-    /* Takes all differences out, also those of sets that wait. A set that is then kept comes back
-       in. */
+    /*
+     * Takes all differences out, also those of sets that wait. A set that is then kept comes back
+     * in. If unkept work `stays` and there is some, it does nothing.
+     */
     DRAFT_CLEAN,
     /* Makes scratch what the workspace has there. */
     DRAFT_RESET,

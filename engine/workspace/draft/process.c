@@ -227,13 +227,18 @@ static bool mark_if_differing(UNUSED void *context, struct draft_entry *entry)
 }
 
 /* It walks the draft, since a script can write through a hard link and leave no event. */
-static bool clean(struct draft_process *process, UNUSED const struct draft_request *request,
+static bool clean(struct draft_process *process, const struct draft_request *request,
                   UNUSED struct draft_reply *reply, struct error *error)
 {
     struct mirror *mirror = &process->mirror;
     OWNED_STRINGS struct strings ids = {0};
-    if (!look_at_all(process, PASS_ASKED, error) ||
-        (mirror->repositories && !repositories_clean(mirror->repositories, error)))
+    if (!look_at_all(process, PASS_ASKED, error))
+        return false;
+    if (request->stays &&
+        (mirror->index.top->totals.unkept > 0 ||
+         (mirror->repositories && repositories_status(mirror->repositories).unkept)))
+        return true;
+    if (mirror->repositories && !repositories_clean(mirror->repositories, error))
         return false;
     entry_mark(mirror->index.top, MARK_LIST_UNLESS_SCRATCH);
     sets_list(mirror, &ids);
