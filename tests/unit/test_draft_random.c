@@ -24,8 +24,10 @@ enum { SEEDS = 8, MOVES = 120, MOST_CALLS = 150, FULL_FOR = 4 };
 static int choose_fault(UNUSED void *context, const struct fault_call *call)
 {
     const char *fault = getenv(FAULT_VARIABLE);
-    long at = fault ? strtol(fault + 1, NULL, 10) : -FULL_FOR;
-    if (fault && *fault == 'n')
+    if (!fault)
+        return 0;
+    long at = strtol(fault + 1, NULL, 10);
+    if (*fault == 'n')
         return text_equal(call->name, "renameat2") && call->last_argument ? EINVAL : 0;
     if (call->count < at || call->count >= at + FULL_FOR)
         return 0;
