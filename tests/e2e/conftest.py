@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -10,6 +11,9 @@ import pytest
 from harness import CHECKOUT, ORDINARY_UID, Gate, User
 
 IS_ROOT = os.getuid() == 0
+
+# A shell's background job ignores SIGINT, and so would every program that a test interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def open_folder():

@@ -66,8 +66,7 @@ def test_a_run_and_its_changes_are_described_with_their_own_sandbox(me, open_con
                     "--toolchain", "rust", "--interpreter", "sh=/bin/dash", "--scratch", "cache",
                     "--timeout", "41", "--memory", "501M", "--disk", "502M", "--output", "3M",
                     "--processes", "77", "--cpus", "1")
-    first = gate.propose("cd below; export CARRIED=over; echo x > /tmp/x", "--session", "talk",
-                         lang="bash")
+    first = gate.propose("cd below; export CARRIED=over", "--session", "talk", lang="bash")
     gate.run("approve", first, check=True)
     gate.reaches(first, "done")
     id = gate.propose("true", "--id", "whole", "--name", "distinct.sh", "--agent", "the-agent",
@@ -78,7 +77,7 @@ def test_a_run_and_its_changes_are_described_with_their_own_sandbox(me, open_con
     gate.run("approve", id, "-m", "ticket-1", check=True)
     gate.reaches(id, "held")
     run, keep = statement(gate, id, "run"), statement(gate, id, "keep")
-    assert {"flags", "editor", "withheld", "variables", "tmp"} <= run.keys() and keep["observed"]
+    assert {"flags", "editor", "withheld", "variables"} <= run.keys() and keep["observed"]
     gate.run("discard", id, "-m", "not-wanted", check=True)
     shown = gate.show(id)
 

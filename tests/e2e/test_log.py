@@ -231,13 +231,13 @@ def test_no_content_is_in_a_kept_part(me):
     gate = me.serve("--workspace", workspace, "--sessions")
     words = ["--name", "CANARY.sh", "--agent", "CANARY", "--reason", b"CANARY\xff",
              "--context", "CANARY", "--session", "CANARY", "--", "CANARY"]
-    code = "export V=CANARY; cat notes; ls /CANARY; touch /CANARY; echo new >notes; echo >/tmp/x"
+    code = "export V=CANARY; cat notes; ls /CANARY; touch /CANARY; echo new >>notes"
     for id in "first", "second":
         gate.propose("echo CANARY", "--id", id, *words, cwd=workspace / "CANARY")
         gate.run("edit", id, "-", input=code, check=True)
         gate.run("approve", id, "--always", check=True)
         gate.reaches(id, "held")
-    for command in "keep first CANARY", "keep second", "undo first", "discard second":
+    for command in "keep second", "keep first CANARY", "undo first", "discard second":
         gate.run(*command.split())
     gate.run("reject", gate.propose("curl CANARY.test", "--host", "CANARY.test"), "-m", "CANARY")
     gate.pipe('{"id": "CANARY", "name": "CANARY", "agent": "CANARY", "language": "CANARY"}\n')

@@ -110,6 +110,8 @@ def test_a_path_changed_on_both_ends_is_told_and_neither_version_is_lost(me):
     top = project(me, {"log": ""})
     gate = serve(me, top, *LATER)
     output(gate, ":")
+    # The list is empty only after the last exchange, which would take one write without the other.
+    wait_for(lambda: not gate.json("sessions")["processes"])
     (copy,) = me.home.glob("spool/*/draft/log")
     copy.write_text("inside\n")
     me.write(top / "log", "outside\n")
