@@ -250,8 +250,18 @@ static void serve_session(struct init *init, struct error *error)
     session_init_serve(&session, error);
 }
 
+/* A script can send its pid 1 only those signals that have a handler, such as a sanitizer's. */
+static void drop_signal_handlers(void)
+{
+    for (int number = 1; number < SIGRTMIN; number++) {
+        if (signal(number, SIG_DFL) == SIG_IGN)
+            signal(number, SIG_IGN);
+    }
+}
+
 void init_main(const struct init_args *args)
 {
+    drop_signal_handlers();
     struct init init = {
         .args = args,
         .mounts = &args->state->mounts,
