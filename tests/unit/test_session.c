@@ -555,8 +555,10 @@ static void the_disk_limit_ends_the_writer_and_lets_it_clear_up(UNUSED void **st
     sh(&fixture, "sleep 1001 & head -c 3M /dev/zero > ~/first");
     assert_stopped(&fixture, shell("head -c 3M /dev/zero > second; sleep 20"), STOP_DISK);
     sh(&fixture, "rm second; echo small > third");
-    assert_stopped(&fixture, shell("head -c 9M /dev/zero > /tmp/brief"), STOP_DISK);
-    sh(&fixture, "rm /tmp/brief");
+    for (int round = 0; round < 20; round++) {
+        assert_stopped(&fixture, shell("head -c 9M /dev/zero > /tmp/brief"), STOP_DISK);
+        sh(&fixture, "rm /tmp/brief");
+    }
     assert_string_equal(sh(&fixture, SLEEPERS), "1001 ");
     fixture_close(&fixture);
 }

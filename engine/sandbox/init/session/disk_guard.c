@@ -108,6 +108,12 @@ static void walk(struct disk_guard *guard)
     guard->growth = 0;
 }
 
+void disk_guard_recount(struct disk_guard *guard)
+{
+    if (guard->ceiling > guard->limit)
+        walk(guard);
+}
+
 /* A walk is slow, so it is made only when the limit may have been passed. */
 static bool is_over_limit(struct disk_guard *guard)
 {

@@ -40,6 +40,8 @@ bool disk_guard_open(struct disk_guard *guard, const struct session_spec *spec,
 enum disk_state disk_guard_look(struct disk_guard *guard, int64_t elsewhere, int64_t written);
 /* Call when no process has run since the last look. */
 void disk_guard_resume(struct disk_guard *guard);
+/* After a command: if the limit was passed, finds out whether it has cleared up. */
+void disk_guard_recount(struct disk_guard *guard);
 /* How much may yet be written, by the last look. */
 int64_t disk_guard_room(const struct disk_guard *guard);
 /* Would a file in this place, grown by so much, take the disk into its margin? */

@@ -257,6 +257,25 @@ static enum disk_state look_at_disk(struct session_init *session, int64_t namele
     return disk_guard_look(&session->disk, in_store + nameless, written);
 }
 
+/* A command that is just ending no longer tells what it wrote, until its end is judged. */
+static bool defer_to_running(struct session_init *session)
+{
+    bool any = false;
+    commands_each (command, session) {
+        if (command->phase == PHASE_RUNNING || command->phase == PHASE_LINGERING)
+            any = command->may_have_passed_disk = true;
+    }
+    return any;
+}
+
+static void blame_for_disk(struct session_init *session, const struct suspect *offender,
+                           enum disk_state disk)
+{
+    commands_each (command, session)
+        command->may_have_passed_disk = false;
+    end_offender(session, offender, STOP_DISK, disk);
+}
+
 /*
  * Others fill the disk too. While it has half its margin, only a suspect that wrote much is blamed.
  * After that any is, unless none has written and no process has come and gone unseen.
@@ -271,11 +290,14 @@ static void hold_disk(struct session_init *session, struct suspects *suspects)
         written += suspect->written;
     enum disk_state disk = look_at_disk(session, session->watchdog.nameless_on_disk, written);
     const struct suspect *offender = find_offender(suspects, NULL, STOP_DISK);
+    bool is_deferred = disk == DISK_OVER_LIMIT && defer_to_running(session);
+    if (is_deferred && offender && offender->written == 0 && !is_unanswered(offender->command))
+        return;
     if (disk == DISK_FINE || !offender || is_any_dying(session))
         return;
     if (disk == DISK_IN_MARGIN ? offender->written >= (before - session->disk.free) / 4
                                : written > 0 || session->last_pid != earlier_pid)
-        end_offender(session, offender, STOP_DISK, disk);
+        blame_for_disk(session, offender, disk);
 }
 
 /* A System V segment outlives the processes that used it. */
@@ -365,13 +387,15 @@ bool rounds_judge_end(struct session_command *command)
     bool is_alone = true;
     commands_each (other, session)
         is_alone &= other == command || !other->began || other->is_gone;
+    disk_guard_recount(&session->disk);
     enum disk_state disk = look_at_disk(session, is_alone ? 0 : session->watchdog.nameless_on_disk,
                                         command->stored);
     if (reason == STOP_MEMORY)
         remove_unused_segments();
     if (command->engine < 0 || (reason != STOP_EXIT && reason != STOP_SIGNAL))
         return true;
-    if (disk == DISK_OVER_LIMIT && (is_alone || command->stored > 0))
+    if ((disk == DISK_OVER_LIMIT && (is_alone || command->stored > 0)) ||
+        (command->may_have_passed_disk && command->stored > 0))
         command_kill(command, STOP_DISK);
     else if (failed_at_process_limit(command, is_alone))
         command_kill(command, STOP_PROCESSES);

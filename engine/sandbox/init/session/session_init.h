@@ -43,8 +43,9 @@ struct session_command {
     bool has_status; /* of its first process */
     struct notify notify;
     struct outcome outcome;
-    int64_t written; /* by the last round */
-    int64_t stored;  /* what its first process, with those it waited for, left to go to disk */
+    int64_t written;           /* by the last round */
+    bool may_have_passed_disk; /* the limit was passed while it ran, and nobody was blamed */
+    int64_t stored; /* what its first process, with those it waited for, left to go to disk */
 };
 
 struct session_init {
