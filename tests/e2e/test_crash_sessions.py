@@ -51,8 +51,8 @@ class Work:
 
     def command(self, session):
         name = f"{session}-{next(self.numbers)}"
-        code = (f"mkdir -p build/{name} && echo {name} | tee build/{name}/a >build/{name}/b && "
-                f"mv build/{name} {name}")
+        code = (f"mkdir -p build/{name} && echo {name} >build/{name}/a && "
+                f"echo {name} >build/{name}/b && mv build/{name} {name}")
         self.gate.run("submit", "--no-wait", "--id", name, "--session", session, "--lang", "sh",
                       "-c", code)
         result = {"status": "running"}
